@@ -1,0 +1,47 @@
+"""The one exception that users see."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+
+class UserError(Exception):
+    """A fault that the user can mend. It is shown as its message, never as a traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython's hook: a failed notebook shows the message alone."""
+        return str(self).splitlines()
+
+
+def raise_all(problems: Sequence[str]) -> None:
+    """Report every problem at once, so that mending a file takes one round."""
+    unique = list(dict.fromkeys(problems))
+    if len(unique) == 1:
+        raise UserError(unique[0])
+    if unique:
+        lines = unique[:40] + ([f"... and {len(unique) - 40} more"] if unique[40:] else [])
+        raise UserError("\n  ".join([f"{len(unique)} problems:", *lines]))
+
+
+def name_some(names: Sequence[str], most: int = 6) -> str:
+    """List names in a sentence without flooding it."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """End the process with one message. A full disk is the user's to mend too."""
+    try:
+        yield
+    except UserError as error:
+        print(error, file=sys.stderr)
+        sys.exit(1)
+    except OSError as error:
+        place = error.filename or "A file could not be written"
+        print(f"{place}: {error.strerror or error}. Mend that, and run again.", file=sys.stderr)
+        sys.exit(1)

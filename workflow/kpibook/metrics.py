@@ -1,0 +1,48 @@
+"""The three metrics, and the reasons that a cell can have."""
+
+METRICS: tuple[str, ...] = ("technical", "science", "retention")
+CODES = {"technical": "C1", "science": "C2", "retention": "C3"}
+TITLES = {metric: f"{CODES[metric]} {metric.capitalize()}" for metric in METRICS}
+MEANINGS = {
+    "technical": "Data delivered, against what was expected",
+    "science": "Data that passed the QARTOD gross-range test",
+    "retention": "Data delivered, against the original capacity",
+}
+
+REASONS = {
+    "measured": "computed from the source",
+    "fixed": "set by a curated row",
+    "excluded": "left out by a curated row",
+    "failed": "the instrument is marked failed, so nothing was expected",
+    "no_baseline": "no data are expected, so there is nothing to divide by",
+    "no_store": "the catalog names no zarr store",
+    "no_qartod": "the store has no gross-range flags",
+    "no_data": "the store has no flagged record in this week",
+    "unobserved": "the source could not be read",
+    "not_recorded": "the weekly tables hold no value, and there is no receipt to say why",
+}
+GROSS_RANGE = "gross_range_test"
+CLIMATOLOGY = "climatology_test"
+MEAN_ROW = "ALL_INSTRUMENTS_MEAN"
+
+
+def short_code(refdes: str) -> str:
+    """The last part of a refDes, by which people know an instrument."""
+    return refdes.rpartition("-")[2]
+
+
+def node_of(refdes: str) -> str:
+    return "-".join(refdes.split("-")[:2])
+
+
+def site_of(refdes: str) -> str:
+    return refdes.partition("-")[0]
+
+
+def class_of(refdes: str) -> str:
+    """OOI's five-character instrument class. Unlike the catalog's, it outlives the instrument."""
+    return short_code(refdes)[:5]
+
+
+def row_order(refdes: str) -> tuple[str, str]:
+    return short_code(refdes), refdes

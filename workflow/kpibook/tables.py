@@ -1,0 +1,169 @@
+"""Every table's columns, declared once, and the bytes that a table is written as."""
+
+import gzip
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from humanfriendly import format_size
+
+MAX_TABLE_BYTES = 2**30
+_DTYPES = {"": "object", "text": "object", "int": "Int64", "float": "float64"}
+# A spreadsheet may split a line at a semicolon or a tab, so a formula can start there too.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])")
+
+
+def defuse(text: str) -> str:
+    """Keep a spreadsheet from running text as a formula."""
+    return _FORMULA.sub(r"\1'", text)
+
+
+@cache
+def human_size(size: int) -> str:
+    return str(format_size(size, binary=True))
+
+
+def encode_csv(frame: pd.DataFrame) -> bytes:
+    return frame.to_csv(index=False, lineterminator="\r\n").encode()
+
+
+def records(frame: pd.DataFrame) -> list[Any]:
+    """A frame's rows as named tuples of plain values, with None for a blank."""
+    return list(frame.astype(object).where(frame.notna(), None).itertuples(index=False))
+
+
+@dataclass(frozen=True)
+class Table:
+    """A CSV file.
+
+    `spec` names the columns. `:int` and `:float` are numbers that may be blank. `:text` is
+    somebody's words, which are defused on the way out. The rest are plain strings.
+    """
+
+    file: str
+    spec: str
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {word.partition(":")[0]: word.partition(":")[2] for word in self.spec.split()}
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.kinds)
+
+    @property
+    def dtypes(self) -> dict[str, str]:
+        return {column: _DTYPES[kind] for column, kind in self.kinds.items()}
+
+    def frame(self, rows: Iterable[Sequence[object]] = ()) -> pd.DataFrame:
+        return pd.DataFrame(list(rows), columns=self.columns, dtype=object).astype(self.dtypes)
+
+    def encode(self, frame: pd.DataFrame) -> bytes:
+        texts = [column for column, kind in self.kinds.items() if kind == "text"]
+        safe = frame.assign(**{column: frame[column].map(cache(defuse)) for column in texts})
+        data = encode_csv(safe[self.columns].astype(self.dtypes))
+        return gzip.compress(data, compresslevel=3, mtime=0) if self.file.endswith(".gz") else data
+
+    def decode(self, data: bytes, only: Sequence[str] | None = None) -> pd.DataFrame:
+        numbers = [column for column, kind in self.kinds.items() if kind in ("int", "float")]
+        if self.file.endswith(".gz"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_TABLE_BYTES + 1)
+            if len(data) > MAX_TABLE_BYTES:
+                raise ValueError(f"{self.file} unpacks to over {MAX_TABLE_BYTES >> 30} GiB")
+        # Parsing as float and then converting is several times quicker than parsing as Int64,
+        # and exact up to 9 PB.
+        frame = pd.read_csv(
+            io.BytesIO(data),
+            usecols=list(only or self.columns),
+            dtype={name: "float64" if name in numbers else "object" for name in self.columns},
+            keep_default_na=False,
+            na_values={column: [""] for column in numbers},
+            float_precision="round_trip",
+        )
+        return frame.astype({name: self.dtypes[name] for name in frame.columns})
+
+    def read(self, folder: Path, only: Sequence[str] | None = None) -> pd.DataFrame:
+        return self.decode((folder / self.file).read_bytes(), only)
+
+    def read_or_empty(self, folder: Path) -> pd.DataFrame:
+        return self.read(folder) if (folder / self.file).exists() else self.frame()
+
+
+FLAG_COLUMNS = ["flag_1", "flag_2", "flag_3", "flag_4", "flag_9", "no_flag"]
+_FLAG_SPEC = " ".join(f"{column}:int" for column in FLAG_COLUMNS)
+
+# Receipts. They hold exactly what the source said, so nothing in them is defused.
+LISTINGS = Table(
+    "listings.csv.gz", "refDes folder outcome files:int folders:int cause tries:int read_at"
+)
+FILES = Table("files.csv.gz", "refDes folder name size")
+STORES = Table("stores.csv", "refDes outcome damage length:int bytes_fetched:int cause read_at")
+RECORDS = Table("records.csv.gz", "refDes day records:int repeated:int")
+FLAGS = Table("flags.csv.gz", f"refDes day parameter test bins:int {_FLAG_SPEC} from_results:int")
+
+# Derived from receipts.
+DAILY_DELIVERY = Table(
+    "daily_delivery.csv",
+    "refDes day files:int delivered_bytes:int low_bytes:int high_bytes:int misfiled:int",
+)
+FILE_OUTCOMES = Table(
+    "file_outcomes.csv",
+    "refDes counted:int outside:int undated:int duplicate:int ignored:int",
+)
+SKIPPED_FILES = Table("skipped_files.csv", "refDes folder:text name:text size outcome")
+WEEKLY_DELIVERY = Table("weekly_delivery.csv", "refDes week delivered_bytes:int delivered_human")
+WEEKLY_FLAGS = Table("weekly_flags.csv", f"refDes week parameter:text test:text {_FLAG_SPEC}")
+WEEKLY_SCIENCE = Table("weekly_science.csv", "refDes week pct_science:float")
+WEEKLY_SCIENCE_DECOMPOSED = Table(
+    "weekly_science.csv", f"{WEEKLY_SCIENCE.spec} pct_climatology:float"
+)
+BASELINE = Table(
+    "original_expected.csv",
+    "refDes first_day last_day weeks_with_data:int original_p95_weekly_bytes:int "
+    "original_p95_weekly_human",
+)
+
+# Derived from the weekly tables and the curated files.
+CELLS = Table(
+    "cells.csv",
+    "refDes week metric value:float reason computed:float delivered_bytes:int low_bytes:int "
+    "high_bytes:int files:int days_with_data:int expected_bytes:int baseline_bytes:int "
+    "climatology:float present:int flags:text status_row:text baseline_row:text override_row:text",
+)
+KPI = Table(
+    "kpi.csv",
+    "refDes week delivered_human c1_expected_human pct_technical:float c3_expected_human "
+    "pct_retention:float pct_science:float pct_climatology:float",
+)
+DRIVERS = Table(
+    "drivers.csv",
+    "metric refDes points_lost:float rank:int mean_score:float weeks_scored:int weeks_low:int "
+    "low_weeks curated:text",
+)
+SUMMARY = Table(
+    "summary.csv",
+    "metric reported:float unrounded:float weeks:int complete missing_weeks cells_scored:int "
+    "cells_unobserved:int",
+)
+SOURCES = Table("sources.csv", "week metric report revision")
+
+# Derived from these and from earlier revisions.
+COMPARISON = Table(
+    "comparison.csv",
+    "metric previous_period previous:float previous_weeks:int reported:float change:float",
+)
+CHECKS = Table("checks.csv", "check refDes left:int right:int status")
+CHANGES = Table(
+    "changes.csv", "metric refDes week before:float after:float points:float cause detail:text"
+)
+RESTATEMENT = Table("restatement.csv", CHANGES.spec)
+ALERTS = Table(
+    "alerts.csv",
+    "rank:int id rule rule_version:int subject instruments first_week last_week weeks:int open "
+    "severity:float message:text advice evidence:text curated_file curated_row",
+)
