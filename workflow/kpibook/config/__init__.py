@@ -1,0 +1,1 @@
+"""What people write: settings, curated tables and the catalog."""

@@ -1,0 +1,228 @@
+"""`config/config.yaml`: one model gives the defaults, the checks and the reference page."""
+
+import datetime as dt
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import yaml
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from kpibook.config.sheet import decode, read_bytes, suggest
+from kpibook.config.values import DateReader, parse_pattern, parse_refdes
+from kpibook.errors import UserError, raise_all
+from kpibook.weeks import Period
+
+FILE = Path("config/config.yaml")
+CATALOG_URL = (
+    "https://raw.githubusercontent.com/OOI-CabledArray/rca-data-tools/main/"
+    "rca_data_tools/qaqc/params/sitesDictionary.csv"
+)
+
+
+def parse_day(value: object) -> dt.date:
+    """YAML hands over a date object, `--config` an integer, a flag a string."""
+    day = DateReader()(str(value).strip())
+    if not 2001 <= day.year <= 2098:
+        raise ValueError("is outside the years 2001 to 2098.")
+    return day
+
+
+def _period(value: object) -> str:
+    try:
+        return Period.parse(str(value)).name
+    except UserError:
+        raise ValueError("is not a period. Write 2026-06, fy-2026-q3, fy-2026 or all.") from None
+
+
+def _http_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("is not a URL that starts with http:// or https://.")
+    return url
+
+
+def _location(text: str) -> str:
+    if "://" in text and not re.match(r"(s3|https?)://[^/]|file:///", text):
+        raise ValueError("is not s3://BUCKET, an HTTP(S) URL or a folder.")
+    return text
+
+
+def _folder(path: Path) -> Path:
+    if "{" in str(path) or "}" in str(path):
+        raise ValueError("holds a brace, which Snakemake takes for a wildcard. Choose another.")
+    return path.expanduser()
+
+
+def _archive_path(path: str) -> str:
+    if not re.fullmatch(r"/?\w[-\w. ]*(/\w[-\w. ]*)*/?", path):
+        raise ValueError("is not a folder below archive_url, such as RS03INT1/MJ03C/NAME.")
+    return path.strip("/")
+
+
+def _lens_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][-\w]*", name, re.ASCII):
+        raise ValueError("must be letters, digits, - and _ only.")
+    if re.fullmatch(r"all|array|(site|class)-.*", name.lower()):
+        raise ValueError("is kept for the built-in lenses. Choose another name.")
+    return name.lower()
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Day = Annotated[dt.date, BeforeValidator(parse_day)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+Location = Annotated[str, Field(min_length=1), AfterValidator(_location)]
+Patterns = Annotated[list[Annotated[str, AfterValidator(parse_pattern)]], BeforeValidator(_listed)]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, str_strip_whitespace=True
+    )
+
+
+class Destination(Model):
+    """A folder or a bucket that kpibook writes to."""
+
+    url: Location
+    """A folder, or `s3://BUCKET/PREFIX`."""
+    endpoint: HttpUrl | None = None
+    """The S3 server, if it is not AWS."""
+    region: str = "us-west-2"
+    """The bucket's region."""
+    profile: str | None = None
+    """A named profile in the AWS credentials file."""
+    access_key_env: str | None = None
+    """The name of the environment variable that holds the access key id."""
+    secret_key_env: str | None = None
+    """The name of the environment variable that holds the secret key."""
+    session_token_env: str | None = None
+    """The name of the environment variable that holds a session token, if the pair needs one."""
+
+
+class Settings(Model):
+    date: Day | None = None
+    """The report's date. Unset: today in UTC."""
+    start: Day | None = None
+    """The window's first day. Unset: as captured, else the first of the month three months before `date`."""  # noqa: E501
+    end: Day | None = None
+    """The window's last day, included. Unset: as captured, else `date`."""
+    period: Annotated[str, BeforeValidator(_period)] | None = None
+    """Build this period instead of a dated report."""
+    decompose: bool | None = None
+    """Add `pct_climatology`. Unset: as the date was last built, else no."""
+    refresh: bool = False
+    """Read the sources again."""
+    allow_incomplete: bool = False
+    """Seal a report that has unobserved cells, marked so."""
+    sites: Location = CATALOG_URL
+    """The catalog: an HTTP(S) URL or a file."""
+    archive_url: HttpUrl = "https://rawdata.oceanobservatories.org/files/"
+    """The raw archive."""
+    zarr_url: Location = "s3://ooi-data"
+    """Where the zarr stores are: S3 (read anonymously), HTTP(S) or a folder."""
+    s3_endpoint: HttpUrl | None = None
+    """The S3 server of `zarr_url`, if it is not AWS."""
+    s3_region: str = "us-west-2"
+    """The region of `zarr_url`."""
+    path_overrides: dict[
+        Annotated[str, AfterValidator(parse_refdes)], Annotated[str, AfterValidator(_archive_path)]
+    ] = {"RS03INT1-MJ03C-07-D1000A301": "RS03INT1/MJ03C/RASFLA301_D1000"}
+    """Archive folders that are not `SUBSITE/NODE/CODE`, by refDes. Yours add to the default."""
+    ignore: Annotated[list[str], BeforeValidator(_listed)] = ["*.part"]
+    """Globs of file names that do not count as delivered."""
+    connections: int = Field(default=16, ge=1, le=64)
+    """Connections to the archive at once. It is a shared server."""
+    timeout_seconds: float = Field(default=15, gt=0, le=600)
+    """How long a source may stay silent before a request fails."""
+    dask_scheduler: str | None = None
+    """The address of a dask.distributed scheduler. Unset: the scan runs on local threads."""
+    results_dir: Annotated[Path, AfterValidator(_folder)] = Path("results")
+    """Where results go."""
+    synthetic: bool = False
+    """Mark what is captured from now on as synthetic, on every page and picture."""
+    year_start_month: int = Field(default=10, ge=1, le=12)
+    """The first month of the programme year."""
+    lenses: dict[Annotated[str, AfterValidator(_lens_name)], Patterns] = {}
+    """Your own sets of instruments: a name and its globs."""
+    shadow: bool = False
+    """Build and seal reports, but let neither `publish` nor the API hand them out."""
+    publish: Destination | None = None
+    """Where `kpibook publish` puts the static site."""
+    public_url: HttpUrl | None = None
+    """The URL at which readers reach that site."""
+    archives: list[Destination] = []
+    """The two independent places that keep copies of every packet."""
+    max_report_age_days: int = Field(default=40, ge=1)
+    """`kpibook health` fails when the last report is older than this."""
+
+
+def load_settings(overrides: Mapping[str, Any] | None = None, path: Path = FILE) -> Settings:
+    """The defaults, then the file, then `overrides` from the command line."""
+    values, lines = _read_yaml(path) if path.is_file() else ({}, {})
+    given = {str(key): value for key, value in (overrides or {}).items() if value is not None}
+    try:
+        settings = Settings.model_validate(values | given)
+    except ValidationError as error:
+        problems = []
+        for detail in error.errors():
+            key = str(detail["loc"][0])
+            where = "command line" if key in given else f"{path}:{lines[key]}"
+            problems.append(f"{where}: {_describe(detail)}")
+        raise_all(problems)
+    paths = Settings().path_overrides | settings.path_overrides
+    return settings.model_copy(update={"path_overrides": paths})
+
+
+def _describe(detail: Mapping[str, Any]) -> str:
+    name = ".".join(str(part) for part in detail["loc"] if part != "[key]")
+    if detail["type"] == "extra_forbidden":
+        model = Settings if len(detail["loc"]) == 1 else Destination
+        hint = suggest(str(detail["loc"][-1]), model.model_fields)
+        return f"unknown key '{name}'.{hint or ' The keys are listed in config/README.md.'}"
+    if detail["type"] != "value_error":
+        return f"{name}: {detail['msg']}."
+    # A URL may hold a secret, so it is not repeated.
+    shown = "" if "://" in str(detail["input"]) else f" '{detail['input']}'"
+    return f"{name}{shown} {detail['ctx']['error']}"
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves dates as text, so that one parser reads them and words the complaint."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
+def _read_yaml(path: Path) -> tuple[dict[str, Any], dict[str, int]]:
+    text = decode(read_bytes(path))
+    try:
+        root, values = yaml.compose(text, _Loader), yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise UserError(
+            f"{path}:{mark.line + 1 if mark else 1}: not valid YAML "
+            f"({getattr(error, 'problem', 'a control character')}). Write `key: value`, indent "
+            "with spaces, and put quote marks round a value that starts with *."
+        ) from None
+    if root is None or values is None:
+        return {}, {}
+    if not isinstance(values, dict):
+        raise UserError(f"{path}:1: write one `key: value` a line, with a space after the colon.")
+    lines: dict[str, int] = {}
+    for node, _ in root.value:
+        key, line = _fold(node.value), node.start_mark.line + 1
+        if lines.setdefault(key, line) != line:
+            raise UserError(f"{path}:{line}: {key} is set on line {lines[key]} too. Delete one.")
+    if any(not isinstance(key, str) for key in values):
+        raise UserError(f"{path}:1: every key must be a word. See config/README.md.")
+    return {_fold(key): value for key, value in values.items() if value is not None}, lines
+
+
+def _fold(key: str) -> str:
+    return re.sub(r"[-\s]+", "_", key.strip().lower())

@@ -1,0 +1,65 @@
+"""Weekly tables that come without receipts: imported, or placed by hand."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from kpibook.config.sheet import Row, Sheet, parse_sheet
+from kpibook.config.values import DateReader, parse_count, parse_percent, parse_refdes
+from kpibook.errors import UserError, raise_all
+
+Key = tuple[str, str]
+"""A refDes and a week."""
+
+
+def parse_delivery(data: bytes, source: str) -> dict[Key, int | None]:
+    sheet = parse_sheet(data, source, ["refDes", "week", "delivered_bytes"], ["delivered_human"])
+    rows = index_rows(sheet)
+    table = {key: sheet.parse(row, "delivered_bytes", parse_count) for key, row in rows.items()}
+    raise_all(sheet.problems)
+    if not table:
+        raise UserError(f"{source}: the table has no rows. Fill it in, or delete it.")
+    return table
+
+
+def parse_science(data: bytes, source: str) -> dict[Key, tuple[float | None, float | None]]:
+    """`pct_science` and `pct_climatology`."""
+    sheet = parse_sheet(data, source, ["refDes", "week", "pct_science"], ["pct_climatology"])
+    table = {
+        key: (
+            sheet.parse(row, "pct_science", parse_percent),
+            sheet.parse(row, "pct_climatology", parse_percent),
+        )
+        for key, row in index_rows(sheet).items()
+    }
+    raise_all(sheet.problems)
+    return table
+
+
+def index_rows(sheet: Sheet) -> dict[Key, Row]:
+    """Key a table's rows by instrument and week, complaining of any that cannot be."""
+    parse_week = _week_parser([row["week"] for row in sheet.rows])
+    rows: dict[Key, Row] = {}
+    for row in sheet.rows:
+        refdes = sheet.parse(row, "refDes", parse_refdes)
+        week = sheet.parse(row, "week", parse_week)
+        if not (row["refDes"] and row["week"]):
+            sheet.complain(row.line, "refDes or week is empty. Fill it in, or delete the row.")
+        elif refdes and week and (first := rows.setdefault((refdes, week), row)) is not row:
+            sheet.complain(row.line, f"{refdes} {week} is on line {first.line} too. Delete one.")
+    return rows
+
+
+def _week_parser(texts: list[str]) -> Callable[[str], str]:
+    dates = DateReader(texts)
+    labels = {}
+    for text in set(texts):
+        with suppress(ValueError):
+            if (day := dates(text)).weekday() == 0:
+                labels[text] = day.isoformat()
+
+    def parse(text: str) -> str:
+        if text not in labels:
+            raise ValueError(f"is a {dates(text):%A}. A week's label is the Monday after it.")
+        return labels[text]
+
+    return parse
