@@ -1,0 +1,1 @@
+"""Readers of the catalog, the raw archive and the zarr stores. Nothing else touches a source."""

@@ -1,0 +1,147 @@
+"""Crawl the raw archive: one receipt for every listing asked for, and for every file listed."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+import httpx
+import pandas as pd
+
+from kpibook.config.settings import Settings
+from kpibook.errors import UserError
+from kpibook.progress import Progress
+from kpibook.sources.http import FetchError, Server
+from kpibook.sources.listing import Index, NotAnIndex, folder_days, parse_index
+from kpibook.tables import FILES, LISTINGS
+from kpibook.weeks import Window, timestamp
+
+MAX_DEPTH = 6
+"""Folders below an instrument's own. `YYYY/MM/DD/addendum/` is 4."""
+MAX_LISTINGS_A_DAY = 10
+"""For one instrument, on average over the window. A hydrophone has 2."""
+
+
+class ArchiveDown(UserError):
+    """Not one listing could be read."""
+
+
+@dataclass
+class Listing:
+    refdes: str
+    folder: str
+    outcome: str
+    """`read`, `absent` (the instrument's folder is 404) or `failed`."""
+    cause: str = ""
+    tries: int = 0
+    read_at: str = field(default_factory=timestamp)
+    files: int = 0
+    folders: int = 0
+    """How many of its folders were asked for in turn."""
+    # Joined by "/", which no name holds. As separate strings, two years of names take 1 GB.
+    names: str = ""
+    sizes: str = ""
+
+
+def instrument_path(refdes: str, overrides: Mapping[str, str]) -> str:
+    subsite, node, _, code = refdes.split("-")
+    return overrides.get(refdes, f"{subsite}/{node}/{code}")
+
+
+def crawl(starts: Iterable[tuple[str, str]], window: Window, settings: Settings) -> list[Listing]:
+    """List each (refDes, folder) and all below it that shares a day with the window."""
+    # Instruments take turns, so that one that hangs cannot hold every connection.
+    queue = [(0, refdes, folder) for refdes, folder in sorted(starts)]
+    asked = Counter(refdes for _, refdes, _ in queue)
+    allowance = 100 + MAX_LISTINGS_A_DAY * len(window.days)
+    progress = Progress("listings", len(queue))
+    listings: list[Listing] = []
+    running: set[Future[tuple[Listing, list[str]]]] = set()
+    with (
+        closing(Server(settings.timeout_seconds)) as server,
+        ThreadPoolExecutor(settings.connections) as pool,
+    ):
+        while queue or running:
+            while queue and len(running) < 2 * settings.connections:
+                _, refdes, folder = heapq.heappop(queue)
+                running.add(pool.submit(_read_listing, server, settings, refdes, folder))
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            for listing, folders in (future.result() for future in done):
+                wanted = [folder for folder in folders if _overlaps(folder, window)]
+                if cause := _past_limit(listing, wanted, allowance - asked[listing.refdes]):
+                    listing = Listing(
+                        listing.refdes, listing.folder, "failed", cause, listing.tries
+                    )
+                    wanted = []
+                for folder in wanted:
+                    asked[listing.refdes] += 1
+                    heapq.heappush(queue, (asked[listing.refdes], listing.refdes, folder))
+                listing.folders = len(wanted)
+                listings.append(listing)
+                progress.advance(found=len(wanted))
+    if listings and not server.answered and not any(listing.folder for listing in listings):
+        cause = Counter(listing.cause for listing in listings).most_common(1)[0][0]
+        raise ArchiveDown(
+            f"The archive is down: none of {len(listings)} instrument folders could be listed "
+            f"({cause}). Check `archive_url` and the network, then run again."
+        )
+    return sorted(listings, key=lambda listing: (listing.refdes, listing.folder))
+
+
+def _overlaps(folder: str, window: Window) -> bool:
+    days = folder_days(folder)
+    return days is not None and days[0] < window.stop_day and window.first_day < days[1]
+
+
+def _past_limit(listing: Listing, children: list[str], allowance: int) -> str | None:
+    if children and listing.folder.count("/") >= MAX_DEPTH:
+        return f"folders nest deeper than the limit of {MAX_DEPTH}"
+    if len(children) > allowance:
+        return f"more folders than the limit of {MAX_LISTINGS_A_DAY} a day"
+    return None
+
+
+def _read_listing(
+    server: Server, settings: Settings, refdes: str, folder: str
+) -> tuple[Listing, list[str]]:
+    base = httpx.URL(settings.archive_url)
+    path = quote(f"{instrument_path(refdes, settings.path_overrides)}/{folder}")
+    url = base.copy_with(path=f"{quote(base.path).rstrip('/')}/{path}")
+
+    def parse(page: bytes) -> Index:
+        try:
+            return parse_index(page, str(url))
+        except NotAnIndex as error:
+            raise FetchError(str(error), retry=True) from None
+
+    try:
+        index, tries = server.get(url, parse)
+    except FetchError as error:
+        # Below the top, the parent has just listed this folder, so a 404 is a failure.
+        absent = error.status == httpx.codes.NOT_FOUND and not folder
+        return Listing(
+            refdes, folder, "absent" if absent else "failed", str(error), error.tries
+        ), []
+    files = sorted(index.files)
+    names, sizes = "/".join(name for name, _ in files), "/".join(size for _, size in files)
+    listing = Listing(refdes, folder, "read", "", tries, files=len(files), names=names, sizes=sizes)
+    return listing, [folder + child for child in index.folders]
+
+
+def listing_receipts(listings: Iterable[Listing]) -> pd.DataFrame:
+    return LISTINGS.frame(
+        (it.refdes, it.folder, it.outcome, it.files, it.folders, it.cause, it.tries, it.read_at)
+        for it in listings
+    )
+
+
+def file_receipts(listings: Iterable[Listing]) -> pd.DataFrame:
+    return FILES.frame(
+        (listing.refdes, listing.folder, name, size)
+        for listing in listings
+        if listing.files
+        for name, size in zip(listing.names.split("/"), listing.sizes.split("/"), strict=True)
+    )

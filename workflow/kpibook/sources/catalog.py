@@ -1,0 +1,36 @@
+"""Fetch the catalog."""
+
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import unquote
+
+import httpx
+
+from kpibook.config.catalog import Catalog, parse_catalog
+from kpibook.config.settings import Settings
+from kpibook.config.sheet import read_bytes
+from kpibook.errors import UserError
+from kpibook.sources.http import FetchError, Server
+
+
+def local_path(location: str) -> Path:
+    is_url = location.startswith("file://")
+    return Path(unquote(location.removeprefix("file://")) if is_url else location).expanduser()
+
+
+def fetch_catalog(settings: Settings) -> Catalog:
+    if not settings.sites.startswith(("http://", "https://")):
+        path = local_path(settings.sites)
+        if not path.is_file():
+            raise UserError(f"The catalog {path} does not exist. Check the `sites` setting.")
+        return parse_catalog(read_bytes(path), str(path))
+    url = httpx.URL(settings.sites)
+    with closing(Server(settings.timeout_seconds, anywhere=True)) as server:
+        try:
+            data, _ = server.get(url, bytes)
+        except FetchError as error:
+            raise UserError(
+                f"The catalog could not be fetched from {url.host} ({error}). Check the network, "
+                "or set `sites` to a copy of sitesDictionary.csv."
+            ) from None
+    return parse_catalog(data, url.path.rpartition("/")[2] or "catalog")

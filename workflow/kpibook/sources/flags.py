@@ -1,0 +1,86 @@
+"""Turn QARTOD variables, in whatever type they are stored, into flags, and count them.
+
+A flag is held as its ASCII digit. Any other byte means that the element has no flag.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+FLAGS = (1, 2, 3, 4, 9)
+DIGITS = tuple(ord(str(flag)) for flag in FLAGS)
+CLASSES = len(FLAGS) + 1
+"""Each flag, and no flag."""
+
+Digits = NDArray[np.uint8]
+
+_CLASS_OF = np.full(256, len(FLAGS), np.uint8)
+_CLASS_OF[list(DIGITS)] = range(len(FLAGS))
+
+
+def is_flag(digits: Digits) -> NDArray[np.bool_]:
+    return np.asarray((digits - np.uint8(DIGITS[0]) < 4) | (digits == DIGITS[-1]))
+
+
+def result_digits(values: NDArray[Any]) -> Digits:
+    """The flags in `*_qartod_results`: integers, floats padded with NaN, or their spellings."""
+    if values.dtype == np.uint8:
+        return np.asarray(values + np.uint8(ord("0")))  # Wraps round, but never onto a flag.
+    if values.dtype.kind in "iuf":
+        digits = np.zeros(values.shape, np.uint8)
+        for flag, digit in zip(FLAGS, DIGITS, strict=True):
+            digits += (values == flag) * np.uint8(digit)
+        return digits
+    codes, texts = _factorize(values)
+    numbers = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce")
+    return result_digits(numbers.to_numpy(float))[codes]
+
+
+def executed_digits(values: NDArray[Any], tests: int) -> list[Digits]:
+    """The flags in `*_qartod_executed`, which holds one digit for each test."""
+    if values.dtype.kind not in "US":
+        codes, texts = _factorize(values)
+        return [digits[codes] for digits in executed_digits(np.array(texts, "U16"), tests)]
+    unit = np.dtype(np.uint8 if values.dtype.kind == "S" else f"{values.dtype.byteorder}u4")
+    letters = np.ascontiguousarray(values).view(unit).reshape(*values.shape, -1)
+    if unit.itemsize > 1 and letters.max(initial=0) > 255:
+        letters = np.minimum(letters, 255)
+    width = letters.shape[-1]
+    digits = [
+        letters[..., place].astype(np.uint8) if place < width else np.zeros(values.shape, np.uint8)
+        for place in range(tests)
+    ]
+    # The integer fill 255, once it is text, starts with a 2 that is no flag.
+    if width > 1 and (twos := digits[0] == ord("2")).any():
+        digits[0][twos & (letters[..., 1] == ord("5"))] = 0
+    return digits
+
+
+def _factorize(values: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:
+    """Each element's place among the few distinct values, and those values as text."""
+    flat = np.ascontiguousarray(values).ravel()
+    if flat.dtype.kind in "US" and flat.dtype.itemsize in (1, 2, 4, 8):
+        codes, packed = pd.factorize(flat.view(f"u{flat.dtype.itemsize}"))
+        distinct = np.asarray(packed).view(flat.dtype)
+    else:
+        plain = flat.astype(float if flat.dtype.kind in "iuf" else object)
+        codes, distinct = pd.factorize(plain, use_na_sentinel=False)
+    texts = [v.decode("latin-1") if isinstance(v, bytes) else str(v) for v in distinct.tolist()]
+    return codes.reshape(values.shape), [text.removesuffix(".0") for text in texts]
+
+
+def count_flags(digits: Digits) -> list[int]:
+    """How many elements are in each class."""
+    counts, left = [], digits.size
+    for digit in DIGITS:
+        counts.append(int(np.count_nonzero(digits == digit)) if left else 0)
+        left -= counts[-1]
+    return [*counts, left]
+
+
+def count_flags_by_day(digits: Digits, days: NDArray[np.int16], length: int) -> NDArray[np.int64]:
+    """The same for rows in any order. A row whose day is -1 is not counted."""
+    slots = (days.astype(np.intp)[:, None] + 1) * CLASSES + _CLASS_OF[digits.reshape(len(days), -1)]
+    return np.bincount(slots.ravel(), minlength=(length + 1) * CLASSES).reshape(-1, CLASSES)[1:]

@@ -1,0 +1,167 @@
+"""Polite, bounded GETs from one server."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import TypeVar
+
+import httpx
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+
+from kpibook import __version__
+
+T = TypeVar("T")
+
+MAX_PAGE_BYTES = 32 * 2**20
+MAX_RETRY_AFTER_SECONDS = 45
+TRIES = 3
+BACKOFF_SECONDS = 0.5
+_MAX_REDIRECTS = 3
+
+
+class FetchError(Exception):
+    """Why a page could not be had. The text names no host, since it goes into receipts."""
+
+    def __init__(self, cause: str, *, retry: bool = False, status: int | None = None) -> None:
+        super().__init__(cause)
+        self.retry, self.status, self.tries = retry, status, 0
+
+
+class Server:
+    """Retries with back-off, pauses every thread for `Retry-After`, and gives up on a dead server.
+
+    A server is taken for dead when no request has had a good answer for twice the time-out.
+    Later requests then fail at once, so that a run ends in bounded time.
+    """
+
+    def __init__(self, timeout: float, *, anywhere: bool = False) -> None:
+        self.timeout, self.anywhere = timeout, anywhere
+        self.answered = False
+        self._last_answer = time.monotonic()
+        self._resume_at = 0.0
+        self._dead: str | None = None
+        self._ssl = httpx.create_ssl_context()
+        # A pool of one for each thread: a shared pool costs more CPU than parsing the pages.
+        self._clients: dict[int, httpx.Client] = {}
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
+
+    def get(self, url: httpx.URL, parse: Callable[[bytes], T]) -> tuple[T, int]:
+        """A page as parsed, and the tries that it took. `parse` may raise FetchError too."""
+        tries = 0
+
+        def attempt() -> T:
+            nonlocal tries
+            if self._dead:
+                raise FetchError(self._dead)
+            while (pause := self._resume_at - time.monotonic()) > 0:
+                time.sleep(pause)
+            tries += 1
+            with self._watch():
+                return parse(self._download(url))
+
+        retrying = Retrying(
+            retry=retry_if_exception(lambda e: isinstance(e, FetchError) and e.retry),
+            stop=stop_after_attempt(TRIES),
+            wait=wait_exponential(multiplier=BACKOFF_SECONDS),
+            reraise=True,
+        )
+        try:
+            return retrying(attempt), tries
+        except FetchError as error:
+            error.tries = tries
+            raise
+
+    @contextmanager
+    def _watch(self) -> Iterator[None]:
+        try:
+            yield
+        except FetchError as error:
+            if error.status == httpx.codes.NOT_FOUND:
+                self.answered, self._last_answer = True, time.monotonic()
+            elif time.monotonic() - self._last_answer > 2 * self.timeout and error.retry:
+                self._dead = self._dead or f"the server stopped answering: {error}"
+            raise
+        self.answered, self._last_answer = True, time.monotonic()
+
+    def _client(self) -> httpx.Client:
+        if (thread := threading.get_ident()) not in self._clients:
+            self._clients[thread] = httpx.Client(
+                verify=self._ssl,
+                timeout=self.timeout,
+                headers={"User-Agent": f"kpibook/{__version__}"},
+            )
+        return self._clients[thread]
+
+    def _download(self, url: httpx.URL) -> bytes:
+        try:
+            for _ in range(_MAX_REDIRECTS + 1):
+                with self._client().stream("GET", url) as response:
+                    if not response.has_redirect_location:
+                        self._check_status(response)
+                        return self._read_body(response)
+                    url = self._follow(url, url.join(response.headers["Location"]))
+        except httpx.TimeoutException:
+            raise FetchError("timed out", retry=True) from None
+        except httpx.ConnectError:
+            raise FetchError("could not connect", retry=True) from None
+        except (httpx.HTTPError, httpx.InvalidURL):
+            raise FetchError("the connection broke before the page ended", retry=True) from None
+        raise FetchError("redirected in a loop")
+
+    def _follow(self, url: httpx.URL, target: httpx.URL) -> httpx.URL:
+        if self.anywhere:
+            return target
+        to_https = (url.scheme, target.scheme, target.port) == ("http", "https", None)
+        if target.host != url.host or not (
+            to_https or (target.scheme, target.port) == (url.scheme, url.port)
+        ):
+            raise FetchError("redirected to another host")
+        # Another folder's index, a parent's say, would pass for a folder with no data.
+        if target.path.split("/")[-4:] != url.path.split("/")[-4:]:
+            raise FetchError("redirected to another folder")
+        return target
+
+    def _check_status(self, response: httpx.Response) -> None:
+        status = response.status_code
+        if status == httpx.codes.OK:
+            return
+        if status in (429, 503) and (pause := _retry_after(response)):
+            resume_at = time.monotonic() + pause
+            if resume_at - self._last_answer > MAX_RETRY_AFTER_SECONDS:
+                self._dead = f"HTTP {status}: the server asks for a pause of {pause:.0f} s"
+                raise FetchError(self._dead, status=status)
+            self._resume_at = max(self._resume_at, resume_at)
+        raise FetchError(
+            f"HTTP {status}", retry=status >= 500 or status in (408, 429), status=status
+        )
+
+    def _read_body(self, response: httpx.Response) -> bytes:
+        too_big = FetchError(f"the page is over the limit of {MAX_PAGE_BYTES >> 20} MiB")
+        if int(response.headers.get("Content-Length", 0)) > MAX_PAGE_BYTES:
+            raise too_big
+        deadline = time.monotonic() + 2 * self.timeout
+        body = bytearray()
+        for part in response.iter_bytes():
+            body += part
+            if len(body) > MAX_PAGE_BYTES:
+                raise too_big
+            if time.monotonic() > deadline:
+                raise FetchError("timed out", retry=True)
+        return bytes(body)
+
+
+def _retry_after(response: httpx.Response) -> float:
+    """The pause that a reply asks for, given in seconds or as a date."""
+    text = response.headers.get("Retry-After", "").strip()
+    try:
+        if text.isdecimal():
+            return float(text)
+        return max(0.0, (parsedate_to_datetime(text) - datetime.now(UTC)).total_seconds())
+    except (ValueError, TypeError):
+        return 0.0

@@ -1,0 +1,114 @@
+"""What an Apache index page says, and which days a folder of the archive stands for."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from fractions import Fraction
+from functools import cache
+from urllib.parse import unquote, urljoin, urlsplit
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from kpibook.weeks import DAY, shift_month
+
+_SIZE = re.compile(r"(\d{1,15}(?:\.\d)?)([KMGT]?)")
+_COLUMNS = re.compile(rf"\d:\d\d(?::\d\d)?\s+({_SIZE.pattern})(?:\s|$)")
+_PLAIN_HREF = re.compile(r"(?:\./[^/?#]+|[^/?#:]+)/?")
+_DATED = re.compile(r"(\d{4})/(?:(\d\d)/(?:(\d\d)/)?)?")
+
+
+class NotAnIndex(ValueError):
+    """The page cannot be trusted to list the whole folder."""
+
+
+@dataclass(frozen=True)
+class Index:
+    folders: list[str]
+    files: list[tuple[str, str]]
+    """Each name, with its size as listed."""
+
+
+def parse_index(page: bytes, url: str) -> Index:
+    """The direct children of the folder at `url`. Links that lead elsewhere are passed over."""
+    tree = LexborHTMLParser(page)
+    if not any(node.text().strip().startswith("Index of") for node in tree.css("title, h1")):
+        raise NotAnIndex("the page is not an index")
+    # Without Content-Length, this is the only sign of a page that was cut off.
+    if b"</html>" not in page[-2048:].lower():
+        raise NotAnIndex("the page was cut off")
+    entries: dict[str, str] = {}
+    for link in tree.css("a[href]"):
+        name = _child_name(link.attrs["href"] or "", url)
+        if name and not entries.get(name):  # An icon may link to the same file, with no size.
+            entries[name] = "" if name.endswith("/") else _listed_size(link)
+    files = [(name, size) for name, size in entries.items() if not name.endswith("/")]
+    if not all(size for _, size in files):
+        raise NotAnIndex("the index lists a file without its size")
+    return Index([name for name in entries if name.endswith("/")], files)
+
+
+def _child_name(href: str, url: str) -> str | None:
+    if _PLAIN_HREF.fullmatch(href):
+        name = href.removeprefix("./")
+    else:
+        try:
+            base, target = urlsplit(url), urlsplit(urljoin(url, href))
+        except ValueError:
+            return None
+        if target.netloc != base.netloc or not target.path.startswith(base.path):
+            return None
+        name = target.path.removeprefix(base.path)
+    name = unquote(name, errors="backslashreplace")
+    stem = name.removesuffix("/")
+    return None if stem in ("", ".", "..") or "/" in stem else name
+
+
+def _listed_size(link: LexborNode) -> str:
+    """In `<pre>` the columns follow the link. In a table they are the cells after its own."""
+    cell = link.parent
+    if cell is not None and cell.tag == "td":
+        texts = []
+        while (cell := cell.next) is not None:
+            texts.append(cell.text())
+        columns = " ".join(texts)
+    else:
+        after = link.next
+        columns = (after.text_content or "").partition("\n")[0] if after is not None else ""
+    match = _COLUMNS.search(columns)
+    return match[1] if match else ""
+
+
+@cache
+def size_range(listed: str) -> tuple[int, int, int]:
+    """The bytes that a listed size counts as, and the least and most that Apache rounds to it."""
+    match = _SIZE.fullmatch(listed)
+    if not match:
+        raise ValueError(f"'{listed}' is not a listed size")
+    number, unit = Fraction(match[1]), 1024 ** ("KMGT".find(match[2]) + 1 if match[2] else 0)
+    if unit == 1:
+        return int(number), int(number), int(number)
+    below, above = ("0.05", "0.0508") if "." in listed else ("0.5", "0.5")
+    low, high = (number - Fraction(below)) * unit, (number + Fraction(above)) * unit
+    return int(number * unit), max(0, int(low)), int(high)
+
+
+@cache
+def folder_days(folder: str) -> tuple[date, date] | None:
+    """The days `[first, stop)` that `YYYY/[MM/[DD/]]` and what lies below it stand for.
+
+    The instrument's own folder, "", stands for all days. None marks a folder that is off this
+    layout above the level of months, and is not crawled.
+    """
+    if not folder:
+        return date.min, date.max
+    match = _DATED.match(folder)
+    if not match or (not match[2] and match.end() < len(folder)):
+        return None
+    try:
+        first = date(int(match[1]), int(match[2] or 1), 1)
+        stop = shift_month(first, 1 if match[2] else 12)
+    except ValueError:
+        return None
+    if match[3] and first <= (day := first + (int(match[3]) - 1) * DAY) < stop:
+        return day, day + DAY
+    return first, stop

@@ -1,0 +1,1 @@
+"""A made-up observatory for the demo, the tests and the benchmarks. Its data are synthetic."""
