@@ -1,0 +1,63 @@
+"""Adopt weekly tables that were placed in a report's folder, before Snakemake can delete them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from kpibook.captures.capture import SOURCES, TABLES, Capture, Source
+from kpibook.config.sheet import read_bytes
+from kpibook.config.weekly import parse_delivery, parse_science
+from kpibook.errors import UserError
+from kpibook.files import sha256, sha256_file, write_all, write_atomic
+from kpibook.weeks import Window, weeks_between
+
+_DERIVED = ".stamps/derived.sha256"
+"""Checksums of the weekly tables that kpibook wrote here, to tell them from placed ones."""
+
+
+def describe_table(
+    source: Source, data: bytes, name: str, kind: Literal["placed", "imported"], synthetic: bool
+) -> Capture:
+    keys = list((parse_delivery if source == "archive" else parse_science)(data, name))
+    weeks = sorted({week for _, week in keys})
+    return Capture(
+        source=source,
+        kind=kind,
+        window=Window.of(weeks_between(weeks[0], weeks[-1])) if weeks else None,
+        instruments=sorted({refdes for refdes, _ in keys}),
+        synthetic=synthetic,
+    )
+
+
+def adopt_placed_tables(report: Path, synthetic: bool) -> None:
+    for source in SOURCES:
+        table, capture = report / TABLES[source], Capture.find(report, source)
+        if capture and capture.has_receipts:
+            if table.exists() and _is_derived(table) is False:
+                raise UserError(
+                    f"{table} was changed by hand, but this date has receipts. Delete the file to "
+                    f"derive it again, or move {capture.folder} away to use the file as it is."
+                )
+            continue
+        kept = (capture.folder / table.name).read_bytes() if capture else None
+        if not table.exists():
+            if kept is not None:
+                write_atomic(table, kept)
+        elif (data := read_bytes(table)) != kept and not _is_derived(table):
+            placed = describe_table(source, data, str(table), "placed", synthetic)
+            placed.commit(report, {table.name: data})
+
+
+def write_derived(report: Path, files: Mapping[str, bytes]) -> None:
+    """Write derived tables, first recording that the weekly ones are kpibook's own."""
+    record = report / _DERIVED
+    known = set(record.read_text().split()) if record.exists() else set()
+    known |= {sha256(data) for name, data in files.items() if name in TABLES.values()}
+    write_atomic(record, "\n".join([*sorted(known), ""]).encode())
+    write_all(report, files)
+
+
+def _is_derived(table: Path) -> bool | None:
+    """None where the record was lost, as when a folder is copied without its hidden files."""
+    record = table.parent / _DERIVED
+    return sha256_file(table) in record.read_text() if record.exists() else None

@@ -1,0 +1,87 @@
+"""When a source is read. The capture decides this, so that no rerun trigger can reach a source."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Literal
+
+from kpibook.captures.capture import Capture, Source
+from kpibook.config.curated import Curated
+from kpibook.config.settings import Settings
+from kpibook.errors import UserError
+from kpibook.weeks import DAY, Window, shift_month, today
+
+UNFINISHED = ".unfinished"
+"""The suffix of a refresh that had gaps, and so did not replace the capture."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Literal["reuse", "skip", "read", "resume"]
+    why: str
+    window: Window
+    current: Capture | None
+    """The capture in force."""
+    base: Capture | None = None
+    """What a resumed read builds on."""
+
+    @property
+    def reads(self) -> bool:
+        return self.action in ("read", "resume")
+
+
+def choose_window(report: Path, settings: Settings) -> Window:
+    """Each bound as given, else as captured, else by default."""
+    day = date.fromisoformat(report.name)
+    archive, zarr = Capture.find(report, "archive"), Capture.find(report, "zarr")
+    known = archive.window if archive else zarr.window if zarr and zarr.has_receipts else None
+    start = settings.start or (known.start if known else shift_month(day, -3))
+    end = settings.end or (known.end if known else day)
+    if known and (start, end) == (known.start, known.end) and not settings.refresh:
+        return known
+    return Window.between(start, end, today())
+
+
+def decide(
+    report: Path, source: Source, settings: Settings, curated: Curated, *, offline: bool = False
+) -> Decision:
+    current, archive = Capture.find(report, source), Capture.find(report, "archive")
+    if offline and archive and archive.window:
+        return Decision("reuse" if current else "skip", "", archive.window, current)
+    window = choose_window(report, settings)
+    stands_in = archive and not archive.has_receipts and archive.weeks == window.weeks
+
+    if settings.refresh:
+        why = "it was asked for"
+    elif current is None:
+        if stands_in:
+            return Decision("skip", "", window, None)
+        why = "this date has no capture"
+    elif _is_for_another_window(current, window, settings):
+        if current.kind == "imported":
+            raise UserError(
+                f"{report.name} was imported with the weeks {current.weeks[0]} to "
+                f"{current.weeks[-1]}. Unset start and end, or add --refresh to crawl it anew."
+            )
+        why = "the window is not the one that was captured"
+    elif current.unobserved(curated):
+        return Decision("resume", "the capture is incomplete", window, current, current)
+    else:
+        return Decision("reuse", "", window, current)
+
+    attempt = Capture.read(report / "capture" / f"{source}{UNFINISHED}")
+    if attempt and attempt.weeks == window.weeks and _is_recent(attempt):
+        return Decision("resume", "an earlier attempt is unfinished", window, current, attempt)
+    return Decision("read", why, window, current)
+
+
+def _is_for_another_window(capture: Capture, window: Window, settings: Settings) -> bool:
+    if capture.source == "zarr" and not capture.has_receipts:
+        return False  # Such a table has no window, only the weeks that had data.
+    if settings.start or settings.end:
+        return capture.weeks != window.weeks
+    return not set(window.weeks) <= set(capture.weeks)
+
+
+def _is_recent(attempt: Capture) -> bool:
+    return datetime.now(UTC) - datetime.fromisoformat(attempt.captured_at) < DAY

@@ -1,0 +1,46 @@
+"""Weekly means and headline figures. Scores are summed as whole tenths, so every mean is exact."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+import pandas as pd
+
+from kpibook.metrics import METRICS
+from kpibook.tables import SUMMARY
+from kpibook.weeks import describe_runs
+
+DECIMALS = 6
+
+
+def scored(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """A metric's cells that have a value, with that value capped at 100 as whole `tenths`."""
+    found = cells[cells.value.notna() & (cells.metric == metric)]
+    return found.assign(tenths=(found.value.clip(upper=100) * 10).round().astype("int64"))
+
+
+def weekly_means(cells: pd.DataFrame, metric: str) -> dict[str, Fraction]:
+    totals = scored(cells, metric).groupby("week").tenths.agg(["sum", "size"])
+    return {week: Fraction(total, 10 * size) for week, total, size in totals.itertuples()}
+
+
+def mean_of(values: Sequence[Fraction | int]) -> Fraction | None:
+    return Fraction(sum(values), len(values)) if values else None
+
+
+def headline(means: dict[str, Fraction]) -> tuple[Fraction | None, Fraction | None]:
+    """`reported`, the mean of the whole-percent weekly means, and `unrounded`."""
+    return mean_of([round(mean) for mean in means.values()]), mean_of(list(means.values()))
+
+
+def summarise(cells: pd.DataFrame, weeks: Sequence[str]) -> pd.DataFrame:
+    """`weeks` are those that should be there. Any without a mean is named, not averaged away."""
+    rows = []
+    for metric in METRICS:
+        means, own = weekly_means(cells, metric), cells[cells.metric == metric]
+        figures = [None if it is None else round(float(it), DECIMALS) for it in headline(means)]
+        missing = [week for week in weeks if week not in means]
+        unobserved = int((own.reason == "unobserved").sum())
+        complete = "false" if missing or unobserved else "true"
+        counts = int(own.value.notna().sum()), unobserved
+        rows.append((metric, *figures, len(means), complete, describe_runs(missing), *counts))
+    return SUMMARY.frame(rows)

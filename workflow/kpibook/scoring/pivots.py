@@ -1,0 +1,58 @@
+"""`kpi.csv` and the pivots: the cells in the shapes that the team has always had."""
+
+import math
+
+import pandas as pd
+
+from kpibook.metrics import MEAN_ROW, METRICS, row_order
+from kpibook.scoring.means import weekly_means
+from kpibook.tables import KPI, human_size
+
+
+def pivot_file(metric: str) -> str:
+    return f"kpi_pivot_{metric}.csv"
+
+
+def axes(cells: pd.DataFrame) -> tuple[list[str], list[str]]:
+    """The instruments and weeks, in the order of every table and picture."""
+    return sorted(cells.refDes.unique(), key=row_order), sorted(cells.week.unique())
+
+
+def grid(cells: pd.DataFrame, metric: str, column: str) -> pd.DataFrame:
+    """One column of a metric's cells, as instruments by weeks."""
+    instruments, weeks = axes(cells)
+    wide = cells[cells.metric == metric].pivot(index="refDes", columns="week", values=column)
+    return wide.reindex(index=instruments, columns=weeks).rename_axis(columns=None)
+
+
+def whole_percent(value: float) -> str:
+    """Python's `round` goes half to even, and x.5 is exact in binary."""
+    return "" if math.isnan(value) else "100+" if value > 100 else str(round(value))
+
+
+def make_pivot(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
+    values, means = grid(cells, metric, "value"), weekly_means(cells, metric)
+    rows = [[whole_percent(value) for value in row] for row in values.to_numpy(float).tolist()]
+    rows.append([str(round(means[week])) if week in means else "" for week in values.columns])
+    index = pd.Index([*values.index, MEAN_ROW], name="refDes")
+    return pd.DataFrame(rows, index, values.columns, dtype=object).reset_index()
+
+
+def make_kpi(cells: pd.DataFrame) -> pd.DataFrame:
+    keys = ["refDes", "week"]
+    index = pd.MultiIndex.from_frame(cells[keys].drop_duplicates())
+    c1, c2, c3 = (cells[cells.metric == it].set_index(keys).reindex(index) for it in METRICS)
+    columns = [
+        _human(c1.delivered_bytes.fillna(c3.delivered_bytes)),
+        _human(c1.expected_bytes),
+        c1.value,
+        _human(c3.expected_bytes),
+        c3.value,
+        c2.value,
+        c2.climatology,
+    ]
+    return pd.DataFrame(dict(zip(KPI.columns[2:], columns, strict=True)), index).reset_index()
+
+
+def _human(sizes: "pd.Series[int]") -> list[str]:
+    return ["" if size < 0 else human_size(size) for size in sizes.fillna(-1).tolist()]

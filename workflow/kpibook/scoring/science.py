@@ -1,0 +1,67 @@
+"""From daily flag counts to C2."""
+
+from collections import defaultdict
+from fractions import Fraction
+from typing import Any
+
+import pandas as pd
+
+from kpibook.metrics import CLIMATOLOGY, GROSS_RANGE
+from kpibook.tables import FLAG_COLUMNS, WEEKLY_FLAGS, WEEKLY_SCIENCE_DECOMPOSED, records
+from kpibook.weeks import week_of
+
+FLAG_WORDS = dict(
+    zip(
+        FLAG_COLUMNS,
+        ["pass", "not evaluated", "suspect", "fail", "missing", "no flag"],
+        strict=True,
+    )
+)
+
+
+def count_present(row: Any) -> Any:
+    """Flags 1 to 4, of one row or of a whole frame."""
+    return row.flag_1 + row.flag_2 + row.flag_3 + row.flag_4
+
+
+def sum_flag_weeks(flags: pd.DataFrame) -> pd.DataFrame:
+    keys = ["refDes", "week", "parameter", "test"]
+    weekly = flags.assign(week=flags.day.map(week_of)).groupby(keys, as_index=False)[FLAG_COLUMNS]
+    return weekly.sum().astype(WEEKLY_FLAGS.dtypes)
+
+
+def score_weeks(weekly_flags: pd.DataFrame) -> pd.DataFrame:
+    """The mean over parameters of the share that did not fail. A week with none has no row."""
+    shares: dict[tuple[str, str], dict[str, list[Fraction]]] = defaultdict(dict)
+    for row in records(weekly_flags[weekly_flags.test.isin([GROSS_RANGE, CLIMATOLOGY])]):
+        if present := count_present(row):
+            share = Fraction(100 * (present - row.flag_4), present)
+            shares[row.refDes, row.week].setdefault(row.test, []).append(share)
+    return WEEKLY_SCIENCE_DECOMPOSED.frame(
+        (*key, _mean(by_test.get(GROSS_RANGE)), _mean(by_test.get(CLIMATOLOGY)))
+        for key, by_test in sorted(shares.items())
+    )
+
+
+def _mean(shares: list[Fraction] | None) -> float | None:
+    return round(float(sum(shares) / len(shares)), 1) if shares else None
+
+
+def describe_flags(weekly_flags: pd.DataFrame) -> dict[tuple[str, str], tuple[int, str]]:
+    """For each instrument and week: the gross-range flags present, and their counts in words."""
+    suspect = {
+        (row.refDes, row.week, row.parameter): 100 * row.flag_3 / count_present(row)
+        for row in records(weekly_flags[weekly_flags.test == CLIMATOLOGY])
+        if row.flag_3
+    }
+    found: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
+    for row in records(weekly_flags[weekly_flags.test == GROSS_RANGE]):
+        counts = {word: getattr(row, column) for column, word in FLAG_WORDS.items()}
+        text = f"{row.parameter}: " + ", ".join(f"{n} {word}" for word, n in counts.items() if n)
+        if share := suspect.get((row.refDes, row.week, row.parameter)):
+            text += f" (climatology: {share:.1f}% suspect)"
+        found[row.refDes, row.week].append((count_present(row), text))
+    return {
+        key: (sum(present for present, _ in parts), " | ".join(text for _, text in parts))
+        for key, parts in found.items()
+    }
