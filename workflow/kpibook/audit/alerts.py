@@ -1,0 +1,121 @@
+"""Gather findings into ranked alerts whose ids last."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from kpibook.audit.findings import RULES, Finding, History
+from kpibook.files import digest
+from kpibook.metrics import node_of
+from kpibook.tables import (
+    ALERTS,
+    CHANGES,
+    DAILY_DELIVERY,
+    SKIPPED_FILES,
+    STORES,
+    WEEKLY_FLAGS,
+    records,
+)
+from kpibook.weeks import own_monday
+
+
+@dataclass(frozen=True)
+class Detail:
+    """What receipts and the comparison add to the cells. Any of it may be empty."""
+
+    flags: pd.DataFrame = field(default_factory=WEEKLY_FLAGS.frame)
+    stores: pd.DataFrame = field(default_factory=STORES.frame)
+    daily: pd.DataFrame = field(default_factory=DAILY_DELIVERY.frame)
+    skipped: pd.DataFrame = field(default_factory=SKIPPED_FILES.frame)
+    changes: pd.DataFrame = field(default_factory=CHANGES.frame)
+
+
+def raise_alerts(
+    cells: pd.DataFrame, detail: Detail | None = None, earlier: Sequence[pd.DataFrame] = ()
+) -> pd.DataFrame:
+    """Open alerts first, each by what is at stake. `earlier` alerts hand their ids on."""
+    histories = _histories(cells, detail or Detail())
+    groups: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
+    for history in histories.values():
+        for name, rule in RULES.items():
+            for found in rule.find(history):
+                # A node's instruments share power and a cable, so they stop together.
+                subject = node_of(found.refdes) if name == "stopped" else found.refdes
+                groups[name, subject, found.about, found.weeks[0] * rule.is_episode].append(found)
+    known = [alert for frame in earlier for alert in records(frame)]
+    last_week, rows, taken = cells.week.max(), [], set[str]()
+    for key, group in groups.items():
+        inherited = [it for it in _continued(group, known) if it not in taken]
+        identity = inherited[0] if inherited else f"{key[0]}-{digest(key)[:10]}"
+        taken.add(identity)
+        rows.append(_row(identity, group, last_week))
+    rows.sort(key=lambda row: (row["open"] == "false", -row["severity"], row["id"]))
+    return ALERTS.frame([rank, *row.values()] for rank, row in enumerate(rows, 1))
+
+
+def _histories(cells: pd.DataFrame, detail: Detail) -> dict[str, History]:
+    histories = {refdes: History(refdes) for refdes in cells.refDes.unique()}
+
+    def own(frame: pd.DataFrame) -> list[tuple[History, Any]]:
+        return [(histories[row.refDes], row) for row in records(frame) if row.refDes in histories]
+
+    changes = detail.changes
+    for history, cell in own(cells):
+        history.cells.setdefault(cell.metric, {})[cell.week] = cell
+    for history, row in own(detail.flags):
+        history.flags.append(row)
+    for history, row in own(detail.stores):
+        history.damage = row.damage.split()
+    for history, row in own(detail.daily[detail.daily.misfiled > 0]):
+        history.misfiled.append(row)
+    for history, row in own(detail.skipped[detail.skipped.outcome == "undated"]):
+        history.undated.append(row.name)
+    for history, row in own(
+        changes[(changes.cause == "late_data") & (changes.metric == "retention")]
+    ):
+        history.late.append(row)
+    return histories
+
+
+def _continued(group: list[Finding], known: list[Any]) -> list[str]:
+    """The ids of earlier alerts for the same episode, whose start may have left the window."""
+    first = group[0]
+    if not RULES[first.rule].is_episode:
+        return []
+    return [
+        alert.id
+        for alert in known
+        if alert.rule == first.rule
+        and any(found.refdes in alert.instruments.split() for found in group)
+        and alert.first_week <= max(found.weeks[-1] for found in group)
+        and alert.last_week >= own_monday(first.weeks[0]).isoformat()
+    ]
+
+
+def _row(identity: str, group: list[Finding], last_week: str) -> dict[str, Any]:
+    first, weeks = group[0], sorted({week for found in group for week in found.weeks})
+    rule, is_shared = RULES[first.rule], len(group) > 1
+    together = f"{len(group)} instruments on this node stopped together, with no status row"
+    return {
+        "id": identity,
+        "rule": first.rule,
+        "rule_version": rule.version,
+        "subject": node_of(first.refdes) if is_shared else first.refdes,
+        "instruments": " ".join(found.refdes for found in group),
+        "first_week": weeks[0],
+        "last_week": weeks[-1],
+        "weeks": len(weeks),
+        "open": "true" if weeks[-1] == last_week else "false",
+        "severity": round(sum(found.weight for found in group), 2),
+        "message": together if is_shared else first.message,
+        "advice": rule.advice,
+        "evidence": "; ".join(
+            f"{it.refdes}: {it.evidence} in {len(it.weeks)} weeks" if is_shared else it.evidence
+            for it in group
+        ),
+        "curated_file": first.curated_file,
+        "curated_row": "\n".join(found.curated_row for found in group if found.curated_row),
+    }

@@ -1,0 +1,70 @@
+"""Why a cell has its value. The command line and the page both show these lines."""
+
+from typing import Any
+
+from kpibook.errors import count
+from kpibook.metrics import REASONS
+from kpibook.tables import human_size
+
+Line = tuple[str, str]
+"""A label and its text."""
+
+
+def state_value(cell: Any) -> str:
+    """`cell` is a row of `cells.csv`, from `tables.records`."""
+    value = "blank" if cell.value is None else f"{cell.value:.1f}%"
+    return f"{value}, {cell.reason}: {REASONS[cell.reason]}"
+
+
+def explain_cell(cell: Any, source: Any = None) -> list[Line]:
+    """In a period, `source` is the cell's row of `sources.csv`."""
+    lines = _explain_science(cell) if cell.metric == "science" else _explain_delivery(cell)
+    if cell.reason != "measured" and cell.computed is not None:
+        lines.insert(0, ("Computed", f"{cell.computed:.1f}% without the curated row"))
+    lines += [("Curated", row) for row in (cell.status_row, cell.baseline_row) if row]
+    if cell.override_row:
+        why = "a measured C2 beats it" if cell.metric == "science" else "the week is marked failed"
+        unused = "" if cell.reason in ("fixed", "excluded") else f" (not applied: {why})"
+        lines.append(("Curated", cell.override_row + unused))
+    if source:
+        lines.append(("From", f"the report of {source.report}, revision {source.revision}"))
+    return lines
+
+
+def _exact(size: int) -> str:
+    return f"{human_size(size)} ({size:,} bytes)" if size >= 1024 else human_size(size)
+
+
+def _explain_delivery(cell: Any) -> list[Line]:
+    delivered = "unknown" if cell.delivered_bytes is None else _exact(cell.delivered_bytes)
+    if cell.files is not None:
+        delivered += f" in {count(cell.files, 'file')}, on {cell.days_with_data} of 7 days"
+    elif cell.delivered_bytes is not None:
+        delivered += "; no receipts, so files and days are not known"
+    lines = [("Delivered", delivered)]
+    if cell.low_bytes != cell.high_bytes:
+        span = f"{cell.low_bytes:,} to {cell.high_bytes:,} bytes"
+        if cell.expected_bytes:
+            low, high = (100 * it / cell.expected_bytes for it in (cell.low_bytes, cell.high_bytes))
+            span += f", or {low:.1f}% to {high:.1f}%"
+        lines.append(("Rounding", f"the listed sizes allow {span}"))
+    return [*lines, ("Expected", _explain_denominator(cell))]
+
+
+def _explain_denominator(cell: Any) -> str:
+    if cell.expected_bytes is None:
+        return "unknown: the baseline crawl could not observe this instrument"
+    expected = _exact(cell.expected_bytes)
+    if cell.expected_bytes == cell.baseline_bytes:
+        return f"{expected}, from original_expected.csv"
+    automatic = "unknown" if cell.baseline_bytes is None else human_size(cell.baseline_bytes)
+    return f"{expected}, in place of {automatic} in original_expected.csv"
+
+
+def _explain_science(cell: Any) -> list[Line]:
+    lines = [("Flags", text) for text in cell.flags.split(" | ") if text]
+    if not lines and cell.computed is not None:
+        lines = [("Flags", "no receipts, so the counts are not known")]
+    if cell.climatology is not None:
+        lines.append(("Climatology", f"{cell.climatology:.1f}% did not fail"))
+    return lines

@@ -1,0 +1,1 @@
+"""Revisions, packets and the manifest: what lets a stranger check a report years later."""

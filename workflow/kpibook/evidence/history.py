@@ -1,0 +1,115 @@
+"""Read sealed revisions."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from kpibook.captures.capture import Capture
+from kpibook.config.curated import Curated
+from kpibook.config.sheet import suggest
+from kpibook.errors import UserError
+from kpibook.evidence.derive import derive_cells, derive_delivery
+from kpibook.evidence.document import CALCULATION_VERSION, Document
+from kpibook.evidence.manifest import Manifest, Revision
+from kpibook.files import sha256
+from kpibook.scoring.periods import Candidate, assemble
+from kpibook.tables import CELLS
+from kpibook.weeks import is_date
+
+SCORE_COLUMNS = ["refDes", "week", "metric", "value", "reason"]
+
+
+@dataclass(frozen=True)
+class Sealed:
+    published: Path
+    name: str
+    listed: Revision
+
+    def __str__(self) -> str:
+        return f"{self.name}/{self.listed.revision}"
+
+    @property
+    def folder(self) -> Path:
+        return self.published / str(self) / "data"
+
+    def cells(self, only: Sequence[str] | None = None) -> pd.DataFrame:
+        path = self.folder / CELLS.file
+        data = path.read_bytes() if path.is_file() else b""
+        if sha256(data) != self.listed.sha256[f"data/{CELLS.file}"]:
+            raise UserError(
+                f"{path} is missing or has changed since it was sealed. Restore that packet from "
+                "its ZIP, from git or from an archive copy."
+            )
+        return CELLS.decode(data, only)
+
+    def rescore(self, curated: Curated) -> pd.DataFrame:
+        """A dated report's cells as today's rules and these curated files would have them."""
+        archive, report = Capture.find(self.folder, "archive"), Document.read(self.folder)
+        if archive is None:
+            raise UserError(f"The packet {self} has lost its capture. Restore it from its ZIP.")
+        tables = {name: (self.folder / name).read_bytes() for name in report.tables}
+        if archive.absent:  # Only a 404 makes the weekly bytes depend on the curated files.
+            tables |= derive_delivery(archive, curated, report.options)
+        return derive_cells(
+            archive, Capture.find(self.folder, "zarr"), tables, curated, strict=False
+        )
+
+    def scores_differently(self, curated: Curated, used: Collection[tuple[str, str]]) -> bool:
+        """Whether a rerun would change a value in any of these (week, metric) pairs."""
+        is_current = self.listed.calculation_version == CALCULATION_VERSION
+        if is_current and Curated.read(self.folder / "config").digest == curated.digest:
+            return False
+        then, now = self.cells(SCORE_COLUMNS), self.rescore(curated)
+        changed = then[then.value.fillna(-1) != now.value.fillna(-1)]
+        return any(pair in used for pair in zip(changed.week, changed.metric, strict=True))
+
+
+class History:
+    def __init__(self, results: Path) -> None:
+        self.published = results / "published"
+        self.manifest = Manifest.read(self.published)
+
+    def get(self, name: str, revision: str | None = None) -> Sealed | None:
+        entry = self.manifest.periods.get(name)
+        listed = entry.find(revision) if entry else None
+        return Sealed(self.published, name, listed) if listed else None
+
+    def resolve(self, text: str) -> Sealed:
+        """`NAME` for the current revision, or `NAME/REVISION`, with at least its first digits."""
+        name, _, prefix = text.strip().lower().replace("@", "/").partition("/")
+        if name not in self.manifest.periods:
+            hint = suggest(name, self.manifest.periods) or " `kpibook dates` lists the reports."
+            raise UserError(f"Nothing is sealed under the name '{name}'.{hint}")
+        entry = self.manifest.periods[name]
+        found = [it for it in entry.revisions if it.revision.startswith(prefix or entry.current)]
+        if len(found) != 1:
+            known = ", ".join(it.revision for it in entry.revisions)
+            raise UserError(f"'{prefix}' does not name one revision of {name}. It has {known}.")
+        return Sealed(self.published, name, found[0])
+
+    def earlier_reports(self, name: str) -> list[Sealed]:
+        """The dated reports before this one, latest first."""
+        reports = reversed(self.manifest.reports.items()) if is_date(name) else ()
+        return [Sealed(self.published, date, it) for date, it in reports if date < name]
+
+    def predecessor(self, name: str, revision: str) -> Sealed | None:
+        """What a revision is compared with: the one before it, else the report before it."""
+        entry = self.manifest.periods.get(name)
+        before = entry and (entry.previous if entry.current == revision else entry.current)
+        return self.get(name, before) if before else next(iter(self.earlier_reports(name)), None)
+
+    def last_sent(self, name: str) -> Sealed | None:
+        entry = self.manifest.periods.get(name)
+        return self.get(name, entry.sent[-1]) if entry and entry.sent else None
+
+    def assemble(
+        self, weeks: Sequence[str], only: Sequence[str] | None = None
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The cells of these weeks, each from the report that speaks for it, and their sources."""
+        candidates = (
+            Candidate(name, it.revision, Sealed(self.published, name, it).cells(only))
+            for name, it in reversed(self.manifest.touching(weeks).items())
+        )
+        return assemble(candidates, weeks)
