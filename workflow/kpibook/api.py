@@ -1,0 +1,259 @@
+"""Look into a report from Python. All but `measurements` works offline, from the report's files.
+
+from kpibook.api import open_report
+
+camera = open_report("2026-08-03").instrument("CAMDSB103")
+print(camera.explain("2026-07-15"))
+"""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from kpibook.audit.changes import describe_changes
+from kpibook.audit.explain import explain_cell, state_value
+from kpibook.captures.capture import CATALOG, Capture
+from kpibook.config.catalog import parse_catalog
+from kpibook.config.curated import HEADERS, Curated, Rule
+from kpibook.config.settings import load_settings, parse_day
+from kpibook.config.sheet import suggest
+from kpibook.errors import UserError, name_some
+from kpibook.evidence.derive import replay_report
+from kpibook.evidence.document import FILE, Document
+from kpibook.evidence.history import History
+from kpibook.metrics import TITLES, node_of, short_code
+from kpibook.scoring.pivots import grid
+from kpibook.stages.stage import enter_working_folder
+from kpibook.tables import CELLS, DAILY_DELIVERY, FLAGS, SOURCES, records
+from kpibook.weeks import DAY, Window, is_date, own_monday, week_of
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+__all__ = ["Instrument", "Report", "open_report"]
+
+
+def open_report(name: str | None = None, week: str | date | None = None) -> "Report":
+    """The latest build of a date or period, or `NAME/REVISION` as sealed.
+
+    With no name it is the newest dated report, or the newest that holds `week`.
+    """
+    enter_working_folder()
+    results = load_settings().results_dir
+    if name is not None:
+        return _find(results, name)
+    label = None if week is None else name_week(week)
+    for report in _newest_first(results):
+        if label is None or label in report.document.weeks:
+            return report
+    holding = "is built yet" if label is None else f"holds the week labelled {label}"
+    raise UserError(
+        f"No report {holding}. `kpibook dates` lists the reports; `kpibook run` builds one."
+    )
+
+
+def name_week(day: str | date) -> str:
+    """A Monday is a label. Any other day names the week that holds it."""
+    when = _day(day)
+    return when.isoformat() if when.weekday() == 0 else week_of(when)
+
+
+def _day(day: str | date) -> date:
+    try:
+        return parse_day(day)
+    except ValueError as error:
+        raise UserError(f"'{day}' {error}") from None
+
+
+def _find(results: Path, text: str) -> "Report":
+    name = str(text).strip().lower()
+    name = _day(name).isoformat() if name.isdecimal() else name
+    for folder in (results / name, Path(text), Path(text) / "data"):
+        if (folder / FILE).is_file():
+            return Report(folder)
+    return Report(History(results).resolve(name).folder)
+
+
+def _newest_first(results: Path) -> Iterator["Report"]:
+    built = {path.parent.name for path in results.glob(f"*/{FILE}")}
+    for name in sorted(
+        filter(is_date, built | set(History(results).manifest.periods)), reverse=True
+    ):
+        yield _find(results, name)
+
+
+@dataclass
+class Report:
+    folder: Path
+
+    @cached_property
+    def document(self) -> Document:
+        """`report.json`."""
+        return Document.read(self.folder)
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        return CELLS.read(self.folder)
+
+    @cached_property
+    def curated(self) -> Curated:
+        """The curated files as this report used them."""
+        return Curated.read(self.folder / "config")
+
+    def instrument(self, name: str) -> "Instrument":
+        """By its refDes, or by any part of it that fits only one, in any letter case."""
+        names, wanted = list(self.cells.refDes.unique()), name.strip().upper()
+        found = [it for it in names if wanted in (it, short_code(it))] or [
+            it for it in names if wanted in it
+        ]
+        if len(found) > 1:
+            raise UserError(f"'{name}' fits {name_some(found)}. Give more of its name.")
+        if not found:
+            hint = suggest(wanted, names if "-" in wanted else list(map(short_code, names)))
+            raise UserError(f"{self.document.name} has no instrument '{name}'.{hint}")
+        return Instrument(self, found[0])
+
+    def what_if(self, file: str, row: str) -> str:
+        """How the figures would move with one more row in a curated file. Nothing is written."""
+        if file not in HEADERS or not is_date(self.document.name):
+            raise UserError(f"A what-if takes a dated report and one of {', '.join(HEADERS)}.")
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, file).write_text(f"{HEADERS[file]}\n{row}\n", "utf-8")
+            extra = Curated.read(self.folder / "config", {file: Path(scratch, file)})
+        extra.sources[file] = "what-if"
+        extra.problems = [it.replace(str(Path(scratch, file)), "what-if") for it in extra.problems]
+        extra.put_before([rule for rule in self.curated.rules if rule.file == file])
+        before, after = (
+            CELLS.decode(
+                replay_report(self.folder, self.document.name, it, self.document.options)[
+                    CELLS.file
+                ]
+            )
+            for it in (self.curated, extra)
+        )
+        return describe_changes(before, after)
+
+
+@dataclass
+class Instrument:
+    report: Report
+    refdes: str
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        return self.report.cells[self.report.cells.refDes == self.refdes]
+
+    @property
+    def rules(self) -> list[Rule]:
+        """The curated rows that cover any of this report's weeks."""
+        rules = self.report.curated.rules_for(self.refdes)
+        return [rule for rule in rules if any(map(rule.covers, self.report.document.weeks))]
+
+    def scores(self) -> pd.DataFrame:
+        """Weeks by metrics, each with its reason."""
+        wide = self.cells.pivot(index="week", columns="metric", values=["value", "reason"])
+        columns = {
+            f"{metric}{tail}": wide[part, metric]
+            for metric in TITLES
+            for part, tail in (("value", ""), ("reason", "_reason"))
+            if (part, metric) in wide
+        }
+        return pd.DataFrame(columns).infer_objects()
+
+    def explain(self, week: str | date) -> str:
+        label, document = name_week(week), self.report.document
+        cells = records(self.cells[self.cells.week == label])
+        if not cells:
+            raise UserError(
+                f"{document.name} has no week labelled {label}: it runs from {document.weeks[0]} "
+                f"to {document.weeks[-1]}."
+            )
+        monday = own_monday(label)
+        lines = [
+            f"{self.refdes}, week labelled {label} (Monday {monday} to Sunday {monday + 6 * DAY})",
+            f"{document.title}, revision {document.revision}",
+            *document.marks,
+        ]
+        sources = {
+            (it.week, it.metric): it for it in records(SOURCES.read_or_empty(self.report.folder))
+        }
+        for cell in cells:
+            lines += ["", f"{TITLES[cell.metric]}: {state_value(cell)}"]
+            lines += [
+                f"  {name:<12}{text}"
+                for name, text in explain_cell(cell, sources.get((label, cell.metric)))
+            ]
+        return "\n".join(lines)
+
+    @property
+    def step(self) -> int:
+        """The days in a row of `delivery`: 1 with receipts, and 7 without."""
+        return 1 if DAILY_DELIVERY.file in self.report.document.tables else 7
+
+    def delivery(self) -> pd.DataFrame:
+        """`delivered_bytes` and C1's `expected_bytes` by first day. Unobserved days are NaN."""
+        weekly = self.cells[self.cells.metric == "technical"].set_index("week")
+        weekly = weekly[["delivered_bytes", "expected_bytes"]].astype(float)
+        days = Window.of(self.report.document.weeks).days[:: self.step]
+        table = weekly.reindex(list(map(week_of, days))).set_axis(
+            pd.DatetimeIndex(days, name="day")
+        )
+        if self.step == 1:
+            daily = DAILY_DELIVERY.read(self.report.folder)
+            sizes = daily[daily.refDes == self.refdes].set_index("day").delivered_bytes
+            by_day = sizes.reindex(list(map(str, days)), fill_value=0).to_numpy(float)
+            table["delivered_bytes"] = table.delivered_bytes.where(
+                table.delivered_bytes.isna(), by_day
+            )
+            table["expected_bytes"] /= 7
+        return table
+
+    def gaps(self) -> pd.DataFrame:
+        """Each run of days that were observed and had no data."""
+        is_empty = self.delivery().delivered_bytes == 0
+        runs = is_empty[is_empty].groupby((is_empty != is_empty.shift()).cumsum())
+        rows = [
+            (
+                run.index[0].date(),
+                run.index[-1].date() + (self.step - 1) * DAY,
+                len(run) * self.step,
+            )
+            for _, run in runs
+        ]
+        return pd.DataFrame(rows, columns=["first_day", "last_day", "days"])
+
+    def flags(self) -> pd.DataFrame:
+        """Counts of each flag by day, parameter and test. Empty without receipts."""
+        capture = Capture.find(self.report.folder, "zarr")
+        flags = FLAGS.read_or_empty(capture.folder) if capture else FLAGS.frame()
+        return flags[flags.refDes == self.refdes].drop(columns="refDes").reset_index(drop=True)
+
+    def neighbours(self, metric: str = "retention") -> pd.DataFrame:
+        """The node's instruments by weeks, as computed before any fixed score."""
+        cells = self.report.cells
+        return grid(cells[cells.refDes.map(node_of) == node_of(self.refdes)], metric, "computed")
+
+    def measurements(
+        self, start: str | date, end: str | date, parameters: Sequence[str] | None = None
+    ) -> "xr.Dataset":
+        """The days `start` to `end` from the store. No other call reads a source."""
+        from kpibook.sources.catalog import fetch_catalog
+        from kpibook.sources.measurements import read_measurements
+        from kpibook.sources.objects import Origin
+
+        settings, capture = load_settings(), Capture.find(self.report.folder, "zarr")
+        has_copy = capture is not None and capture.has_receipts
+        catalog = (
+            parse_catalog((capture.folder / CATALOG).read_bytes())
+            if capture and has_copy
+            else fetch_catalog(settings)
+        )
+        if not (store := catalog.stores.get(self.refdes)):
+            raise UserError(f"The catalog names no zarr store for {self.refdes}.")
+        return read_measurements(Origin.of(settings), store, _day(start), _day(end), parameters)

@@ -1,0 +1,115 @@
+"""What every rule runs: `python -m kpibook.dag.job STEP REPORT ...`."""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from kpibook.captures.capture import SOURCES
+from kpibook.dag import stamps
+from kpibook.dag.stamps import CAPTURES, stamp_path
+from kpibook.dag.startup import skip_iri_grammar
+from kpibook.errors import UserError, count, plain_errors
+from kpibook.evidence.document import SYNTHETIC, Document
+from kpibook.evidence.manifest import Manifest
+from kpibook.evidence.redact import make_redactor
+from kpibook.files import write_atomic
+from kpibook.locks import hold_lock
+from kpibook.progress import log, log_to
+from kpibook.stages.request import Request
+from kpibook.stages.stage import Stage
+
+
+def run_notebook(step: str, stage: Stage, template: Path, threads: int) -> None:
+    """Execute and render a stage's notebook, do what must follow it, then stamp it."""
+    skip_iri_grammar()
+    from kpibook.dag.execute import choose_parameters, execute
+
+    published = stage.settings.results_dir / "published"
+    manifest, source = Manifest.read(published), CAPTURES.get(step)
+    # Taken first, so that a file edited while the job runs makes it stale.
+    fingerprint = stamps.fingerprint_stage(stage, step, manifest)
+    before = stage.capture(source) if source else None
+    target = stage.output / "notebooks" / f"{step}.ipynb"
+    parameters = choose_parameters(template, _offer(step, stage, threads))
+    notebook, failure = execute(template, target, parameters, make_redactor(stage.settings))
+    _render(step, stage, notebook, failure)
+    if failure:
+        log_to(stage.output / "pipeline.log")
+        log.error("%s: %s", step, failure)
+        raise UserError(failure)
+    if source and (capture := stage.capture(source)):
+        if capture != before:
+            write_atomic(capture.folder / f"attempt-{capture.attempts}.ipynb", target.read_bytes())
+        fingerprint = stamps.fingerprint_stage(stage, step, manifest)
+    if step == "evidence":
+        from kpibook.evidence.packet import gather_packet
+        from kpibook.evidence.seal import seal
+
+        files = gather_packet(stage.folder, stage.settings)
+        seal(published, files, basis=stamps.period_basis(stage, manifest))
+    if step != "crawl_baseline":
+        write_atomic(stamp_path(stage.output, step), fingerprint.encode())
+
+
+def _offer(step: str, stage: Stage, threads: int) -> dict[str, object]:
+    settings = stage.settings.model_dump(mode="json")
+    if step == "crawl_baseline":  # A report's window is not the baseline's.
+        own = stage.request.config if stage.request.goal == "baseline" else {}
+        settings |= {key: settings[key] if key in own else None for key in ("start", "end")}
+    keys = ("start", "end", "refresh", "decompose", "allow_incomplete")
+    return {"report": stage.name, **{key: settings[key] for key in keys}, "threads": threads}
+
+
+def _render(step: str, stage: Stage, notebook: Any, failure: str | None) -> None:
+    from kpibook.views.notebook import mark_page, render_index, render_notebook
+
+    pages = stage.output / "notebooks"
+    has_cells = step in stamps.DERIVING and (stage.output / "report.json").exists()
+    report = Document.read(stage.output) if has_cells else None
+    captures = [capture for source in SOURCES if (capture := stage.capture(source))]
+    synthetic = stage.settings.synthetic or any(capture.synthetic for capture in captures)
+    marks = report.marks if report else [SYNTHETIC] * synthetic
+    marks += ["What-if: this is not the report"] * stage.is_what_if
+    write_atomic(pages / f"{step}.html", render_notebook(notebook, f"{step}, {stage.name}", marks))
+    if report and step == "compute_kpi":
+        for page in (pages / f"{it}.html" for it in ("crawl_baseline", *CAPTURES)):
+            if page.exists():
+                mark_page(page, marks)
+    if report and step == "report" and not failure:
+        write_atomic(stage.folder / "index.html", render_index(notebook, report.title, marks))
+
+
+def run_series(request: Request) -> str:
+    from kpibook.stages.series import write_series
+
+    written = write_series(request.settings, request.selection, request.dates, request.force)
+    stamp = stamp_path(request.settings.results_dir, "series")
+    write_atomic(stamp, stamps.fingerprint_series(request).encode())
+    return f"series: {count(written, 'file')} written"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("step")
+    parser.add_argument("report", nargs="?")
+    parser.add_argument("template", nargs="?", type=Path)
+    parser.add_argument("--threads", type=int, default=1)
+    arguments, started = parser.parse_args(), time.monotonic()
+    with plain_errors():
+        request, step = Request.receive(), arguments.step
+        # A job can outlive a Snakemake that was killed, so the next run's job waits for it.
+        with hold_lock(request.settings.results_dir, f"{step}-{arguments.report}"):
+            if step == "series":
+                done = run_series(request)
+            else:
+                run_notebook(
+                    step, Stage(arguments.report, request), arguments.template, arguments.threads
+                )
+                done = f"{arguments.report} {step}"
+    print(f"{done} ({time.monotonic() - started:.1f} s)", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

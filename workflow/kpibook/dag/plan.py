@@ -1,0 +1,239 @@
+"""All that the Snakefile needs to know, settled before the DAG is built."""
+
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from kpibook import bundled
+from kpibook.captures.capture import SOURCES, TABLES, Source, tidy
+from kpibook.captures.placed import adopt_placed_tables
+from kpibook.captures.policy import Decision
+from kpibook.config.curated import BASELINE, FILES, Curated
+from kpibook.dag import stamps
+from kpibook.dag.stamps import CAPTURES, DERIVING, stamp_path
+from kpibook.errors import UserError, plain_errors
+from kpibook.evidence.manifest import Manifest
+from kpibook.locks import RUN, take_lock
+from kpibook.metrics import METRICS
+from kpibook.stages.folder import unpack_captures, unpack_report
+from kpibook.stages.request import Request, Selection
+from kpibook.stages.stage import CONFIG, Stage
+from kpibook.weeks import Period, today
+
+_STEPS = {
+    "baseline": (),
+    "archive": ("crawl_archive",),
+    "zarr": ("score_qartod",),
+    "what_if": (),
+    "kpi": (*CAPTURES, "compute_kpi"),
+    "plot": (*CAPTURES, "compute_kpi", "reconcile", "report"),
+}
+
+
+class Plan:
+    """`is_main` is False in a cluster's copy of Snakemake, which must only read."""
+
+    metrics = METRICS
+    rules = (*CAPTURES, *DERIVING, "what_if", "series")
+
+    def __init__(self, config: dict[str, Any], is_main: bool) -> None:
+        with plain_errors():
+            if not CONFIG.is_dir():
+                raise UserError("This folder has no config/. Run `kpibook init` to start one here.")
+            request = Request.receive().with_config(config)
+            self.request = request.with_config({"date": request.settings.date or today()})
+            self.request.send()
+            self.settings, self.goal = self.request.settings, self.request.goal
+            self.results = self.settings.results_dir
+            self._lock = take_lock(self.results, RUN) if is_main else None
+            self.manifest = Manifest.read(self.results / "published")
+            self.curated = Curated.read(CONFIG, self.request.instead)
+            self.steps = _STEPS.get(self.goal, (*CAPTURES, *DERIVING))
+            self.stages = {name: self._open(name, is_main) for name in self._choose_names(is_main)}
+            self.decisions = self._decide()
+            if is_main:
+                self._check_curated(may_fetch=bool(self.curated.problems))
+                self._expire_stamps()
+
+    def _choose_names(self, is_main: bool) -> list[str]:
+        period = self.settings.period
+        if self.goal == "periods" or (period and self.goal == "report"):
+            return self._choose_periods(period)
+        if self.goal != "backfill":
+            return [str(self.settings.date)]
+        rebuild = self.request.force and self.request.selection == Selection()
+        names = []
+        for name in self.request.dates:
+            stage = Stage(name, self.request)
+            if name not in self.manifest.periods or (rebuild and not self._is_imported(name)):
+                names.append(name)
+            elif is_main and stamps.is_sealed(stage, self.manifest):
+                unpack_report(self._packet(name), stage.folder)
+        return names
+
+    def _is_imported(self, name: str) -> bool:
+        return any(it.origin == "imported" for it in self.manifest.periods[name].revisions)
+
+    def _choose_periods(self, name: str | None) -> list[str]:
+        year_start, known = self.settings.year_start_month, self.manifest.weeks
+        if not known:
+            raise UserError("Periods are built from sealed reports. Run or import one first.")
+        if name is None:
+            return self.manifest.periods_behind(year_start)
+        if not known & set(Period.parse(name, year_start).weeks(known)):
+            raise UserError(
+                f"No sealed report holds a week of {name}. They hold the weeks labelled "
+                f"{min(known)} to {max(known)}."
+            )
+        return [name]
+
+    def _packet(self, name: str) -> Path:
+        return self.results / "published" / name / self.manifest.periods[name].current / "data"
+
+    def _open(self, name: str, is_main: bool) -> Stage:
+        stage = Stage(name, self.request)
+        stage.curated = self.curated
+        if is_main and not stage.is_period and self.goal != "baseline":
+            tidy(stage.folder)
+            # A pruned date comes back from its packet. Its sources have moved on since.
+            if name in self.manifest.periods and not any(map(stage.capture, SOURCES)):
+                unpack_captures(self._packet(name), stage.folder)
+            adopt_placed_tables(stage.folder, self.settings.synthetic)
+        return stage
+
+    def _decide(self) -> dict[tuple[str, Source], Decision]:
+        dated = [it for it in self.stages.values() if not it.is_period and self.goal != "baseline"]
+        for stage in dated:
+            if self.goal in ("kpi", "plot", "what_if") and stage.capture("archive") is None:
+                raise UserError(
+                    f"{stage.folder / TABLES['archive']} does not exist. Run: crawl_archive "
+                    f"--date {stage.name}"
+                )
+            if self.goal in ("kpi", "plot", "what_if") and BASELINE not in self.curated.data:
+                raise UserError(
+                    f"{self.curated.sources[BASELINE]} does not exist. Run: crawl_baseline"
+                )
+        sources = [it for it in SOURCES if self.goal == it or self.goal not in SOURCES]
+        return {(stage.name, it): stage.decide(it) for stage in dated for it in sources}
+
+    def _check_curated(self, may_fetch: bool) -> None:
+        """Report every slip at once, against the catalog that the run will use."""
+        fresh: list[str] | None = None
+        for (name, _), decision in self.decisions.items():
+            known = decision.base or self.stages[name].capture("archive") or decision.current
+            if decision.action != "read" and known:
+                if not any(
+                    it.action == "read" for (n, _), it in self.decisions.items() if n == name
+                ):
+                    self.curated.find_problems(known.instruments, decision.window.weeks)
+            elif may_fetch:
+                from kpibook.sources.catalog import fetch_catalog  # httpx is slow to import.
+
+                with suppress(*[UserError] * bool(self.curated.problems)):
+                    fresh = fresh or list(fetch_catalog(self.settings).stores)
+                    self.curated.find_problems(fresh, decision.window.weeks)
+        self.curated.check()
+
+    def check_sources(self) -> None:
+        """Snakemake calls this before the first job, and not in a dry run."""
+        with plain_errors():
+            self._check_curated(may_fetch=True)
+
+    def _expire_stamps(self) -> None:
+        for step in self.steps:
+            for name in self.wants(step):
+                stage, source = self.stages[name], CAPTURES.get(step)
+                pages = (stage.folder / "notebooks" / f"{step}.{it}" for it in ("ipynb", "html"))
+                holds = (
+                    not (self.request.force or (source and self.decisions[name, source].reads))
+                    and stamps.is_fresh(
+                        stage.folder, step, stamps.fingerprint_stage(stage, step, self.manifest)
+                    )
+                    and all(page.exists() for page in pages)
+                    and (step != "evidence" or stamps.is_sealed(stage, self.manifest))
+                )
+                if not holds:
+                    stamp_path(stage.folder, step).unlink(missing_ok=True)
+        if self.goal == "what_if":
+            stamp_path(self.stages[str(self.settings.date)].output, "compute_kpi").unlink(
+                missing_ok=True
+            )
+        elif "evidence" in self.steps and (
+            self.request.force
+            or not stamps.is_fresh(self.results, "series", stamps.fingerprint_series(self.request))
+        ):
+            stamp_path(self.results, "series").unlink(missing_ok=True)
+
+    # What follows is the Snakefile's vocabulary.
+
+    def wants(self, step: str) -> list[str]:
+        """The reports for which this request needs a rule's outputs."""
+        if step == "what_if":
+            return list(self.stages) if self.goal == "what_if" else []
+        if step == "series":
+            return ["all"] if "evidence" in self.steps else []
+        names = list(self.stages) if step in self.steps else []
+        return [name for name in names if step not in CAPTURES or self._has_receipts(name, step)]
+
+    def _has_receipts(self, name: str, step: str) -> bool:
+        """Whether the step has, or is about to have, receipts to derive its table from."""
+        decision = self.decisions.get((name, CAPTURES[step]))
+        return bool(
+            decision and (decision.reads or (decision.current and decision.current.has_receipts))
+        )
+
+    def only(self, step: str) -> str:
+        """A wildcard constraint. It keeps a rule from claiming a table that was placed by hand."""
+        return "|".join(map(re.escape, self.wants(step))) or "(?!)"
+
+    def path(self, name: str) -> str:
+        return str(self.results / "{report}" / name)
+
+    def template(self, step: str) -> Path:
+        return bundled.NOTEBOOKS / f"{step}.ipynb"
+
+    def logs(self, step: str, folder: str = "{report}") -> dict[str, str]:
+        """The executed notebook and its page are logs, so that they outlive a failure."""
+        stem = self.results / folder / "notebooks" / step
+        return {"notebook": f"{stem}.ipynb", "page": f"{stem}.html"}
+
+    def job(self, step: str) -> list[str]:
+        return [sys.executable, "-m", "kpibook.dag.job", step]
+
+    @property
+    def baseline_to_make(self) -> list[Path]:
+        """The baseline is an output only while there is none that Snakemake could delete."""
+        may_crawl = self.goal in ("report", "backfill") and bool(self.decisions)
+        return [CONFIG / BASELINE] if may_crawl and not (CONFIG / BASELINE).exists() else []
+
+    @property
+    def baseline(self) -> list[Path]:
+        return [CONFIG / BASELINE] if (CONFIG / BASELINE).exists() else self.baseline_to_make
+
+    @property
+    def baseline_date(self) -> str:
+        return max((name for name, _ in self.decisions), default=str(self.settings.date))
+
+    def kpi_inputs(self, wildcards: Any) -> list[Path]:
+        stage = self.stages[wildcards.report]
+        if stage.is_period:
+            weeks = Period.parse(stage.name, self.settings.year_start_month).weeks(
+                self.manifest.weeks
+            )
+            return [self._packet(name) / "cells.csv" for name in self.manifest.touching(weeks)]
+        sources = [it for it in SOURCES if self.decisions[stage.name, it].action != "skip"]
+        return [*(stage.folder / TABLES[it] for it in sources), *(CONFIG / name for name in FILES)]
+
+    def crawl_first(self, wildcards: Any) -> list[Path]:
+        both = [self.decisions.get((wildcards.report, source)) for source in SOURCES]
+        crawl = stamp_path(self.results / wildcards.report, "crawl_archive")
+        return [crawl] if all(decision and decision.reads for decision in both) else []
+
+    def earlier_seal(self, wildcards: Any) -> list[Path]:
+        """In a backfill each date is compared with the one before, so it waits for that seal."""
+        earlier = [
+            name for name in self.stages if name < wildcards.report and self.goal == "backfill"
+        ]
+        return [stamp_path(self.results / name, "evidence") for name in earlier[-1:]]

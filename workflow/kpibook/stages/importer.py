@@ -1,0 +1,181 @@
+"""Take over the earlier tool's `config/` and `reports/`."""
+
+import re
+import tempfile
+from collections.abc import Collection, Iterator
+from datetime import date
+from pathlib import Path
+
+import pandas as pd
+
+from kpibook.captures.capture import SOURCES, TABLES, Capture
+from kpibook.captures.placed import describe_table
+from kpibook.config.curated import BASELINE, FILES, Curated
+from kpibook.config.settings import Settings
+from kpibook.config.sheet import parse_sheet, read_bytes
+from kpibook.config.weekly import index_rows
+from kpibook.errors import UserError, raise_all
+from kpibook.evidence.derive import PUBLISHED_TABLES, Files, replay_report
+from kpibook.evidence.document import Document, Options
+from kpibook.evidence.history import History
+from kpibook.evidence.legacy import derive_imported
+from kpibook.evidence.packet import gather_packet
+from kpibook.evidence.seal import seal
+from kpibook.files import list_files, sha256, write_all, write_atomic
+from kpibook.locks import RUN, hold_lock
+from kpibook.stages.folder import init_folder, unpack_report
+from kpibook.stages.present import write_files
+from kpibook.stages.review import Review
+from kpibook.stages.stage import CONFIG
+from kpibook.tables import encode_csv
+from kpibook.views.html import frame_page
+from kpibook.views.page import whole_page
+from kpibook.views.story import Story
+from kpibook.weeks import WEEK, is_date
+
+_PLAIN_NAME = re.compile(r"\w[-\w. ]*")
+
+
+def import_checkout(source: Path, settings: Settings, own_monday: Collection[str]) -> Iterator[str]:
+    """Check all of it, then take it over, saying a line for each thing done."""
+    if not (source / "reports").is_dir() or not (source / "config" / BASELINE).is_file():
+        raise UserError(
+            f"{source} has no reports/ and config/{BASELINE}. Give the old tool's folder."
+        )
+    curated = Curated.read(source / "config").check()
+    reports = {
+        it.name: _read_report(it)
+        for it in sorted((source / "reports").iterdir())
+        if is_date(it.name)
+    }
+    mislabelled = _find_mislabelled(own_monday, reports)
+    with tempfile.TemporaryDirectory() as scratch, hold_lock(settings.results_dir, RUN):
+        builds = []
+        for name, published in reports.items():
+            builds.append(_build(Path(scratch, name), published, curated, settings, None))
+            if name in mislabelled:
+                corrected = Path(scratch, "corrected", name)
+                builds.append(_build(corrected, published, curated, settings, mislabelled[name]))
+        yield from _take_config(curated)
+        for folder in builds:
+            yield _seal(folder, reports[folder.name], settings)
+
+
+def _read_report(folder: Path) -> Files:
+    files = {
+        it.name: read_bytes(it)
+        for it in folder.iterdir()
+        if it.is_file() and _PLAIN_NAME.fullmatch(it.name)
+    }
+    if missing := [name for name in (TABLES["archive"], *PUBLISHED_TABLES) if name not in files]:
+        raise UserError(
+            f"{folder} has no {missing[0]}. Finish that report, or move it out of reports/."
+        )
+    return files
+
+
+def _find_mislabelled(names: Collection[str], reports: dict[str, Files]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for path in map(Path, names):
+        if path.name not in TABLES.values() or path.name not in reports.get(path.parent.name, ()):
+            raise UserError(
+                f"--own-monday {path} is not a weekly table in reports/. Write it as "
+                "2026-06-29/weekly_science.csv."
+            )
+        found.setdefault(path.parent.name, set()).add(path.name)
+    return found
+
+
+def _relabel(data: bytes, source: str) -> bytes:
+    sheet = parse_sheet(data, source, ["refDes", "week"], None)
+    rows = [
+        {**row.cells, "week": date.fromisoformat(week) + WEEK}
+        for (_, week), row in index_rows(sheet).items()
+    ]
+    raise_all(sheet.problems)
+    return encode_csv(pd.DataFrame(rows, columns=sheet.columns))
+
+
+def _build(
+    folder: Path, published: Files, curated: Curated, settings: Settings, relabel: set[str] | None
+) -> Path:
+    """Lay out one revision in scratch space: as published, or corrected and scored afresh."""
+    name = folder.name
+    for source in SOURCES:
+        if (table := TABLES[source]) in published:
+            where, data = f"reports/{name}/{table}", published[table]
+            data = _relabel(data, where) if table in (relabel or ()) else data
+            describe_table(source, data, where, "imported", settings.synthetic).commit(
+                folder, {table: data}
+            )
+    if relabel:
+        files = replay_report(folder, name, curated, Options())
+    else:
+        tables = {
+            it: published[it] for it in (*TABLES.values(), *PUBLISHED_TABLES) if it in published
+        }
+        files = derive_imported(folder, name, tables, curated)
+    write_all(folder, files | {f"config/{file}": data for file, data in curated.data.items()})
+    return folder
+
+
+def _take_config(curated: Curated) -> Iterator[str]:
+    for name in FILES:
+        target, data = CONFIG / name, curated.data[name]
+        old = target.read_bytes() if target.exists() else None
+        if old != data:
+            copy = CONFIG / "replaced" / f"{target.stem}.{sha256(old or b'')[:8]}.csv"
+            if old is not None:
+                write_atomic(copy, old)
+            write_atomic(target, data)
+            yield f"{target}: taken over" + f"; the one it replaced is {copy}" * (old is not None)
+    init_folder(Path())
+
+
+def _seal(folder: Path, published: Files, settings: Settings) -> str:
+    report, history = Document.read(folder), History(settings.results_dir)
+    kind = "as published" if report.origin == "imported" else "with its weeks relabelled"
+    if history.get(report.name, report.revision):
+        return f"{report.name}: already sealed {kind}"
+    review = Review(folder, settings)
+    review.write_metrics(review.write_checks(), review.write_alerts(review.write_changes()))
+    story = Story(folder)
+    write_files(story, settings.year_start_month)
+    write_atomic(folder / "index.html", frame_page(report.title, whole_page(story), report.marks))
+    files = gather_packet(folder, settings)
+    if report.origin == "imported":
+        # Their pictures, log and notes stand in place of ours.
+        ours = {
+            *report.tables,
+            "report.json",
+            "evidence.json",
+            "settings.json",
+            "README.txt",
+            "index.html",
+        }
+        files |= {
+            f"as-published/{n}" if n in ours and files[n] != it else n: it
+            for n, it in published.items()
+        }
+
+    # Work that kpibook has done on this date since stays current, and keeps its folder.
+    working, standing = settings.results_dir / report.name, history.get(report.name)
+    takes_over = standing is None or standing.listed.origin == "imported"
+    bag = seal(history.published, files, current=takes_over)
+    captures = [it for source in SOURCES if (it := Capture.find(working, source))]
+    is_untouched = not any((working / table).exists() for table in TABLES.values()) and not captures
+    if takes_over and (
+        is_untouched or (captures and all(it.kind == "imported" for it in captures))
+    ):
+        _replace_imported(working, bag / "data")
+    return f"{report.name}: sealed {kind}, revision {report.revision}"
+
+
+def _replace_imported(working: Path, data: Path) -> None:
+    """What is removed here came from an imported packet, which still has it."""
+    for name in list_files(data):
+        (working / name).unlink(missing_ok=True)
+    for source in SOURCES:
+        if (data / "capture" / source).is_dir() and (working / "capture" / source).is_dir():
+            (working / "capture" / source).rmdir()
+    unpack_report(data, working)

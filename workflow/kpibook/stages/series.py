@@ -1,0 +1,95 @@
+"""The `series` job: time series, histograms and the front door, from sealed reports alone."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from kpibook.config.settings import Settings
+from kpibook.config.sheet import suggest
+from kpibook.errors import UserError
+from kpibook.evidence.history import SCORE_COLUMNS, History
+from kpibook.files import encode_json, write_atomic
+from kpibook.metrics import METRICS
+from kpibook.scoring.means import scored
+from kpibook.scoring.periods import Candidate, assemble
+from kpibook.scoring.series import count_bins, histogram, make_lenses, time_series
+from kpibook.stages.request import Selection
+from kpibook.views.front_door import render_front_door
+from kpibook.weeks import Period
+
+
+class Series:
+    """A function of the manifest alone, so adding a date and starting afresh agree."""
+
+    def __init__(self, history: History, own_lenses: dict[str, list[str]]) -> None:
+        self.history, self.reports = history, history.manifest.reports
+        self._bins: dict[tuple[str, str], dict[str, Any]] = {}
+        self._instruments: set[str] = set()
+        weeks = Period.parse("all").weeks(history.manifest.weeks)
+        cells, sources = assemble(self._read_reports(), weeks)
+        self.lenses = make_lenses(self._instruments, own_lenses)
+        origin = {(week, metric): name for week, metric, name, _ in sources.to_numpy()}
+        self.points: dict[tuple[str, str], list[dict[str, Any]]] = {}
+        for metric in METRICS:
+            table = scored(cells, metric).pivot(index="refDes", columns="week", values="tenths")
+            for lens, members in self.lenses.items():
+                points = time_series(table.reindex(index=members, columns=weeks))
+                self.points[lens, metric] = [
+                    point | {"report": origin.get((point["week"], metric))} for point in points
+                ]
+
+    def _read_reports(self) -> Iterator[Candidate]:
+        """One at a time, keeping of each only its histograms' counts."""
+        for name in reversed(self.reports):
+            cells = self.history.resolve(name).cells(SCORE_COLUMNS)
+            self._instruments.update(cells.refDes.unique())
+            for metric in METRICS:
+                self._bins[name, metric] = count_bins(scored(cells, metric))
+            yield Candidate(name, self.reports[name].revision, cells)
+
+    def describe(
+        self, lens: str, metric: str, kind: str | None, dates: Sequence[str]
+    ) -> Iterator[tuple[str, dict[str, Any]]]:
+        """The files of one lens and metric, by their names in the lens's folder."""
+        head, members = {"schema_version": 1, "lens": lens, "metric": metric}, self.lenses[lens]
+        if kind != "histograms":
+            synthetic = any(it.synthetic for it in self.reports.values())
+            values = {"instruments": members, "points": self.points[lens, metric]}
+            yield f"{metric}.json", {**head, "synthetic": synthetic, **values}
+        for name in (dates or self.reports) if kind != "timeseries" else ():
+            listed = self.reports[name]
+            about = {"synthetic": listed.synthetic, "report": name, "revision": listed.revision}
+            yield (
+                f"{name}/{metric}.json",
+                head | about | histogram(self._bins[name, metric], members),
+            )
+
+
+def write_series(settings: Settings, selection: Selection, dates: list[str], force: bool) -> int:
+    """Write the selected files that are missing or out of date, and say how many that was."""
+    history = History(settings.results_dir)
+    if not history.manifest.reports:
+        raise UserError("No report is sealed yet. Run `kpibook run` or `kpibook import` first.")
+    series, written = Series(history, settings.lenses), 0
+    if selection.lens and selection.lens not in series.lenses:
+        hint = suggest(selection.lens, series.lenses) or " results/index.html lists them."
+        raise UserError(f"There is no lens '{selection.lens}'.{hint}")
+    for lens, metric in series.points:
+        if selection.lens in (None, lens) and fnmatchcase(metric, selection.metrics):
+            for name, values in series.describe(lens, metric, selection.kind, dates):
+                path = settings.results_dir / "series" / lens / name
+                written += _write(path, encode_json(values), force)
+    behind = history.manifest.periods_behind(settings.year_start_month)
+    page = render_front_door(history.manifest, series.lenses, series.points, behind)
+    write_atomic(settings.results_dir / "index.html", page)
+    return written
+
+
+def _write(path: Path, data: bytes, force: bool) -> bool:
+    """Not atomic: there are thousands, and one that a kill cut short differs, and is rewritten."""
+    if not force and path.exists() and path.read_bytes() == data:
+        return False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return True

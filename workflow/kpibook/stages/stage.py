@@ -1,0 +1,82 @@
+"""The first thing that every notebook opens."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kpibook.captures.capture import Capture, Source
+from kpibook.captures.policy import Decision, decide
+from kpibook.config.curated import Curated
+from kpibook.config.settings import Settings
+from kpibook.errors import UserError
+from kpibook.evidence.document import Options
+from kpibook.progress import log_to
+from kpibook.stages.request import Request
+from kpibook.weeks import is_date
+
+CONFIG = Path("config")
+DECOMPOSE_MARK = ".stamps/decompose"
+"""Present while a date's science table has `pct_climatology`, so that later runs keep it."""
+
+
+def enter_working_folder() -> None:
+    """JupyterLab starts a kernel beside its notebook, which may be deep inside `results/`."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if (folder / CONFIG).is_dir() and not (folder / "report.json").exists():
+            os.chdir(folder)
+            return
+    raise UserError("This is not a working folder: it has no config/. Run `kpibook init` first.")
+
+
+@dataclass
+class Stage:
+    name: str
+    """A date or a period."""
+    request: Request
+
+    @classmethod
+    def open(cls, name: str, **settings: Any) -> "Stage":
+        enter_working_folder()
+        stage = cls(name, Request.receive().with_config(settings))
+        log_to(stage.output / "pipeline.log")
+        return stage
+
+    @property
+    def settings(self) -> Settings:
+        return self.request.settings
+
+    @property
+    def is_period(self) -> bool:
+        return not is_date(self.name)
+
+    @property
+    def is_what_if(self) -> bool:
+        return self.request.goal == "what_if"
+
+    @property
+    def folder(self) -> Path:
+        return self.settings.results_dir / self.name
+
+    @property
+    def output(self) -> Path:
+        return self.folder / "what-if" if self.is_what_if else self.folder
+
+    @cached_property
+    def curated(self) -> Curated:
+        return Curated.read(CONFIG, self.request.instead)
+
+    @property
+    def options(self) -> Options:
+        decompose = self.settings.decompose
+        if decompose is None:
+            decompose = (self.folder / DECOMPOSE_MARK).exists()
+        return Options(ignore=self.settings.ignore, decompose=decompose)
+
+    def capture(self, source: Source) -> Capture | None:
+        return Capture.find(self.folder, source)
+
+    def decide(self, source: Source) -> Decision:
+        offline = self.request.is_offline(source)
+        return decide(self.folder, source, self.settings, self.curated, offline=offline)

@@ -1,0 +1,1 @@
+"""What people look at: pictures, pages, the workbook and the draft note."""

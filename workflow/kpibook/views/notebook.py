@@ -1,0 +1,69 @@
+"""An executed notebook as a page."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from nbconvert.exporters import HTMLExporter
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from kpibook.files import write_atomic
+from kpibook.views.html import TEMPLATES, frame_page, render
+
+PAGE_TAG = "page"
+"""The outputs of the report notebook's cells with this tag are `index.html`."""
+
+
+def render_notebook(notebook: Any, title: str, marks: list[str]) -> bytes:
+    """The page that goes in `notebooks/`, with the code."""
+    body = _export(notebook).replace('href="./', 'href="../')
+    return frame_page(title, body, marks)
+
+
+def render_index(notebook: Any, title: str, marks: list[str]) -> bytes:
+    """The report's page: its tagged outputs, with no code."""
+    sections = [
+        output.data["text/html"]
+        for cell in notebook.cells
+        if PAGE_TAG in cell.metadata.get("tags", ())
+        for output in cell.get("outputs", ())
+        if "text/html" in output.get("data", ())
+    ]
+    return frame_page(title, "\n".join(sections), marks)
+
+
+def mark_page(page: Path, marks: list[str]) -> None:
+    """Give the page of an earlier stage the marks that only the finished cells can settle."""
+    banner = render("marks.html", marks=marks).text.strip()
+    text = page.read_text("utf-8")
+    write_atomic(
+        page, re.sub(r'<aside id="marks">.*?</aside>', lambda _: banner, text, count=1).encode()
+    )
+
+
+class _Exporter(HTMLExporter):
+    def from_notebook_node(self, nb: Any, resources: Any = None, **options: Any) -> Any:
+        """Skip HTMLExporter's own pass, which parses the whole page again to mend its templates."""
+        return super(HTMLExporter, self).from_notebook_node(nb, resources, **options)
+
+
+def _best_type(data: dict[str, Any]) -> Sequence[str]:
+    return [it for it in ("text/html", "image/png", "text/markdown", "text/plain") if it in data][
+        :1
+    ]
+
+
+def _highlight(source: str) -> str:
+    return str(highlight(source, PythonLexer(), HtmlFormatter(nowrap=True))).rstrip("\n")
+
+
+def _export(notebook: Any) -> str:
+    exporter = _Exporter(  # type: ignore[no-untyped-call]
+        template_name="notebook",
+        extra_template_basedirs=[str(TEMPLATES)],
+        filters={"filter_data_type": _best_type, "highlight_source": _highlight},
+    )
+    return str(exporter.from_notebook_node(notebook)[0])

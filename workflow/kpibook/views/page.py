@@ -1,0 +1,165 @@
+"""The sections of `index.html`, in the order that a programme manager reads them."""
+
+from collections import Counter
+from typing import Any
+
+from markupsafe import Markup
+
+from kpibook.audit.changes import CAUSES, total_by_cause
+from kpibook.audit.drivers import LOW
+from kpibook.audit.explain import explain_cell, state_value
+from kpibook.metrics import METRICS, class_of, short_code, site_of
+from kpibook.scoring.pivots import axes, whole_percent
+from kpibook.tables import CHANGES, RESTATEMENT, SOURCES, Table, records
+from kpibook.views import palette
+from kpibook.views.html import Html, render
+from kpibook.views.spark import chart
+from kpibook.views.story import Story
+from kpibook.weeks import Window, describe_runs
+
+MAX_WEEKS = 53
+"""The page's heatmaps show the latest weeks of a longer period. The pictures show them all."""
+_DOWNLOADS = {
+    "kpi.xlsx": "the block for the funder's workbook, with pivots and drivers",
+    "kpi_notes.md": "a draft of the note for the funder",
+    "summary.csv": "the headline figures",
+    "kpi.csv": "every instrument and week",
+    "cells.csv": "every value, with its reason",
+    "drivers.csv": "points lost, by instrument",
+    "alerts.csv": "what needs attention",
+    "changes.csv": "each changed cell, with its cause",
+    "checks.csv": "the reconciliation",
+    "sources.csv": "the revision that each week came from",
+}
+
+
+def headline(story: Story) -> Html:
+    weeks, cells = story.report.weeks, story.cells
+    trends = {
+        metric: chart([float(means[week]) if week in means else None for week in weeks])
+        for metric, means in story.means.items()
+    }
+    scored = cells[cells.value.notna()].groupby("metric").refDes.nunique().to_dict()
+    instruments, _ = axes(cells)
+    return render(
+        "headline.html",
+        story=story,
+        window=Window.of(weeks),
+        trends=trends,
+        scored=scored,
+        instruments=instruments,
+        sites=sorted(set(map(site_of, instruments))),
+        classes=sorted(set(map(class_of, instruments))),
+    )
+
+
+def attention(story: Story) -> Html:
+    return render("attention.html", alerts=story.alerts, weeks=story.report.weeks)
+
+
+def drivers(story: Story) -> Html:
+    worst = story.cells[story.cells.value.notna() & story.cells.week.isin(_shown_weeks(story))]
+    worst = worst.sort_values("value", kind="stable").drop_duplicates(["metric", "refDes"])
+    weeks = dict(zip(zip(worst.metric, worst.refDes, strict=True), worst.week, strict=True))
+    most = max((rows[0].points_lost for rows in story.drivers.values() if rows), default=1)
+    return render("drivers.html", story=story, worst_weeks=weeks, most=most)
+
+
+def _shown_weeks(story: Story) -> list[str]:
+    return axes(story.cells)[1][-MAX_WEEKS:]
+
+
+def heatmaps(story: Story) -> Html:
+    instruments, weeks = axes(story.cells)[0], _shown_weeks(story)
+    rows = records(story.cells[story.cells.week.isin(weeks)])
+    cells = {(cell.metric, cell.refDes, cell.week): cell for cell in rows}
+    codes = Counter(map(short_code, instruments))
+    labels = {it: short_code(it) if codes[short_code(it)] == 1 else it for it in instruments}
+    # Most lines recur in many cells, so each is stored once and cells hold its number.
+    lines: dict[tuple[str, str], int] = {}
+    sources = {(row.week, row.metric): row for row in records(SOURCES.read_or_empty(story.folder))}
+
+    def explain(cell: Any) -> list[int]:
+        if cell is None:
+            return []
+        found = [
+            ("", state_value(cell)),
+            *explain_cell(cell, sources.get((cell.week, cell.metric))),
+        ]
+        return [lines.setdefault(line, len(lines)) for line in found]
+
+    why = {
+        refdes: [
+            [explain(cells.get((metric, refdes, week))) for metric in METRICS] for week in weeks
+        ]
+        for refdes in instruments
+    }
+    tables = {
+        metric: [_row(it, [cells.get((metric, it, week)) for week in weeks]) for it in instruments]
+        for metric in METRICS
+    }
+    return render(
+        "heatmaps.html",
+        story=story,
+        weeks=weeks,
+        is_cut=len(weeks) < story.cells.week.nunique(),
+        labels=labels,
+        tables=tables,
+        mean_cell=lambda mean: _cell(None if mean is None else float(round(mean)), "mean"),
+        colours=[(score, palette.fill(score), palette.ink(score)) for score in range(101)],
+        data={"weeks": weeks, "lines": list(lines), "why": why},
+        low=LOW,
+    )
+
+
+def _row(refdes: str, cells: list[Any]) -> tuple[str, bool, Markup]:
+    """Built here, not in Jinja, for speed. A cell holds only digits and our own marks."""
+    known = [cell for cell in cells if cell]
+    is_low = any(
+        it.reason == "unobserved" or (it.value is not None and it.value < LOW) for it in known
+    )
+    parts = (_cell(cell.value, cell.reason) if cell else _cell(None, "") for cell in cells)
+    return refdes, is_low, Markup("").join(parts)
+
+
+def _cell(value: float | None, reason: str) -> Markup:
+    if value is None:
+        style = reason if reason in palette.GLYPHS else "blank"
+        return Markup(f'<td class="{style}">{palette.GLYPHS.get(reason, palette.OTHER_BLANK)}</td>')
+    style = "over" if value > 100 else f"v{round(value)}"
+    return Markup(
+        f'<td class="{style}{" fixed" * (reason == "fixed")}">{whole_percent(value)}</td>'
+    )
+
+
+def changes(story: Story) -> Html:
+    def causes(table: Table) -> dict[str, list[Any]]:
+        rows = list(total_by_cause(table.read_or_empty(story.folder)).itertuples())
+        return {metric: [row for row in rows if row.metric == metric] for metric in METRICS}
+
+    sources = SOURCES.read_or_empty(story.folder).groupby(["report", "revision", "metric"]).week
+    origins: dict[tuple[str, str, str], list[str]] = {}
+    for (report, revision, metric), weeks in sources:
+        origins.setdefault((str(report), str(revision), describe_runs(weeks)), []).append(
+            str(metric)
+        )
+    return render(
+        "changes.html",
+        story=story,
+        changed=causes(CHANGES),
+        restated=causes(RESTATEMENT),
+        CAUSES=CAUSES,
+        origins=origins,
+    )
+
+
+def links(story: Story, notebooks: list[str]) -> Html:
+    """`notebooks` names the stages whose pages are, or are about to be, in `notebooks/`."""
+    files = {name: what for name, what in _DOWNLOADS.items() if (story.folder / name).exists()}
+    return render("links.html", report=story.report, files=files, notebooks=notebooks)
+
+
+def whole_page(story: Story) -> str:
+    """Every section, for a report that has no notebooks."""
+    sections = [section(story) for section in (headline, attention, drivers, heatmaps, changes)]
+    return "\n".join(section.text for section in [*sections, links(story, [])])

@@ -1,0 +1,120 @@
+"""The plots in the stage notebooks."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from kpibook.metrics import GROSS_RANGE, METRICS, TITLES, short_code
+from kpibook.scoring.means import weekly_means
+from kpibook.scoring.science import FLAG_WORDS
+from kpibook.tables import FLAG_COLUMNS
+from kpibook.views import palette
+from kpibook.weeks import Window
+
+FLAG_COLOURS = dict(
+    zip(
+        FLAG_COLUMNS,
+        ["#4393c3", "#b8c4d0", "#f0b429", "#b2182b", "#555b63", "#e3e5e8"],
+        strict=True,
+    )
+)
+
+
+def new_axes(title: str, height: float = 2.8, rows: int = 1) -> tuple[Figure, list[Axes]]:
+    figure = Figure((9, height), dpi=110, layout="constrained")
+    figure.suptitle(title, x=0.01, ha="left", size=11, weight="bold", parse_math=False)
+    panels = list(figure.subplots(rows, sharex=True, squeeze=False)[:, 0])
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=8)
+    return figure, panels
+
+
+def use_dates(axes: Axes) -> None:
+    locator = AutoDateLocator()
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
+
+
+def add_legend(figure: Figure, axes: Axes) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    if handles:
+        figure.legend(handles, labels, loc="outside lower left", ncols=6, frameon=False, fontsize=8)
+
+
+def plot_instruments_by_day(daily: pd.DataFrame, window: Window, title: str) -> Figure:
+    """How many instruments have a row on each day. A dip shared by many is an outage."""
+    figure, [axes] = new_axes(title)
+    counts = (
+        daily.groupby("day").refDes.nunique().reindex(list(map(str, window.days)), fill_value=0)
+    )
+    edges = pd.date_range(window.first_day, window.stop_day)
+    axes.stairs(counts.to_numpy(), edges, fill=True, color="#4393c3")
+    axes.set_ylabel("instruments", size=9)
+    axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    use_dates(axes)
+    return figure
+
+
+def plot_flag_shares(weekly_flags: pd.DataFrame, most: int = 20) -> Figure:
+    """The parameters with the largest share of anything but a pass."""
+    own = weekly_flags[weekly_flags.test == GROSS_RANGE]
+    counts = own.groupby(["refDes", "parameter"])[FLAG_COLUMNS].sum().astype(float)
+    shares = (100 * counts.div(counts.sum(axis=1), axis=0)).nsmallest(most, "flag_1")[::-1]
+    figure, [axes] = new_axes("Gross-range flags, worst parameters first", 1.4 + 0.22 * len(shares))
+    rows, left = np.arange(len(shares)), np.zeros(len(shares))
+    for column, colour in FLAG_COLOURS.items():
+        axes.barh(rows, shares[column], left=left, color=colour, label=FLAG_WORDS[column])
+        left = left + shares[column].to_numpy()
+    labels = [f"{short_code(refdes)} {parameter}" for refdes, parameter in shares.index]
+    axes.set_yticks(rows, labels, parse_math=False)
+    axes.set_xlim(0, 100)
+    axes.set_xlabel("percent of values in the window", size=9)
+    add_legend(figure, axes)
+    return figure
+
+
+def plot_weekly_means(cells: pd.DataFrame, weeks: Sequence[str]) -> Figure:
+    figure, [axes] = new_axes("Mean of the scored instruments, by week")
+    for metric, marker in zip(METRICS, "os^", strict=True):
+        means = weekly_means(cells, metric)
+        axes.plot(
+            pd.to_datetime(list(weeks)),
+            [float(means.get(week, np.nan)) for week in weeks],
+            marker=marker,
+            markersize=4 if len(weeks) < 60 else 0,
+            color=palette.METRIC_COLOURS[metric],
+            label=TITLES[metric],
+        )
+    axes.set_ylabel("percent", size=9)
+    use_dates(axes)
+    add_legend(figure, axes)
+    return figure
+
+
+def plot_baseline_weeks(weekly: pd.DataFrame, baseline: Mapping[str, int | None]) -> Figure:
+    figure, [axes] = new_axes("Weeks with data, against each instrument's p95")
+    capacity = weekly.refDes.map(baseline).astype(float)
+    shares = (100 * weekly.delivered_bytes.astype(float) / capacity)[weekly.delivered_bytes > 0]
+    axes.hist(
+        shares.dropna().clip(upper=149),
+        [1.25 + 2.5 * n for n in range(61)],
+        color="#4393c3",
+        log=True,
+    )
+    axes.set_xlabel("percent of the p95", size=9)
+    axes.set_ylabel("instrument-weeks", size=9)
+    return figure
+
+
+def plot_amounts(amounts: Mapping[str, float], title: str, unit: str) -> Figure:
+    figure, [axes] = new_axes(title, 1.1 + 0.26 * len(amounts))
+    bars = axes.barh(list(amounts)[::-1], list(amounts.values())[::-1], color="#4393c3")
+    axes.bar_label(bars, fmt="{:,.0f}", padding=3, size=8)
+    axes.set_xlabel(unit, size=9)
+    axes.margins(x=0.08)
+    return figure

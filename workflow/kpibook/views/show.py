@@ -1,0 +1,60 @@
+"""Tables, facts and figures as a notebook shows them."""
+
+import io
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from IPython.display import Image
+
+from kpibook.captures.capture import Capture
+from kpibook.tables import records
+from kpibook.views.html import Html, render
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def table(frame: pd.DataFrame, empty: str = "None.", most: int = 120) -> Html:
+    """At most `most` rows. `empty` is said in place of a table that has none."""
+    numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
+    rows = [[_spell(value) for value in row] for row in records(frame.head(most))]
+    hidden = len(frame) - len(rows)
+    return render(
+        "table.html", columns=frame.columns, numeric=numeric, rows=rows, hidden=hidden, empty=empty
+    )
+
+
+def facts(values: Mapping[str, object]) -> Html:
+    return render("facts.html", facts={name: _spell(value) for name, value in values.items()})
+
+
+def capture(kept: Capture) -> Html:
+    return facts(
+        {
+            "captured at": kept.captured_at,
+            "catalog captured at": kept.catalog_captured_at,
+            "attempts": kept.attempts,
+            "weeks": f"{len(kept.weeks)}, labelled {kept.weeks[0]} to {kept.weeks[-1]}",
+            "instruments": len(kept.instruments),
+            "with gaps": list(kept.gaps) or "none",
+        }
+    )
+
+
+def figure(drawn: "Figure", synthetic: bool = False) -> Image:
+    if synthetic:
+        drawn.text(0.99, 0.985, "synthetic data", ha="right", va="top", size=9, color="#a3201b")
+    picture = io.BytesIO()
+    drawn.savefig(picture, format="png", metadata={"Software": None})
+    return Image(picture.getvalue(), alt=drawn.get_suptitle())
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return str(round(value, 3) + 0.0)
+    return "" if value is None else ", ".join(value) if isinstance(value, list) else str(value)

@@ -1,0 +1,123 @@
+"""`kpi.xlsx`: the block that goes into the funder's workbook, then the pivots and the drivers."""
+
+import io
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import date, datetime
+from functools import cache
+from typing import Any
+
+import xlsxwriter
+from xlsxwriter.utility import xl_range
+
+from kpibook.metrics import METRICS, TITLES
+from kpibook.scoring.pivots import make_pivot
+from kpibook.tables import DRIVERS, records
+from kpibook.views import palette
+from kpibook.views.story import Story
+from kpibook.weeks import Period
+
+Style = Callable[..., Any]
+
+
+def make_workbook(story: Story, year_start: int) -> bytes:
+    data = io.BytesIO()
+    # Somebody's note must stay text, whatever it starts with.
+    options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
+    with xlsxwriter.Workbook(data, options) as book:
+        created = datetime.fromisoformat(story.report.weeks[-1])
+        book.set_properties({"title": story.report.title, "created": created})
+        style = cache(lambda **values: book.add_format(values))
+        _write_hand_over(book.add_worksheet("Hand-over"), style, story, year_start)
+        for metric in METRICS:
+            _write_pivot(book.add_worksheet(TITLES[metric]), style, story, metric)
+        _write_drivers(book.add_worksheet("Drivers"), style, story)
+        for sheet in book.worksheets():
+            sheet.set_landscape()
+            sheet.fit_to_pages(1, 0)
+            sheet.set_header("&L" + ". ".join(it.partition(":")[0] for it in story.report.marks))
+    return data.getvalue()
+
+
+def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int) -> None:
+    report, weeks = story.report, story.report.weeks
+    spans = defaultdict(list)
+    for column, week in enumerate(weeks, 1):
+        day = date.fromisoformat(week)
+        sheet.write_datetime(0, column, day, style(bold=True, bottom=1, num_format="yyyy-mm-dd"))
+        spans[Period.holding(day, year_start)[3]].append(column)
+    averages = {}
+    for quarter, columns in spans.items():
+        length = len(quarter.weeks(()))
+        part = f" ({len(columns)} of {length} weeks)" * (len(columns) < length)
+        averages[f"{quarter.name} average{part}"] = columns
+    if len(spans) > 1:
+        averages["average of all these weeks"] = list(range(1, len(weeks) + 1))
+
+    sheet.write_string(0, 0, "week", style(bold=True, bottom=1))
+    for row, metric in enumerate(METRICS, 1):
+        sheet.write_string(row, 0, metric, style(bold=True))
+        means = story.means[metric]
+        shares = {n: round(means[week]) / 100 for n, week in enumerate(weeks, 1) if week in means}
+        for column, share in shares.items():
+            sheet.write_number(row, column, share, style(num_format="0%"))
+        for place, columns in enumerate(averages.values(), len(weeks) + 1):
+            if known := [shares[column] for column in columns if column in shares]:
+                formula = f"=AVERAGE({xl_range(row, columns[0], row, columns[-1])})"
+                look = style(bold=True, num_format="0.0%")
+                sheet.write_formula(row, place, formula, look, sum(known) / len(known))
+    sheet.write_row(
+        0, len(weeks) + 1, averages, style(bold=True, bottom=1, text_wrap=True, align="right")
+    )
+
+    missing = [
+        f"{metric}: no score for {row.missing_weeks}, so its average leaves those weeks out"
+        for metric, row in story.summary.items()
+        if row.missing_weeks
+    ]
+    about = (
+        f"{report.title}, revision {report.revision}. A week is labelled by the Monday after it."
+    )
+    sheet.write_column(5, 0, [*report.marks, *missing], style(bold=True, font_color="#a3201b"))
+    sheet.write_string(5 + len(report.marks) + len(missing), 0, about)
+    sheet.set_row(0, 32)
+    sheet.set_column(0, len(weeks), 11.5)
+    sheet.set_column(len(weeks) + 1, len(weeks) + len(averages), 20)
+    sheet.set_selection(1, 1, len(METRICS), len(weeks))
+
+
+def _write_pivot(sheet: Any, style: Style, story: Story, metric: str) -> None:
+    pivot = make_pivot(story.cells, metric)
+    sheet.write_row(0, 0, pivot.columns, style(bold=True))
+    for row, (refdes, *texts) in enumerate(pivot.itertuples(index=False), 1):
+        sheet.write_string(row, 0, refdes, style(bold=row == len(pivot)))
+        for column, text in enumerate(texts, 1):
+            if not text:
+                sheet.write_blank(row, column, None, style(bg_color=palette.GREY))
+                continue
+            score = 101 if text == "100+" else int(text)
+            shown = '0"+"' if score > 100 else "0"
+            look = style(
+                bg_color=palette.fill(score), font_color=palette.ink(score), num_format=shown
+            )
+            sheet.write_number(row, column, min(score, 100), look)
+    sheet.write_column(
+        len(pivot) + 2, 0, story.report.marks, style(bold=True, font_color="#a3201b")
+    )
+    sheet.set_column(0, 0, 33)
+    sheet.set_column(1, len(pivot.columns), 11)
+    sheet.freeze_panes(1, 1)
+
+
+def _write_drivers(sheet: Any, style: Style, story: Story) -> None:
+    drivers = DRIVERS.read(story.folder)
+    drivers = drivers[drivers.points_lost > 0]
+    sheet.write_row(0, 0, drivers.columns, style(bold=True))
+    for row, values in enumerate(records(drivers), 1):
+        sheet.write_row(row, 0, values)
+    sheet.write_column(
+        len(drivers) + 2, 0, story.report.marks, style(bold=True, font_color="#a3201b")
+    )
+    for column, width in enumerate([11, 33, 12, 7, 12, 14, 11, 50, 90]):
+        sheet.set_column(column, column, width, style(num_format="0.000") if column == 2 else None)
+    sheet.freeze_panes(1, 2)
