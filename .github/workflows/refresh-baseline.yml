@@ -1,0 +1,55 @@
+name: Refresh the baseline
+
+# By hand only: a new baseline moves every C1 and C3, so somebody reviews it first.
+on:
+  workflow_dispatch:
+    inputs:
+      end:
+        description: The last day of the two years (YYYY-MM-DD). Empty means today.
+
+permissions:
+  contents: write
+  pull-requests: write
+
+env:
+  GIT_AUTHOR_NAME: github-actions[bot]
+  GIT_AUTHOR_EMAIL: 41898282+github-actions[bot]@users.noreply.github.com
+  GIT_COMMITTER_NAME: github-actions[bot]
+  GIT_COMMITTER_EMAIL: 41898282+github-actions[bot]@users.noreply.github.com
+
+jobs:
+  baseline:
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          ref: ${{ github.ref }}  # The branch as it is now, not as it was when this run was queued.
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: envs/requirements.txt
+      - name: Install
+        env:
+          # In a folder made by `kpibook init`, set this variable to git+URL@TAG or to a wheel.
+          SOURCE: ${{ vars.KPIBOOK_SOURCE || '.' }}
+        run: pip install --constraint envs/requirements.txt "$SOURCE"
+      - name: Crawl two years
+        env:
+          END: ${{ inputs.end }}
+        run: crawl_baseline --end "${END:-$(date -u +%F)}" > "$RUNNER_TEMP/body.md"
+      - name: Open a pull request
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          git add config/original_expected.csv
+          if git diff --cached --quiet; then
+            echo "The baseline has not changed."
+            exit 0
+          fi
+          git switch --quiet --create "baseline-$GITHUB_RUN_ID"
+          git add --all
+          git commit --quiet --message "Refresh the baseline"
+          git push --quiet --set-upstream origin HEAD
+          gh pr create --title "Refresh the baseline" --body-file "$RUNNER_TEMP/body.md"

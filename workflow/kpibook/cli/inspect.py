@@ -1,0 +1,90 @@
+"""Commands that ask why."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kpibook.cli.common import new_app
+
+app = new_app()
+Name = Annotated[
+    str, typer.Argument(metavar="REFDES", help="A refDes, or a part that fits only one.")
+]
+Which = Annotated[
+    str | None, typer.Option("--date", help="A report's date, a period, or NAME/REVISION.")
+]
+
+
+@app.command()
+def explain(
+    refdes: Name,
+    week: Annotated[str, typer.Argument(help="A label, or any other day of the week.")],
+    date: Which = None,
+) -> None:
+    """Say why an instrument has its scores in a week, from the newest report that holds it."""
+    from kpibook.api import open_report
+
+    print(open_report(date, week).instrument(refdes).explain(week))
+
+
+@app.command()
+def diff(
+    a: Annotated[
+        str, typer.Argument(help="A date, a period, NAME/REVISION, or a report's folder.")
+    ],
+    b: str,
+    as_csv: Annotated[
+        bool, typer.Option("--csv", help="Print every changed cell, as changes.csv.")
+    ] = False,
+) -> None:
+    """Say what changed from A to B, and why."""
+    from kpibook.api import open_report
+    from kpibook.audit.changes import compare, describe_changes
+    from kpibook.tables import CHANGES
+
+    before, after = open_report(a), open_report(b)
+    if as_csv:
+        sys.stdout.buffer.write(CHANGES.encode(compare(before.cells, after.cells)))
+        return
+    for word, report in (("From", before.document), ("To  ", after.document)):
+        print(f"{word} {report.name}, revision {report.revision}", *report.marks, sep=". ")
+    print(describe_changes(before.cells, after.cells))
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def investigate(
+    context: typer.Context,
+    refdes: Name,
+    date: Which = None,
+    lab: Annotated[bool, typer.Option(help="Open JupyterLab, or only write the notebook.")] = True,
+) -> None:
+    """Open JupyterLab on a notebook about one instrument. Further arguments go to JupyterLab."""
+    from kpibook.api import open_report
+    from kpibook.bundled import NOTEBOOKS
+    from kpibook.config.settings import load_settings
+    from kpibook.dag.startup import skip_iri_grammar
+    from kpibook.errors import UserError
+    from kpibook.evidence.redact import make_redactor
+
+    skip_iri_grammar()
+    from kpibook.dag.execute import execute
+
+    report = open_report(date)
+    instrument, document = report.instrument(refdes), report.document
+    path = Path("investigations") / f"{instrument.refdes}-{document.name}.ipynb"
+    if path.exists():
+        print(f"{path} exists, and is opened as you left it. Delete it to start afresh.")
+    else:
+        parameters = {"report": date or document.name, "refdes": instrument.refdes}
+        _, failure = execute(
+            NOTEBOOKS / "investigate.ipynb", path, parameters, make_redactor(load_settings())
+        )
+        if failure:
+            raise UserError(failure)
+        print(f"Wrote {path}")
+    if lab:
+        sys.stdout.flush()
+        os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", str(path), *context.args])

@@ -1,0 +1,85 @@
+"""Commands about packets and revisions."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kpibook.cli.common import new_app, working_settings
+from kpibook.config.settings import Settings, load_settings
+from kpibook.errors import UserError
+
+app = new_app()
+Packet = Annotated[Path, typer.Argument(help="A packet's folder or ZIP.")]
+
+
+def refresh_front_door(settings: Settings) -> None:
+    from kpibook.evidence.manifest import Manifest
+    from kpibook.stages.request import Selection
+    from kpibook.stages.series import write_series
+
+    if Manifest.read(settings.results_dir / "published").reports:
+        write_series(settings, Selection(), [], force=False)
+
+
+@app.command()
+def verify(packet: Packet) -> None:
+    """Check a packet's checksums, and compute its tables again. Works anywhere, offline."""
+    from kpibook.evidence.verify import verify_packet
+
+    try:
+        verdict = verify_packet(packet)
+    except UserError as error:
+        raise UserError(f"NOT VERIFIED. {error}") from None
+    state = "Verified" if verdict.replayed else "Intact, but not replayed"
+    print(f"{state}: {verdict.name}, revision {verdict.revision}", *verdict.notes, sep="\n  ")
+
+
+@app.command()
+def restore(
+    packet: Packet, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()
+) -> None:
+    """Rebuild a working folder from a packet. Nothing that exists is replaced."""
+    from kpibook.stages.folder import restore_packet
+
+    report = restore_packet(packet, folder)
+    print(f"Restored {report.name}, revision {report.revision}, in {folder.resolve()}")
+
+
+@app.command("import")
+def import_(
+    path: Annotated[
+        Path, typer.Argument(help="The earlier tool's folder, with config/ and reports/.")
+    ],
+    own_monday: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="DATE/FILE",
+            help="A weekly table that labels weeks by their own Monday. Repeatable.",
+        ),
+    ] = None,
+) -> None:
+    """Take over the earlier tool's config, and seal its reports as they were published."""
+    from kpibook.stages.importer import import_checkout
+
+    settings = load_settings()
+    for line in import_checkout(path, settings, own_monday or []):
+        print(line, flush=True)
+    refresh_front_door(settings)
+
+
+@app.command()
+def sent(
+    name: Annotated[
+        str, typer.Argument(help="A period or date for its current revision, or NAME/REVISION.")
+    ],
+) -> None:
+    """Mark a revision as sent to the funder. Later ones then show how they restate it."""
+    from kpibook.evidence.history import History
+    from kpibook.evidence.seal import mark_sent
+
+    settings = working_settings()
+    sealed = History(settings.results_dir).resolve(name)
+    mark_sent(sealed.published, sealed.name, sealed.listed.revision)
+    refresh_front_door(settings)
+    print(f"{sealed} is marked as sent.")

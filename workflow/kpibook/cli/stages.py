@@ -1,0 +1,150 @@
+"""The earlier tool's five commands. Each asks the same DAG for one stage."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from kpibook.captures.capture import TABLES, Source
+from kpibook.cli.common import AllowIncomplete, Date, End, Start, as_script
+from kpibook.config.curated import BASELINE, CORRECTIONS, OVERRIDES, STATUS
+from kpibook.dag.launch import launch
+from kpibook.errors import UserError
+from kpibook.evidence.document import Document
+from kpibook.metrics import TITLES
+from kpibook.stages.request import Goal, Request
+from kpibook.stages.stage import Stage
+
+
+def _stand_in(name: str) -> Any:
+    return typer.Option(metavar="CSV", help=f"A what-if: use this in place of config/{name}.")
+
+
+def _build(goal: Goal, instead: dict[str, Path] | None = None, **config: object) -> Stage:
+    request = Request(goal=goal, instead=instead or {}).with_config(config)
+    done = launch(request, target="crawl_baseline" if goal == "baseline" else "all")
+    return Stage(str(done.settings.date), done)
+
+
+def print_headline(report: Document) -> None:
+    figures = (
+        f"{TITLES[metric]} " + ("not scored" if it.reported is None else f"{it.reported:.1f}%")
+        for metric, it in report.headline.items()
+    )
+    print(
+        f"{report.title}, revision {report.revision}: {', '.join(figures)}", *report.marks, sep="\n"
+    )
+
+
+def _fail_on(gaps: list[str], mend: str) -> None:
+    if gaps:
+        raise UserError("\n  ".join(["Some cells are unobserved.", *gaps]) + f"\n{mend}")
+
+
+def _crawl(source: Source, **config: Any) -> None:
+    from kpibook.captures.record import explain_gaps
+
+    stage = _build(source, refresh=True, **config)
+    print(f"Wrote {stage.folder / TABLES[source]}")
+    if (capture := stage.capture(source)) and not stage.settings.allow_incomplete:
+        mend = f"`kpibook run --date {stage.name}` fetches only what failed."
+        _fail_on(explain_gaps(capture, capture.unobserved(stage.curated)), mend)
+
+
+@as_script
+def crawl_baseline(start: Start = None, end: End = None, date: Date = None) -> None:
+    """Write config/original_expected.csv: each instrument's p95 week, by default over two years."""
+    from kpibook.stages.baseline import SUMMARY
+
+    stage = _build("baseline", start=start, end=end, date=date)
+    print((stage.folder / SUMMARY).read_text("utf-8"), end="")
+    if None in stage.curated.baseline.values():
+        raise UserError("The baseline has gaps. Run crawl_baseline again when the archive answers.")
+
+
+@as_script
+def crawl_archive(
+    start: Start = None,
+    end: End = None,
+    date: Date = None,
+    allow_incomplete: AllowIncomplete = False,
+) -> None:
+    """List the raw archive anew, and write results/<date>/weekly_delivery.csv."""
+    _crawl("archive", start=start, end=end, date=date, allow_incomplete=allow_incomplete or None)
+
+
+@as_script
+def crawl_science(
+    start: Start = None,
+    end: End = None,
+    date: Date = None,
+    decompose: Annotated[bool, typer.Option("--decompose", help="Add pct_climatology.")] = False,
+    allow_incomplete: AllowIncomplete = False,
+) -> None:
+    """Scan the zarr stores anew, and write results/<date>/weekly_science.csv."""
+    from kpibook.config.settings import load_settings
+
+    decompose = decompose or bool(load_settings().decompose)
+    _crawl(
+        "zarr",
+        start=start,
+        end=end,
+        date=date,
+        decompose=decompose,
+        allow_incomplete=allow_incomplete or None,
+    )
+
+
+@as_script
+def compute_kpi(
+    date: Date = None,
+    original: Annotated[Path | None, _stand_in(BASELINE)] = None,
+    overrides: Annotated[Path | None, _stand_in(CORRECTIONS)] = None,
+    status: Annotated[Path | None, _stand_in(STATUS)] = None,
+    instrument_overrides: Annotated[Path | None, _stand_in(OVERRIDES)] = None,
+    allow_incomplete: AllowIncomplete = False,
+) -> None:
+    """Join the weekly tables with config/, offline. A what-if goes to results/<date>/what-if/."""
+    given = {
+        BASELINE: original,
+        CORRECTIONS: overrides,
+        STATUS: status,
+        OVERRIDES: instrument_overrides,
+    }
+    instead = {name: path for name, path in given.items() if path}
+    stage = _build(
+        "what_if" if instead else "kpi",
+        instead,
+        date=date,
+        allow_incomplete=allow_incomplete or None,
+    )
+    report = Document.read(stage.output)
+    if instead:
+        print(
+            "What-if, against config/ as it stands:",
+            (stage.output / "comparison.txt").read_text("utf-8"),
+            sep="\n",
+            end="",
+        )
+        print(*report.marks, sep="\n", end="\n" * bool(report.marks))
+    else:
+        print_headline(report)
+    print(f"Wrote {stage.output / 'kpi.csv'}")
+    if not (report.complete or stage.settings.allow_incomplete):
+        from kpibook.stages.gate import explain_unobserved
+
+        _fail_on(
+            explain_unobserved(stage),
+            f"`kpibook run --date {stage.name}` fetches only what failed.",
+        )
+
+
+@as_script
+def plot_kpi(
+    metric: Annotated[
+        Literal["technical", "science", "retention"], typer.Option(case_sensitive=False)
+    ] = "technical",
+    date: Date = None,
+) -> None:
+    """Bring a metric's heatmap up to date, offline, with the rest of the report stage."""
+    print(f"Wrote {_build('plot', date=date).folder / f'kpi_heatmap_{metric}.png'}")
