@@ -83,7 +83,6 @@ class Table:
             dtype={name: "float64" if name in numbers else "object" for name in self.columns},
             keep_default_na=False,
             na_values={column: [""] for column in numbers},
-            float_precision="round_trip",
         )
         return frame.astype({name: self.dtypes[name] for name in frame.columns})
 

@@ -1,0 +1,71 @@
+"""The fast paths that bypass zarr's decoding, held to zarr and numcodecs."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numcodecs import Blosc, VLenUTF8
+
+from kpibook.sources import columns, flags
+from kpibook.sources.blosc import BloscChunk
+from kpibook.sources.columns import unpack_short_strings
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from(["lz4", "zstd", "blosclz", "zlib"]),
+    st.sampled_from([0, 3, 5]),
+    st.sampled_from([Blosc.NOSHUFFLE, Blosc.SHUFFLE, Blosc.BITSHUFFLE]),
+    st.sampled_from(["u1", "u4", "f8", "U3"]),
+    st.sampled_from([0, 256, 4096]),
+    st.integers(1, 300_000),
+    st.randoms(use_true_random=False),
+)
+def test_any_part_of_a_blosc_chunk_is_that_part_of_the_whole(
+    name, level, shuffle, dtype, block, length, chance
+):
+    values = (
+        np.random.default_rng(length).integers(0, chance.choice([2, 255]), length).astype(dtype)
+    )
+    data, whole = memoryview(Blosc(name, level, shuffle, block).encode(values)), values.tobytes()
+    for chunk in (BloscChunk.in_memory(data), BloscChunk.remote(lambda a, b: data[a:b])):
+        for _ in range(3):
+            start = chance.randrange(len(whole))
+            stop = chance.choice([len(whole), chance.randint(start + 1, len(whole))])
+            assert chunk.read(start, stop).tobytes() == whole[start:stop]
+
+
+def packed(texts):
+    return BloscChunk.in_memory(
+        memoryview(Blosc().encode(VLenUTF8().encode(np.array(texts, object))))
+    )
+
+
+@given(
+    st.lists(st.sampled_from(["", "1", "11", "41", "nan", "255", "4.0", "12345678"]), min_size=1)
+)
+def test_short_strings_unpack_across_slabs(texts):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(columns, "_SLAB_BYTES", 23)
+        assert unpack_short_strings(packed(texts), (len(texts),)).astype(str).tolist() == texts
+
+
+@given(st.lists(st.text(max_size=40), min_size=1))
+def test_other_strings_are_unpacked_rightly_or_left_to_zarr(texts):
+    found = unpack_short_strings(packed(texts), (len(texts),))
+    assert found is None or [it.decode().rstrip("\0") for it in found] == [
+        it.rstrip("\0") for it in texts
+    ]
+
+
+def test_no_other_byte_or_letter_passes_for_a_flag():
+    assert flags.count_flags(flags.result_digits(np.arange(256, dtype="u1"))) == [
+        1,
+        1,
+        1,
+        1,
+        1,
+        251,
+    ]
+    letters = np.array([chr(code) for code in range(1, 2000)])
+    assert flags.count_flags(flags.executed_digits(letters, 1)[0]) == [1, 1, 1, 1, 1, 1994]

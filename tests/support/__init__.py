@@ -1,0 +1,1 @@
+"""Servers, folders and oracles that the tests share."""
