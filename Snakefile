@@ -32,3 +32,4 @@ rule all:
     default_target: True
     input:
         [expand(getattr(rules, name).output, report=plan.wants(name)) for name in plan.rules],
+        rules.series.output if "evidence" in plan.steps else [],

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from kpibook.bundled import ROOT
 from support.folders import read, score
 
 TABLES = ["kpi.csv", *(f"kpi_pivot_{it}.csv" for it in ("technical", "retention", "science"))]
@@ -92,7 +93,6 @@ def test_files_saved_with_semicolons_move_no_number(rca):
 
 
 def test_the_shipped_globs_cover_the_instruments_that_the_team_lists(rca):
-    from kpibook.bundled import ROOT
 
     place(rca, "2026-08-03")
     overrides = Path("config/instrument_overrides.csv")

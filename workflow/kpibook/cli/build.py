@@ -28,7 +28,9 @@ Bound = Annotated[str | None, typer.Argument(show_default=False)]
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> None:
     """Make a working folder. Files that exist are left alone."""
-    print(f"Wrote {count(len(init_folder(folder)), 'file')} in {folder}. There, run: kpibook run")
+    print(
+        f"Wrote {count(len(init_folder(folder)), 'file')}. In {folder.resolve()}, run: kpibook run"
+    )
 
 
 def _show(results: Path, name: str) -> None:

@@ -61,7 +61,7 @@ def execute(
             )
         except papermill.PapermillExecutionError as error:
             failure = error.evalue
-            if error.ename != UserError.__name__:
+            if error.traceback != failure.splitlines():  # Only a UserError shows just that.
                 failure = f"{template.stem} failed with {error.ename}: {failure}\nSee {target}."
         except DeadKernelError:
             failure = f"The kernel of {template.stem} died, most often for want of memory."

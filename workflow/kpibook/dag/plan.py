@@ -36,7 +36,7 @@ class Plan:
     """`is_main` is False in a cluster's copy of Snakemake, which must only read."""
 
     metrics = METRICS
-    rules = (*CAPTURES, *DERIVING, "what_if", "series")
+    rules = (*CAPTURES, *DERIVING, "what_if")
 
     def __init__(self, config: dict[str, Any], is_main: bool) -> None:
         with plain_errors():
@@ -172,8 +172,6 @@ class Plan:
         """The reports for which this request needs a rule's outputs."""
         if step == "what_if":
             return list(self.stages) if self.goal == "what_if" else []
-        if step == "series":
-            return ["all"] if "evidence" in self.steps else []
         names = list(self.stages) if step in self.steps else []
         return [name for name in names if step not in CAPTURES or self._has_receipts(name, step)]
 

@@ -1,0 +1,1 @@
+"""Speed and memory on synthetic data at the real sizes. Run with `make bench`."""

@@ -1,0 +1,123 @@
+"""The crawl of 112 instruments in the real layouts, beside requests with BeautifulSoup."""
+
+import multiprocessing
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import date, timedelta
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import requests
+from bs4 import BeautifulSoup
+
+from benchmarks.measure import Row, call, command, new_working_folder
+from kpibook.config.settings import Settings
+from kpibook.sources.archive import crawl, file_receipts, instrument_path
+from kpibook.sources.listing import size_range
+from kpibook.synthetic.archive import Archive, Handler, serve
+from kpibook.weeks import Window, weeks_between
+
+QUARTER = Window.of(weeks_between("2026-05-11", "2026-08-03"))
+CLASSES = {
+    "HYDBB": (6, 288, 37),
+    "CAMDS": (6, 144, 17),
+    "CAMHD": (1, 24, 5000),
+    "OBSSP": (19, 0, 0),
+    "CTDPF": (80, 1, 4),
+}
+"""Instruments, files a day, and MiB a file."""
+
+
+def instruments(small: bool, times: int = 1) -> list[str]:
+    return [
+        f"SY{n % 12:02}BNCH-LJ{n % 30:02}A-{n % 10:02}-{kind}A{n:03}"
+        for kind, (number, _, _) in CLASSES.items()
+        for n in range((1 if small else number) * times)
+    ]
+
+
+class _Slow(Handler):
+    delay = 0.02
+
+
+def _serve(days: int, small: bool, pipe: Any) -> None:
+    archive = Archive()
+    for refdes in instruments(small):
+        code, home = refdes.rpartition("-")[2], instrument_path(refdes, {})
+        _, files, mib = CLASSES[code[:5]]
+        for day in (QUARTER.stop_day - timedelta(n + 1) for n in range(days)):
+            archive.add_day(home, code, day, [mib * 2**20] * (min(files, 2) if small else files))
+            if code.startswith("HYDBB"):
+                archive.add(f"{home}/{day:%Y/%m/%d}/addendum/OO-{code}-{day}T00:00:01.mseed", 4096)
+    archive.page = cache(archive.page)
+    for folder in archive.folders:  # Ahead of time, so that the server takes little of the CPU.
+        archive.page(folder)
+    with serve(archive, _Slow) as url:
+        pipe.send(url)
+        pipe.recv()
+
+
+@contextmanager
+def archive_server(days: int, small: bool) -> Iterator[str]:
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.get_context("spawn").Process(
+        target=_serve, args=(days, small, theirs)
+    )
+    process.start()
+    try:
+        yield ours.recv()
+    finally:
+        process.kill()
+
+
+def crawl_alone(url: str, small: bool) -> list[int]:
+    listings = crawl([(it, "") for it in instruments(small)], QUARTER, Settings(archive_url=url))
+    sizes = [size_range(size)[0] for size in file_receipts(listings)["size"]]
+    return [len(sizes), sum(sizes)]
+
+
+def with_soup(url: str, small: bool) -> list[int]:
+    def walk(session: requests.Session, address: str) -> Iterator[int]:
+        reply = session.get(address, timeout=60)
+        for link in BeautifulSoup(reply.text, "html.parser").find_all("a") if reply.ok else ():
+            name = unquote(link["href"])
+            if re.fullmatch(r"\w+/", name):
+                yield from walk(session, address + name)
+            elif not name.startswith(("?", "/")):
+                yield size_range(link.next_sibling.split()[2])[0]
+
+    def one(refdes: str) -> list[int]:
+        with requests.Session() as session:
+            return list(walk(session, f"{url}{instrument_path(refdes, {})}/"))
+
+    with ThreadPoolExecutor(16) as pool:
+        sizes = [size for found in pool.map(one, instruments(small)) for size in found]
+    return [len(sizes), sum(sizes)]
+
+
+def run(folder: Path, small: bool) -> Iterator[Row]:
+    with archive_server(7 if small else 91, small) as url:
+        theirs, ours = call(with_soup, url, small), call(crawl_alone, url, small, repeats=3)
+    assert ours.result == theirs.result
+    yield f"requests with BeautifulSoup, {theirs.result[0]:,} files", theirs, ""
+    yield (
+        "The crawl alone",
+        ours,
+        f"{theirs.seconds / ours.seconds:.1f} times as fast, with the same bytes",
+    )
+    if small:
+        return
+    with archive_server(728, small) as url:
+        work = new_working_folder(
+            folder / "crawl", dict.fromkeys(instruments(small), ""), archive_url=url
+        )
+        one, two = (
+            command("crawl_baseline", "--start", date(2026, 8, 3) - timedelta(days), cwd=work)
+            for days in (364, 728)
+        )
+    yield "`crawl_baseline`, one year", one, ""
+    yield "`crawl_baseline`, two years", two, f"{two.seconds / one.seconds:.1f} times as long"

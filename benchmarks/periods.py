@@ -1,0 +1,58 @@
+"""Periods over ten years of monthly reports."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import chdir
+from datetime import date
+from functools import partial
+from pathlib import Path
+
+from benchmarks.crawl import instruments
+from benchmarks.measure import Row, cached, command, new_working_folder
+from benchmarks.report import place_tables
+from kpibook.captures.placed import adopt_placed_tables
+from kpibook.evidence.packet import gather_packet
+from kpibook.evidence.seal import seal
+from kpibook.stages import kpi
+from kpibook.stages.stage import Stage
+from kpibook.tables import CHECKS
+from kpibook.weeks import DAY, Window, shift_month, week_of
+
+
+def _seal_history(work: Path, names: list[str], months: int) -> None:
+    """With no notebooks, pages or checks: a period reads none of those."""
+    new_working_folder(work, dict.fromkeys(names, ""))
+    with chdir(work):
+        for number in range(1 - months, 1):
+            day = date.fromisoformat(week_of(shift_month(date(2026, 8, 1), number) - DAY))
+            place_tables(
+                work, str(day), names, Window.between(shift_month(day, -3), day, day).weeks
+            )
+            stage = Stage.open(str(day))
+            adopt_placed_tables(stage.folder, synthetic=True)
+            kpi.write_tables(stage)
+            (stage.folder / CHECKS.file).write_bytes(CHECKS.encode(CHECKS.frame()))
+            seal(Path("results/published"), gather_packet(stage.folder, stage.settings))
+            shutil.rmtree(stage.folder)
+
+
+def run(folder: Path, small: bool) -> Iterator[Row]:
+    first = None
+    for times in (1,) if small else (1, 10):
+        names, work = instruments(small, times), folder / "periods"
+        history = cached(
+            folder / f"history-{times}",
+            partial(_seal_history, names=names, months=2 if small else 120),
+        )
+        shutil.rmtree(work, ignore_errors=True)
+        shutil.copytree(history, work)
+        took = command("kpibook", "period", "all", cwd=work)
+        growth = (
+            f"{took.seconds / first.seconds:.1f} times the time, "
+            f"{took.gib / first.gib:.1f} times the memory"
+            if first
+            else "with every series"
+        )
+        yield f"`kpibook period all`, {len(names):,} instruments", took, growth
+        yield "The same with nothing to do", command("kpibook", "period", "all", cwd=work), ""
+        first = took

@@ -1,0 +1,117 @@
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from kpibook.synthetic.stores import seconds, write_store
+from support.folders import CAMERA, CTD, MIB, add_row, build, cells, home, read
+
+
+def alerts(folder):
+    table = read(Path(folder, "alerts.csv"))
+    return {(row.rule, row.subject.rpartition("-")[2]): row for row in table.itertuples()}
+
+
+def test_the_real_outages_are_found_with_their_lengths(imported):
+    found = alerts(imported / "results/2026-06-29")
+    episodes = {
+        key: row.weeks
+        for key, row in found.items()
+        if key[0] in ("stopped", "hidden_outage", "failed_but_delivering")
+    }
+    assert episodes == {
+        ("stopped", "FLORTD101"): "14",
+        ("stopped", "CTDPFB307"): "8",
+        ("hidden_outage", "HYDBBA105"): "7",
+    }
+    assert "Nereus" in found["hidden_outage", "HYDBBA105"].advice
+
+
+def test_the_real_stale_baselines_and_decline_are_found_and_keep_their_ids(imported):
+    july, august = (alerts(imported / "results" / it) for it in ("2026-07-20", "2026-08-03"))
+    for key, words in {
+        ("stale_baseline", "PRESTB102"): "near 78.9, so the baseline looks too high",
+        ("stale_baseline", "CAMDSC102"): "near 155.8, so the baseline looks too low",
+        ("steady_decline", "NUTNRA301"): "from 84.6 to 61.3",
+    }.items():
+        assert words in august[key].message
+        assert august[key].id == july[key].id
+
+
+def test_healthy_real_instruments_raise_none(imported):
+    kpi = (
+        read(imported / "results/2026-08-03/kpi.csv")
+        .replace("", "100")
+        .astype({"pct_technical": float, "pct_science": float})
+    )
+    is_fine = (
+        (kpi.pct_technical.between(84, 110) & (kpi.pct_science > 84)).groupby(kpi.refDes).all()
+    )
+    assert is_fine.sum() > 85
+    assert not set(read(imported / "results/2026-08-03/alerts.csv").subject) & set(
+        is_fine.index[is_fine]
+    )
+
+
+def test_the_demos_stories_are_its_alerts_and_a_node_makes_one(demo):
+    found = alerts(demo / "results/2026-08-03")
+    assert found.keys() == {
+        ("stopped", "MJ02B"),
+        ("hidden_outage", "HYDBBA901"),
+        ("steady_decline", "NUTNRA903"),
+        ("failing_qartod", "PHSENA903"),
+    }
+    assert len(found["stopped", "MJ02B"].curated_row.splitlines()) == 2
+
+
+def stop_the_camera(site):
+    for day in range(13, 32):
+        del site.archive.folders[f"/{home(CAMERA)}/2026/07/"][f"{day}/"]
+    del site.archive.folders[f"/{home(CAMERA)}/2026/"]["08/"]
+
+
+def test_an_outage_keeps_its_id_when_its_start_leaves_the_window(site):
+    stop_the_camera(site)
+    first, later = (
+        alerts(build() / "data"),
+        alerts(build("2026-08-10", start="2026-07-27") / "data"),
+    )
+    assert later["stopped", "CAMDSB901"].first_week == "2026-08-03"
+    assert later["stopped", "CAMDSB901"].id == first["stopped", "CAMDSB901"].id
+
+
+def test_the_row_that_an_alert_offers_can_be_pasted_and_clears_it(site):
+    stop_the_camera(site)
+    alert = alerts(build() / "data")["stopped", "CAMDSB901"]
+    add_row(Path(alert.curated_file).stem, alert.curated_row)
+    assert alerts(build() / "data") == {}
+    assert cells(CAMERA, "technical") == ["failed"] * 3
+
+
+def store(last_day, flag, copies=1):
+    time = np.tile(np.arange(seconds(date(2026, 7, 1)), seconds(last_day), 3600), copies)
+    write_store(
+        Path("zarr/ctd"), {"time": time, "t_qartod_results": np.full(len(time), flag, "u1")}, 5000
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "trouble"),
+    [
+        ("store_stalled", lambda site: store(date(2026, 7, 20), 1)),
+        ("always_fails", lambda site: store(date(2026, 8, 9), 4)),
+        ("damaged_store", lambda site: store(date(2026, 8, 9), 1, copies=2)),
+        ("undated_files", lambda site: site.archive.add(f"{home(CTD)}/2026/07/log.txt", 9)),
+        (
+            "misfiled_files",
+            lambda site: site.archive.add(f"{home(CTD)}/2026/08/x_20260714T0.dat", 9),
+        ),
+        ("late_data", lambda site: site.archive.add(f"{home(CTD)}/2026/07/x_20260721T0.dat", MIB)),
+        ("failed_but_delivering", lambda site: add_row("instrument_status", f"{CTD},failed,,,,")),
+    ],
+)
+def test_each_trouble_raises_its_one_alert(site, rule, trouble):
+    assert alerts(build() / "data") == {}
+    trouble(site)
+    assert alerts(build(refresh=True) / "data").keys() == {(rule, "CTDPFB901")}

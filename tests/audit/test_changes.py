@@ -1,0 +1,134 @@
+from pathlib import Path
+
+import pytest
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kpibook.audit.changes import compare
+from kpibook.tables import CELLS
+from kpibook.weeks import weeks_between
+from support.folders import CAMERA, CTD, MIB, add_row, build, home, read
+
+
+def late(site):
+    site.archive.add(f"{home(CTD)}/2026/07/late_20260721T0000.dat", MIB)
+
+
+def removed(site):
+    del site.archive.folders[f"/{home(CAMERA)}/2026/07/"]["22/"]
+
+
+def reprocessed(site):
+    zarr.open_array("zarr/ctd/temp_qartod_executed")[:] = "11"
+
+
+def rebased(site):
+    baseline = Path("config/original_expected.csv")
+    baseline.write_text(baseline.read_text().replace(str(28 * MIB), str(56 * MIB)))
+
+
+def given_a_store(site):
+    Path("catalog.csv").write_text(Path("catalog.csv").read_text().replace("None", "ctd"))
+
+
+def retired(site):
+    Path("catalog.csv").write_text(Path("catalog.csv").read_text().replace(f"{CAMERA},None\n", ""))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause", "cells", "detail"),
+    [
+        (late, "late_data", 2, "6 MiB to 7 MiB"),
+        (removed, "removed_data", 2, "28 MiB to 24 MiB"),
+        (reprocessed, "reprocessed_flags", 1, ""),
+        (rebased, "new_baseline", 6, "28 MiB to 56 MiB"),
+        (given_a_store, "joined", 3, "was no_store"),
+        (retired, "left", 6, "gone from the catalog"),
+        (
+            lambda _: add_row("instrument_status", f"{CTD},failed,2026-07-27,,,leak"),
+            "curated_row",
+            1,
+            "instrument_status.csv:2 (failed, from 2026-07-27): leak",
+        ),
+        (
+            lambda _: add_row("instrument_status", f"{CTD},reduced,2026-07-27,,6 MiB,"),
+            "curated_row",
+            1,
+            "instrument_status.csv:2 (reduced to 6 MiB a week, from 2026-07-27)",
+        ),
+        (
+            lambda _: add_row("baseline_overrides", f"{CTD},,,8 MiB,"),
+            "curated_row",
+            6,
+            "baseline_overrides.csv:2 (capacity 8 MiB a week, always)",
+        ),
+        (
+            lambda _: add_row("instrument_overrides", f"{CTD},,,,,exclude,"),
+            "curated_row",
+            3,
+            "instrument_overrides.csv:3 (C2 exclude, always)",
+        ),
+    ],
+)
+def test_each_changed_cell_has_its_one_cause(site, change, cause, cells, detail):
+    build()
+    change(site)
+    changes = read(build(refresh=True) / "data/changes.csv")
+    own = changes[changes.refDes != ""]
+    assert (own.cause.tolist(), set(own.detail)) == ([cause] * cells, {detail})
+
+
+grids = st.dictionaries(
+    st.tuples(st.sampled_from("ABCD"), st.sampled_from(weeks_between("2026-07-06", "2026-08-03"))),
+    st.none() | st.integers(0, 1200).map(lambda tenths: tenths / 10),
+    min_size=1,
+).filter(lambda grid: any(value is not None for value in grid.values()))
+
+
+def frame(grid):
+    blank = {column: "" if kind in ("", "text") else None for column, kind in CELLS.kinds.items()}
+    rows = (
+        blank
+        | {
+            "refDes": refdes,
+            "week": week,
+            "metric": "science",
+            "value": value,
+            "reason": "no_data" if value is None else "measured",
+        }
+        for (refdes, week), value in grid.items()
+    )
+    return CELLS.frame(row.values() for row in rows)
+
+
+def figures(grid):
+    weeks = {}
+    for (_, week), value in grid.items():
+        if value is not None:
+            weeks.setdefault(week, []).append(round(min(value, 100) * 10))
+    means = [sum(it) / (10 * len(it)) for it in weeks.values()]
+    return sum(map(round, means)) / len(means), sum(means) / len(means)
+
+
+@given(grids, grids)
+def test_the_causes_add_up_to_the_change_in_the_headline(before, after):
+    changes = compare(frame(before), frame(after))
+    reported, unrounded = (
+        new - old for old, new in zip(figures(before), figures(after), strict=True)
+    )
+    assert changes.points.sum() == pytest.approx(reported, abs=1e-6)
+    assert changes.points[changes.cause != "rounding"].sum() == pytest.approx(unrounded, abs=1e-6)
+
+
+def test_between_the_real_july_and_august_only_one_adcp_changed(imported, monkeypatch, kpibook):
+    changes = read(imported / "results/2026-08-03/changes.csv")
+    own = changes[changes.refDes != ""]
+    assert (
+        own[["metric", "refDes", "before", "cause"]].to_numpy().tolist()
+        == [["science", "CE04OSBP-LJ01C-05-ADCPSI103", "", "joined"]] * 11
+    )
+    monkeypatch.chdir(imported)
+    printed = kpibook("diff", "2026-07-20", "2026-08-03")
+    assert printed.count("No cell changed") == 2
+    assert "11 cells of CE04OSBP-LJ01C-05-ADCPSI103" in printed

@@ -1,0 +1,92 @@
+import os
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import papermill
+import pytest
+
+from kpibook.api import open_report
+from kpibook.errors import UserError
+from support.folders import CAMERA, CTD, add_row, build, score, shell
+
+
+def test_an_explanation_has_all_that_went_into_the_cell(site, kpibook):
+    add_row("instrument_overrides", f"{CTD},2026-07-01,2026-09-01,95,,50,checked by eye")
+    score()
+    printed = kpibook("explain", "ctdpfb", "2026-07-21")
+    for part in (
+        "week labelled 2026-07-27 (Monday 2026-07-20 to Sunday 2026-07-26)",
+        "C1 Technical: 95.0%, fixed",
+        "85.7% without the curated row",
+        "6 MiB (6,291,456 bytes) in 6 files, on 6 of 7 days",
+        # Each 1.0M is 0.95 to 1.0508 MiB.
+        "5,976,882 to 6,611,058 bytes, or 81.4% to 90.1%",
+        "7 MiB (7,340,032 bytes), from original_expected.csv",
+        "instrument_overrides.csv:3 (C1 95, C2 50, from 2026-07-01 until 2026-09-01): "
+        "checked by eye",
+        "not applied: a measured C2 beats it",
+        "temp: 70 pass",
+    ):
+        assert part in printed
+    assert kpibook("explain", CTD, "2026-07-27") == printed
+
+
+def test_the_newest_report_that_holds_the_week_speaks(imported, monkeypatch, kpibook):
+    monkeypatch.chdir(imported)
+    assert "Report of 2026-08-03" in kpibook("explain", "CAMDSB103", "2026-06-01")
+    assert "Report of 2026-07-20" in kpibook("explain", "CAMDSB103", "2026-04-20")
+    assert "Report of 2026-06-29" in kpibook(
+        "explain", "CAMDSB103", "2026-06-01", "--date", "2026-06-29"
+    )
+    assert "Give more of its name" in kpibook("explain", "CAMDS", "2026-06-01", status=1)
+    assert "Did you mean NUTNRA301" in kpibook("explain", "NUTRNA301", "2026-06-01", status=1)
+    assert "No report holds" in kpibook("explain", "CAMDSB103", "2020-06-01", status=1)
+
+
+def test_the_api_gives_gaps_and_keeps_unobserved_days_apart(site):
+    site.faults["CAMDSB901/2026/07/22/"] = 500
+    score()
+    report = open_report()
+    assert report.instrument(CTD).gaps().astype(str).to_numpy().tolist() == [
+        ["2026-07-21", "2026-07-21", "1"]
+    ]
+    assert report.instrument(CAMERA).gaps().empty
+    assert report.instrument(CAMERA).delivery().delivered_bytes.isna().sum() == 7
+    assert list(report.instrument(CTD).neighbours().index) == [CAMERA, CTD]
+
+
+def test_a_what_if_from_python_writes_nothing(site):
+    build()
+    assert "+1.589  a curated row" in open_report().what_if(
+        "instrument_status.csv", f"{CTD},failed,2026-07-20,2026-07-27,,"
+    )
+    with pytest.raises(UserError, match=r"^what-if:2: unknown status"):
+        open_report().what_if("instrument_status.csv", f"{CTD},gone,,,,")
+    assert CTD not in Path("config/instrument_status.csv").read_text()
+
+
+def test_measurements_come_as_a_labelled_dataset_from_the_chunks_that_hold_them(site):
+    score()
+    Path("zarr/ctd/temp/0").write_bytes(b"never read")
+    dataset = open_report().instrument(CTD).measurements("2026-07-26", "2026-07-27")
+    assert (
+        dataset.time.values[[0, -1]].tolist()
+        == np.array(["2026-07-26", "2026-07-27T21:36"], dataset.time.dtype).tolist()
+    )
+    assert dataset.temp.values.tolist() == [8] * 10 + [99] + [8] * 9
+    assert dataset.temp_flag.values.tolist() == [1] * 10 + [4] + [1] * 9
+
+
+def test_the_investigate_notebook_runs_offline_and_with_the_source(demo, copy_here):
+    copy_here(demo)
+    Path("synthetic").rename("away")
+    shell("kpibook", "investigate", "OPTAAD902", "--no-lab")
+    [path] = Path("investigations").iterdir()
+    Path("away").rename("synthetic")
+    os.chdir("investigations")  # Where JupyterLab starts its kernel.
+    parameters = {"refdes": "ADCPTE901", "read_source": True}
+    online = papermill.execute_notebook(path.name, None, parameters, progress_bar=False)
+    for notebook, plots in ((nbformat.read(path.name, 4), 2), (online, 3)):
+        outputs = [out for cell in notebook.cells for out in cell.get("outputs", ())]
+        assert sum("image/png" in out.get("data", {}) for out in outputs) == plots

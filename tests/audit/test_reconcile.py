@@ -1,0 +1,48 @@
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from kpibook.errors import UserError
+from kpibook.stages import gate
+from support.folders import CTD, DATE, read, review, score
+
+REPORT = Path("results", DATE)
+
+
+def test_a_sound_report_passes_every_check_with_the_counts_known_by_hand(site):
+    review(score())
+    checks = read(REPORT / "checks.csv").set_index(["check", "refDes"])
+    assert set(checks.status) == {"passed"}
+    assert checks.left[
+        [("files", CTD), ("listings", CTD), ("records", CTD), ("cells", "ALL")]
+    ].tolist() == ["34", "4", "420", "27"]
+    metrics = json.loads((REPORT / "metrics.json").read_text())
+    assert metrics["provenance"]["synthetic_data"] is True
+    assert metrics["counts"]["listings"] == {"absent": 1, "read": 29}
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "failed"),
+    [
+        ("file_outcomes.csv", b",20,14,", b",20,13,", {"files"}),
+        ("capture/archive/listings.csv.gz", b"2026/08/,read", b"2026/08/,lost", {"listings"}),
+        ("daily_delivery.csv", b"2026-07-22,1", b"2026-07-21,1", {"days"}),
+        ("weekly_delivery.csv", b",6291456", b",6291457", {"weeks"}),
+        ("capture/zarr/records.csv.gz", b",10,0", b",10,1", {"records"}),
+        ("weekly_flags.csv", b",63,0,0,7", b",64,0,0,6", {"flags"}),
+        ("cells.csv", b",no_store,", b",because,", {"cells"}),
+        ("cells.csv", b"85.7,measured", b"85.8,measured", {"values"}),
+        ("kpi_pivot_technical.csv", b",86,", b",87,", {"pivots"}),
+        ("kpi_pivot_technical.csv", b",95,", b",96,", {"means"}),
+    ],
+)
+def test_each_check_can_fail_and_that_stops_the_seal(site, name, old, new, failed):
+    stage, path = score(), REPORT / name
+    unpack, pack = (gzip.decompress, gzip.compress) if path.suffix == ".gz" else (bytes, bytes)
+    path.write_bytes(pack(unpack(path.read_bytes()).replace(old, new, 1)))
+    checks = read(review(stage).folder / "checks.csv")
+    assert set(checks.check[checks.status == "failed"]) == failed
+    with pytest.raises(UserError, match="does not reconcile, so it was not sealed"):
+        gate.insist_reconciled(stage)

@@ -1,0 +1,189 @@
+"""When a source is read again, and what becomes of the capture that was there."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from kpibook.captures.capture import Capture
+from kpibook.errors import UserError
+from kpibook.evidence.document import Document
+from kpibook.stages import baseline
+from kpibook.stages.stage import Stage
+from support.folders import (
+    CAMERA,
+    CTD,
+    DATE,
+    MIB,
+    OBS,
+    add_row,
+    build,
+    cells,
+    home,
+    read,
+    score,
+    snapshot,
+)
+
+REPORT = Path("results", DATE)
+DAY = "CAMDSB901/2026/07/22/"
+
+
+def deliver_late(site):
+    site.archive.add(f"{home(CTD)}/2026/07/CTDPFB901_20260721T0000_UTC.dat", MIB)
+
+
+def test_only_a_refresh_or_another_window_reads_again(site):
+    score()
+    deliver_late(site)
+    site.requests.clear()
+    site.configure(start=None, archive_url=site.url + "elsewhere/", ignore=["*20260714T*"])
+    score()
+    assert (cells(CTD, "technical"), site.requests) == ([85.7, 85.7, 100], [])
+    site.configure(start=None)
+    score(refresh=True)
+    assert cells(CTD, "technical") == [100, 100, 100]
+    score(start="2026-07-06")
+    assert (cells(CTD, "technical"), cells(CTD, "science")) == ([100] * 4, [100, 100, 100, 90])
+
+
+def test_the_default_window_starts_on_the_first_of_the_month_three_months_before(site):
+    site.configure(start=None)
+    weeks = Document.read(score().folder).weeks
+    assert (weeks[0], weeks[-1]) == ("2026-05-11", "2026-08-03")
+
+
+def test_a_refresh_with_a_gap_leaves_the_capture_standing_and_is_resumed(site):
+    score()
+    before = snapshot(REPORT / "capture/archive")
+    deliver_late(site)
+    site.faults[DAY] = 500
+    with pytest.raises(UserError, match=f"the earlier one stands.\n  archive, HTTP 500: {CAMERA}"):
+        score(refresh=True)
+    assert snapshot(REPORT / "capture/archive") == before
+    site.faults.clear()
+    site.requests.clear()
+    score(refresh=True)
+    assert (cells(CTD, "technical"), len(site.requests)) == ([100] * 3, 1)
+    assert sorted(it.name for it in (REPORT / "capture").iterdir()) == ["archive", "zarr"]
+
+
+def test_an_incomplete_refresh_that_is_allowed_keeps_the_capture_that_it_replaces(site):
+    score()
+    before = snapshot(REPORT / "capture/archive")
+    site.faults[DAY] = 500
+    packet = build(refresh=True, allow_incomplete=True)
+    assert Document.read(packet / "data").complete is False
+    assert "Incomplete" in (packet / "README.txt").read_text()
+    assert [snapshot(it) for it in REPORT.glob("capture/archive.superseded-*")] == [before]
+
+
+def test_only_the_store_that_failed_is_scanned_again(site):
+    Path("catalog.csv").write_text(f"refDes,zarrFile\n{CTD},ctd\n{CAMERA},late\n{OBS},\n")
+    with pytest.raises(UserError, match=f"not sealed.\n  zarr, the store does not exist: {CAMERA}"):
+        build()
+    Path("zarr/ctd").rename("zarr/late")
+    resumed = build()
+    assert cells(CTD, "science") == cells(CAMERA, "science") == [100, 100, 90]
+    shutil.copytree("zarr/late", "zarr/ctd")
+    assert build(refresh=True) == resumed
+
+
+def test_a_gap_that_an_override_covers_is_neither_incomplete_nor_fetched_again(site):
+    site.faults[DAY] = 500
+    add_row("instrument_overrides", f"{CAMERA},,,100,exclude,,")
+    build()
+    site.requests.clear()
+    assert Document.read(build() / "data").complete
+    assert site.requests == []
+
+
+def test_a_kill_between_the_two_renames_leaves_the_old_capture_in_force(site):
+    score()
+    (REPORT / "capture/archive").rename(REPORT / "capture/archive.outgoing")
+    site.requests.clear()
+    score()
+    assert (cells(CTD, "technical"), site.requests) == ([100, 85.7, 100], [])
+    score(refresh=True)
+    assert Capture.find(REPORT, "archive").folder.name == "archive"
+
+
+def test_a_hand_edit_to_a_derived_table_is_neither_used_nor_lost(site):
+    score()
+    table = REPORT / "weekly_delivery.csv"
+    table.write_text(edited := table.read_text().replace(str(6 * MIB), "1"))
+    with pytest.raises(UserError, match="changed by hand, but this date has receipts"):
+        score()
+    assert table.read_text() == edited
+
+
+def test_a_placed_table_can_be_replaced_and_comes_back_if_deleted(site):
+    REPORT.mkdir(parents=True)
+    table = REPORT / "weekly_delivery.csv"
+    for size in (7 * MIB, 0):
+        table.write_text(
+            f"refDes,week,delivered_bytes\n{CTD},2026-07-27,\n{CTD},2026-08-03,{size}\n"
+        )
+        score(start="2026-07-20")
+    table.unlink()
+    score(start="2026-07-20")
+    assert (cells(CTD, "technical"), site.requests) == (["not_recorded", 0], [])
+    assert len(list(REPORT.glob("capture/archive.superseded-*"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (f"{CTD},2026-08-02,1", "is a Sunday"),
+        (f"{CTD},2026-08-03,6.75E+08", "has lost digits"),
+        (f"{CTD},2026-07-27,2", "is on line 2 too"),
+    ],
+)
+def test_a_slip_in_a_placed_table_is_named(site, row, message):
+    REPORT.mkdir(parents=True)
+    (REPORT / "weekly_delivery.csv").write_text(
+        f"refDes,week,delivered_bytes\n{CTD},2026-07-27,1\n{row}\n"
+    )
+    with pytest.raises(UserError, match=f"weekly_delivery.csv:3: .*{message}"):
+        score()
+
+
+def refresh_baseline():
+    stage = Stage.open(DATE)
+    baseline.write_baseline(
+        stage, baseline.crawl_weeks(stage, baseline.choose_window(stage, None, None))
+    )
+    rows = read("config/original_expected.csv").set_index("refDes").original_p95_weekly_bytes
+    return rows.to_dict(), (REPORT / baseline.SUMMARY).read_text()
+
+
+@pytest.mark.parametrize("fault", [(DAY, 500), ("CAMDSB901/", 404)])
+def test_a_baseline_refresh_keeps_the_row_of_an_instrument_that_it_could_not_observe(site, fault):
+    Path("config/original_expected.csv").write_text(
+        f"refDes,original_p95_weekly_bytes\n{CAMERA},5\n{CTD},{14 * MIB}\n"
+    )
+    build()
+    site.faults.update([fault])
+    rows, summary = refresh_baseline()
+    assert rows == {CAMERA: "5", CTD: str(7 * MIB), OBS: "0"}
+    assert f"keep their old rows: {CAMERA}" in summary
+    assert f"| {CTD} | 14 MiB | 7 MiB | -50.0% |" in summary
+    assert "a new baseline: 3 cells" in summary
+
+
+def test_a_first_baseline_that_could_not_observe_an_instrument_leaves_it_unknown(site):
+    Path("config/original_expected.csv").unlink()
+    site.faults[DAY] = 500
+    assert refresh_baseline()[0][CAMERA] == ""
+    site.faults.clear()
+    with pytest.raises(UserError, match=r"baseline is unknown \(run crawl_baseline"):
+        build()
+    assert cells(CAMERA, "retention") == ["unobserved"] * 3
+
+
+def test_a_wrong_archive_url_does_not_write_a_baseline_of_zeros(site):
+    Path("config/original_expected.csv").unlink()
+    site.configure(archive_url=site.url + "wrong/")
+    with pytest.raises(UserError, match="left alone"):
+        refresh_baseline()
+    assert not Path("config/original_expected.csv").exists()

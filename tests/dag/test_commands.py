@@ -1,0 +1,89 @@
+"""The earlier tool's commands, and kpibook as an installed wheel."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from kpibook.bundled import ROOT
+from support.folders import CTD, DATE, MIB, START, cells, read, score, shell, snapshot
+
+REPORT = Path("results", DATE)
+
+
+def test_the_five_commands_build_a_report_stage_by_stage(site):
+    site.configure(start=None, date=None)
+    Path("config/original_expected.csv").unlink()
+    assert "Run: crawl_archive --date 2026-08-03" in shell("compute_kpi", "--date", DATE, status=1)
+    shell("crawl_archive", "--start", START, "--date", DATE)
+    assert "Run: crawl_baseline" in shell("compute_kpi", "--date", DATE, status=1)
+    shell("crawl_baseline", "--start", "2026-07-01", "--end", "2026-08-05")
+    assert (
+        f"{CTD},20260706,20260802,4,{7 * MIB},7 MiB\r\n".encode()
+        in Path("config/original_expected.csv").read_bytes()
+    )
+    shell("crawl_science", "--date", DATE, "--decompose")
+
+    site.requests.clear()
+    Path("catalog.csv").unlink()
+    shell("plot_kpi", "--metric", "science", "--date", DATE)
+    assert (
+        f"{CTD},2026-08-03,7 MiB,7 MiB,100.0,7 MiB,100.0,90.0,100.0\r\n".encode()
+        in (REPORT / "kpi.csv").read_bytes()
+    )
+    assert (REPORT / "kpi_heatmap_science.png").read_bytes().startswith(b"\x89PNG")
+    assert site.requests == []
+    assert not Path("results/published").exists()
+
+
+def test_a_what_if_prints_the_comparison_and_leaves_the_report_alone(site):
+    score()
+    before = snapshot(REPORT)
+    Path("my trial.csv").write_text(
+        f"refDes,status,start_date,end_date,note\n{CTD},failed,2026-07-20,2026-07-27,trial\n"
+    )
+    printed = shell("compute_kpi", "--status", "my trial.csv")
+    # The middle week's mean goes from (85.7 + 100 + 100) / 3 to 100, in one week of three.
+    assert "+1.589  a curated row: 1 cell" in printed
+    assert cells(CTD, "technical", REPORT / "what-if") == [100, "failed", 100]
+    assert {
+        path: it for path, it in snapshot(REPORT).items() if path.parts[0] != "what-if"
+    } == before
+
+
+def test_placed_tables_stand_in_for_a_capture_and_survive_forceall(site, rca):
+    shutil.copytree(rca / "config", "config", dirs_exist_ok=True, copy_function=shutil.copyfile)
+    Path("config").chmod(0o755)
+    site.configure(start=None, synthetic=False)
+    theirs, ours = rca / "reports/2026-07-06", Path("results/2026-07-06")
+    ours.mkdir(parents=True)
+    shutil.copyfile(theirs / "weekly_delivery.csv", ours / "weekly_delivery.csv")
+    shell("kpibook", "run", "--date", "2026-07-06", "--forceall")
+    for table in theirs.iterdir():
+        assert (ours / table.name).read_bytes() == table.read_bytes()
+    assert "not_recorded" in set(read(ours / "cells.csv").reason)
+    assert site.requests == []
+
+
+def test_a_wheel_carries_the_whole_workflow(tmp_path):
+    shell(
+        "uv",
+        "pip",
+        "install",
+        "--quiet",
+        "--python",
+        sys.executable,
+        "--no-deps",
+        "--no-build-isolation",
+        "--target",
+        "wheel",
+        ROOT,
+    )
+    installed = {"PYTHONPATH": str(tmp_path / "wheel")}
+    assert str(tmp_path) in shell(
+        "python", "-c", "from kpibook import bundled; print(bundled.ROOT)", **installed
+    )
+    shell("kpibook", "init", "work", **installed)
+    assert "results/** -text" in Path("work/.gitattributes").read_text()
+    assert len(list(Path("work/.github/workflows").iterdir())) == 3
+    printed = shell("snakemake", "--dry-run", "--config", f"date={DATE}", cwd="work", **installed)
+    assert f"{tmp_path}/wheel/kpibook/_bundled/notebooks/crawl_baseline.ipynb" in printed

@@ -1,0 +1,202 @@
+"""The real DAG, with real kernels: what runs, and when a source is read."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from kpibook.bundled import ROOT
+from support.folders import CAMERA, CTD, DATE, add_row, cells, environment, score, shell, snapshot
+from support.servers import running, wait_for
+
+STAGES = ["crawl_archive", "score_qartod", "compute_kpi", "reconcile", "report", "evidence"]
+REPORT = Path("results", DATE)
+
+
+def would_run(*arguments, **options):
+    printed = shell("snakemake", "--cores", "all", "--dry-run", *arguments, **options)
+    return set(re.findall(r"^(?:local)?rule (\w+):", printed, re.MULTILINE)) - {
+        "everything",
+        "series",
+    }
+
+
+def kept():
+    return snapshot(REPORT / "capture") | snapshot(Path("results/published"))
+
+
+def test_the_demo_leaves_each_stage_as_an_account_with_tables_or_plots(demo):
+    for stage in ["crawl_baseline", *STAGES]:
+        notebook = nbformat.read(demo / REPORT / f"notebooks/{stage}.ipynb", 4)
+        code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+        page = (demo / REPORT / f"notebooks/{stage}.html").read_text()
+        assert all(cell.execution_count for cell in code)
+        assert {out.output_type for cell in code for out in cell.outputs} <= {
+            "execute_result",
+            "stream",
+        }
+        assert "Warning" not in page
+        assert "<table" in page
+        assert "Synthetic data" in page
+        assert not re.search(r"""(src|href)=["'](https?:)?//|@import""", page)
+    assert (demo / REPORT / "capture/archive/attempt-1.ipynb").exists()
+
+
+def test_a_git_clone_with_results_reads_no_source_and_keeps_its_checksums(demo, copy_here):
+    copy_here(demo)
+    git = [
+        "git",
+        "-c",
+        "user.name=Test",
+        "-c",
+        "user.email=test@example.org",
+        "-c",
+        "core.autocrlf=true",
+    ]
+    for command in (
+        ["init"],
+        ["add", "--all", ":!synthetic"],
+        ["commit", "-m", "Results"],
+        ["clone", ".", "clone"],
+    ):
+        shell(*git, *command)
+    before = kept()
+    os.chdir("clone")  # It has neither the catalog nor the stores, and the archive's port is shut.
+    Path(REPORT, "index.html").unlink()
+    shell("snakemake", "--cores", "all", "--config", "date=20260803")
+    assert Path(REPORT, "index.html").exists()
+    assert kept() == before
+    assert "Nothing to be done" in shell("snakemake", "--cores", "all")
+
+
+def test_an_edit_rebuilds_only_what_depends_on_it(demo, copy_here, tmp_path):
+    copy_here(demo)
+    assert would_run() == set()
+    (REPORT / "kpi_heatmap_science.png").unlink()
+    assert would_run() == {"report", "evidence"}
+
+    status = Path("config/instrument_status.csv")
+    was = status.stat()
+    add_row("instrument_status", "*-FLORT*,failed,2026-07-13,2026-07-20,,")
+    os.utime(status, (was.st_atime, was.st_mtime))  # As when an older copy is put back.
+    assert would_run() == set(STAGES[2:])
+
+
+@pytest.mark.parametrize(
+    ("edited", "expected"),
+    [("notebooks/reconcile.ipynb", STAGES[3:]), ("workflow/kpibook/weeks.py", STAGES)],
+)
+def test_an_edit_to_the_code_counts_as_a_change(
+    demo, copy_here, tmp_path_factory, edited, expected
+):
+    copy_here(demo)
+    checkout = tmp_path_factory.mktemp("checkout")
+    for part in ("workflow", "notebooks"):
+        shutil.copytree(ROOT / part, checkout / part)
+    shutil.copy2(ROOT / "Snakefile", checkout)
+    was = (checkout / edited).stat()
+    (checkout / edited).write_text((checkout / edited).read_text() + "\n")
+    os.utime(checkout / edited, (was.st_atime, was.st_mtime))
+    assert would_run(PYTHONPATH=str(checkout / "workflow")) == set(expected)
+
+
+def test_deleting_or_forcing_every_output_loses_nothing_and_reads_no_source(demo, copy_here):
+    copy_here(demo)
+    shutil.rmtree("synthetic")
+    before, table = kept() | snapshot(Path("config")), (REPORT / "kpi.csv").read_bytes()
+    shell("kpibook", "run", "--delete-all-output")
+    assert not (REPORT / "kpi.csv").exists()
+    shell("kpibook", "run", "--forceall")
+    assert (kept() | snapshot(Path("config")), (REPORT / "kpi.csv").read_bytes()) == (before, table)
+
+
+def test_an_incomplete_run_writes_what_it_has_and_the_next_fetches_only_what_failed(site):
+    site.faults["CAMDSB901/2026/07/22/"] = 500
+    printed = shell("kpibook", "run", status=1)
+    assert f"archive, HTTP 500: {CAMERA}" in printed
+    assert "Error in rule" not in printed
+    assert cells(CAMERA, "technical") == [100, "unobserved", 100]
+    assert not Path("results/published").exists()
+    for page in [REPORT / "index.html", *(REPORT / f"notebooks/{it}.html" for it in STAGES)]:
+        assert "Incomplete: 1 unobserved" in page.read_text()
+    assert "was not sealed" in (REPORT / "notebooks/evidence.ipynb").read_text()
+
+    site.faults.clear()
+    site.requests.clear()
+    shutil.rmtree("zarr")
+    # Two at once: the second waits, and then finds nothing to do.
+    runs = [subprocess.Popen(["kpibook", "run"], env=environment()) for _ in range(2)]
+    assert [run.wait() for run in runs] == [0, 0]
+    assert [path[-12:] for path in site.requests] == ["/2026/07/22/"]
+    assert cells(CAMERA, "technical") == [100, 100, 100]
+    assert (
+        len(
+            json.loads(Path("results/published/manifest.json").read_text())["periods"][DATE][
+                "revisions"
+            ]
+        )
+        == 1
+    )
+    assert "Incomplete" not in (REPORT / "notebooks/score_qartod.html").read_text()
+
+
+@pytest.mark.parametrize("command", ["crawl_archive", "crawl_science"])
+def test_a_kill_during_a_refresh_loses_no_capture_and_leaves_no_lock(site, command):
+    score()
+    before, asked = snapshot(REPORT / "capture"), []
+    site.faults["/.zmetadata"] = site.faults["/2026/07/22/"] = lambda handler: asked.append(1)
+    site.configure(zarr_url=site.url)
+    with running([command], env=environment()) as process:
+        wait_for(lambda: asked)
+        os.killpg(process.pid, signal.SIGKILL)
+    assert snapshot(REPORT / "capture") == before
+    shell("compute_kpi")
+    assert (cells(CTD, "technical"), cells(CTD, "science")) == ([100, 85.7, 100], [100, 100, 90])
+
+
+def test_every_slip_is_told_at_once_before_any_crawl(site):
+    add_row("instrument_status", f"{CTD},broken,,,,")
+    add_row("instrument_overrides", f"{CTD[:-1]}2,,,100,,,")
+    lines = shell("kpibook", "run", status=1).splitlines()
+    assert [line.split()[0] for line in lines] == [
+        "2",
+        "config/instrument_status.csv:2:",
+        "config/instrument_overrides.csv:3:",
+    ]
+    assert site.requests == []
+
+
+def test_a_broken_catalog_is_told_before_any_crawl(site):
+    Path("catalog.csv").write_text(f"refDes,zarrFile\n{CTD},\n{CTD},\n")
+    assert (
+        shell("kpibook", "run", status=1)
+        == f"catalog.csv:3: {CTD} is on line 2 too. Delete one row.\n"
+    )
+    assert site.requests == []
+
+
+def test_an_archive_that_is_down_ends_the_run_with_one_message_and_a_failed_notebook(site):
+    site.faults["/"] = 503
+    site.configure(archive_url=site.url.replace("//", "//user:hunter2@"))
+    [line] = shell("kpibook", "run", status=1).splitlines()
+    assert line.startswith("The archive is down")
+    assert line in (REPORT / "notebooks/crawl_archive.ipynb").read_text()
+    assert "The archive is down" in (REPORT / "notebooks/crawl_archive.html").read_text()
+    assert not [path for path, data in snapshot(Path("results")).items() if b"hunter2" in data]
+
+
+def test_the_slurm_profile_plans_the_same_jobs_with_their_resources(site):
+    shell("kpibook", "init")
+    # There is no cluster here. In a dry run Snakemake still loads the executor's plugin.
+    printed = shell("snakemake", "--profile", "profiles/slurm", "--dry-run")
+    assert set(re.findall(r"^rule (\w+):", printed, re.MULTILINE)) >= set(STAGES)
+    assert re.search(
+        r"rule score_qartod:.*?threads: 4\s+resources: [^\n]*mem_mb=2300", printed, re.DOTALL
+    )
+    assert site.requests == []

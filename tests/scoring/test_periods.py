@@ -1,0 +1,218 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kpibook.config.settings import load_settings
+from kpibook.evidence.manifest import Manifest
+from kpibook.scoring.series import time_series
+from kpibook.stages.request import Selection
+from kpibook.stages.series import write_series
+from support.folders import CAMERA, CTD, DATE, add_row, build, read, shell, snapshot
+
+PUBLISHED = Path("results/published")
+
+
+@pytest.fixture
+def history(imported, copy_here):
+    """Call it to make the manifest list just these of the real reports."""
+    copy_here(imported)
+    whole = Manifest.read(PUBLISHED)
+
+    def keep(*names):
+        manifest = Manifest.read(PUBLISHED)
+        periods = {name: it for name, it in manifest.periods.items() if name not in whole.periods}
+        manifest.periods = periods | {name: whole.periods[name] for name in names or whole.periods}
+        (PUBLISHED / "manifest.json").write_bytes(manifest.encode())
+
+    return keep
+
+
+def summary(bag, column="reported"):
+    return read(bag / "data/summary.csv")[column].astype(float).round(3).tolist()
+
+
+def test_june_alone_gives_the_quarters_that_went_to_the_funder(history):
+    history("2026-06-29")
+    assert summary(build("fy-2026-q1")) == [96.538, 96.000, 92.077]
+    assert summary(build("fy-2026-q2")) == [97.769, 96.615, 91.385]
+    third = build("fy-2026-q3")
+    assert (summary(third), summary(third, "unrounded")) == (
+        [98.000, 94.615, 91.154],
+        [98.162, 94.638, 91.303],
+    )
+    drivers = read(third / "data/drivers.csv")[:3]
+    assert [
+        (row.refDes[-9:], round(float(row.points_lost), 3)) for row in drivers.itertuples()
+    ] == [("CAMDSB103", 0.451), ("CAMDSB106", 0.433), ("PRESTB102", 0.201)]
+    assert read(third / "data/comparison.csv").change.astype(float).round(3).tolist() == [
+        0.231,
+        -2.0,
+        -0.231,
+    ]
+
+
+def test_a_report_with_no_science_run_does_not_speak_for_c2(history):
+    history("2026-06-29", "2026-07-06")
+    sources = read(build("fy-2026-q3") / "data/sources.csv").groupby("metric").report.agg(list)
+    assert sources["science"] == ["2026-06-29"] * 13
+    assert sources["technical"] == ["2026-06-29"] + ["2026-07-06"] * 12
+
+
+def test_a_quarter_that_was_sent_shows_how_later_reports_restate_it(history, kpibook):
+    history("2026-06-29")
+    first = build("fy-2026-q3")
+    kpibook("sent", "fy-2026-q3")
+    history()
+    printed = shell("kpibook", "period", "FY-2026-Q3")
+    assert "C2 Science 92.0%" in printed
+    assert f"restates revision {first.name}" in printed
+    changes = read("results/fy-2026-q3/restatement.csv").astype({"points": float})
+    science = changes[changes.metric == "science"]
+    assert science.points.sum() == pytest.approx(92.0 - 94.615, abs=1e-3)
+    assert science.groupby("cause").points.sum().idxmin() == "joined"
+    assert "which was sent to the funder" in Path("results/fy-2026-q3/index.html").read_text()
+    assert "restates the 94.6%" in Path("results/fy-2026-q3/kpi_notes.md").read_text()
+    for bag in PUBLISHED.glob("fy-2026-q3/*.zip"):
+        assert kpibook("verify", bag).startswith("Verified")
+
+
+def test_missing_weeks_are_named_and_the_manifest_has_the_latest_complete_month(history):
+    build("2026-07")
+    august = build("2026-08")
+    row = read(august / "data/summary.csv").iloc[0]
+    assert (row.weeks, row.complete, row.missing_weeks) == (
+        "1",
+        "false",
+        "2026-08-10 to 2026-08-31",
+    )
+    assert "Partial" in (august / "README.txt").read_text()
+    assert Manifest.read(PUBLISHED).latest_complete_month == "2026-07"
+
+
+def test_a_week_comes_from_an_earlier_report_if_the_later_has_a_gap_in_it(site):
+    build()
+    site.faults["CAMDSB901/2026/07/22/"] = 500
+    build("2026-08-04", allow_incomplete=True)
+    sources = read(build("2026-07") / "data/sources.csv")
+    assert sources.report[sources.metric == "technical"].tolist() == ["2026-08-04", DATE]
+
+
+def test_a_period_names_the_dates_that_todays_config_would_score_differently(site):
+    build()
+    add_row("instrument_status", f"{CTD},failed,2026-07-27,,,")
+    rescore = [
+        json.loads((build(it) / "data/metrics.json").read_text())["context"]["rescore"]
+        for it in ("2026-07", "2026-08")
+    ]
+    assert rescore == [[], [DATE]]
+
+
+def test_with_no_name_only_the_periods_that_were_touched_are_built(site):
+    build()
+    names = ["2026-07", "2026-08", "all", "fy-2026", "fy-2026-q4"]
+    assert Manifest.read(PUBLISHED).periods_behind(10) == names
+    for name in names:
+        build(name)
+    assert "Every period is up to date" in shell("kpibook", "period")
+    build("2026-08-10", start="2026-07-27")
+    assert Manifest.read(PUBLISHED).periods_behind(10) == names[1:]
+
+
+@given(st.lists(st.lists(st.none() | st.integers(0, 1000), min_size=3, max_size=3), max_size=9))
+def test_a_time_series_has_numpys_mean_and_quartiles(rows):
+    for number, point in enumerate(
+        time_series(pd.DataFrame(rows, columns=list("abc"), dtype=float))
+    ):
+        known = [row[number] / 10 for row in rows if row[number] is not None]
+        expected = [np.mean(known), *np.percentile(known, [25, 50, 75])] if known else [None] * 4
+        assert [point[it] for it in ("mean", "q1", "median", "q3", "count")] == pytest.approx(
+            [*expected, len(known)], abs=1e-6
+        )
+
+
+def series(**selection):
+    write_series(load_settings(), Selection(**selection), [], force=False)
+    return snapshot(Path("results/series"))
+
+
+def test_lenses_come_by_site_by_class_and_from_the_settings(site):
+    site.configure(lenses={"Optics": "*-cam*"})
+    build()
+    files = {path.as_posix(): json.loads(data) for path, data in series().items()}
+    assert {name.split("/")[0] for name in files} == {
+        "array",
+        "optics",
+        "site-sy01test",
+        "site-sy02test",
+        "class-camds",
+        "class-ctdpf",
+        "class-obsbb",
+    }
+    assert files["optics/technical.json"]["instruments"] == [CAMERA]
+    assert [it["mean"] for it in files["site-sy01test/technical.json"]["points"]] == [
+        100,
+        92.85,
+        100,
+    ]
+    assert [it["count"] for it in files[f"array/{DATE}/technical.json"]["bins"]] == [0] * 8 + [1, 8]
+
+
+def test_adding_a_date_gives_the_same_series_as_building_them_afresh(history):
+    shutil.rmtree("results/series")
+    history("2026-06-29", "2026-07-20")
+    series()
+    history()
+    added = series()
+    shutil.rmtree("results/series")
+    assert series() == added
+
+
+def test_backfill_rebuilds_only_what_is_missing_and_never_reseals_an_import(history, kpibook):
+    def times():
+        return {path: path.stat().st_mtime_ns for path in Path("results/series").rglob("*.json")}
+
+    assert kpibook("dates", "2026-07-01") == "2026-07-06\n2026-07-20\n2026-08-03\n"
+    sealed, before = snapshot(PUBLISHED), times()
+    lost, table = (
+        Path("results/series/array/2026-07-20/science.json"),
+        Path("results/2026-07-20/kpi.csv"),
+    )
+    lost.unlink()
+    table.unlink()
+    shell("kpibook", "backfill", stdin=kpibook("dates"))
+    assert {path for path, it in times().items() if before[path] != it} == {lost}
+    assert table.exists()
+    before = times()
+    shell(
+        "kpibook",
+        "backfill",
+        "2026-07-20",
+        "--force",
+        "--histograms",
+        "--lens",
+        "array",
+        "--metric",
+        "*t*",
+    )
+    assert {path.stem for path, it in times().items() if before[path] != it} == {
+        "technical",
+        "retention",
+    }
+    shell("kpibook", "backfill", "--force", "--from", "2026-06-01", "--to", "2026-08-31")
+    assert snapshot(PUBLISHED) == sealed
+
+
+def test_backfill_reads_a_source_only_for_a_date_with_no_capture(site):
+    site.configure(start=None)
+    build()
+    site.requests.clear()
+    shell("kpibook", "backfill", "--from", "2026-07-01", "--to", "2026-08-31")
+    assert list(Manifest.read(PUBLISHED).reports) == ["2026-07-06", DATE]
+    assert site.requests
+    assert not [path for path in site.requests if "/2026/08/" in path]

@@ -1,0 +1,72 @@
+"""Rules of the codebase itself."""
+
+import ast
+import re
+
+import nbformat
+import pytest
+
+from kpibook.bundled import NOTEBOOKS, PACKAGE, ROOT
+from kpibook.dag.execute import choose_parameters
+from kpibook.errors import UserError
+from kpibook.tables import CELLS
+from support.folders import shell
+
+LAYERS = [
+    "config",
+    "sources",
+    "scoring",
+    "captures",
+    "audit",
+    "evidence",
+    "views",
+    "stages",
+    "dag",
+    "publish",
+    "api",
+    "synthetic",
+    "cli",
+]
+
+
+def test_imports_run_one_way():
+    def height(name):
+        return LAYERS.index(name) if name in LAYERS else -1
+
+    for path in PACKAGE.rglob("*.py"):
+        own = height(path.relative_to(PACKAGE).parts[0].removesuffix(".py"))
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("kpibook."):
+                assert height(node.module.split(".")[1]) <= own, (path, node.module)
+
+
+def test_templates_hold_no_outputs():
+    cells = [cell for path in NOTEBOOKS.glob("*.ipynb") for cell in nbformat.read(path, 4).cells]
+    assert cells
+    assert not [cell for cell in cells if cell.get("outputs") or cell.get("execution_count")]
+
+
+def test_a_misspelt_parameter_is_an_error(tmp_path):
+    (tmp_path / "x.ipynb").write_text(
+        (NOTEBOOKS / "report.ipynb").read_text().replace("report =", "repotr =")
+    )
+    with pytest.raises(UserError, match="repotr"):
+        choose_parameters(tmp_path / "x.ipynb", {"report": "2026-08-03"})
+
+
+def test_every_score_survives_being_written_and_read():
+    values = [tenths / 10 for tenths in range(20_000)]
+    frame = CELLS.frame(["", "", "", value, *[None] * 11, *[""] * 4] for value in values)
+    assert CELLS.decode(CELLS.encode(frame)).value.tolist() == values
+
+
+def test_the_docs_link_only_to_what_exists():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / link).exists(), (page, link)
+
+
+def test_the_benchmarks_run_and_agree_with_their_baselines_at_a_small_size(tmp_path):
+    printed = shell("python", "-m", "benchmarks", "--small", "--folder", tmp_path, cwd=ROOT)
+    assert "with the same scores" in printed
+    assert "with the same bytes" in printed

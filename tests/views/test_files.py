@@ -1,0 +1,76 @@
+"""The pictures, the workbook and the draft note."""
+
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+from matplotlib.image import imread
+
+from kpibook.views.heatmap import draw_heatmap
+from kpibook.views.notes import draft_notes
+from kpibook.views.story import Story
+from kpibook.views.workbook import make_workbook
+from support.folders import CTD, add_row, review, score, shell
+from support.servers import program
+
+
+def shown(picture):
+    pixels = (imread(io.BytesIO(picture))[..., :3] * 255).round().astype(int).reshape(-1, 3)
+    colours, counts = np.unique(pixels @ [65536, 256, 1], return_counts=True)
+    return {f"{colour:06x}": size for colour, size in zip(colours, counts, strict=True)}
+
+
+def test_a_heatmap_keeps_the_old_colours_and_marks_unobserved_cells_apart(site):
+    site.faults["CAMDSB901/2026/07/22/"] = 500
+    cells = Story(score().folder).cells
+    cells.loc[cells.refDes == CTD, "value"] = [0, 0, 0, np.nan, 0, 0, 130, 0, 0]
+    areas = shown(draw_heatmap(cells, "technical", "Test"))
+    # One cell each of red, grey and purple, beyond their patches in the legend.
+    assert all(3000 < areas[colour] < 5500 for colour in ("67001f", "d9dbde", "7b2d8e"))
+    assert areas["053061"] > 20_000
+    assert "ffd23f" in areas
+
+
+def test_libreoffice_computes_the_hand_over_block(imported):
+    book = openpyxl.load_workbook(imported / "results/2026-06-29/kpi.xlsx")
+    assert (book.active.title, book.sheetnames[1:]) == (
+        "Hand-over",
+        ["C1 Technical", "C2 Science", "C3 Retention", "Drivers"],
+    )
+    assert (book.active["AN2"].value, book.active["AN2"].number_format) == (0.98, "0%")
+    assert book.active["AQ2"].value == "=AVERAGE(AB2:AN2)"
+    book.save("uncomputed.xlsx")  # openpyxl drops the stored results, so Calc must work them out.
+    profile = f"-env:UserInstallation={Path('profile').resolve().as_uri()}"
+    shell(
+        program("soffice"),
+        profile,
+        "--headless",
+        "--convert-to",
+        "csv:Text - txt - csv (StarCalc):44,34,76,1,,0,false,true,true",
+        "uncomputed.xlsx",
+    )
+    header, *rows = list(csv.reader(Path("uncomputed.csv").read_text().splitlines()))[:4]
+    assert (header[1], header[39], header[42]) == ("2025-10-06", "2026-06-29", "fy-2026-q3 average")
+    assert [[row[0], *row[40:43]] for row in rows] == [
+        ["technical", "96.5%", "97.8%", "98.0%"],
+        ["science", "96.0%", "96.6%", "94.6%"],
+        ["retention", "92.1%", "91.4%", "91.2%"],
+    ]
+
+
+def test_a_note_stays_text_in_the_workbook_and_the_draft(site):
+    add_row("instrument_status", f"{CTD},reduced,,,14 MiB,=1+1 <b>[a](http://x) *now*")
+    story = Story(review(score()).folder)
+    drivers = openpyxl.load_workbook(io.BytesIO(make_workbook(story, 10)))["Drivers"]
+    assert drivers["I2"].data_type == "s"
+    assert drivers["I2"].value.endswith("=1+1 <b>[a](http://x) *now*")
+    assert r"=1+1 &lt;b>\[a\](http://x) \*now\*" in draft_notes(story)
+
+
+def test_the_draft_note_has_the_real_outages_with_their_dates(imported):
+    note = (imported / "results/2026-06-29/kpi_notes.md").read_text()
+    assert "0% for 14 weeks (2025-09-29 to 2026-01-04)" in note
+    assert "0% for 8 weeks (2025-11-17 to 2026-01-11)" in note
+    assert "Sept 2025 avg weekly delivery" in note
