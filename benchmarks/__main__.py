@@ -35,4 +35,5 @@ for name in arguments.suites or SUITES:
     folder = arguments.folder.resolve() / ("small" if arguments.small else "full")
     folder.mkdir(parents=True, exist_ok=True)
     for work, took, remark in SUITES[name](folder, arguments.small):
-        print(f"| {work} | {took.seconds:.2f} | {took.gib:.2f} | {remark} |", flush=True)
+        gib = f"{took.gib:.2f}" if took.gib else ""
+        print(f"| {work} | {took.seconds:.2f} | {gib} | {remark} |", flush=True)

@@ -1,6 +1,7 @@
 """The crawl of 112 instruments in the real layouts, beside requests with BeautifulSoup."""
 
 import multiprocessing
+import random
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -45,12 +46,13 @@ class _Slow(Handler):
 
 
 def _serve(days: int, small: bool, pipe: Any) -> None:
-    archive = Archive()
+    archive, chance = Archive(), random.Random(5)
     for refdes in instruments(small):
         code, home = refdes.rpartition("-")[2], instrument_path(refdes, {})
         _, files, mib = CLASSES[code[:5]]
         for day in (QUARTER.stop_day - timedelta(n + 1) for n in range(days)):
-            archive.add_day(home, code, day, [mib * 2**20] * (min(files, 2) if small else files))
+            size = int(mib * 2**20 * chance.uniform(0.6, 1))
+            archive.add_day(home, code, day, [size] * (min(files, 2) if small else files))
             if code.startswith("HYDBB"):
                 archive.add(f"{home}/{day:%Y/%m/%d}/addendum/OO-{code}-{day}T00:00:01.mseed", 4096)
     archive.page = cache(archive.page)

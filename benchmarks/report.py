@@ -59,7 +59,7 @@ def _open_page(page: Path) -> float:
 
 
 def _write_store(path: Path) -> None:
-    random = np.random.default_rng(1)
+    random = np.random.default_rng(list(path.name.encode()))
     times = seconds(Window.of(["2025-08-11"]).first_day) + 3600.0 * np.arange(24 * 364)
     digits = (
         join_digits(*random.choice([1, 3, 4], (2, len(times)), p=[0.9, 0.05, 0.05]))
@@ -80,11 +80,12 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
     yield "That whole report after a config edit", _after_an_edit(work, names[0]), ""
     yield "The same with nothing to do", command("kpibook", "run", cwd=work), ""
 
-    stores = {refdes: "store" * ("CTD" in refdes) for refdes in names}
+    stores = {refdes: refdes * ("CTD" in refdes) for refdes in names}
     for weeks, start in ((13, "2026-05-04"), (52, "2025-08-04")):
         with archive_server(7 * weeks, small) as url:
             work = new_working_folder(folder / "receipts", stores, archive_url=url, start=start)
-            _write_store(work / "store")
+            for store in filter(None, stores.values()):
+                _write_store(work / store)
             command("kpibook", "run", cwd=work)
         yield (
             f"A report from receipts after a config edit, 112 by {weeks} weeks",
@@ -101,7 +102,7 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
     if shutil.which("chromium"):
         yield (
             "Its `index.html` in Chromium, to the first frame",
-            Took(_open_page(page), float("nan")),
+            Took(_open_page(page), 0),
             f"{page.stat().st_size / 1e6:.1f} MB",
         )
     shutil.rmtree(folder / "demo", ignore_errors=True)

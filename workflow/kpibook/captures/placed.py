@@ -33,7 +33,7 @@ def adopt_placed_tables(report: Path, synthetic: bool) -> None:
     for source in SOURCES:
         table, capture = report / TABLES[source], Capture.find(report, source)
         if capture and capture.has_receipts:
-            if table.exists() and _is_derived(table) is False:
+            if table.exists() and is_derived(table) is False:
                 raise UserError(
                     f"{table} was changed by hand, but this date has receipts. Delete the file to "
                     f"derive it again, or move {capture.folder} away to use the file as it is."
@@ -43,7 +43,7 @@ def adopt_placed_tables(report: Path, synthetic: bool) -> None:
         if not table.exists():
             if kept is not None:
                 write_atomic(table, kept)
-        elif (data := read_bytes(table)) != kept and not _is_derived(table):
+        elif (data := read_bytes(table)) != kept and not is_derived(table):
             placed = describe_table(source, data, str(table), "placed", synthetic)
             placed.commit(report, {table.name: data})
 
@@ -57,7 +57,7 @@ def write_derived(report: Path, files: Mapping[str, bytes]) -> None:
     write_all(report, files)
 
 
-def _is_derived(table: Path) -> bool | None:
+def is_derived(table: Path) -> bool | None:
     """None where the record was lost, as when a folder is copied without its hidden files."""
     record = table.parent / _DERIVED
     return sha256_file(table) in record.read_text() if record.exists() else None

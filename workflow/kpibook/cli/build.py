@@ -53,7 +53,7 @@ def run(
     switches = {"refresh": refresh or None, "allow_incomplete": allow_incomplete or None}
     done = launch(Request().with_config(config | switches), context.args)
     if not context.args:
-        _show(done.settings.results_dir, done.settings.period or str(done.settings.date))
+        _show(done.settings.results_dir, done.config.get("period") or str(done.settings.date))
 
 
 @app.command(context_settings=PASS_ON)

@@ -16,8 +16,6 @@ from nbclient.exceptions import DeadKernelError
 from kpibook.errors import UserError
 from kpibook.files import write_atomic
 
-_TEXT_TYPES = ("text/plain", "text/html", "text/markdown")
-
 
 def read_notebook(path: Path) -> Any:
     try:
@@ -96,7 +94,9 @@ def _clean(notebook: Any, redact: Callable[[str], str]) -> None:
     for key in ("input_path", "output_path"):
         notebook.metadata.papermill.pop(key, None)
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
-        for holder, keys in ((output, ("text", "evalue")), (output.get("data", {}), _TEXT_TYPES)):
-            holder.update({key: redact(holder[key]) for key in keys if key in holder})
+        # HTML is left alone: it is made from the tables, and holds people's notes as written.
+        for holder in (output, output.get("data", {})):
+            texts = [key for key in ("text", "evalue", "text/plain") if key in holder]
+            holder.update({key: redact(holder[key]) for key in texts})
         if "traceback" in output:
             output.traceback = list(map(redact, output.traceback))

@@ -33,11 +33,12 @@ def run_notebook(step: str, stage: Stage, template: Path, threads: int) -> None:
     before = stage.capture(source) if source else None
     target = stage.output / "notebooks" / f"{step}.ipynb"
     parameters = choose_parameters(template, _offer(step, stage, threads))
-    notebook, failure = execute(template, target, parameters, make_redactor(stage.settings))
+    redact = make_redactor(stage.settings)
+    notebook, failure = execute(template, target, parameters, redact)
     _render(step, stage, notebook, failure)
     if failure:
         log_to(stage.output / "pipeline.log")
-        log.error("%s: %s", step, failure)
+        log.error("%s: %s", step, redact(failure))
         raise UserError(failure)
     if source and (capture := stage.capture(source)):
         if capture != before:

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +42,11 @@ class Plan:
             if not CONFIG.is_dir():
                 raise UserError("This folder has no config/. Run `kpibook init` to start one here.")
             request = Request.receive().with_config(config)
-            self.request = request.with_config({"date": request.settings.date or today()})
+            # A date on the command line beats a period in the file.
+            asks_for_date = "date" in request.config and "period" not in request.config
+            self.period = None if asks_for_date else request.settings.period
+            date = request.settings.date or today()
+            self.request = request.with_config({"date": date, "period": self.period})
             self.request.send()
             self.settings, self.goal = self.request.settings, self.request.goal
             self.results = self.settings.results_dir
@@ -58,9 +61,8 @@ class Plan:
                 self._expire_stamps()
 
     def _choose_names(self, is_main: bool) -> list[str]:
-        period = self.settings.period
-        if self.goal == "periods" or (period and self.goal == "report"):
-            return self._choose_periods(period)
+        if self.goal == "periods" or (self.period and self.goal == "report"):
+            return self._choose_periods(self.period)
         if self.goal != "backfill":
             return [str(self.settings.date)]
         rebuild = self.request.force and self.request.selection == Selection()
@@ -98,7 +100,7 @@ class Plan:
         if is_main and not stage.is_period and self.goal != "baseline":
             tidy(stage.folder)
             # A pruned date comes back from its packet. Its sources have moved on since.
-            if name in self.manifest.periods and not any(map(stage.capture, SOURCES)):
+            if name in self.manifest.periods:
                 unpack_captures(self._packet(name), stage.folder)
             adopt_placed_tables(stage.folder, self.settings.synthetic)
         return stage
@@ -119,22 +121,23 @@ class Plan:
         return {(stage.name, it): stage.decide(it) for stage in dated for it in sources}
 
     def _check_curated(self, may_fetch: bool) -> None:
-        """Report every slip at once, against the catalog that the run will use."""
-        fresh: list[str] | None = None
+        """Report every slip at once, against the instruments that each report will have."""
+        fresh = {name for (name, _), it in self.decisions.items() if it.action == "read"}
+        catalog = self._fetch_instruments() if fresh and may_fetch else []
         for (name, _), decision in self.decisions.items():
-            known = decision.base or self.stages[name].capture("archive") or decision.current
-            if decision.action != "read" and known:
-                if not any(
-                    it.action == "read" for (n, _), it in self.decisions.items() if n == name
-                ):
-                    self.curated.find_problems(known.instruments, decision.window.weeks)
-            elif may_fetch:
-                from kpibook.sources.catalog import fetch_catalog  # httpx is slow to import.
-
-                with suppress(*[UserError] * bool(self.curated.problems)):
-                    fresh = fresh or list(fetch_catalog(self.settings).stores)
-                    self.curated.find_problems(fresh, decision.window.weeks)
+            kept = self.stages[name].capture("archive") or decision.base or decision.current
+            if instruments := catalog if name in fresh else kept.instruments if kept else []:
+                self.curated.find_problems(instruments, decision.window.weeks)
         self.curated.check()
+
+    def _fetch_instruments(self) -> list[str]:
+        from kpibook.sources.catalog import fetch_catalog  # httpx is slow to import.
+
+        try:
+            return list(fetch_catalog(self.settings).stores)
+        except UserError as error:
+            self.curated.problems.append(str(error))
+            return []
 
     def check_sources(self) -> None:
         """Snakemake calls this before the first job, and not in a dry run."""
@@ -142,29 +145,31 @@ class Plan:
             self._check_curated(may_fetch=True)
 
     def _expire_stamps(self) -> None:
-        for step in self.steps:
-            for name in self.wants(step):
-                stage, source = self.stages[name], CAPTURES.get(step)
-                pages = (stage.folder / "notebooks" / f"{step}.{it}" for it in ("ipynb", "html"))
-                holds = (
-                    not (self.request.force or (source and self.decisions[name, source].reads))
-                    and stamps.is_fresh(
-                        stage.folder, step, stamps.fingerprint_stage(stage, step, self.manifest)
-                    )
-                    and all(page.exists() for page in pages)
-                    and (step != "evidence" or stamps.is_sealed(stage, self.manifest))
-                )
-                if not holds:
-                    stamp_path(stage.folder, step).unlink(missing_ok=True)
-        if self.goal == "what_if":
-            stamp_path(self.stages[str(self.settings.date)].output, "compute_kpi").unlink(
-                missing_ok=True
-            )
-        elif "evidence" in self.steps and (
-            self.request.force
-            or not stamps.is_fresh(self.results, "series", stamps.fingerprint_series(self.request))
+        stale = [
+            stamp_path(self.stages[name].folder, step)
+            for step in self.steps
+            for name in self.wants(step)
+            if not self._is_up_to_date(self.stages[name], step)
+        ]
+        stale += [stamp_path(self.stages[it].output, "compute_kpi") for it in self.wants("what_if")]
+        if "evidence" in self.steps:
+            fingerprint = stamps.fingerprint_series(self.request)
+            if self.request.force or not stamps.is_fresh(self.results, "series", fingerprint):
+                stale.append(stamp_path(self.results, "series"))
+        for stamp in stale:
+            stamp.unlink(missing_ok=True)
+
+    def _is_up_to_date(self, stage: Stage, step: str) -> bool:
+        if self.request.force or (
+            step in CAPTURES and self.decisions[stage.name, CAPTURES[step]].reads
         ):
-            stamp_path(self.results, "series").unlink(missing_ok=True)
+            return False
+        fingerprint = stamps.fingerprint_stage(stage, step, self.manifest)
+        return (
+            stamps.is_fresh(stage.folder, step, fingerprint)
+            and all(Path(page).exists() for page in self.logs(step, stage.name).values())
+            and (step != "evidence" or stamps.is_sealed(stage, self.manifest))
+        )
 
     # What follows is the Snakefile's vocabulary.
 

@@ -1,12 +1,13 @@
 """Make a working folder, empty or from a packet."""
 
+from filecmp import cmp
 from pathlib import Path
 
 import yaml
 
 from kpibook import bundled
 from kpibook.captures.capture import SOURCES, TABLES, Capture
-from kpibook.captures.placed import write_derived
+from kpibook.captures.placed import is_derived, write_derived
 from kpibook.config.curated import FILES, HEADERS
 from kpibook.config.settings import FILE as SETTINGS_FILE
 from kpibook.config.settings import load_settings
@@ -44,17 +45,24 @@ def init_folder(folder: Path) -> list[str]:
 
 
 def unpack_captures(data: Path, report: Path) -> None:
-    """Give a report's folder the captures of its packet, if it has lost its own."""
+    """Give a report's folder the captures of its packet that it has lost.
+
+    Not where somebody has withdrawn a placed table, or placed another in the capture's stead.
+    """
+    has_none = not any(Capture.find(report, source) for source in SOURCES)
     for source in SOURCES:
-        if (data / "capture" / source).is_dir() and Capture.find(report, source) is None:
-            with staging(report / "capture" / source) as fresh:
-                write_all(
-                    fresh,
-                    {n: it.read_bytes() for n, it in list_files(data / "capture" / source).items()},
-                )
-                fresh.rename(report / "capture" / source)
-            if source == "zarr" and read_json(data / "report.json")["options"]["decompose"]:
-                write_atomic(report / DECOMPOSE_MARK, b"")
+        kept, table = Capture.find(data, source), report / TABLES[source]
+        if kept is None or Capture.find(report, source) or not (kept.has_receipts or has_none):
+            continue
+        if table.exists() and not is_derived(table) and not cmp(table, data / table.name, False):
+            continue
+        with staging(report / "capture" / source) as fresh:
+            write_all(
+                fresh, {name: it.read_bytes() for name, it in list_files(kept.folder).items()}
+            )
+            fresh.rename(report / "capture" / source)
+        if source == "zarr" and Document.read(data).options.decompose:
+            write_atomic(report / DECOMPOSE_MARK, b"")
 
 
 def unpack_report(data: Path, report: Path) -> None:

@@ -2,6 +2,7 @@
 # Needs the `slurm` extra, and the working folder and Python environment on a shared file system.
 executor: slurm
 jobs: 8
+cores: 32
 latency-wait: 60
 # Uncomment what your cluster asks for.
 # default-resources:
