@@ -12,6 +12,7 @@ setup: .venv/.installed
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint envs/requirements.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --requirement envs/requirements.txt --editable .
+	$(BIN)/python -m compileall -q workflow/kpibook
 	touch $@
 
 demo: setup

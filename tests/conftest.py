@@ -8,13 +8,13 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from moto.server import ThreadedMotoServer
 
-from kpibook.dag.startup import skip_iri_grammar
+from kpibook.dag.startup import trim_overhead
 from kpibook.sources import http
 from kpibook.synthetic.archive import serve
 from support.folders import Observatory, shell
 from support.servers import require
 
-skip_iri_grammar()
+trim_overhead()
 settings.register_profile(
     "seeded",
     derandomize=True,

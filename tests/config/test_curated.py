@@ -87,6 +87,7 @@ def test_unquoted_separators_in_a_last_note_belong_to_it():
         (f"{CTD[:-1]}2,failed,,,,", f"in neither the catalog nor the baseline. Did you mean {CTD}"),
         ("CTDPFB901,failed,,,,", "Write all four parts"),
         (",failed,,,,", "refDes is empty"),
+        ("#REF!,failed,,,,", "'#REF!' is malformed"),
         (f'{CTD},failed,,,,"open\n{CAMERA},failed,,,,', "quote mark is never closed"),
     ],
 )

@@ -21,7 +21,10 @@ def explain_cell(cell: Any, source: Any = None) -> list[Line]:
     lines = _explain_science(cell) if cell.metric == "science" else _explain_delivery(cell)
     if cell.reason != "measured" and cell.computed is not None:
         lines.insert(0, ("Computed", f"{cell.computed:.1f}% without the curated row"))
-    lines += [("Curated", row) for row in (cell.status_row, cell.baseline_row) if row]
+    if cell.status_row:  # It sets only C1's denominator, but often says why the others are low.
+        lines.append(("Curated" if cell.metric == "technical" else "Context", cell.status_row))
+    if cell.baseline_row:
+        lines.append(("Curated", cell.baseline_row))
     if cell.override_row:
         why = "a measured C2 beats it" if cell.metric == "science" else "the week is marked failed"
         unused = "" if cell.reason in ("fixed", "excluded") else f" (not applied: {why})"

@@ -65,11 +65,12 @@ def investigate(
     from kpibook.api import open_report
     from kpibook.bundled import NOTEBOOKS
     from kpibook.config.settings import load_settings
-    from kpibook.dag.startup import skip_iri_grammar
+    from kpibook.dag.kernel import start_kernel
+    from kpibook.dag.startup import trim_overhead
     from kpibook.errors import UserError
     from kpibook.evidence.redact import make_redactor
 
-    skip_iri_grammar()
+    trim_overhead()
     from kpibook.dag.execute import execute
 
     report = open_report(date)
@@ -79,9 +80,9 @@ def investigate(
         print(f"{path} exists, and is opened as you left it. Delete it to start afresh.")
     else:
         parameters = {"report": date or document.name, "refdes": instrument.refdes}
-        _, failure = execute(
-            NOTEBOOKS / "investigate.ipynb", path, parameters, make_redactor(load_settings())
-        )
+        template, redact = NOTEBOOKS / "investigate.ipynb", make_redactor(load_settings())
+        with start_kernel() as kernel:
+            _, failure = execute(kernel, template, path, parameters, redact)
         if failure:
             raise UserError(failure)
         print(f"Wrote {path}")

@@ -16,6 +16,7 @@ from kpibook.errors import UserError
 T = TypeVar("T")
 
 MAX_BYTES = 20 * 2**20
+_COMMENT = re.compile(r"\s*#(?!(REF!|N/A|NAME\?|VALUE!))")  # Not a spreadsheet's error.
 _SEPARATORS = ",;\t|"
 _ROW_INSIDE_A_CELL = re.compile(r"\n\s*[\w*?]*[-*][-\w*?]*\s*[,;\t|].*[,;\t|]")
 
@@ -63,7 +64,7 @@ class Sheet:
         try:
             return parser(row[column]) if row[column] else None
         except ValueError as error:
-            self.complain(row.line, f"{column} '{row[column][:80]}' {error}")
+            self.complain(row.line, f"{column} {row[column][:80]!r} {error}")
             return None
 
 
@@ -124,7 +125,7 @@ def _split(sheet: Sheet, lines: list[str], start: int) -> Iterator[tuple[int, li
     line = start + 1
     try:
         for cells in reader:
-            is_comment = cells and cells[0].lstrip().startswith("#") and line > start + 1
+            is_comment = cells and _COMMENT.match(cells[0]) and line > start + 1
             if any(_ROW_INSIDE_A_CELL.search(cell) for cell in cells if "\n" in cell):
                 sheet.complain(line, "a quote mark is never closed, and hides the rows below it.")
             elif any(_clean(cell) for cell in cells) and not is_comment:

@@ -48,18 +48,18 @@ def parse_number(text: str, separator: str = ",") -> Decimal:
         digits = digits.replace(",", "")
     elif re.fullmatch(r"\d{1,3}(\.\d{3})+,\d+|\d{1,3}(\.\d{3}){2,}", digits):
         digits = digits.replace(".", "")
-    if not re.fullmatch(r"\d{1,16}([.,]\d*)?|[.,]\d+", digits):
+    if not re.fullmatch(r"\d{1,16}([.,]\d*)?([eE][+-]?[01]?\d)?|[.,]\d+", digits):
         raise ValueError("is not a number of 0 or more.")
     return Decimal(digits.replace(",", "."))
 
 
 def parse_count(text: str) -> int:
     """A whole number, in which three digits after a mark can only be thousands."""
-    if re.search(r"\de[+-]?\d", text, re.IGNORECASE):
-        raise ValueError("has lost digits to a spreadsheet's rounding. Restore the whole number.")
     if re.fullmatch(r"\d{1,3}[.,]\d{3}", text):
         return int(re.sub("[.,]", "", text))
     number = parse_number(text)
+    if int(number.as_tuple().exponent) > 0:
+        raise ValueError("has lost digits to a spreadsheet's rounding. Restore the whole number.")
     if number % 1:
         raise ValueError("is not a whole number.")
     return int(number)

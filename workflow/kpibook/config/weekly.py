@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from kpibook.config.sheet import Row, Sheet, parse_sheet
 from kpibook.config.values import DateReader, parse_count, parse_percent, parse_refdes
 from kpibook.errors import UserError, raise_all
 
+T = TypeVar("T")
 Key = tuple[str, str]
 """A refDes and a week."""
 
@@ -14,7 +16,7 @@ Key = tuple[str, str]
 def parse_delivery(data: bytes, source: str) -> dict[Key, int | None]:
     sheet = parse_sheet(data, source, ["refDes", "week", "delivered_bytes"], ["delivered_human"])
     rows = index_rows(sheet)
-    table = {key: sheet.parse(row, "delivered_bytes", parse_count) for key, row in rows.items()}
+    table = {key: _read(sheet, row, "delivered_bytes", parse_count) for key, row in rows.items()}
     raise_all(sheet.problems)
     if not table:
         raise UserError(f"{source}: the table has no rows. Fill it in, or delete it.")
@@ -26,13 +28,18 @@ def parse_science(data: bytes, source: str) -> dict[Key, tuple[float | None, flo
     sheet = parse_sheet(data, source, ["refDes", "week", "pct_science"], ["pct_climatology"])
     table = {
         key: (
-            sheet.parse(row, "pct_science", parse_percent),
-            sheet.parse(row, "pct_climatology", parse_percent),
+            _read(sheet, row, "pct_science", parse_percent),
+            _read(sheet, row, "pct_climatology", parse_percent),
         )
         for key, row in index_rows(sheet).items()
     }
     raise_all(sheet.problems)
     return table
+
+
+def _read(sheet: Sheet, row: Row, column: str, parser: Callable[[str], T]) -> T | None:
+    """Programs write these tables, and some spell a blank."""
+    return None if row[column].lower() in ("nan", "na", "n/a") else sheet.parse(row, column, parser)
 
 
 def index_rows(sheet: Sheet) -> dict[Key, Row]:

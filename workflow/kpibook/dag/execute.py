@@ -1,16 +1,14 @@
-"""Execute a notebook with papermill, on a kernel of the interpreter that is running."""
+"""Execute a notebook with papermill."""
 
 import logging
 import sys
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import nbformat
 import papermill
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_client.manager import AsyncKernelManager
+from jupyter_client.manager import KernelManager
 from nbclient.exceptions import DeadKernelError
 
 from kpibook.errors import UserError
@@ -39,55 +37,36 @@ def choose_parameters(template: Path, offered: Mapping[str, object]) -> dict[str
 
 
 def execute(
-    template: Path, target: Path, parameters: Mapping[str, object], redact: Callable[[str], str]
+    kernel: KernelManager,
+    template: Path,
+    target: Path,
+    parameters: Mapping[str, object],
+    redact: Callable[[str], str],
 ) -> tuple[Any, str | None]:
     """Leave the executed notebook at `target`. Gives it, and the message of its failure if any."""
     target.parent.mkdir(parents=True, exist_ok=True)
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     failure = None
-    with tempfile.TemporaryDirectory(prefix="kpibook") as scratch:
-        try:
-            papermill.execute_notebook(
-                read_notebook(template),
-                target,
-                dict(parameters),
-                kernel_name="python3",
-                progress_bar=False,
-                stderr_file=sys.stderr,
-                kernel_manager_class=_kernel_manager(Path(scratch)),
-                shutdown_kernel="immediate",  # A graceful one stalls for seconds.
-            )
-        except papermill.PapermillExecutionError as error:
-            failure = error.evalue
-            if error.traceback != failure.splitlines():  # Only a UserError shows just that.
-                failure = f"{template.stem} failed with {error.ename}: {failure}\nSee {target}."
-        except DeadKernelError:
-            failure = f"The kernel of {template.stem} died, most often for want of memory."
+    try:
+        papermill.execute_notebook(
+            read_notebook(template),
+            target,
+            dict(parameters),
+            kernel_name="python3",
+            progress_bar=False,
+            stderr_file=sys.stderr,
+            km=kernel,
+        )
+    except papermill.PapermillExecutionError as error:
+        failure = error.evalue
+        if error.traceback != failure.splitlines():  # Only a UserError shows just that.
+            failure = f"{template.stem} failed with {error.ename}: {failure}\nSee {target}."
+    except DeadKernelError:
+        failure = f"The kernel of {template.stem} died, most often for want of memory."
     notebook = read_notebook(target)
     _clean(notebook, redact)
     write_atomic(target, (nbformat.writes(notebook) + "\n").encode())
     return notebook, failure
-
-
-def _kernel_manager(scratch: Path) -> type[AsyncKernelManager]:
-    """Sockets in a private folder, as kernels race for TCP ports. No user start-up files."""
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    spec = KernelSpec(
-        argv=[*argv, "--HistoryManager.enabled=False", "--IPKernelApp.log_level=ERROR"],
-        env={"IPYTHONDIR": str(scratch), "MPLBACKEND": "agg"},
-        language="python",
-    )
-
-    class Manager(AsyncKernelManager):
-        def __init__(self, **options: Any) -> None:
-            place = {"ip": str(scratch / "ipc"), "connection_file": str(scratch / "kernel.json")}
-            super().__init__(**options, transport="ipc", **place)
-
-        @property
-        def kernel_spec(self) -> KernelSpec:
-            return spec
-
-    return Manager
 
 
 def _clean(notebook: Any, redact: Callable[[str], str]) -> None:

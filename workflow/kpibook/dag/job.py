@@ -4,14 +4,12 @@ import argparse
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
-from kpibook.captures.capture import SOURCES
 from kpibook.dag import stamps
+from kpibook.dag.kernel import start_kernel
 from kpibook.dag.stamps import CAPTURES, stamp_path
-from kpibook.dag.startup import skip_iri_grammar
+from kpibook.dag.startup import trim_overhead
 from kpibook.errors import UserError, count, plain_errors
-from kpibook.evidence.document import SYNTHETIC, Document
 from kpibook.evidence.manifest import Manifest
 from kpibook.evidence.redact import make_redactor
 from kpibook.files import write_atomic
@@ -21,25 +19,33 @@ from kpibook.stages.request import Request
 from kpibook.stages.stage import Stage
 
 
-def run_notebook(step: str, stage: Stage, template: Path, threads: int) -> None:
-    """Execute and render a stage's notebook, do what must follow it, then stamp it."""
-    skip_iri_grammar()
-    from kpibook.dag.execute import choose_parameters, execute
+def _execute(step: str, stage: Stage, template: Path, threads: int) -> Path:
+    """Leave the notebook and its page, and then raise if it failed."""
+    target, redact = stage.output / "notebooks" / f"{step}.ipynb", make_redactor(stage.settings)
+    with start_kernel() as kernel:
+        # These take a second to import, which the kernel needs too.
+        trim_overhead()
+        from kpibook.dag.execute import choose_parameters, execute
+        from kpibook.dag.pages import write_pages
 
+        parameters = choose_parameters(template, _offer(step, stage, threads))
+        notebook, failure = execute(kernel, template, target, parameters, redact)
+    write_pages(step, stage, notebook, succeeded=failure is None)
+    if failure:
+        log_to(stage.output / "pipeline.log")
+        log.error("%s: %s", step, redact(failure))
+        raise UserError(failure)
+    return target
+
+
+def run_notebook(step: str, stage: Stage, template: Path, threads: int) -> None:
+    """Execute a stage's notebook, do what must follow it, then stamp it."""
     published = stage.settings.results_dir / "published"
     manifest, source = Manifest.read(published), CAPTURES.get(step)
     # Taken first, so that a file edited while the job runs makes it stale.
     fingerprint = stamps.fingerprint_stage(stage, step, manifest)
     before = stage.capture(source) if source else None
-    target = stage.output / "notebooks" / f"{step}.ipynb"
-    parameters = choose_parameters(template, _offer(step, stage, threads))
-    redact = make_redactor(stage.settings)
-    notebook, failure = execute(template, target, parameters, redact)
-    _render(step, stage, notebook, failure)
-    if failure:
-        log_to(stage.output / "pipeline.log")
-        log.error("%s: %s", step, redact(failure))
-        raise UserError(failure)
+    target = _execute(step, stage, template, threads)
     if source and (capture := stage.capture(source)):
         if capture != before:
             write_atomic(capture.folder / f"attempt-{capture.attempts}.ipynb", target.read_bytes())
@@ -61,25 +67,6 @@ def _offer(step: str, stage: Stage, threads: int) -> dict[str, object]:
         settings |= {key: settings[key] if key in own else None for key in ("start", "end")}
     keys = ("start", "end", "refresh", "decompose", "allow_incomplete")
     return {"report": stage.name, **{key: settings[key] for key in keys}, "threads": threads}
-
-
-def _render(step: str, stage: Stage, notebook: Any, failure: str | None) -> None:
-    from kpibook.views.notebook import mark_page, render_index, render_notebook
-
-    pages = stage.output / "notebooks"
-    has_cells = step in stamps.DERIVING and (stage.output / "report.json").exists()
-    report = Document.read(stage.output) if has_cells else None
-    captures = [capture for source in SOURCES if (capture := stage.capture(source))]
-    synthetic = stage.settings.synthetic or any(capture.synthetic for capture in captures)
-    marks = report.marks if report else [SYNTHETIC] * synthetic
-    marks += ["What-if: this is not the report"] * stage.is_what_if
-    write_atomic(pages / f"{step}.html", render_notebook(notebook, f"{step}, {stage.name}", marks))
-    if report and step == "compute_kpi":
-        for page in (pages / f"{it}.html" for it in ("crawl_baseline", *CAPTURES)):
-            if page.exists():
-                mark_page(page, marks)
-    if report and step == "report" and not failure:
-        write_atomic(stage.folder / "index.html", render_index(notebook, report.title, marks))
 
 
 def run_series(request: Request) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stderr
 
 from kpibook import bundled
-from kpibook.dag.startup import skip_iri_grammar
+from kpibook.dag.startup import trim_overhead
 from kpibook.stages.request import Request
 
 _ALREADY_SAID = re.compile(r"exit status 1\.|^Error in rule|one job did not|because a job")
@@ -18,7 +18,7 @@ def launch(request: Request, arguments: Sequence[str] = (), target: str = "all")
 
     Snakemake gives its own account of the run only when the user passes it arguments.
     """
-    skip_iri_grammar()
+    trim_overhead()
     from snakemake.cli import args_to_api, parse_args
     from snakemake.exceptions import print_exception
     from snakemake.logging import logger

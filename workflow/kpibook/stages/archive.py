@@ -31,8 +31,8 @@ def write_delivery(stage: Stage, capture: Capture) -> pd.DataFrame:
     write_derived(stage.folder, derive_delivery(capture, stage.curated.check(), stage.options))
     weekly = WEEKLY_DELIVERY.read(stage.folder).groupby("refDes").delivered_bytes
     totals = FILE_OUTCOMES.read(stage.folder).set_index("refDes")
-    totals["delivered"] = weekly.sum().map(human_size)
     totals["weeks_unobserved"] = weekly.size() - weekly.count()
+    totals["delivered"] = weekly.sum().map(human_size).mask(totals.weeks_unobserved > 0, "unknown")
     for row in records(unread_listings(capture)):
         is_zero = not totals.weeks_unobserved[row.refDes]
         say = log.info if is_zero else log.warning

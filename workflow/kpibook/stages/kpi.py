@@ -41,7 +41,8 @@ def write_tables(stage: Stage) -> Document:
             log.warning("there is no weekly_science.csv, so C2 is blank (not_recorded)")
         if names := coverage.unobserved_instruments:
             log.warning("%s: unobserved cells in %s", source, name_some(names, 200))
-    log.info("wrote kpi.csv, cells.csv and the pivots: revision %s", report.revision)
+    said = ". ".join([f"revision {report.revision}", *report.marks])
+    log.info("wrote kpi.csv, cells.csv and the pivots: %s", said)
     return report
 
 

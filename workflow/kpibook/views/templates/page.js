@@ -82,6 +82,9 @@
   }
 
   for (const table of document.querySelectorAll("table.heat")) {
+    // The weeks can stay in view only where the table needs no scroll bar of its own.
+    const box = table.parentElement;
+    new ResizeObserver(() => box.classList.toggle("fits", table.offsetWidth <= box.clientWidth + 1)).observe(box);
     table.addEventListener("keydown", (event) => move(table, event));
     table.tBodies[0].addEventListener("click", ({ target }) => {
       if (target.tagName !== "TD") return;

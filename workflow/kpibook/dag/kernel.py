@@ -1,0 +1,38 @@
+"""A kernel of the interpreter that is running, whatever a notebook's metadata ask for."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import KernelManager
+
+
+class _Manager(KernelManager):
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        argv += ["--HistoryManager.enabled=False", "--IPKernelApp.log_level=ERROR"]
+        # Every notebook needs these, and they load while the caller imports papermill.
+        argv += ["--IPKernelApp.exec_lines=import kpibook.stages.stage, kpibook.views.show"]
+        return KernelSpec(argv=argv, language="python")
+
+
+@contextmanager
+def start_kernel() -> Iterator[KernelManager]:
+    """On sockets in a private folder, as parallel kernels race for TCP ports."""
+    with tempfile.TemporaryDirectory(prefix="kpibook") as scratch:
+        manager = _Manager(
+            transport="ipc",
+            ip=f"{scratch}/ipc",
+            connection_file=f"{scratch}/kernel.json",
+            client_class="jupyter_client.asynchronous.AsyncKernelClient",
+        )
+        # With no IPython folder, none of the user's start-up files can change a report.
+        manager.start_kernel(env=os.environ | {"IPYTHONDIR": scratch, "MPLBACKEND": "agg"})
+        try:
+            yield manager
+        finally:
+            manager.shutdown_kernel(now=True)  # A graceful one stalls for seconds.
