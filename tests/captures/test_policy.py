@@ -78,6 +78,34 @@ def test_an_incomplete_refresh_that_is_allowed_keeps_the_capture_that_it_replace
     assert [snapshot(it) for it in REPORT.glob("capture/archive.superseded-*")] == [before]
 
 
+def test_a_refresh_cannot_widen_a_gap_that_was_already_there(site):
+    site.faults[DAY] = 500
+    score()
+    site.faults["CAMDSB901/"] = 500
+    with pytest.raises(UserError, match="the earlier one stands"):
+        score(refresh=True)
+
+
+def test_a_fixed_c2_does_not_let_a_failed_refresh_replace_a_measured_one(site):
+    add_row("instrument_overrides", f"{CTD},,,,,100,")
+    score()
+    catalog = Path("catalog.csv").read_text()
+    Path("catalog.csv").write_text(catalog.replace(",ctd", ",misspelt"))
+    with pytest.raises(UserError, match="the earlier one stands"):
+        score(refresh=True)
+    Path("catalog.csv").write_text(catalog)
+    score(refresh=True)
+    assert cells(CTD, "science") == [100, 100, 90]
+
+
+def test_fixed_scores_alone_do_not_pass_for_c2(site):
+    add_row("instrument_overrides", f"{CTD},,,,,100,")
+    REPORT.mkdir(parents=True)
+    (REPORT / "weekly_delivery.csv").write_text(f"refDes,week,delivered_bytes\n{CTD},{DATE},1\n")
+    score(start="2026-07-27")
+    assert cells(CTD, "science") == ["not_recorded"]
+
+
 def test_only_the_store_that_failed_is_scanned_again(site):
     Path("catalog.csv").write_text(f"refDes,zarrFile\n{CTD},ctd\n{CAMERA},late\n{OBS},\n")
     with pytest.raises(UserError, match=f"not sealed.\n  zarr, the store does not exist: {CAMERA}"):
@@ -174,6 +202,8 @@ def test_a_baseline_refresh_keeps_the_row_of_an_instrument_that_it_could_not_obs
 def test_a_first_baseline_that_could_not_observe_an_instrument_leaves_it_unknown(site):
     Path("config/original_expected.csv").unlink()
     site.faults[DAY] = 500
+    assert refresh_baseline()[0][CAMERA] == ""
+    site.faults["CAMDSB901/"] = 404
     assert refresh_baseline()[0][CAMERA] == ""
     site.faults.clear()
     with pytest.raises(UserError, match=r"baseline is unknown \(run crawl_baseline"):

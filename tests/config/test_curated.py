@@ -67,6 +67,13 @@ def test_a_file_means_the_same_however_it_was_saved(form):
     ]
 
 
+def test_a_row_that_was_sorted_above_the_header_is_not_taken_for_a_title():
+    header, first, second = CLEAN.splitlines()
+    for row in (first, first.replace(CTD, "*-CTD*")):
+        with pytest.raises(UserError, match=r"csv:1: this row is above the header, on line 2"):
+            meaning(f"{row}\n{header}\n{second}".encode())
+
+
 def test_unquoted_separators_in_a_last_note_belong_to_it():
     assert (
         curated(instrument_overrides=[f"{CTD},,,,,exclude,good data, bad test"]).rules[0].note

@@ -27,6 +27,7 @@ def test_a_date_may_arrive_as_any_type(value):
         ("connections: 0", r"config.yaml:1: connections: .* greater than or equal to 1"),
         ("date: 2026-01-01\ndate: 2026-01-02", r"config.yaml:2: date is set on line 1 too"),
         ("ignore:\n  - *.tmp", r"config.yaml:2: not valid YAML"),
+        ("sites: http://127.0.0.1:abc/x.csv", r"config.yaml:1: sites is not a URL"),
         ("period: q3", r"config.yaml:1: period 'q3' is not a period"),
         ("lenses:\n  ../up: ['*']", r"config.yaml:1: lenses.* must be letters"),
         ("archive_url: ftp://me:hunter2@x", r"config.yaml:1: archive_url is not a URL"),

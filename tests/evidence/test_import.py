@@ -6,7 +6,7 @@ import pytest
 
 from kpibook.errors import UserError
 from kpibook.evidence.history import History
-from support.folders import read, score, snapshot
+from support.folders import add_row, read, score, shell, snapshot
 
 REPORTS = ["2026-06-29", "2026-07-06", "2026-07-20", "2026-08-03"]
 
@@ -25,6 +25,7 @@ def test_each_report_is_sealed_with_its_bytes_unchanged(imported, rca, kpibook, 
 
 def test_importing_twice_changes_nothing(imported, rca, copy_here, kpibook):
     copy_here(imported)
+    add_row("instrument_status", "\n*-NEW*,failed,2026-09-01,")
     before = snapshot(Path())
     assert kpibook("import", rca).count("already sealed") == 4
     assert snapshot(Path()) == before
@@ -36,6 +37,7 @@ def test_only_a_refresh_crawls_an_imported_date(imported, copy_here, site):
     score("2026-08-03")
     with pytest.raises(UserError, match=r"was imported .* add --refresh"):
         score("2026-08-03", start="2026-01-01")
+    assert "--refresh" in shell("crawl_archive", "--date", "2026-08-03", status=1)
     assert site.requests == []
 
 

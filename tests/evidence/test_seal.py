@@ -147,6 +147,18 @@ def test_what_is_deleted_comes_back_from_what_is_left(site, lost):
     assert verify_packet(bag).replayed
 
 
+def test_a_manifest_that_is_rebuilt_keeps_a_recurring_revision_current(site, monkeypatch):
+    first, config = build(), Path("config/instrument_status.csv").read_bytes()
+    add_row("instrument_status", f"{CTD},failed,2026-07-20,,,")
+    monkeypatch.setattr("kpibook.evidence.packet.timestamp", lambda: "2099-01-01T00:00:00Z")
+    build()
+    Path("config/instrument_status.csv").write_bytes(config)
+    build()
+    (PUBLISHED / "manifest.json").unlink()
+    build("2026-08-04")
+    assert Manifest.read(PUBLISHED).periods[DATE].current == first.name
+
+
 def test_report_json_has_versions_and_half_open_bounds(site):
     report = json.loads((build() / "data/report.json").read_text())
     assert [report[f"{it}_version"] for it in ("schema", "calculation", "disclosure")] == [1, 1, 1]

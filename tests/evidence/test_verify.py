@@ -1,6 +1,7 @@
 import getpass
 import gzip
 import hashlib
+import json
 import re
 import shutil
 import socket
@@ -16,7 +17,7 @@ from kpibook.config.settings import Settings
 from kpibook.evidence import document
 from kpibook.evidence.bag import write_zip
 from kpibook.evidence.redact import make_redactor
-from support.folders import CAMERA, CTD, DATE, add_row, build, home, read, shell, snapshot
+from support.folders import CAMERA, CTD, DATE, add_row, build, home, read, score, shell, snapshot
 
 RELEASED = sorted((ROOT / "tests/data").glob("*.zip"))
 
@@ -83,6 +84,26 @@ def test_a_librarys_message_is_cleared_of_paths_and_secrets(tmp_path):
     said = f"{tmp_path}/x: {sys.prefix}/lib/a.py http://me:pw@lan/files/A "
     said += "https://u:p@b.org/c?key=1 :root"
     assert redact(said) == "./x: <python>/lib/a.py <archive_url>A https://b.org/c :root"
+
+
+@pytest.mark.parametrize(
+    "sites", ["http://secret.example/a.csv", "file:///srv/secret/a.csv", "../secret/a.csv"]
+)
+def test_a_location_is_cleared_however_a_message_spells_it(sites):
+    said = (
+        "from secret.example (HTTP 500)"
+        if sites[0] == "h"
+        else f"The catalog {sites.removeprefix('file://')} is gone"
+    )
+    assert "secret" not in make_redactor(Settings(sites=sites))(said)
+
+
+def test_the_packet_tells_where_its_receipts_were_read_and_not_where_the_next_would_be(site):
+    score()
+    site.configure(archive_url=Settings().archive_url)
+    assert (
+        json.loads((build() / "data/settings.json").read_text())["archive_url"] == "(not recorded)"
+    )
 
 
 def test_peoples_text_cannot_run_as_a_formula(site):

@@ -35,6 +35,26 @@ def test_any_part_of_a_blosc_chunk_is_that_part_of_the_whole(
             assert chunk.read(start, stop).tobytes() == whole[start:stop]
 
 
+@settings(max_examples=150)
+@given(
+    st.sampled_from(["lz4", "zstd"]),
+    st.sampled_from([Blosc.SHUFFLE, Blosc.BITSHUFFLE, Blosc.BITSHUFFLE]),
+    st.integers(1, 3),
+    st.sampled_from([0, 256, 4096]),
+    st.integers(1, 400_000),
+    st.randoms(use_true_random=False),
+)
+def test_letters_are_those_of_the_whole_text(name, shuffle, width, block, length, chance):
+    codes = np.random.default_rng(length).choice([0, 49, 52, 110], length * width).astype("<u4")
+    codes[chance.randrange(len(codes))] = chance.choice([49, 200, 256 + 49, 2**16 + 52])
+    chunk = BloscChunk.in_memory(
+        memoryview(Blosc(name, 3, shuffle, block).encode(codes.view(f"<U{width}")))
+    )
+    middle = chance.randrange(len(codes))
+    for start, stop in ((0, middle + 1), (middle, len(codes))):
+        assert np.array_equal(chunk.read_letters(start, stop), codes[start:stop].clip(max=255))
+
+
 def packed(texts):
     return BloscChunk.in_memory(
         memoryview(Blosc().encode(VLenUTF8().encode(np.array(texts, object))))

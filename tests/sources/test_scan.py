@@ -100,7 +100,7 @@ def damaged_stores(draw):
     digits = ["11", "13", "41", "14", "21", "99", "19", "0", "n", "na", "", "25"]
     executed = [
         (digits, "U2"),
-        (["1", "4", "n", "0"], "U1"),
+        (["1", "2", "4", "n", "0"], "U1"),
         ([*digits, "nan", "255"], object),
         None,
     ]
@@ -237,6 +237,18 @@ def test_another_tests_fail_does_not_count_and_its_missing_flag_hides_none():
     )
     row = score_weeks(sum_flag_weeks(scan().flags)).iloc[0]
     assert (row.pct_science, row.pct_climatology) == (66.7, 50)
+
+
+def test_an_odd_store_is_unobserved_and_spares_the_others():
+    write_store(Path("a"), hourly() | {"time": np.full(672, "noon")}, 100)
+    write_store(
+        Path("b"),
+        {name: hourly()[name] for name in ("time", EXECUTED)},
+        100,
+        {EXECUTED: {"tests_executed": ""}},
+    )
+    write_store(Path("c"), hourly(), 100, {EXECUTED: {"tests_executed": TESTS.replace(",", "")}})
+    assert scan("a", "b", "c").stores.outcome.tolist() == ["unobserved", "unobserved", "read"]
 
 
 def test_a_store_with_no_gross_range_test_is_not_scored():

@@ -36,6 +36,9 @@ def count_gross_range(time, executed, results, place, first, stop):
         )
         for bin in range(len(aggregates if digits is None else digits)):
             flag = None if digits is None else _digit(digits[bin], place)
+            is_cut_fill = flag == 2 and executed.dtype == "U1" and aggregates is not None
+            if is_cut_fill and _result(aggregates[bin]) is None:
+                flag = None
             if flag is None and aggregates is not None:
                 flag = _result(aggregates[bin])
             counts[day, flag] += 1

@@ -26,7 +26,9 @@ def explain_cell(cell: Any, source: Any = None) -> list[Line]:
     if cell.baseline_row:
         lines.append(("Curated", cell.baseline_row))
     if cell.override_row:
-        why = "a measured C2 beats it" if cell.metric == "science" else "the week is marked failed"
+        why = "the week is marked failed"
+        if cell.metric == "science":
+            why = "a measured C2 beats it" if cell.value is not None else "C2 was not recorded"
         unused = "" if cell.reason in ("fixed", "excluded") else f" (not applied: {why})"
         lines.append(("Curated", cell.override_row + unused))
     if source:

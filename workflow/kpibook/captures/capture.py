@@ -3,11 +3,12 @@
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
 from kpibook.config.curated import Curated
+from kpibook.config.weekly import Key
 from kpibook.errors import UserError
 from kpibook.files import encode_json, staging, sweep_scratch, write_all
 from kpibook.weeks import Window, timestamp
@@ -27,7 +28,10 @@ class Capture(BaseModel):
     """`placed` and `imported` captures hold a weekly table and no receipts."""
     window: Window | None
     captured_at: str = Field(default_factory=timestamp)
+    """Of the first attempt, so no receipt is older."""
     catalog_captured_at: str | None = None
+    read_with: dict[str, Any] = {}
+    """The settings that said where to read, as far as they may be disclosed."""
     attempts: int = 1
     synthetic: bool = False
     instruments: list[str]
@@ -64,17 +68,20 @@ class Capture(BaseModel):
     def has_receipts(self) -> bool:
         return self.kind == "receipts"
 
-    def unobserved(self, curated: Curated) -> list[str]:
-        """The instruments with a gap that leaves a cell unobserved, as no override covers it."""
-        gaps = dict(self.gaps)
-        for refdes in self.absent:
-            gaps[refdes] = [w for w in self.weeks if not curated.terms(refdes, w).expects_nothing]
+    def unread(self) -> set[Key]:
+        """Each instrument and week that the source did not answer for."""
+        gaps = {**self.gaps, **dict.fromkeys(self.absent, self.weeks)}
+        return {(refdes, week) for refdes, weeks in gaps.items() for week in weeks}
+
+    def unobserved(self, curated: Curated) -> set[Key]:
+        """Those of them that a score rests on."""
         metrics = ("technical", "retention") if self.source == "archive" else ("science",)
-        return sorted(
-            refdes
-            for refdes, weeks in gaps.items()
-            if any(curated.terms(refdes, w).needs(metric) for w in weeks for metric in metrics)
-        )
+        return {
+            (refdes, week)
+            for refdes, week in self.unread()
+            if any(map((terms := curated.terms(refdes, week)).needs, metrics))
+            and not (refdes in self.absent and terms.expects_nothing)
+        }
 
     def commit(self, report: Path, files: Mapping[str, bytes], suffix: str = "") -> "Capture":
         """Write this capture in full, then swap it in."""
@@ -98,8 +105,8 @@ class Capture(BaseModel):
 
     def _loses(self, old: "Capture") -> bool:
         """Whether the old capture holds anything that this one is no better copy of."""
-        unseen = {*self.gaps, *self.absent} - {*old.gaps, *old.absent}
-        return bool(unseen) or not (old.has_receipts and self.has_receipts)
+        unseen = any(week in old.weeks for _, week in self.unread() - old.unread())
+        return unseen or not (old.has_receipts and self.has_receipts)
 
 
 def tidy(report: Path) -> None:

@@ -1,7 +1,7 @@
 """When a source is read. The capture decides this, so that no rerun trigger can reach a source."""
 
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -9,10 +9,12 @@ from kpibook.captures.capture import Capture, Source
 from kpibook.config.curated import Curated
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
-from kpibook.weeks import DAY, Window, shift_month, today
+from kpibook.weeks import Window, shift_month, today
 
 UNFINISHED = ".unfinished"
 """The suffix of a refresh that had gaps, and so did not replace the capture."""
+_FRESH = timedelta(hours=1)
+"""After this, what such a refresh did read is no longer what the user asked to see."""
 
 
 @dataclass(frozen=True)
@@ -84,4 +86,4 @@ def _is_for_another_window(capture: Capture, window: Window, settings: Settings)
 
 
 def _is_recent(attempt: Capture) -> bool:
-    return datetime.now(UTC) - datetime.fromisoformat(attempt.captured_at) < DAY
+    return datetime.now(UTC) - datetime.fromisoformat(attempt.captured_at) < _FRESH

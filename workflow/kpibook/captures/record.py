@@ -1,7 +1,8 @@
 """Read a source as a decision says, and keep what it said as the capture."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +19,11 @@ from kpibook.sources.catalog import fetch_catalog
 from kpibook.tables import FILES, FLAGS, LISTINGS, RECORDS, STORES, Table
 from kpibook.weeks import timestamp
 
+_LOCATED_BY = {
+    "archive": ("sites", "archive_url", "path_overrides"),
+    "zarr": ("zarr_url", "s3_endpoint", "s3_region"),
+}
+
 
 def record_archive(
     report: Path, decision: Decision, settings: Settings, curated: Curated
@@ -25,12 +31,13 @@ def record_archive(
     # Each reader is imported where it is used, so that neither stage waits for the other's.
     from kpibook.sources.archive import ArchiveDown, crawl, file_receipts, listing_receipts
 
-    catalog, catalog_time = _catalog(decision, settings, curated)
+    decision, catalog, catalog_time = _catalog(decision, settings, curated)
     base, kept = decision.base, {LISTINGS: LISTINGS.frame(), FILES: FILES.frame()}
     starts = [(refdes, "") for refdes in catalog.stores]
     if base:
         old = LISTINGS.read(base.folder)
-        again = (old.outcome != "read") & old.refDes.isin([*base.gaps, *base.unobserved(curated)])
+        wanted = [*base.gaps, *(refdes for refdes, _ in base.unobserved(curated))]
+        again = (old.outcome != "read") & old.refDes.isin(wanted)
         starts = list(zip(old.refDes[again], old.folder[again], strict=True))
         kept = {LISTINGS: old[~again], FILES: FILES.read(base.folder)}
     try:
@@ -59,7 +66,7 @@ def record_stores(
 ) -> Capture:
     from kpibook.sources.scan import scan_stores
 
-    catalog, catalog_time = _catalog(decision, settings, curated)
+    decision, catalog, catalog_time = _catalog(decision, settings, curated)
     base, stores, window = decision.base, catalog.stores, decision.window
     kept = {table: table.frame() for table in (STORES, RECORDS, FLAGS)}
     if base and base.window:
@@ -80,7 +87,7 @@ def record_stores(
     return _keep(capture, tables, catalog, report, decision, settings, curated)
 
 
-def explain_gaps(capture: Capture, instruments: list[str]) -> list[str]:
+def explain_gaps(capture: Capture, instruments: Collection[str]) -> list[str]:
     """A line for each cause, naming the instruments that it struck."""
     table = LISTINGS if capture.source == "archive" else STORES
     receipts = table.read(capture.folder)
@@ -95,12 +102,16 @@ def explain_gaps(capture: Capture, instruments: list[str]) -> list[str]:
 
 def _catalog(
     decision: Decision, settings: Settings, curated: Curated
-) -> tuple[Catalog, str | None]:
-    if base := decision.base:
-        return parse_catalog((base.folder / CATALOG).read_bytes()), base.catalog_captured_at
+) -> tuple[Decision, Catalog, str | None]:
+    """An incomplete capture keeps its catalog. A refresh starts over if the catalog has changed."""
+    base = decision.base
+    kept = parse_catalog((base.folder / CATALOG).read_bytes()) if base else None
+    if base and kept and base is decision.current:
+        return decision, kept, base.catalog_captured_at
     catalog = fetch_catalog(settings)
     curated.check(catalog.stores, decision.window.weeks)
-    return catalog, timestamp()
+    is_same = kept is not None and kept.stores == catalog.stores
+    return decision if is_same else replace(decision, base=None), catalog, timestamp()
 
 
 def _merge(
@@ -128,21 +139,20 @@ def _keep(
     files = {table.file: table.encode(frame) for table, frame in tables.items()}
     files[CATALOG] = catalog.data
     capture.synthetic = settings.synthetic
+    capture.read_with = settings.disclose(*_LOCATED_BY[capture.source])
     if base := decision.base:
         files |= {path.name: path.read_bytes() for path in base.folder.glob("attempt-*")}
-        capture.attempts, capture.synthetic = (
-            base.attempts + 1,
-            base.synthetic or settings.synthetic,
-        )
+        capture.captured_at, capture.attempts = base.captured_at, base.attempts + 1
+        capture.synthetic |= base.synthetic
     current = decision.current
-    lost = set(capture.unobserved(curated)) - set(current.unobserved(curated) if current else ())
+    lost = capture.unobserved(curated) - (current.unobserved(curated) if current else set())
     if current and lost and not settings.allow_incomplete:
         attempt = capture.commit(report, files, UNFINISHED)
         raise UserError(
             "\n  ".join(
                 [
                     "The new capture is incomplete, so the earlier one stands.",
-                    *explain_gaps(attempt, sorted(lost)),
+                    *explain_gaps(attempt, {refdes for refdes, _ in lost}),
                 ]
             )
             + "\nRepeat the command to fetch only what failed, or add --allow-incomplete."

@@ -38,7 +38,7 @@ def print_headline(report: Document) -> None:
 
 def _fail_on(gaps: list[str], mend: str) -> None:
     if gaps:
-        raise UserError("\n  ".join(["Some cells are unobserved.", *gaps]) + f"\n{mend}")
+        raise UserError("\n  ".join(["Part of a source could not be read.", *gaps]) + f"\n{mend}")
 
 
 def _crawl(source: Source, **config: Any) -> None:
@@ -48,7 +48,8 @@ def _crawl(source: Source, **config: Any) -> None:
     print(f"Wrote {stage.folder / TABLES[source]}")
     if (capture := stage.capture(source)) and not stage.settings.allow_incomplete:
         mend = f"`kpibook run --date {stage.name}` fetches only what failed."
-        _fail_on(explain_gaps(capture, capture.unobserved(stage.curated)), mend)
+        blind = {refdes for refdes, _ in capture.unobserved(stage.curated)}
+        _fail_on(explain_gaps(capture, blind), mend)
 
 
 @as_script

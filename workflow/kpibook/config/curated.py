@@ -101,8 +101,10 @@ class Terms:
         return None if self.failed and metric != "science" and value != EXCLUDE else value
 
     def needs(self, metric: str) -> bool:
-        """Whether the cell's value rests on the source, so that a gap there is a gap here."""
-        return self.override(metric) is None and (metric == "science" or self.expected(metric) != 0)
+        """Whether the source could change the cell's value. It beats a fixed C2, but not C1."""
+        if metric == "science":
+            return self.override(metric) != EXCLUDE
+        return self.override(metric) is None and self.expected(metric) != 0
 
 
 @dataclass

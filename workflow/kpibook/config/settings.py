@@ -1,11 +1,13 @@
 """`config/config.yaml`: one model gives the defaults, the checks and the reference page."""
 
 import datetime as dt
+import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -16,6 +18,7 @@ from kpibook.errors import UserError, raise_all
 from kpibook.weeks import Period
 
 FILE = Path("config/config.yaml")
+LOCATIONS = ("sites", "archive_url", "zarr_url", "s3_endpoint")
 CATALOG_URL = (
     "https://raw.githubusercontent.com/OOI-CabledArray/rca-data-tools/main/"
     "rca_data_tools/qaqc/params/sitesDictionary.csv"
@@ -38,22 +41,34 @@ def _period(value: object) -> str:
 
 
 def _http_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("is not a URL that starts with http:// or https://.")
-    return url
+    with suppress(ValueError):  # As from a port that is no number.
+        parts = urlsplit(url)
+        is_whole = (
+            parts.hostname and parts.port != 0 and url.isprintable() and " " not in parts.netloc
+        )
+        if parts.scheme in ("http", "https") and is_whole:
+            return url
+    raise ValueError("is not a URL such as https://HOST/PATH.")
 
 
 def _location(text: str) -> str:
     if "://" in text and not re.match(r"(s3|https?)://[^/]|file:///", text):
         raise ValueError("is not s3://BUCKET, an HTTP(S) URL or a folder.")
-    return text
+    return _http_url(text) if text.startswith(("http://", "https://")) else text
+
+
+def local_path(location: str) -> Path:
+    """A location that is no server's."""
+    is_url = location.startswith("file://")
+    return Path(
+        os.path.expanduser(unquote(location.removeprefix("file://")) if is_url else location)
+    )
 
 
 def _folder(path: Path) -> Path:
     if "{" in str(path) or "}" in str(path):
         raise ValueError("holds a brace, which Snakemake takes for a wildcard. Choose another.")
-    return path.expanduser()
+    return Path(os.path.expanduser(path))
 
 
 def _archive_path(path: str) -> str:
@@ -160,6 +175,14 @@ class Settings(Model):
     """The two independent places that keep copies of every packet."""
     max_report_age_days: int = Field(default=40, ge=1)
     """`kpibook health` fails when the last report is older than this."""
+
+    def disclose(self, *keys: str) -> dict[str, Any]:
+        """These settings, for keeping. A location is told only if it is OOI's public one."""
+        values = self.model_dump(mode="json", include=set(keys))
+        is_own = {
+            key for key in LOCATIONS if getattr(self, key) != Settings.model_fields[key].default
+        }
+        return {key: "(not recorded)" if key in is_own else values[key] for key in keys}
 
 
 def load_settings(overrides: Mapping[str, Any] | None = None, path: Path = FILE) -> Settings:

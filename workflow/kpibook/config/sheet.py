@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 MAX_BYTES = 20 * 2**20
 _COMMENT = re.compile(r"\s*#(?!(REF!|N/A|NAME\?|VALUE!))")  # Not a spreadsheet's error.
+_NAMES = re.compile(r"[A-Za-z]\w*(-\w+){3}|\*|(?=.*\w)[-\w?]*\*[-\w?*]*(?<!\*\*)")
 _SEPARATORS = ",;\t|"
 _ROW_INSIDE_A_CELL = re.compile(r"\n\s*[\w*?]*[-*][-\w*?]*\s*[,;\t|].*[,;\t|]")
 
@@ -83,6 +84,13 @@ def parse_sheet(
         sheet.complain(1, f"no header. Save it as CSV with the columns {', '.join(required)}.")
         return sheet
     start, sheet.separator = found
+    for number, text in enumerate(lines[:start], 1):
+        # Sorting a sheet with its header included puts rows above the header.
+        cells = [_clean(cell) for cell in text.split(sheet.separator)]
+        if len(cells) > 1 and not _COMMENT.match(text) and any(map(_NAMES.fullmatch, cells)):
+            sheet.complain(
+                number, f"this row is above the header, on line {start + 1}. Move it down."
+            )
     rows = _split(sheet, lines, start)
     line, header = next(rows, (start + 1, []))
     known = {_fold(name): name for name in [*required, *(optional or ())]}

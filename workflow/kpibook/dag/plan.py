@@ -108,7 +108,13 @@ class Plan:
     def _decide(self) -> dict[tuple[str, Source], Decision]:
         dated = [it for it in self.stages.values() if not it.is_period and self.goal != "baseline"]
         for stage in dated:
-            if self.goal in ("kpi", "plot", "what_if") and stage.capture("archive") is None:
+            archive = stage.capture("archive")
+            if self.goal in SOURCES and archive and archive.kind == "imported":
+                raise UserError(
+                    f"{stage.name} was imported, and its sources have moved on since. To read "
+                    f"them all the same, run: kpibook run --date {stage.name} --refresh"
+                )
+            if self.goal in ("kpi", "plot", "what_if") and archive is None:
                 raise UserError(
                     f"{stage.folder / TABLES['archive']} does not exist. Run: crawl_archive "
                     f"--date {stage.name}"

@@ -123,6 +123,7 @@ def derive_cells(
         "unobserved" if archive.has_receipts else "not_recorded",
         parse_science(weekly[WEEKLY_SCIENCE.file], WEEKLY_SCIENCE.file) if stores else {},
         why_no_science,
+        stores is not None,
         _delivery_detail(weekly[DAILY_DELIVERY.file], delivered) if archive.has_receipts else {},
         science.describe_flags(WEEKLY_FLAGS.decode(weekly[WEEKLY_FLAGS.file])) if scanned else {},
     )

@@ -68,7 +68,8 @@ class Manifest(BaseModel):
         except ValidationError:
             raise UserError(
                 f"{published / FILE} is damaged, or from a newer kpibook. Restore it from git, or "
-                "delete it and rerun the latest date, which lists every packet afresh."
+                "delete it and rerun the latest date, which lists every packet afresh but forgets "
+                "which were sent."
             ) from None
 
     @property

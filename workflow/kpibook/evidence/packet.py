@@ -11,7 +11,7 @@ from kpibook.captures.capture import SOURCES, Capture
 from kpibook.config.settings import Settings
 from kpibook.evidence import document
 from kpibook.evidence.document import Document
-from kpibook.evidence.redact import disclose_settings, make_redactor
+from kpibook.evidence.redact import make_redactor
 from kpibook.evidence.seal import EVIDENCE, README
 from kpibook.files import encode_json, list_files
 from kpibook.tables import CHECKS
@@ -24,6 +24,11 @@ _EXTRAS = [
     *("metrics.json", "index.html", "kpi_notes.md", "kpi.xlsx", "kpi_heatmap_*.png"),
     *("config/*.csv", "notebooks/*.ipynb", "notebooks/*.html"),
 ]
+_RECORDED = [
+    *("date", "start", "end", "period", "decompose", "allow_incomplete", "ignore"),
+    *("path_overrides", "connections", "timeout_seconds", "synthetic", "year_start_month"),
+]
+"""The settings that bear on a report. Each capture adds those that it was read with."""
 _REPLAYS = {
     "receipts": "from the receipts in capture/ and the curated files in config/",
     "weekly_tables": "from capture/ and config/; one or both weekly tables came without receipts",
@@ -104,8 +109,10 @@ def gather_packet(folder: Path, settings: Settings) -> dict[str, bytes]:
     paths = {name: folder / name for name in [*report.tables, document.FILE]}
     for pattern in _EXTRAS:
         paths |= {path.relative_to(folder).as_posix(): path for path in folder.glob(pattern)}
+    recorded = settings.disclose(*_RECORDED)
     for source in SOURCES:
         if capture := Capture.find(folder, source):
+            recorded |= capture.read_with
             paths |= {f"capture/{source}/{n}": it for n, it in list_files(capture.folder).items()}
     files = {name: path.read_bytes() for name, path in paths.items()}
     for name in {"index.html", "notebooks/report.html"} & files.keys():
@@ -131,6 +138,6 @@ def gather_packet(folder: Path, settings: Settings) -> dict[str, bytes]:
     return files | {
         README: readme.encode(),
         EVIDENCE: encode_json(describe_evidence(folder)),
-        "settings.json": encode_json(disclose_settings(settings)),
+        "settings.json": encode_json(recorded),
         "versions.json": encode_json(versions),
     }

@@ -5,35 +5,22 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from urllib.parse import urlsplit
 
 from kpibook.bundled import PACKAGE, ROOT
-from kpibook.config.settings import Settings
-
-WITHHELD = "(not recorded)"
-_LOCATIONS = ("sites", "archive_url", "zarr_url", "s3_endpoint")
-_RECORDED = (
-    *("date", "start", "end", "period", "decompose", "allow_incomplete", "s3_region"),
-    *(
-        "path_overrides",
-        "ignore",
-        "connections",
-        "timeout_seconds",
-        "synthetic",
-        "year_start_month",
-    ),
-)
+from kpibook.config.settings import LOCATIONS, Settings, local_path
 
 
-def disclose_settings(settings: Settings) -> dict[str, Any]:
-    """The settings that bear on a report. A location is told only if it is OOI's public one."""
-    values, defaults = settings.model_dump(mode="json"), Settings().model_dump(mode="json")
-    located = {key: values[key] if values[key] == defaults[key] else WITHHELD for key in _LOCATIONS}
-    return {key: values[key] for key in _RECORDED} | located
+def _spellings(location: str) -> list[str]:
+    """The ways in which a message may name a location. A bare file name gives nothing away."""
+    if "://" in location and not location.startswith("file:"):
+        return [location, urlsplit(location).hostname or location]
+    path = local_path(location)
+    return [str(it) for it in (path, path.resolve()) if len(it.parts) > 1 and it != Path.cwd()]
 
 
 def make_redactor(settings: Settings) -> Callable[[str], str]:
-    """kpibook prints no path or URL of its own accord, but a library's warning or error may."""
+    """An error or a warning may name a place. That helps in a terminal, but must not be kept."""
     folders = {
         Path.home(): "~",
         Path(tempfile.gettempdir()): "<temporary>",
@@ -45,9 +32,9 @@ def make_redactor(settings: Settings) -> Callable[[str], str]:
         Path.cwd(): ".",
     }
     words = {str(folder): word for folder, word in folders.items() if folder != folder.parent}
-    for key in (*_LOCATIONS, "dask_scheduler"):
-        if (value := getattr(settings, key)) and re.match(r"/.|\w+://", value):
-            words[value] = f"<{key}>"
+    for key in (*LOCATIONS, "dask_scheduler"):
+        if (value := getattr(settings, key)) != Settings.model_fields[key].default:
+            words |= dict.fromkeys(_spellings(value), f"<{key}>")
     known = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
     pattern = re.compile(rf"(?<![\w+/.<])(?:{known})(?:(?<=/)|(?![\w-]))")
     secrets = re.compile(r"(\w://)(?:[^\s/@\"'<>]*@)?([^\s?\"'<>]*)(?:\?[^\s\"'<>]*)?")

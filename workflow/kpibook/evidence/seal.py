@@ -79,6 +79,11 @@ def _recover(published: Path, bag: Path, manifest: Manifest) -> None:
         listed = [(it.parent.name, _read_back(it, manifest)) for it in found]
         for name, revision in sorted(listed, key=lambda pair: pair[1].sealed_at):
             manifest.add(name, revision)
+        # The last to be sealed may since have given way to an earlier one that recurred.
+        for name, revision in listed:
+            built = published.parent / name / document.FILE
+            if built.exists() and read_json(built)["revision"] == revision.revision:
+                manifest.add(name, revision)
 
 
 def _insist_whole(bag: Path) -> None:

@@ -56,6 +56,15 @@ def verify_bag(bag: Path) -> Verdict:
         if evidence["calculation_version"] != version or evidence["revision"] != head["revision"]:
             raise UserError(f"data/{document.FILE} and data/{EVIDENCE} name different revisions.")
         if version not in (document.CALCULATION_VERSION, document.LEGACY_CALCULATION):
+            sums = {name: table["sha256"] for name, table in head["tables"].items()}
+            found = {name: sha256_file(path) for name, path in list_files(data).items()}
+            raise_all(
+                [
+                    f"data/{it} is not the table that {document.FILE} describes"
+                    for it in sums
+                    if found.get(it) != sums[it]
+                ]
+            )
             notes.append(
                 f"NOT REPLAYED: it is of calculation version {version}, and this release has "
                 f"{document.CALCULATION_VERSION}. To replay it, install kpibook "
@@ -63,15 +72,22 @@ def verify_bag(bag: Path) -> Verdict:
             )
             return verdict
         report = Document.read(data)
-        files = replay(data, report)
-    except (OSError, ValueError, KeyError, TypeError, IndexError, EOFError, zlib.error) as error:
+        files, basis = replay(data, report), evidence["replay"]
+    except (
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        IndexError,
+        EOFError,
+        zlib.error,
+    ) as error:
         cause = str(error).replace(f"{bag}/", "").partition("\n")[0]
         raise UserError(f"The packet cannot be replayed: {type(error).__name__}: {cause}") from None
     raise_all([f"data/{line}" for line in compare_files(data, files)])
     verdict.replayed = True
-    notes.append(
-        f"{count(len(files), 'file')} were computed again, {evidence['replay']}, and are the same."
-    )
+    notes.append(f"{count(len(files), 'file')} were computed again, {basis}, and are the same.")
     notes += [f"{mark}." for mark in report.marks]
     return verdict
 

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from kpibook.config.settings import Destination
+from kpibook.config.settings import Destination, local_path
 from kpibook.errors import UserError
 from kpibook.evidence.manifest import Manifest
 from kpibook.files import digest, list_files, write_atomic
-from kpibook.sources.catalog import local_path
 
 IMMUTABLE = "public, max-age=31536000, immutable"
 REVALIDATE = "no-cache"

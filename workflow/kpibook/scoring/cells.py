@@ -24,6 +24,8 @@ class Weekly:
     science: Mapping[Key, tuple[float | None, float | None]]
     """`pct_science` and `pct_climatology`."""
     why_no_science: Callable[[str, str], str]
+    has_science: bool = True
+    """Without a science table, fixed scores alone would pass for the array's C2."""
     delivery_detail: Mapping[Key, Cell] = field(default_factory=dict)
     flag_detail: Mapping[Key, tuple[int, str]] = field(default_factory=dict)
 
@@ -91,7 +93,7 @@ def _science_cell(weekly: Weekly, key: Key, terms: Terms) -> Cell:
         reason = "excluded"
     elif computed is not None:
         value, reason = computed, "measured"
-    elif override is not None:
+    elif override is not None and weekly.has_science:
         value, reason = override, "fixed"
     else:
         reason = weekly.why_no_science(*key)

@@ -6,15 +6,21 @@ timestamps be had from about 2% of its bytes.
 """
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from numcodecs import blosc
 from numpy.typing import NDArray
 
 _HEADER = struct.Struct("<BBBBIII")
-_STORED, _UNSPLIT = 0x02, 0x10
+_STORED, _BITSHUFFLED, _UNSPLIT = 0x02, 0x04, 0x10
 _OPENING_BYTES = 2048
+_GROUP_BYTES = 2**20
+"""Small blocks are decoded together: each call has a price, and takes the GIL."""
+
+Bytes = NDArray[np.uint8]
 
 
 class BloscChunk:
@@ -27,19 +33,23 @@ class BloscChunk:
         )
         if self._format[0] != 2 or not 0 < self.block <= self.size:
             raise ValueError("not a Blosc chunk")
-        self._last: tuple[int, NDArray[np.uint8]] | None = None
+        self._group = 1
+        self._last: tuple[tuple[int, int], Bytes] | None = None
         if not self._flags & _STORED:
             end = _HEADER.size + 4 * -(-self.size // self.block)
             table = (opening if end <= len(opening) else fetch(0, end))[_HEADER.size : end]
-            self._starts = np.frombuffer(table, "<u4")
+            starts = np.frombuffer(table, "<u4")
             # Blocks that were compressed on several threads are stored in any order.
-            self._edges = np.append(np.sort(self._starts), self.stored_size)
+            edges = np.append(np.sort(starts), self.stored_size)
+            self._starts = starts.tolist()
+            self._stops = edges[np.searchsorted(edges, starts, side="right")].tolist()
 
     @classmethod
     def in_memory(cls, data: memoryview) -> "BloscChunk":
         chunk = cls(data, lambda start, stop: data[start:stop])
         if chunk.stored_size != len(data):
             raise ValueError("the chunk is not as long as its header says")
+        chunk._group = max(_GROUP_BYTES // chunk.block, 1)
         return chunk
 
     @classmethod
@@ -57,31 +67,66 @@ class BloscChunk:
 
         return cls(opening, fetch_more)
 
-    def read(self, start: int, stop: int) -> NDArray[np.uint8]:
+    def read(self, start: int, stop: int) -> Bytes:
         """Decoded bytes `[start, stop)`."""
         if self._flags & _STORED:
             return np.frombuffer(self._fetch(_HEADER.size + start, _HEADER.size + stop), np.uint8)
-        first, last = start // self.block, (stop - 1) // self.block
-        offset = first * self.block
-        out = np.empty(min((last + 1) * self.block, self.size) - offset, np.uint8)
-        for number in range(first, last + 1):
-            place = out[(number - first) * self.block : (number - first + 1) * self.block]
-            if self._last and self._last[0] == number:  # Reads follow on, and share a block.
-                place[:] = self._last[1]
-            else:
-                self._decode(number, place)
-        self._last = last, place.copy()
-        return out[start - offset : stop - offset]
+        return self._gather(start, stop, 1, self._decode)
 
-    def _decode(self, number: int, out: NDArray[np.uint8]) -> None:
-        """Wrap one block as a chunk of its own, and let Blosc decode that."""
-        start = int(self._starts[number])
-        stop = int(self._edges[np.searchsorted(self._edges, start, side="right")])
-        body = self._fetch(start, stop)
+    def read_letters(self, start: int, stop: int) -> Bytes:
+        """Letters `[start, stop)` of UTF-32 text, a byte each. Any past 255 becomes 255."""
+        is_planar = self._flags & (_STORED | _BITSHUFFLED) == _BITSHUFFLED
+        if is_planar and self._itemsize % 4 == self.block % self._itemsize == 0:
+            return self._gather(start, stop, 4, self._decode_letters)
+        return _narrow(self.read(4 * start, 4 * stop))
+
+    def _gather(
+        self, start: int, stop: int, shrink: int, decode: Callable[[range, Bytes], None]
+    ) -> Bytes:
+        """Decode whole groups of blocks, keeping the last, since reads follow on."""
+        step, total, parts = self._group * self.block // shrink, self.size // shrink, []
+        for number in range(start // step, (stop - 1) // step + 1):
+            if self._last is None or self._last[0] != (number, shrink):
+                out = np.empty(min(step, total - number * step), np.uint8)
+                decode(range(len(self._starts))[number * self._group :][: self._group], out)
+                self._last = (number, shrink), out
+            parts.append(self._last[1][max(start - number * step, 0) : stop - number * step])
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _decode(self, blocks: range, out: Bytes, without: int = 0) -> None:
+        bodies = [self._fetch(self._starts[it], self._stops[it]) for it in blocks]
         # Blosc never splits the short block at a chunk's end into streams.
-        flags = self._flags | (_UNSPLIT if len(out) < self.block else 0)
-        opening = _HEADER.size + 4
-        header = _HEADER.pack(
-            *self._format, flags, self._itemsize, len(out), len(out), opening + len(body)
-        )
-        blosc.decompress(b"".join([header, struct.pack("<I", opening), body]), out)
+        flags = self._flags & ~without | (_UNSPLIT if len(out) < self.block else 0)
+        self._decompress(flags, self._itemsize, min(self.block, len(out)), bodies, out)
+
+    def _decode_letters(self, blocks: range, out: Bytes) -> None:
+        """Undoing the bit shuffle is most of a scan's time, and three bytes in four are zero.
+
+        Shuffled, a block is one plane for each bit of an item. So it is enough to check that the
+        planes of those three bytes are empty, and to unshuffle the rest.
+        """
+        wide, width = np.empty(4 * len(out), np.uint8), self._itemsize // 4
+        # Blosc leaves a block unshuffled unless it holds a multiple of 8 items.
+        if self.block % (8 * self._itemsize) == len(wide) % self.block == 0:
+            self._decode(blocks, wide, without=_BITSHUFFLED)
+            planes = wide.reshape(len(blocks), width, 4, -1)
+            if not planes[:, :, 1:].max():
+                # A stream as long as its block is taken to be uncompressed.
+                length = struct.pack("<I", self.block // 4)
+                streams = [length + block[:, 0].tobytes() for block in planes]
+                self._decompress(self._flags | _UNSPLIT, width, self.block // 4, streams, out)
+                return
+        self._decode(blocks, wide)
+        out[:] = _narrow(wide)
+
+    def _decompress(
+        self, flags: int, itemsize: int, block: int, bodies: Sequence[Any], out: Bytes
+    ) -> None:
+        """Wrap some blocks as a chunk of their own, and let Blosc decode that."""
+        *starts, end = accumulate(map(len, bodies), initial=_HEADER.size + 4 * len(bodies))
+        header = _HEADER.pack(*self._format, flags, itemsize, len(out), block, end)
+        blosc.decompress(b"".join([header, struct.pack(f"<{len(starts)}I", *starts), *bodies]), out)
+
+
+def _narrow(wide: Bytes) -> Bytes:
+    return np.asarray(np.minimum(wide.view("<u4"), 255), np.uint8)

@@ -1,21 +1,14 @@
 """Fetch the catalog."""
 
 from contextlib import closing
-from pathlib import Path
-from urllib.parse import unquote
 
 import httpx
 
 from kpibook.config.catalog import Catalog, parse_catalog
-from kpibook.config.settings import Settings
+from kpibook.config.settings import Settings, local_path
 from kpibook.config.sheet import read_bytes
 from kpibook.errors import UserError
 from kpibook.sources.http import FetchError, Server
-
-
-def local_path(location: str) -> Path:
-    is_url = location.startswith("file://")
-    return Path(unquote(location.removeprefix("file://")) if is_url else location).expanduser()
 
 
 def fetch_catalog(settings: Settings) -> Catalog:

@@ -38,6 +38,10 @@ class Column:
         self.dtype: np.dtype[Any] = self.array.dtype
         self.is_varying = self.dtype.kind in "OT"
         self.is_blosc = self._has_plain_blosc_chunks()
+        # Flags are digits, so a byte for each letter holds all that they say.
+        self.is_narrowed = self.is_blosc and "_qartod_" in name and self.dtype.str[:2] == "<U"
+        if self.is_narrowed:
+            self.dtype = np.dtype(f"S{self.dtype.itemsize // 4}")
         self.missing_chunks = False
         self._held: tuple[int, Any] | None = None
 
@@ -107,7 +111,7 @@ class Column:
             raise StoreError(f"chunk {self._key(number)} is corrupt") from error
 
     def _check_size(self, chunk: BloscChunk) -> None:
-        if chunk.size != math.prod(self.array.chunks) * self.dtype.itemsize:
+        if chunk.size != math.prod(self.array.chunks) * self.array.dtype.itemsize:
             raise ValueError("the chunk is not of the shape that the metadata give")
 
     def _load(self, number: int) -> BloscChunk | NDArray[Any] | None:
@@ -133,7 +137,8 @@ class Column:
             return blank
         if isinstance(chunk, BloscChunk):
             width = math.prod(self.array.chunks[1:]) * self.dtype.itemsize
-            flat = chunk.read(start * width, stop * width).view(self.dtype)
+            read = chunk.read_letters if self.is_narrowed else chunk.read
+            flat = read(start * width, stop * width).view(self.dtype)
             rows = flat.reshape(-1, *self.array.chunks[1:])
         else:
             rows = chunk[start:stop]

@@ -40,22 +40,29 @@ def result_digits(values: NDArray[Any]) -> Digits:
 
 def executed_digits(values: NDArray[Any], tests: int) -> list[Digits]:
     """The flags in `*_qartod_executed`, which holds one digit for each test."""
-    if values.dtype.kind not in "US":
+    if values.dtype.kind != "S":
         codes, texts = _factorize(values)
-        return [digits[codes] for digits in executed_digits(np.array(texts, "U16"), tests)]
-    unit = np.dtype(np.uint8 if values.dtype.kind == "S" else f"{values.dtype.byteorder}u4")
-    letters = np.ascontiguousarray(values).view(unit).reshape(*values.shape, -1)
-    if unit.itemsize > 1 and letters.max(initial=0) > 255:
-        letters = np.minimum(letters, 255)
+        distinct = np.array([text.encode("latin-1", "replace") for text in texts], "S16")
+        return [digits[codes] for digits in executed_digits(distinct, tests)]
+    letters = np.ascontiguousarray(values).view(np.uint8).reshape(*values.shape, -1)
     width = letters.shape[-1]
     digits = [
-        letters[..., place].astype(np.uint8) if place < width else np.zeros(values.shape, np.uint8)
+        letters[..., place].copy() if place < width else np.zeros(values.shape, np.uint8)
         for place in range(tests)
     ]
     # The integer fill 255, once it is text, starts with a 2 that is no flag.
     if width > 1 and (twos := digits[0] == ord("2")).any():
         digits[0][twos & (letters[..., 1] == ord("5"))] = 0
     return digits
+
+
+def choose_flags(own: Digits, aggregate: Digits, one_letter: bool) -> Digits:
+    """A test's own digit, or the aggregate flag where it has none.
+
+    Cut to one letter, the fill 255 is a 2, and only the aggregate's lack of a flag shows it.
+    """
+    is_fill = (own == ord("2")) & ~is_flag(aggregate) if one_letter else np.False_
+    return np.where(is_flag(own) & ~is_fill, own, aggregate)
 
 
 def _factorize(values: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:

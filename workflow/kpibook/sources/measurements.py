@@ -93,14 +93,14 @@ def _gather(survey: Survey, name: str, rows: np.ndarray) -> np.ndarray:
 
 def _scored_flags(survey: Survey, parameter: Parameter, rows: np.ndarray) -> np.ndarray:
     """The flag that C2 uses, as a number. 0 is no flag."""
-    choices = []
-    if parameter.results:
-        choices.append(flags.result_digits(_gather(survey, parameter.results, rows)))
+    shape = (len(rows), *survey.metadata[parameter.executed or str(parameter.results)].shape[1:])
+    digits = np.zeros(shape, np.uint8)
     if parameter.executed and len(rows):
-        executed = _gather(survey, parameter.executed, rows)
-        digits = flags.executed_digits(executed, len(parameter.tests))
-        choices.append(digits[parameter.tests.index(GROSS_RANGE)])
-    scored = np.zeros(choices[0].shape if choices else 0, np.uint8)
-    for choice in choices:
-        scored = np.where(flags.is_flag(choice), choice - np.uint8(ord("0")), scored)
-    return scored
+        executed = flags.executed_digits(
+            _gather(survey, parameter.executed, rows), len(parameter.tests)
+        )
+        digits = executed[parameter.tests.index(GROSS_RANGE)]
+    if parameter.results:
+        aggregate = flags.result_digits(_gather(survey, parameter.results, rows))
+        digits = flags.choose_flags(digits, aggregate, parameter.one_letter)
+    return np.where(flags.is_flag(digits), digits - np.uint8(ord("0")), 0)

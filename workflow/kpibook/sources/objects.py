@@ -18,8 +18,7 @@ from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Suf
 from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import ObjectStore
 
-from kpibook.config.settings import Settings
-from kpibook.sources.catalog import local_path
+from kpibook.config.settings import Settings, local_path
 from kpibook.sources.listing import NotAnIndex, parse_index
 
 CHANGED = "the store changed while it was being read"

@@ -130,6 +130,8 @@ def _attempt(task: Callable[[], T]) -> T | StoreError:
         return task()
     except StoreError as error:
         return StoreError(str(error))  # Without the traceback, which would keep a chunk alive.
+    except Exception as error:  # One odd store must not cost the others their scan.
+        return StoreError(f"it is not laid out as expected ({type(error).__name__})")
 
 
 @contextmanager

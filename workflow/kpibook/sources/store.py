@@ -43,6 +43,7 @@ class Parameter:
     executed: str | None
     results: str | None
     bins: int
+    one_letter: bool
 
     @property
     def counted_tests(self) -> tuple[str, ...]:
@@ -160,13 +161,21 @@ def find_parameters(arrays: dict[str, Any]) -> list[Parameter]:
         listed = next(
             filter(None, (m.attributes.get("tests_executed") for m in found.values())), ""
         )
-        words = listed if isinstance(listed, list | tuple) else str(listed).split(",")
+        words = (
+            listed
+            if isinstance(listed, list | tuple)
+            else re.split(r"[,;]|(?<=_test)\s+(?=\w)", str(listed))
+        )
         tests = tuple(map(_test_name, words)) if listed else ()
         executed = names[0] if names[0] in found and tests else None
         results = names[1] if names[1] in found else None
-        if executed or results:
-            bins = int(np.prod(next(iter(found.values())).shape[1:]))
-            parameters.append(Parameter(name, tests, executed, results, bins))
+        if found and not (executed or results):
+            raise StoreError(f"{names[0]} does not say which tests its digits are for")
+        if found:
+            first = next(iter(found.values()))
+            one_letter = bool(executed) and first.dtype.to_native_dtype().str[1:] in ("U1", "S1")
+            bins = int(np.prod(first.shape[1:]))
+            parameters.append(Parameter(name, tests, executed, results, bins, one_letter))
     return parameters
 
 
@@ -205,10 +214,14 @@ def _count_parameter(
         )
         for test, own, total in zip(tests, digits, counts, strict=True):
             counted = _count(own, day, length)
-            if test == GROSS_RANGE and results and counted[..., -1].any():
+            in_doubt = counted[..., -1].any() or (parameter.one_letter and counted[..., 1].any())
+            if test == GROSS_RANGE and results and in_doubt:
                 aggregate = flags.result_digits(results.read(*rows)).reshape(own.shape)
-                mended = _count(np.where(flags.is_flag(own), own, aggregate), day, length)
-                total[_place(day), -1] += counted[..., -1] - mended[..., -1]
+                mended = _count(
+                    flags.choose_flags(own, aggregate, parameter.one_letter), day, length
+                )
+                supplied = _count(np.where(flags.is_flag(own), 0, aggregate), day, length)
+                total[_place(day), -1] += supplied[..., :-1].sum(axis=-1)
                 counted = mended
             total[_place(day), :-1] += counted
     for test, total in zip(tests, counts, strict=True):

@@ -71,8 +71,8 @@ def crawl_weeks(stage: Stage, window: Window) -> Survey:
 
 def _why_unobserved(listings: list[Listing], old: Curated) -> str | None:
     top = listings[0]
-    if top.outcome == "absent" and old.baseline.get(top.refdes):
-        return "its folder is 404, though it had data"
+    if top.outcome == "absent" and old.baseline.get(top.refdes, 0) != 0:
+        return "its folder is 404, though it may have data"
     return next((it.cause for it in listings if it.outcome == "failed"), None)
 
 

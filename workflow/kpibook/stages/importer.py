@@ -56,7 +56,7 @@ def import_checkout(source: Path, settings: Settings, own_monday: Collection[str
             if name in mislabelled:
                 corrected = Path(scratch, "corrected", name)
                 builds.append(_build(corrected, published, curated, settings, mislabelled[name]))
-        yield from _take_config(curated)
+        yield from _take_config(curated, History(settings.results_dir))
         for folder in builds:
             yield _seal(folder, reports[folder.name], settings)
 
@@ -119,11 +119,18 @@ def _build(
     return folder
 
 
-def _take_config(curated: Curated) -> Iterator[str]:
+def _take_config(curated: Curated, history: History) -> Iterator[str]:
+    """A file that an earlier import took, and that has been edited here since, is left alone."""
+    earlier = [
+        history.published / name / it.revision / "data/config"
+        for name, it in history.manifest.every_revision()
+        if it.origin == "imported"
+    ]
     for name in FILES:
         target, data = CONFIG / name, curated.data[name]
         old = target.read_bytes() if target.exists() else None
-        if old != data:
+        was_taken = old is not None and any((it / name).read_bytes() == data for it in earlier)
+        if old != data and not was_taken:
             copy = CONFIG / "replaced" / f"{target.stem}.{sha256(old or b'')[:8]}.csv"
             if old is not None:
                 write_atomic(copy, old)
