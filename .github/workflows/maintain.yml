@@ -16,6 +16,8 @@ env:
 
 jobs:
   maintain:
+    # Another branch's revisions must not reach the site or the archives.
+    if: github.event_name == 'schedule' || github.ref_name == github.event.repository.default_branch
     runs-on: ubuntu-latest
     timeout-minutes: 60
     concurrency: results
@@ -29,10 +31,15 @@ jobs:
           cache: pip
           cache-dependency-path: envs/requirements.txt
       - name: Install
+        id: install
         env:
-          # In a folder made by `kpibook init`, set this variable to git+URL@TAG or to a wheel.
-          SOURCE: ${{ vars.KPIBOOK_SOURCE || '.' }}
-        run: pip install --constraint envs/requirements.txt "$SOURCE"
+          SOURCE: ${{ secrets.KPIBOOK_SOURCE || vars.KPIBOOK_SOURCE }}
+        run: |
+          if [ -z "$SOURCE" ] && [ ! -f pyproject.toml ]; then
+            echo "::error::Set the variable or secret KPIBOOK_SOURCE to kpibook's git+URL@TAG."
+            exit 1
+          fi
+          pip install --quiet --constraint envs/requirements.txt "${SOURCE:-.}"
       - name: Preserve, publish and drill
         # config.yaml names these variables. Only this step sees them.
         env:
@@ -45,12 +52,13 @@ jobs:
           KPIBOOK_WEBHOOK_URL: ${{ secrets.KPIBOOK_WEBHOOK_URL }}
         run: kpibook maintain
       - name: Commit
-        if: ${{ !cancelled() }}  # After a failure too: that is how it is announced only once.
+        # After a failure too: that is how it is announced only once.
+        if: ${{ always() && steps.install.outcome == 'success' }}
         run: |
           git add --all
           git diff --cached --quiet || git commit --quiet --message "Record maintenance"
-          git pull --quiet --rebase
-          git push --quiet
+          push() { git pull --quiet --rebase && git push --quiet; }
+          push || push
       - name: Check health
-        if: ${{ !cancelled() }}
+        if: ${{ always() && steps.install.outcome == 'success' }}
         run: kpibook health

@@ -35,7 +35,7 @@ jobs:
     needs: when
     if: needs.when.outputs.due == 'true'
     runs-on: ubuntu-latest
-    timeout-minutes: 120
+    timeout-minutes: 180
     concurrency: results
     steps:
       - uses: actions/checkout@v4
@@ -47,11 +47,17 @@ jobs:
           cache: pip
           cache-dependency-path: envs/requirements.txt
       - name: Install
+        id: install
         env:
-          # In a folder made by `kpibook init`, set this variable to git+URL@TAG or to a wheel.
-          SOURCE: ${{ vars.KPIBOOK_SOURCE || '.' }}
-        run: pip install --constraint envs/requirements.txt "$SOURCE"
+          SOURCE: ${{ secrets.KPIBOOK_SOURCE || vars.KPIBOOK_SOURCE }}
+        run: |
+          if [ -z "$SOURCE" ] && [ ! -f pyproject.toml ]; then
+            echo "::error::Set the variable or secret KPIBOOK_SOURCE to kpibook's git+URL@TAG."
+            exit 1
+          fi
+          pip install --quiet --constraint envs/requirements.txt "${SOURCE:-.}"
       - name: Build the report
+        timeout-minutes: 90
         env:
           DATE: ${{ inputs.date }}
         run: |
@@ -59,11 +65,21 @@ jobs:
           # A second run fetches only what the first could not.
           kpibook run --date "$date" || kpibook run --date "$date"
       - name: Update the periods
+        timeout-minutes: 60
         run: kpibook period
       - name: Commit
-        if: ${{ !cancelled() }}  # After a failure too: a capture cannot be made again.
+        id: commit
+        # After a failure too: a capture cannot be made again.
+        if: ${{ always() && steps.install.outcome == 'success' }}
         run: |
           git add --all
           git diff --cached --quiet || git commit --quiet --message "Add the monthly report"
-          git pull --quiet --rebase
-          git push --quiet
+          push() { git pull --quiet --rebase && git push --quiet; }
+          push || push
+      - name: Keep what could not be pushed
+        if: ${{ always() && steps.commit.outcome == 'failure' }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: results
+          path: results
+          include-hidden-files: true

@@ -31,10 +31,15 @@ jobs:
           cache: pip
           cache-dependency-path: envs/requirements.txt
       - name: Install
+        id: install
         env:
-          # In a folder made by `kpibook init`, set this variable to git+URL@TAG or to a wheel.
-          SOURCE: ${{ vars.KPIBOOK_SOURCE || '.' }}
-        run: pip install --constraint envs/requirements.txt "$SOURCE"
+          SOURCE: ${{ secrets.KPIBOOK_SOURCE || vars.KPIBOOK_SOURCE }}
+        run: |
+          if [ -z "$SOURCE" ] && [ ! -f pyproject.toml ]; then
+            echo "::error::Set the variable or secret KPIBOOK_SOURCE to kpibook's git+URL@TAG."
+            exit 1
+          fi
+          pip install --quiet --constraint envs/requirements.txt "${SOURCE:-.}"
       - name: Crawl two years
         env:
           END: ${{ inputs.end }}
@@ -49,7 +54,6 @@ jobs:
             exit 0
           fi
           git switch --quiet --create "baseline-$GITHUB_RUN_ID"
-          git add --all
           git commit --quiet --message "Refresh the baseline"
           git push --quiet --set-upstream origin HEAD
           gh pr create --title "Refresh the baseline" --body-file "$RUNNER_TEMP/body.md"

@@ -69,7 +69,7 @@ def test_maintain_preserves_publishes_and_drills_the_oldest_check_that_is_a_week
         ({"profile": "kept", **KEYS}, "both a profile and keys"),
         (KEYS | {"secret_key_env": "UNSET"}, "`secret_key_env` names is not set"),
         ({"profile": "empty"}, "the profile 'empty' has no credentials"),
-        ({"profile": "absent"}, "ProfileNotFound"),
+        ({"profile": "absent"}, "no AWS profile 'absent'"),
         ({"profile": "kept"}, None),
     ],
 )
@@ -161,6 +161,50 @@ def test_a_corrupt_copy_is_never_restored_and_the_other_serves(vault, kpibook):
     assert snapshot(PUBLISHED) == before
 
 
+def test_a_copy_serves_without_its_manifest(vault, kpibook):
+    build()
+    add_row("instrument_status", f"{CTD},failed,2026-07-20,,,")
+    build()
+    kpibook("maintain")
+    before = snapshot(PUBLISHED / DATE)
+    Path("disk/manifest.json").write_text("junk")
+    shutil.rmtree("results")
+    kpibook("recover", "--from", 1)
+    assert snapshot(PUBLISHED / DATE) == before
+
+
+@pytest.mark.parametrize("pattern", ["*/*.zip", "*/*/data/kpi.csv", "manifest.json"])
+def test_damage_in_results_is_noticed_and_recover_mends_it(vault, kpibook, pattern):
+    build()
+    kpibook("sent", DATE)
+    kpibook("maintain")
+    before, damaged = snapshot(PUBLISHED), next(PUBLISHED.glob(pattern))
+    damaged.write_bytes(damaged.read_bytes() + b"<<<<")
+    age_drills(only=7)
+    assert "kpibook recover" in kpibook("maintain", status=1)
+    assert json.loads(kpibook("health", "--json", status=1))["healthy"] is False
+    kpibook("recover")
+    assert snapshot(PUBLISHED) == before
+    kpibook("maintain")
+    kpibook("health")
+
+
+def test_a_folder_that_has_gone_is_not_made_again_on_this_disk(vault, kpibook):
+    build()
+    kpibook("maintain")
+    shutil.rmtree("disk")
+    assert "is missing" in kpibook("prune", "--keep", 0, "--yes")
+    assert "Mount its disk" in kpibook("maintain", status=1)
+    Path("disk").mkdir()
+    assert "archive 1: 1 packet uploaded" in kpibook("maintain")
+
+
+def test_a_drill_does_not_claim_a_replay_of_another_calculation(vault, kpibook, monkeypatch):
+    build()
+    monkeypatch.setattr("kpibook.evidence.document.CALCULATION_VERSION", 2)
+    assert "restored and replayed" not in kpibook("maintain")
+
+
 @pytest.fixture
 def webhook(monkeypatch):
     class Hook(Handler):
@@ -201,6 +245,9 @@ def test_each_alert_and_failure_is_announced_once_though_a_delivery_fails(
         "hunter2" not in kpibook("maintain", status=1) + Path("results/operations.json").read_text()
     )
     webhook.status = 200
+    with monkeypatch.context() as by_hand:
+        by_hand.delenv("KPIBOOK_WEBHOOK_URL")
+        kpibook("maintain")
     for _ in range(3):
         kpibook("maintain")
     assert [event["kind"] for event in webhook.events] == [

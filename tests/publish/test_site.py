@@ -50,6 +50,7 @@ def test_the_public_check_fails_until_strangers_get_the_sealed_bytes(bucket, s3,
     assert "with no credentials" in kpibook("check-site")
     s3.put_object(Bucket=bucket, Key=f"kpi/{revision}/data/kpi.csv", Body=b"x", ACL="public-read")
     assert "kpi.csv (other bytes)" in kpibook("check-site", status=1)
+    assert "1 file uploaded" in kpibook("publish", "--recheck")
 
 
 @pytest.mark.parametrize(
@@ -86,6 +87,14 @@ def test_a_fresh_results_folder_cannot_unlist_what_is_published(site, kpibook):
     shutil.rmtree("results")
     build("2026-08-04")
     assert "kpibook recover" in kpibook("publish", "www", status=1)
+
+
+def test_somebody_elses_site_is_not_overwritten(site, kpibook):
+    build()
+    Path("www").mkdir()
+    Path("www/index.html").write_text("mine")
+    kpibook("publish", "www", status=1)
+    assert Path("www/index.html").read_text() == "mine"
 
 
 def test_shadow_declines(site, kpibook):

@@ -1,12 +1,5 @@
-"""Look into a report from Python. All but `measurements` works offline, from the report's files.
+"""Look into a report from Python. All but `measurements` works offline. See docs/python.md."""
 
-from kpibook.api import open_report
-
-camera = open_report("2026-08-03").instrument("CAMDSB103")
-print(camera.explain("2026-07-15"))
-"""
-
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -14,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from kpibook.audit.changes import describe_changes
@@ -21,7 +15,7 @@ from kpibook.audit.explain import explain_cell, state_value
 from kpibook.captures.capture import CATALOG, Capture
 from kpibook.config.catalog import parse_catalog
 from kpibook.config.curated import HEADERS, Curated, Rule
-from kpibook.config.settings import load_settings, parse_day
+from kpibook.config.settings import load_settings, read_day
 from kpibook.config.sheet import suggest
 from kpibook.errors import UserError, name_some
 from kpibook.evidence.derive import replay_report
@@ -29,7 +23,7 @@ from kpibook.evidence.document import FILE, Document
 from kpibook.evidence.history import History
 from kpibook.metrics import TITLES, node_of, short_code
 from kpibook.scoring.pivots import grid
-from kpibook.stages.stage import enter_working_folder
+from kpibook.stages.stage import CONFIG, enter_working_folder
 from kpibook.tables import CELLS, DAILY_DELIVERY, FLAGS, SOURCES, records
 from kpibook.weeks import DAY, Window, is_date, own_monday, week_of
 
@@ -60,20 +54,13 @@ def open_report(name: str | None = None, week: str | date | None = None) -> "Rep
 
 def name_week(day: str | date) -> str:
     """A Monday is a label. Any other day names the week that holds it."""
-    when = _day(day)
+    when = read_day(day)
     return when.isoformat() if when.weekday() == 0 else week_of(when)
-
-
-def _day(day: str | date) -> date:
-    try:
-        return parse_day(day)
-    except ValueError as error:
-        raise UserError(f"'{day}' {error}") from None
 
 
 def _find(results: Path, text: str) -> "Report":
     name = str(text).strip().lower()
-    name = _day(name).isoformat() if name.isdecimal() else name
+    name = read_day(name).isoformat() if name.isdecimal() else name
     for folder in (results / name, Path(text), Path(text) / "data"):
         if (folder / FILE).is_file():
             return Report(folder)
@@ -82,9 +69,8 @@ def _find(results: Path, text: str) -> "Report":
 
 def _newest_first(results: Path) -> Iterator["Report"]:
     built = {path.parent.name for path in results.glob(f"*/{FILE}")}
-    for name in sorted(
-        filter(is_date, built | set(History(results).manifest.periods)), reverse=True
-    ):
+    names = filter(is_date, built | History(results).manifest.periods.keys())
+    for name in sorted(names, reverse=True):
         yield _find(results, name)
 
 
@@ -109,13 +95,12 @@ class Report:
     def instrument(self, name: str) -> "Instrument":
         """By its refDes, or by any part of it that fits only one, in any letter case."""
         names, wanted = list(self.cells.refDes.unique()), name.strip().upper()
-        found = [it for it in names if wanted in (it, short_code(it))] or [
-            it for it in names if wanted in it
-        ]
+        exact = [it for it in names if wanted in (it, short_code(it))]
+        found = exact or [it for it in names if wanted in it]
         if len(found) > 1:
             raise UserError(f"'{name}' fits {name_some(found)}. Give more of its name.")
         if not found:
-            hint = suggest(wanted, names if "-" in wanted else list(map(short_code, names)))
+            hint = suggest(wanted, names if "-" in wanted else list(map(short_code, names)), 3)
             raise UserError(f"{self.document.name} has no instrument '{name}'.{hint}")
         return Instrument(self, found[0])
 
@@ -123,21 +108,10 @@ class Report:
         """How the figures would move with one more row in a curated file. Nothing is written."""
         if file not in HEADERS or not is_date(self.document.name):
             raise UserError(f"A what-if takes a dated report and one of {', '.join(HEADERS)}.")
-        with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, file).write_text(f"{HEADERS[file]}\n{row}\n", "utf-8")
-            extra = Curated.read(self.folder / "config", {file: Path(scratch, file)})
-        extra.sources[file] = "what-if"
-        extra.problems = [it.replace(str(Path(scratch, file)), "what-if") for it in extra.problems]
-        extra.put_before([rule for rule in self.curated.rules if rule.file == file])
-        before, after = (
-            CELLS.decode(
-                replay_report(self.folder, self.document.name, it, self.document.options)[
-                    CELLS.file
-                ]
-            )
-            for it in (self.curated, extra)
-        )
-        return describe_changes(before, after)
+        trials = (self.curated, self.curated.with_row(file, row))
+        name, options = self.document.name, self.document.options
+        built = (replay_report(self.folder, name, curated, options) for curated in trials)
+        return describe_changes(*(CELLS.decode(files[CELLS.file]) for files in built))
 
 
 @dataclass
@@ -180,6 +154,8 @@ class Instrument:
             f"{document.title}, revision {document.revision}",
             *document.marks,
         ]
+        if self.report.curated.data and self.report.curated.digest != Curated.read(CONFIG).digest:
+            lines.append("config/ has changed since this was built.")
         sources = {
             (it.week, it.metric): it for it in records(SOURCES.read_or_empty(self.report.folder))
         }
@@ -201,16 +177,13 @@ class Instrument:
         weekly = self.cells[self.cells.metric == "technical"].set_index("week")
         weekly = weekly[["delivered_bytes", "expected_bytes"]].astype(float)
         days = Window.of(self.report.document.weeks).days[:: self.step]
-        table = weekly.reindex(list(map(week_of, days))).set_axis(
-            pd.DatetimeIndex(days, name="day")
-        )
+        table = weekly.reindex(list(map(week_of, days)))
+        table.index = pd.DatetimeIndex(days, name="day")
         if self.step == 1:
             daily = DAILY_DELIVERY.read(self.report.folder)
             sizes = daily[daily.refDes == self.refdes].set_index("day").delivered_bytes
             by_day = sizes.reindex(list(map(str, days)), fill_value=0).to_numpy(float)
-            table["delivered_bytes"] = table.delivered_bytes.where(
-                table.delivered_bytes.isna(), by_day
-            )
+            table["delivered_bytes"] = np.where(table.delivered_bytes.isna(), np.nan, by_day)
             table["expected_bytes"] /= 7
         return table
 
@@ -236,6 +209,8 @@ class Instrument:
 
     def neighbours(self, metric: str = "retention") -> pd.DataFrame:
         """The node's instruments by weeks, as computed before any fixed score."""
+        if metric not in TITLES:
+            raise UserError(f"'{metric}' is not one of {', '.join(TITLES)}.")
         cells = self.report.cells
         return grid(cells[cells.refDes.map(node_of) == node_of(self.refdes)], metric, "computed")
 
@@ -248,12 +223,11 @@ class Instrument:
         from kpibook.sources.objects import Origin
 
         settings, capture = load_settings(), Capture.find(self.report.folder, "zarr")
-        has_copy = capture is not None and capture.has_receipts
-        catalog = (
-            parse_catalog((capture.folder / CATALOG).read_bytes())
-            if capture and has_copy
-            else fetch_catalog(settings)
-        )
+        if capture and capture.has_receipts:
+            catalog = parse_catalog((capture.folder / CATALOG).read_bytes())
+        else:
+            catalog = fetch_catalog(settings)
         if not (store := catalog.stores.get(self.refdes)):
             raise UserError(f"The catalog names no zarr store for {self.refdes}.")
-        return read_measurements(Origin.of(settings), store, _day(start), _day(end), parameters)
+        names = [parameters] if isinstance(parameters, str) else parameters
+        return read_measurements(Origin.of(settings), store, read_day(start), read_day(end), names)

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+INTERRUPTED = 130
+
 
 class UserError(Exception):
     """A fault that the user can mend. It is shown as its message, never as a traceback."""
@@ -41,6 +43,9 @@ def plain_errors() -> Iterator[None]:
     except UserError as error:
         print(error, file=sys.stderr)
         sys.exit(1)
+    except KeyboardInterrupt:
+        print("Interrupted. Run it again to go on.", file=sys.stderr)
+        sys.exit(INTERRUPTED)
     except OSError as error:
         place = error.filename or "A file could not be written"
         print(f"{place}: {error.strerror or error}. Mend that, and run again.", file=sys.stderr)

@@ -1,12 +1,16 @@
 """What the commands share."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from kpibook.config.settings import Settings, load_settings
-from kpibook.errors import UserError, plain_errors
+from kpibook.errors import plain_errors
+from kpibook.evidence.document import Document
+from kpibook.metrics import TITLES
+from kpibook.stages.stage import insist_working_folder
 
 Date = Annotated[
     str | None, typer.Option(metavar="YYYY-MM-DD", help="The report's date. Default: today in UTC.")
@@ -43,8 +47,25 @@ def as_script(command: Callable[..., None]) -> Callable[[], None]:
 
 
 def working_settings() -> Settings:
-    from kpibook.stages.stage import CONFIG
-
-    if not CONFIG.is_dir():
-        raise UserError("This folder has no config/. Run `kpibook init` to start one here.")
+    insist_working_folder()
     return load_settings()
+
+
+def split_arguments(first: str | None, context: typer.Context) -> tuple[str | None, list[str]]:
+    """An optional argument, and those for Snakemake, of which typer may have taken the first."""
+    if first and first.startswith("-"):
+        return None, [first, *context.args]
+    return first, context.args
+
+
+def print_headline(report: Document) -> None:
+    figures = ", ".join(
+        f"{TITLES[metric]} " + ("not scored" if it.reported is None else f"{it.reported:.1f}%")
+        for metric, it in report.headline.items()
+    )
+    print(f"{report.title}, revision {report.revision}: {figures}", *report.marks, sep="\n")
+
+
+def show_report(folder: Path, below: Path = Path()) -> None:
+    print_headline(Document.read(folder))
+    print(f"Open {below / folder / 'index.html'}")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kpibook.cli.common import new_app
+from kpibook.cli.common import PASS_ON, new_app
 
 app = new_app()
 Name = Annotated[
@@ -54,7 +54,7 @@ def diff(
     print(describe_changes(before.cells, after.cells))
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@app.command(context_settings=PASS_ON)
 def investigate(
     context: typer.Context,
     refdes: Name,
@@ -75,6 +75,8 @@ def investigate(
 
     report = open_report(date)
     instrument, document = report.instrument(refdes), report.document
+    if document.origin == "reports":
+        raise UserError("A period has no receipts of its own. Give the date of one of its reports.")
     path = Path("investigations") / f"{instrument.refdes}-{document.name}.ipynb"
     if path.exists():
         print(f"{path} exists, and is opened as you left it. Delete it to start afresh.")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import socket
 from typing import Annotated
 
@@ -22,6 +21,7 @@ def publish(
     folder: Annotated[
         str | None, typer.Argument(metavar="[DIR]", help="Default: the `publish` setting.")
     ] = None,
+    recheck: Annotated[bool, typer.Option("--recheck", help="Compare what is there too.")] = False,
 ) -> None:
     """Copy sealed revisions, series and pages to a folder or bucket, as a static site."""
     from kpibook.publish.site import publish_site
@@ -30,7 +30,7 @@ def publish(
     if folder and "://" in folder:
         raise UserError("A bucket needs credentials, so it goes under `publish` in config.yaml.")
     with hold_lock(settings.results_dir, RUN):
-        print(publish_site(settings, Destination(url=folder) if folder else None))
+        print(publish_site(settings, Destination(url=folder) if folder else None, recheck))
 
 
 @app.command()
@@ -97,7 +97,7 @@ def prune(
     ] = False,
 ) -> None:
     """Delete old working folders whose captures have passed a drill from both copies."""
-    from kpibook.publish.prune import judge_folders
+    from kpibook.publish.prune import delete_folder, judge_folders
 
     settings = working_settings()
     with hold_lock(settings.results_dir, RUN):
@@ -105,15 +105,12 @@ def prune(
         for folder, reason in judged:
             print(f"keep    {folder}: {reason}" if reason else f"delete  {folder}")
         doomed = [folder for folder, reason in judged if reason is None]
-        for folder in doomed if yes else ():
-            # Renamed first, so that a kill cannot leave half a capture in force.
-            shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}.{os.getpid()}.tmp")))
-    hint = " Add --yes to do it." * bool(doomed)
-    print(
-        f"Deleted {count(len(doomed), 'folder')}."
-        if yes
-        else f"Would delete {count(len(doomed), 'folder')}.{hint}"
-    )
+        if not yes:
+            print(f"Would delete {count(len(doomed), 'folder')}. Only --yes deletes.")
+            return
+        for folder in doomed:
+            delete_folder(folder)
+    print(f"Deleted {count(len(doomed), 'folder')}.")
 
 
 @app.command()
@@ -122,11 +119,11 @@ def recover(
         int | None, typer.Option("--from", metavar="1|2", help="Use this copy alone.")
     ] = None,
 ) -> None:
-    """Rebuild a lost results/ from the archive copies."""
-    from kpibook.publish.copies import recover as bring_back
+    """Rebuild a lost or damaged results/ from the archive copies."""
+    from kpibook.publish.recover import recover as bring_back
 
     settings = working_settings()
     for line in bring_back(settings, only):
         print(line, flush=True)
     refresh_front_door(settings)
-    print(f"{settings.results_dir} holds every revision that the copy lists.")
+    print(f"{settings.results_dir} holds every revision whole. Now run `kpibook maintain`.")

@@ -1,12 +1,13 @@
 """Commands about packets and revisions."""
 
+from datetime import date
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from kpibook.cli.common import new_app, working_settings
-from kpibook.config.settings import Settings, load_settings
+from kpibook.config.settings import Settings, load_settings, read_day
 from kpibook.errors import UserError
 
 app = new_app()
@@ -40,10 +41,12 @@ def restore(
     packet: Packet, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()
 ) -> None:
     """Rebuild a working folder from a packet. Nothing that exists is replaced."""
-    from kpibook.stages.folder import restore_packet
+    from kpibook.stages.restore import restore_packet
 
-    report = restore_packet(packet, folder)
-    print(f"Restored {report.name}, revision {report.revision}, in {folder.resolve()}")
+    verdict = restore_packet(packet, folder)
+    print(f"Restored {verdict.name}, revision {verdict.revision}, in {folder.resolve()}")
+    if not verdict.replayed:
+        print(verdict.notes[-1])
 
 
 @app.command("import")
@@ -58,12 +61,17 @@ def import_(
             help="A weekly table that labels weeks by their own Monday. Repeatable.",
         ),
     ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Leave later reports out.")
+    ] = None,
 ) -> None:
     """Take over the earlier tool's config, and seal its reports as they were published."""
     from kpibook.stages.importer import import_checkout
 
     settings = load_settings()
-    for line in import_checkout(path, settings, own_monday or []):
+    for line in import_checkout(
+        path, settings, own_monday or [], read_day(until) if until else date.max
+    ):
         print(line, flush=True)
     refresh_front_door(settings)
 

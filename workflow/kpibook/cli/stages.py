@@ -6,12 +6,11 @@ from typing import Annotated, Any, Literal
 import typer
 
 from kpibook.captures.capture import TABLES, Source
-from kpibook.cli.common import AllowIncomplete, Date, End, Start, as_script
+from kpibook.cli.common import AllowIncomplete, Date, End, Start, as_script, print_headline
 from kpibook.config.curated import BASELINE, CORRECTIONS, OVERRIDES, STATUS
 from kpibook.dag.launch import launch
 from kpibook.errors import UserError
 from kpibook.evidence.document import Document
-from kpibook.metrics import TITLES
 from kpibook.stages.request import Goal, Request
 from kpibook.stages.stage import Stage
 
@@ -24,16 +23,6 @@ def _build(goal: Goal, instead: dict[str, Path] | None = None, **config: object)
     request = Request(goal=goal, instead=instead or {}).with_config(config)
     done = launch(request, target="crawl_baseline" if goal == "baseline" else "all")
     return Stage(str(done.settings.date), done)
-
-
-def print_headline(report: Document) -> None:
-    figures = (
-        f"{TITLES[metric]} " + ("not scored" if it.reported is None else f"{it.reported:.1f}%")
-        for metric, it in report.headline.items()
-    )
-    print(
-        f"{report.title}, revision {report.revision}: {', '.join(figures)}", *report.marks, sep="\n"
-    )
 
 
 def _fail_on(gaps: list[str], mend: str) -> None:
@@ -127,7 +116,8 @@ def compute_kpi(
             sep="\n",
             end="",
         )
-        print(*report.marks, sep="\n", end="\n" * bool(report.marks))
+        for mark in report.marks:
+            print(mark)
     else:
         print_headline(report)
     print(f"Wrote {stage.output / 'kpi.csv'}")

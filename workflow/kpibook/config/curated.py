@@ -1,7 +1,7 @@
 """The curated files: their rows, and which row governs an instrument in a week."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
@@ -51,6 +51,7 @@ class Rule:
 
     file: str
     line: int
+    """0 for a row that is only being tried."""
     pattern: str
     start: date | None
     end: date | None
@@ -67,7 +68,7 @@ class Rule:
         dates = f"{f' from {self.start}' if self.start else ''}"
         dates += f"{f' until {self.end}' if self.end else ''}"
         note = f": {self.note}" if self.note else ""
-        return f"{self.file}:{self.line} ({self.said},{dates or ' always'}){note}"
+        return f"{self.file}:{self.line or 'new'} ({self.said},{dates or ' always'}){note}"
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,8 @@ class Curated:
 
     sources: dict[str, str] = field(default_factory=dict)
     data: dict[str, bytes] = field(default_factory=dict)
+    layouts: dict[str, tuple[list[str], str]] = field(default_factory=dict)
+    """Each file's columns and separator."""
     baseline: dict[str, int | None] = field(default_factory=dict)
     baseline_rows: dict[str, Row] = field(default_factory=dict)
     rules: list[Rule] = field(default_factory=list)
@@ -173,11 +176,24 @@ class Curated:
             {metric: rule for rule in reversed(overrides) for metric in rule.values},
         )
 
-    def put_before(self, rules: Sequence[Rule]) -> None:
-        """Add rows that the present ones are to win any tie with, as in a what-if."""
-        taken = {(rule.file, rule.pattern, rule.start) for rule in self.rules}
-        self.rules[:0] = [it for it in rules if (it.file, it.pattern, it.start) not in taken]
-        self._matching.clear()
+    def spell_row(self, file: str, cells: Mapping[str, str]) -> tuple[str, list[str]]:
+        """A row in the file's own layout, and any columns that must first go in before `note`."""
+        columns, separator = self.layouts.get(file, (HEADERS[file].split(","), ","))
+        missing = [name for name in cells if name not in columns]
+        place = columns.index("note") if "note" in columns else len(columns)
+        columns = [*columns[:place], *missing, *columns[place:]]
+        return separator.join(cells.get(name, "") for name in columns), missing
+
+    def with_row(self, file: str, row: str) -> "Curated":
+        """A copy with one more row, which takes the place of any that it would tie with."""
+        trial = Curated(
+            self.sources | {file: "what-if"}, {file: f"{HEADERS[file]}\n{row}".encode()}
+        )
+        raise_all(trial._read_rules(file).problems)
+        added = [replace(rule, line=0) for rule in trial.rules]
+        taken = {(rule.file, rule.pattern, rule.start) for rule in added}
+        kept = [rule for rule in self.rules if (rule.file, rule.pattern, rule.start) not in taken]
+        return replace(self, rules=kept + added, problems=[], _matching={})
 
     @property
     def digest(self) -> str:
@@ -234,6 +250,7 @@ class Curated:
         optional = [column for column in HEADERS[name].split(",") if column not in _REQUIRED[name]]
         aliases = {"effective_date": "start_date", "notes": "note"}
         sheet = parse_sheet(self.data[name], self.sources[name], _REQUIRED[name], optional, aliases)
+        self.layouts[name] = sheet.columns, sheet.separator
         dates = DateReader(row[key] for row in sheet.rows for key in ("start_date", "end_date"))
         for row, pattern in _named_rows(sheet, parse_pattern):
             problems = len(sheet.problems)

@@ -33,6 +33,14 @@ def parse_day(value: object) -> dt.date:
     return day
 
 
+def read_day(value: object) -> dt.date:
+    """The same for an argument, where the slip is the whole message."""
+    try:
+        return parse_day(value)
+    except ValueError as error:
+        raise UserError(f"'{value}' {error}") from None
+
+
 def _period(value: object) -> str:
     try:
         return Period.parse(str(value)).name

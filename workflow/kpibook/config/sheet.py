@@ -32,10 +32,10 @@ def decode(data: bytes) -> str:
     return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
-def suggest(word: str, choices: Collection[str]) -> str:
+def suggest(word: str, choices: Collection[str], most: int = 1) -> str:
     """Ask about the nearest choice, if any is near."""
-    nearest = difflib.get_close_matches(word, list(choices), n=1)
-    return f" Did you mean {nearest[0]}?" if nearest else ""
+    nearest = difflib.get_close_matches(word, list(choices), n=most)
+    return f" Did you mean {' or '.join(nearest)}?" if nearest else ""
 
 
 @dataclass(frozen=True)

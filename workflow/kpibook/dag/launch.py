@@ -3,14 +3,19 @@
 import io
 import logging
 import re
+import shutil
 from collections.abc import Sequence
 from contextlib import redirect_stderr
 
 from kpibook import bundled
 from kpibook.dag.startup import trim_overhead
+from kpibook.errors import UserError
 from kpibook.stages.request import Request
 
-_ALREADY_SAID = re.compile(r"exit status 1\.|^Error in rule|one job did not|because a job")
+_ALREADY_SAID = re.compile(
+    r"exit status (1|130)\.|SIGINT|^Error in rule|one job did not|because a job"
+)
+_LEAST_FREE_BYTES = 2**20
 
 
 def launch(request: Request, arguments: Sequence[str] = (), target: str = "all") -> Request:
@@ -23,6 +28,8 @@ def launch(request: Request, arguments: Sequence[str] = (), target: str = "all")
     from snakemake.exceptions import print_exception
     from snakemake.logging import logger
 
+    if shutil.disk_usage(".").free < _LEAST_FREE_BYTES:  # Snakemake could not even log it.
+        raise UserError("No space left on device. Free some, and run again.")
     request.send()
     options = ["--snakefile", str(bundled.SNAKEFILE), "--cores", "all"]
     options += ["--workflow-profile", str(bundled.PROFILES / "default")]

@@ -16,8 +16,9 @@ def write_pages(step: str, stage: Stage, notebook: Any, succeeded: bool) -> None
     report = Document.read(stage.output) if has_cells else None
     captures = [capture for source in SOURCES if (capture := stage.capture(source))]
     synthetic = stage.settings.synthetic or any(capture.synthetic for capture in captures)
-    marks = report.marks if report else [SYNTHETIC] * synthetic
-    marks += ["What-if: this is not the report"] * stage.is_what_if
+    marks = report.marks if report else [SYNTHETIC] if synthetic else []
+    if stage.is_what_if:
+        marks.append("What-if: this is not the report")
     write_atomic(pages / f"{step}.html", render_notebook(notebook, f"{step}, {stage.name}", marks))
     if report and step == "compute_kpi":
         for page in (pages / f"{it}.html" for it in ("crawl_baseline", *CAPTURES)):

@@ -14,11 +14,14 @@ from kpibook.dag import stamps
 from kpibook.dag.stamps import CAPTURES, DERIVING, stamp_path
 from kpibook.errors import UserError, plain_errors
 from kpibook.evidence.manifest import Manifest
+from kpibook.evidence.redact import make_redactor
+from kpibook.files import write_atomic
 from kpibook.locks import RUN, take_lock
 from kpibook.metrics import METRICS
+from kpibook.progress import log, log_to
 from kpibook.stages.folder import unpack_captures, unpack_report
 from kpibook.stages.request import Request, Selection
-from kpibook.stages.stage import CONFIG, Stage
+from kpibook.stages.stage import CONFIG, STARTED_MARK, Stage, insist_working_folder
 from kpibook.weeks import Period, today
 
 _STEPS = {
@@ -39,8 +42,7 @@ class Plan:
 
     def __init__(self, config: dict[str, Any], is_main: bool) -> None:
         with plain_errors():
-            if not CONFIG.is_dir():
-                raise UserError("This folder has no config/. Run `kpibook init` to start one here.")
+            insist_working_folder()
             request = Request.receive().with_config(config)
             # A date on the command line beats a period in the file.
             asks_for_date = "date" in request.config and "period" not in request.config
@@ -106,6 +108,7 @@ class Plan:
         return stage
 
     def _decide(self) -> dict[tuple[str, Source], Decision]:
+        latest = self.manifest.latest_report
         dated = [it for it in self.stages.values() if not it.is_period and self.goal != "baseline"]
         for stage in dated:
             archive = stage.capture("archive")
@@ -118,6 +121,7 @@ class Plan:
                 raise UserError(
                     f"{stage.folder / TABLES['archive']} does not exist. Run: crawl_archive "
                     f"--date {stage.name}"
+                    + (f". The latest sealed date is {latest}." if latest else "")
                 )
             if self.goal in ("kpi", "plot", "what_if") and BASELINE not in self.curated.data:
                 raise UserError(
@@ -134,7 +138,14 @@ class Plan:
             kept = self.stages[name].capture("archive") or decision.base or decision.current
             if instruments := catalog if name in fresh else kept.instruments if kept else []:
                 self.curated.find_problems(instruments, decision.window.weeks)
-        self.curated.check()
+        try:
+            self.curated.check()
+        except UserError as error:
+            for name in fresh if self.goal == "report" else ():
+                write_atomic(self.results / name / STARTED_MARK, b"")
+                log_to(self.results / name / "pipeline.log")
+                log.error("%s", make_redactor(self.settings)(str(error)))
+            raise
 
     def _fetch_instruments(self) -> list[str]:
         from kpibook.sources.catalog import fetch_catalog  # httpx is slow to import.

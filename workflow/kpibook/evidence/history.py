@@ -8,11 +8,10 @@ import pandas as pd
 
 from kpibook.captures.capture import Capture
 from kpibook.config.curated import Curated
-from kpibook.config.sheet import suggest
 from kpibook.errors import UserError
 from kpibook.evidence.derive import derive_cells, derive_delivery
 from kpibook.evidence.document import CALCULATION_VERSION, Document
-from kpibook.evidence.manifest import Manifest, Revision
+from kpibook.evidence.manifest import MEND, Manifest, Revision
 from kpibook.files import sha256
 from kpibook.scoring.periods import Candidate, assemble
 from kpibook.tables import CELLS
@@ -38,17 +37,14 @@ class Sealed:
         path = self.folder / CELLS.file
         data = path.read_bytes() if path.is_file() else b""
         if sha256(data) != self.listed.sha256[f"data/{CELLS.file}"]:
-            raise UserError(
-                f"{path} is missing or has changed since it was sealed. Restore that packet from "
-                "its ZIP, from git or from an archive copy."
-            )
+            raise UserError(f"{path} is missing or has changed since it was sealed. {MEND}")
         return CELLS.decode(data, only)
 
     def rescore(self, curated: Curated) -> pd.DataFrame:
         """A dated report's cells as today's rules and these curated files would have them."""
         archive, report = Capture.find(self.folder, "archive"), Document.read(self.folder)
         if archive is None:
-            raise UserError(f"The packet {self} has lost its capture. Restore it from its ZIP.")
+            raise UserError(f"The packet {self} has lost its capture. {MEND}")
         tables = {name: (self.folder / name).read_bytes() for name in report.tables}
         if archive.absent:  # Only a 404 makes the weekly bytes depend on the curated files.
             tables |= derive_delivery(archive, curated, report.options)
@@ -76,12 +72,19 @@ class History:
         listed = entry.find(revision) if entry else None
         return Sealed(self.published, name, listed) if listed else None
 
+    def latest(self) -> Sealed | None:
+        return self.get(max(self.manifest.reports, default=""))
+
     def resolve(self, text: str) -> Sealed:
         """`NAME` for the current revision, or `NAME/REVISION`, with at least its first digits."""
         name, _, prefix = text.strip().lower().replace("@", "/").partition("/")
         if name not in self.manifest.periods:
-            hint = suggest(name, self.manifest.periods) or " `kpibook dates` lists the reports."
-            raise UserError(f"Nothing is sealed under the name '{name}'.{hint}")
+            hint = (
+                "`kpibook dates` lists the reports"
+                if is_date(name)
+                else "`kpibook period NAME` builds a period"
+            )
+            raise UserError(f"Nothing is sealed under the name '{name}'. {hint}.")
         entry = self.manifest.periods[name]
         found = [it for it in entry.revisions if it.revision.startswith(prefix or entry.current)]
         if len(found) != 1:

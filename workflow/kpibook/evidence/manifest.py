@@ -15,6 +15,7 @@ from kpibook.locks import hold_lock
 from kpibook.weeks import Period, is_date, weeks_between
 
 FILE = "manifest.json"
+MEND = "Restore it from git, or run `kpibook recover`."
 
 
 class Revision(BaseModel):
@@ -67,9 +68,8 @@ class Manifest(BaseModel):
             return cls()
         except ValidationError:
             raise UserError(
-                f"{published / FILE} is damaged, or from a newer kpibook. Restore it from git, or "
-                "delete it and rerun the latest date, which lists every packet afresh but forgets "
-                "which were sent."
+                f"{published / FILE} is damaged, or from a newer kpibook. {MEND} Failing both, "
+                "delete it and rerun the latest date, which forgets what was sent."
             ) from None
 
     @property

@@ -11,7 +11,7 @@ from kpibook.errors import UserError, name_some
 from kpibook.evidence import document
 from kpibook.evidence.bag import TAG_MANIFEST, check_bag, open_bag, write_bag, write_zip
 from kpibook.evidence.document import Document
-from kpibook.evidence.manifest import FILE, Manifest, Revision, edit_manifest
+from kpibook.evidence.manifest import FILE, MEND, Manifest, Revision, edit_manifest
 from kpibook.files import read_json, sha256_file, staging, sweep_scratch
 
 EVIDENCE = "evidence.json"
@@ -86,12 +86,19 @@ def _recover(published: Path, bag: Path, manifest: Manifest) -> None:
                 manifest.add(name, revision)
 
 
+def find_damage(bag: Path, listed: Revision) -> list[str]:
+    """How a revision's bag and ZIP differ from what the manifest says of them."""
+    files = {"zip": bag.with_suffix(".zip"), TAG_MANIFEST: bag / TAG_MANIFEST}
+    return check_bag(bag) or [
+        f"{path.name} is missing or has changed"
+        for name, path in files.items()
+        if not path.is_file() or sha256_file(path) != listed.sha256[name]
+    ]
+
+
 def _insist_whole(bag: Path) -> None:
     if problems := check_bag(bag):
-        raise UserError(
-            f"The packet {bag} is damaged: {name_some(problems, 3)}. Move that folder away and run "
-            "again, to restore it from its ZIP."
-        )
+        raise UserError(f"The packet {bag} is damaged: {name_some(problems, 3)}. {MEND}")
 
 
 def _read_back(bag: Path, manifest: Manifest) -> Revision:
@@ -107,10 +114,7 @@ def _read_back(bag: Path, manifest: Manifest) -> Revision:
     entry = manifest.periods.get(bag.parent.name)
     listed = entry.find(bag.name) if entry else None
     if sha256_file(archive) != checksum or (listed and listed.sha256["zip"] != checksum):
-        raise UserError(
-            f"{bag}, its ZIP and the manifest do not agree. Run `kpibook verify` on both, and "
-            "restore the damaged one from git or an archive copy."
-        )
+        raise UserError(f"{bag}, its ZIP and the manifest do not agree. {MEND}")
     try:
         report, evidence = Document.read(bag / "data"), read_json(bag / "data" / EVIDENCE)
         return Revision(

@@ -5,7 +5,7 @@ Nothing in a packet is run: only its CSV and JSON files are parsed.
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
@@ -22,74 +22,65 @@ from kpibook.evidence.seal import EVIDENCE
 from kpibook.files import list_files, read_json, sha256_file
 from kpibook.tables import CELLS, SOURCES
 
+_MALFORMED = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, zlib.error)
+"""What parsing a file may raise when it is not as kpibook wrote it."""
+
 
 @dataclass
 class Verdict:
-    name: str = ""
-    revision: str = ""
-    replayed: bool = False
-    notes: list[str] = field(default_factory=list)
+    name: str
+    revision: str
+    replayed: bool
+    notes: list[str]
 
 
 def verify_packet(packet: Path) -> Verdict:
     """Raise a UserError that names all that is wrong, or say what was checked."""
     with open_bag(packet) as bag:
-        verdict = verify_bag(bag)
-        published = packet.resolve().parent.parent
-        if (published / FILE).is_file() and packet.resolve().parent.name == verdict.name:
-            entry = Manifest.read(published).periods.get(verdict.name)
-            listed = entry.find(packet.resolve().stem) if entry else None
-            if listed and listed.sha256[TAG_MANIFEST] != sha256_file(bag / TAG_MANIFEST):
-                raise UserError(f"{packet} is not the packet that {published / FILE} lists.")
-            verdict.notes += ["It is the packet that the manifest beside it lists."] * bool(listed)
+        verdict, checksum = verify_bag(bag), sha256_file(bag / TAG_MANIFEST)
+    place = (bag if packet.is_dir() else packet).resolve()
+    published = place.parent.parent
+    is_in_place = place.parent.name == verdict.name and published.name == "published"
+    entry = Manifest.read(published).periods.get(verdict.name) if is_in_place else None
+    if entry and (listed := entry.find(place.stem)):
+        if listed.sha256[TAG_MANIFEST] != checksum:
+            raise UserError(f"{packet} is not the packet that {published / FILE} lists.")
+        verdict.notes.append("It is the packet that the manifest beside it lists.")
     return verdict
 
 
 def verify_bag(bag: Path) -> Verdict:
     raise_all(check_bag(bag))
-    notes = [f"{count(len(list_files(bag)), 'file')} are as their checksums say."]
-    data = bag / "data"
     try:
-        head, evidence = read_json(data / document.FILE), read_json(data / EVIDENCE)
-        verdict = Verdict(str(head["name"]), str(head["revision"]), notes=notes)
-        version = head["calculation_version"]
-        if evidence["calculation_version"] != version or evidence["revision"] != head["revision"]:
-            raise UserError(f"data/{document.FILE} and data/{EVIDENCE} name different revisions.")
-        if version not in (document.CALCULATION_VERSION, document.LEGACY_CALCULATION):
-            sums = {name: table["sha256"] for name, table in head["tables"].items()}
-            found = {name: sha256_file(path) for name, path in list_files(data).items()}
-            raise_all(
-                [
-                    f"data/{it} is not the table that {document.FILE} describes"
-                    for it in sums
-                    if found.get(it) != sums[it]
-                ]
-            )
-            notes.append(
-                f"NOT REPLAYED: it is of calculation version {version}, and this release has "
-                f"{document.CALCULATION_VERSION}. To replay it, install kpibook "
-                f"{evidence['kpibook_version']}."
-            )
-            return verdict
-        report = Document.read(data)
-        files, basis = replay(data, report), evidence["replay"]
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        IndexError,
-        EOFError,
-        zlib.error,
-    ) as error:
+        verdict = _verify_data(bag / "data")
+    except _MALFORMED as error:
         cause = str(error).replace(f"{bag}/", "").partition("\n")[0]
         raise UserError(f"The packet cannot be replayed: {type(error).__name__}: {cause}") from None
-    raise_all([f"data/{line}" for line in compare_files(data, files)])
-    verdict.replayed = True
-    notes.append(f"{count(len(files), 'file')} were computed again, {basis}, and are the same.")
-    notes += [f"{mark}." for mark in report.marks]
+    verdict.notes.insert(0, f"{count(len(list_files(bag)), 'file')} are as their checksums say.")
     return verdict
+
+
+def _verify_data(data: Path) -> Verdict:
+    head, evidence = read_json(data / document.FILE), read_json(data / EVIDENCE)
+    version = head["calculation_version"]
+    if evidence["calculation_version"] != version or evidence["revision"] != head["revision"]:
+        raise UserError(f"data/{document.FILE} and data/{EVIDENCE} name different revisions.")
+    if version in (document.CALCULATION_VERSION, document.LEGACY_CALCULATION):
+        report = Document.read(data)
+        files = replay(data, report)
+        raise_all([f"data/{line}" for line in compare_files(data, files)])
+        note = f"{len(files)} files were computed again, {evidence['replay']}, and are the same."
+        return Verdict(report.name, report.revision, True, [note, *report.marks])
+
+    found = {name: sha256_file(path) for name, path in list_files(data).items()}
+    changed = [name for name, table in head["tables"].items() if found.get(name) != table["sha256"]]
+    raise_all([f"data/{name} is not the table that {document.FILE} describes" for name in changed])
+    note = (
+        f"NOT REPLAYED: it is of calculation version {version}, and this release has "
+        f"{document.CALCULATION_VERSION}. To replay it, install kpibook "
+        f"{evidence['kpibook_version']}."
+    )
+    return Verdict(str(head["name"]), str(head["revision"]), False, [note])
 
 
 def replay(folder: Path, report: Document) -> Files:
@@ -100,9 +91,8 @@ def replay(folder: Path, report: Document) -> Files:
     if report.origin != "imported":
         return replay_report(folder, report.name, curated, report.options)
     names = [name for name in [*TABLES.values(), *PUBLISHED_TABLES] if name in report.tables]
-    return derive_imported(
-        folder, report.name, {n: (folder / n).read_bytes() for n in names}, curated
-    )
+    published = {name: (folder / name).read_bytes() for name in names}
+    return derive_imported(folder, report.name, published, curated)
 
 
 def compare_files(folder: Path, replayed: Files) -> Iterator[str]:

@@ -3,13 +3,14 @@
 from datetime import UTC, date, datetime
 from typing import Any
 
-from kpibook.config.settings import Settings
-from kpibook.errors import count
-from kpibook.evidence.document import FILE
-from kpibook.evidence.history import History
-from kpibook.publish.copies import label_copy, last_passed, list_revisions
+from kpibook.config.settings import Destination, Settings
+from kpibook.errors import UserError, count
+from kpibook.evidence.history import History, Sealed
+from kpibook.evidence.manifest import Revision
+from kpibook.publish.copies import label_copies, last_passed, list_revisions
 from kpibook.publish.ledger import Ledger
 from kpibook.publish.targets import identify
+from kpibook.stages.stage import STARTED_MARK
 from kpibook.tables import ALERTS, records
 from kpibook.weeks import is_date, today
 
@@ -19,50 +20,28 @@ WATCHED = ("report", "rotation")
 
 def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
     """Reads local files only. `problems` has a sentence for each fault, with what to do."""
-    history = History(settings.results_dir)
-    revisions, latest = (
-        list_revisions(history.manifest),
-        history.get(history.manifest.latest_report or ""),
-    )
-    report = None
-    if latest:
-        age = (today() - date.fromisoformat(latest.name)).days
-        report = {"date": latest.name, "revision": latest.listed.revision, "age_days": age}
-        report |= {"complete": latest.listed.complete, "synthetic": latest.listed.synthetic}
+    try:
+        history = History(settings.results_dir)
+    except UserError as error:
+        problem = {"subject": "results", "message": str(error), "since": None}
+        unknown: dict[str, Any] = {"report": None, "copies": [], "drills": None, "alerts": []}
+        return {"healthy": False, **unknown, "problems": [problem]}
+    latest, revisions = history.latest(), list_revisions(history.manifest)
+    report = _describe_report(latest) if latest else None
+    copies = [_describe_copy(*it, revisions, ledger) for it in label_copies(settings).items()]
+    drills = _describe_drills(settings, revisions, ledger) if copies else None
+
     problems = {key: it.message for key, it in ledger.failures.items() if key not in WATCHED}
     problems |= _report_problem(settings, report)
-
-    copies = []
-    for number, destination in enumerate(settings.archives, 1):
-        label, held = label_copy(number), set(ledger.preserved.get(identify(destination), ()))
-        waiting = len(revisions.keys() - held)
-        failing = any(key.startswith(label) for key in ledger.failures)
-        state = "failing" if failing else "behind" if waiting else "ok"
-        copies.append({"copy": label, "state": state, "held": len(held), "waiting": waiting})
-        if state == "behind":
-            problems[f"{label} behind"] = (
-                f"{label} lacks {count(waiting, 'revision')}. Run `kpibook maintain`."
-            )
-
-    drills = None
-    if settings.archives:
-        now, passed = (
-            datetime.now(UTC),
-            {key: last_passed(key, ledger, settings.archives) for key in revisions},
+    for copy in copies:
+        if copy["state"] == "behind":
+            lacks = f"{copy['copy']} lacks {count(copy['waiting'], 'revision')}"
+            problems[f"{copy['copy']} behind"] = f"{lacks}. Run `kpibook maintain`."
+    if drills and (wait := drills["longest_wait_days"]) > drills["allowed_days"]:
+        problems["rotation"] = (
+            f"A revision has gone {wait} days without a drill. Run `kpibook maintain` daily."
         )
-        waits = [
-            (now - (passed[key] or datetime.fromisoformat(it.sealed_at))).days
-            for key, it in revisions.items()
-        ]
-        # One drill a day takes a day for each revision, and none is due within a week of its last.
-        longest, allowed = max(waits, default=0), len(revisions) + 14
-        drills = {"revisions": len(revisions), "passed": sum(map(bool, passed.values()))}
-        drills |= {"longest_wait_days": longest, "allowed_days": allowed}
-        if longest > allowed:
-            problems["rotation"] = (
-                f"A revision has gone {longest} days without a drill. Run `kpibook maintain` daily."
-            )
-
+    since = {key: it.since for key, it in ledger.failures.items()}
     alerts = records(ALERTS.read_or_empty(latest.folder)) if latest else []
     return {
         "healthy": not problems,
@@ -70,11 +49,7 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
         "copies": copies,
         "drills": drills,
         "problems": [
-            {
-                "subject": key,
-                "message": text,
-                "since": getattr(ledger.failures.get(key), "since", None),
-            }
+            {"subject": key, "message": text, "since": since.get(key)}
             for key, text in problems.items()
         ],
         "alerts": [
@@ -85,18 +60,45 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
     }
 
 
-def _report_problem(settings: Settings, report: dict[str, Any] | None) -> dict[str, str]:
-    started = [
-        it.parent for it in settings.results_dir.glob("*/pipeline.log") if is_date(it.parent.name)
+def _describe_report(latest: Sealed) -> dict[str, Any]:
+    age = (today() - date.fromisoformat(latest.name)).days
+    state = latest.listed.model_dump(include={"revision", "complete", "synthetic"})
+    return {"date": latest.name, "age_days": age, **state}
+
+
+def _describe_copy(
+    label: str, place: Destination, revisions: dict[str, Revision], ledger: Ledger
+) -> dict[str, Any]:
+    held = set(ledger.preserved.get(identify(place), ()))
+    waiting = len(revisions.keys() - held)
+    is_failing = any(subject.startswith(label) for subject in ledger.failures)
+    state = "failing" if is_failing else "behind" if waiting else "ok"
+    return {"copy": label, "state": state, "held": len(held), "waiting": waiting}
+
+
+def _describe_drills(
+    settings: Settings, revisions: dict[str, Revision], ledger: Ledger
+) -> dict[str, int]:
+    passed = {key: last_passed(key, ledger, settings.archives) for key in revisions}
+    waiting_since = [
+        passed[key] or datetime.fromisoformat(it.sealed_at) for key, it in revisions.items()
     ]
-    newest = max(
-        (
-            it.name
-            for it in started
-            if (it / FILE).exists() or (it / "notebooks/crawl_archive.ipynb").exists()
-        ),
-        default="",
+    now = datetime.now(UTC)
+    return {
+        "revisions": len(revisions),
+        "passed": sum(map(bool, passed.values())),
+        "longest_wait_days": (now - min(waiting_since, default=now)).days,
+        # One drill a day takes a day for each revision, and none is due within a week of its last.
+        "allowed_days": len(revisions) + 14,
+    }
+
+
+def _report_problem(settings: Settings, report: dict[str, Any] | None) -> dict[str, str]:
+    marks = ("report.json", "notebooks/crawl_archive.ipynb", STARTED_MARK)
+    started = (
+        it for it in settings.results_dir.glob("*") if any((it / mark).exists() for mark in marks)
     )
+    newest = max((it.name for it in started if is_date(it.name)), default="")
     if newest > (report["date"] if report else ""):
         problem = (
             f"The report of {newest} was started but not sealed. Read its pipeline.log, then "
@@ -120,9 +122,8 @@ def describe_health(health: dict[str, Any]) -> str:
     report, drills = health["report"], health["drills"]
     lines = ["Healthy." if health["healthy"] else "Not healthy."]
     if report:
-        state = ("complete" if report["complete"] else "incomplete") + ", synthetic" * report[
-            "synthetic"
-        ]
+        state = "complete" if report["complete"] else "incomplete"
+        state += ", synthetic" if report["synthetic"] else ""
         lines.append(f"Report    {report['date']}, {count(report['age_days'], 'day')} old, {state}")
     for copy in health["copies"]:
         lines.append("Copy      {copy}: {state}, {held} held, {waiting} waiting".format(**copy))
@@ -131,11 +132,10 @@ def describe_health(health: dict[str, Any]) -> str:
             "Drills    {passed} of {revisions} passed from both copies; the longest wait is "
             "{longest_wait_days} of {allowed_days} days allowed".format(**drills)
         )
-    else:
+    elif report:
         lines.append("Copies    none are set up")
-    lines += [
-        f"Problem   {it['message']}" + f" (since {it['since']})" * bool(it["since"])
-        for it in health["problems"]
-    ]
+    for problem in health["problems"]:
+        since = f" (since {problem['since']})" if problem["since"] else ""
+        lines.append(f"Problem   {problem['message']}{since}")
     lines += [f"Alert     {it['subject']}: {it['message']}" for it in health["alerts"]]
     return "\n".join(lines)

@@ -2,113 +2,113 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass, field
+from typing import Any
 
-import httpx
-
-from kpibook.config.settings import Destination, Settings
-from kpibook.errors import UserError, count
+from kpibook.config.settings import Settings
+from kpibook.errors import UserError
 from kpibook.evidence.manifest import Manifest
-from kpibook.publish import copies
+from kpibook.publish import copies, webhook
 from kpibook.publish.health import WATCHED, assess
-from kpibook.publish.ledger import Drill, Event, Ledger, edit_ledger
+from kpibook.publish.ledger import Drill, Ledger, edit_ledger
 from kpibook.publish.site import check_public, publish_site
-from kpibook.publish.targets import Target, identify, open_target
+from kpibook.publish.targets import identify
 from kpibook.weeks import timestamp
-
-WEBHOOK_VARIABLE = "KPIBOOK_WEBHOOK_URL"
-"""In the environment, since such a URL is itself the secret."""
 
 
 def maintain(settings: Settings, say: Callable[[str], None]) -> bool:
     """Whether every step passed."""
-    results, done = settings.results_dir, {}
-    manifest = Manifest.read(results / "published")
-    with edit_ledger(results) as ledger:
+    with edit_ledger(settings.results_dir) as ledger:
+        run = _Run(settings, Manifest(), ledger, say)
+        if run.attempt("results", run.read_manifest):
+            has_copies = run.preserve()
+            run.publish()
+            if has_copies:
+                run.drill()
+        run.announce()
+    return all(run.passed.values())
 
-        def attempt(subject: str, step: Callable[[], str | None]) -> bool:
-            try:
-                outcome, problem = step(), None
-            except UserError as error:
-                outcome = problem = str(error)
-            if outcome:
-                say(outcome)
-            ledger.record(subject, problem)
-            done[subject] = problem is None
-            return done[subject]
 
-        def on_copy(
-            number: int, destination: Destination, step: Callable[[Target], str]
-        ) -> Callable[[], str]:
-            return lambda: step(open_target(copies.label_copy(number), destination))
+@dataclass
+class _Run:
+    settings: Settings
+    manifest: Manifest
+    ledger: Ledger
+    say: Callable[[str], None]
+    passed: dict[str, bool] = field(default_factory=dict)
 
-        is_set_up = settings.archives and attempt(
-            "archives", partial(copies.insist_independent, settings)
-        )
-        archives = list(enumerate(settings.archives, 1)) if is_set_up else []
-        for number, it in archives:
-            attempt(
-                copies.label_copy(number),
-                on_copy(number, it, lambda copy: copies.preserve(results, copy, ledger)),
+    def attempt(self, subject: str, step: Callable[..., str | None], *arguments: Any) -> bool:
+        try:
+            outcome, problem = step(*arguments), None
+        except UserError as error:
+            outcome = problem = str(error)
+        if outcome:
+            self.say(outcome)
+        self.ledger.record(subject, problem)
+        self.passed[subject] = problem is None
+        return problem is None
+
+    def read_manifest(self) -> None:
+        self.manifest = Manifest.read(self.settings.results_dir / "published")
+
+    def preserve(self) -> bool:
+        """Whether there are two copies to drill."""
+        if not self.settings.archives:
+            self.say("No archive copies are set up.")
+            return False
+        if not self.attempt("archives", copies.insist_independent, self.settings):
+            return False
+        for label, place in copies.label_copies(self.settings).items():
+            self.attempt(
+                label, copies.preserve, label, place, self.settings.results_dir, self.ledger
             )
+        return True
 
-        if settings.shadow or not settings.publish or not manifest.periods:
-            say(
-                "Not published: "
-                + ("`shadow` is on." if settings.shadow else "there is no site, or no report.")
-            )
-        elif attempt("site", partial(publish_site, settings)) and settings.public_url:
-            attempt("public URL", partial(check_public, settings))
+    def publish(self) -> None:
+        settings, recheck = self.settings, "public URL" in self.ledger.failures
+        if settings.shadow:
+            self.say("Not published, as `shadow` is on.")
+        elif not settings.publish:
+            self.say("No site is set up.")
+        elif not self.manifest.reports:
+            self.say("There is no report to publish.")
+        elif self.attempt("site", publish_site, settings, None, recheck) and settings.public_url:
+            self.attempt("public URL", check_public, settings)
 
-        if archives and (key := copies.choose_drill(manifest, ledger, settings.archives)):
-            step = partial(copies.drill, key=key, listed=copies.list_revisions(manifest)[key])
+    def drill(self) -> None:
+        revisions = copies.list_revisions(self.manifest)
+        # A copy that could not be reached has had its one failure, and would only fail again.
+        places = copies.label_copies(self.settings)
+        if not all(self.passed[label] for label in places):
+            self.say("No drill, as a copy is failing.")
+            return
+        keys = copies.choose_drills(self.manifest, self.ledger, self.settings.archives)
+        for key in keys:
             passed = [
-                identify(it)
-                for n, it in archives
-                if attempt(f"{copies.label_copy(n)} drill", on_copy(n, it, step))
+                identify(place)
+                for label, place in places.items()
+                if self.attempt(
+                    f"{label} drill of {key}", copies.drill, label, place, key, revisions[key]
+                )
             ]
-            ledger.drills[key] = Drill(checked_at=timestamp(), passed=passed)
-        else:
-            say("No drill is due." if archives else "No archive copies were kept or drilled.")
+            self.ledger.drills[key] = Drill(checked_at=timestamp(), passed=passed)
+        published = self.settings.results_dir / "published"
+        for key, listed in revisions.items():
+            if key in keys or f"packet {key}" in self.ledger.failures:
+                self.attempt(f"packet {key}", copies.check_original, published, key, listed)
+        if not keys:
+            self.say("No drill is due.")
 
-        if all(done.values()):  # Whatever else was failing is no longer set up.
-            for subject in ledger.failures.keys() - {*done, *WATCHED, "webhook"}:
-                ledger.record(subject, None)
-        health = assess(settings, ledger)
+    def announce(self) -> None:
+        if all(self.passed.values()):  # Whatever else was failing is no longer set up.
+            for subject in self.ledger.failures.keys() - {*self.passed, *WATCHED, "webhook"}:
+                self.ledger.record(subject, None)
+        health = assess(self.settings, self.ledger)
         problems = {it["subject"]: it["message"] for it in health["problems"]}
         for subject in WATCHED:
-            ledger.record(subject, problems.get(subject))
-        attempt("webhook", partial(_announce, ledger, health["alerts"], settings.timeout_seconds))
-    return all(done.values())
-
-
-def _announce(ledger: Ledger, alerts: list[dict[str, str]], timeout: float) -> str | None:
-    """An event leaves the outbox only when it is accepted. Its id lets a receiver drop a repeat."""
-    url = os.environ.get(WEBHOOK_VARIABLE)
-    if not url:
-        ledger.outbox.clear()
-        return None
-    known = {*ledger.announced, *(event.id for event in ledger.outbox)}
-    ledger.outbox += [
-        Event(id=it["id"], kind="alert", text=f"{it['subject']}: {it['message']}. {it['advice']}")
-        for it in alerts
-        if it["id"] not in known
-    ]
-    sent = 0
-    while ledger.outbox:
-        event = ledger.outbox[0]
-        try:
-            reply = httpx.post(
-                url, json=event.model_dump(), headers={"Idempotency-Key": event.id}, timeout=timeout
-            )
-            cause = None if reply.is_success else f"HTTP {reply.status_code}"
-        except (httpx.HTTPError, httpx.InvalidURL):
-            cause = "no answer"
-        if cause:
-            raise UserError(
-                f"The webhook failed ({cause}). Its events are kept for the next run. "
-                f"Check {WEBHOOK_VARIABLE}."
-            )
-        ledger.announced.append(ledger.outbox.pop(0).id)
-        sent += 1
-    return f"Announced {count(sent, 'event')}."
+            self.ledger.record(subject, problems.get(subject))
+        if url := os.environ.get(webhook.VARIABLE):
+            timeout = self.settings.timeout_seconds
+            self.attempt("webhook", webhook.announce, url, self.ledger, health["alerts"], timeout)
+        elif not self.ledger.announced and "webhook" not in self.ledger.failures:
+            self.ledger.outbox.clear()  # There has never been a webhook to keep them for.

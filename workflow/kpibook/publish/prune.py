@@ -1,39 +1,64 @@
-"""Find the old working folders that can go: those whose every capture is safe in both copies."""
+"""Delete old working folders, once their every capture is safe in both copies."""
 
+import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from kpibook.captures.capture import SOURCES, Capture
 from kpibook.config.settings import Settings
-from kpibook.evidence.bag import check_bag
+from kpibook.errors import UserError
 from kpibook.evidence.derive import fingerprint_capture
 from kpibook.evidence.history import History, Sealed
+from kpibook.evidence.seal import find_damage
 from kpibook.files import list_files
-from kpibook.publish.copies import last_passed
+from kpibook.publish.copies import fetch_packet, label_copies, last_passed
 from kpibook.publish.ledger import Ledger
+from kpibook.publish.targets import open_target
 from kpibook.weeks import is_date
 
-_DISPOSABLE = (".stamps/", "what-if/", "baseline/", "capture/archive/", "capture/zarr/")
+_OURS = re.compile(
+    r"\.stamps/.*|comparison\.txt|capture/(archive|zarr)/attempt-\d+\.ipynb"
+    r"|notebooks/crawl_baseline\.\w+"
+)
+"""Files of kpibook's own that a packet may lack."""
 
 
 def judge_folders(settings: Settings, keep: int) -> Iterator[tuple[Path, str | None]]:
     """Each dated folder but the newest `keep`, with the reason to keep it, or None."""
     history, ledger = History(settings.results_dir), Ledger.read(settings.results_dir)
-    folders = sorted(
+    found = (
         it for it in settings.results_dir.glob("*") if is_date(it.name) and not it.is_symlink()
     )
-    for folder in folders[: max(len(folders) - keep, 0)]:
+    for folder in sorted(found, reverse=True)[keep:][::-1]:
         sealed = history.get(folder.name)
         if sealed is None:
             yield folder, "it was never sealed"
         elif not last_passed(str(sealed), ledger, settings.archives):
             yield folder, "its current revision has not passed a drill from both copies"
         else:
-            yield folder, _what_would_be_lost(folder, sealed)
+            yield folder, _what_would_be_lost(folder, sealed) or _what_has_gone(settings, sealed)
+
+
+def delete_folder(folder: Path) -> None:
+    """Renamed first, so that a kill cannot leave half a capture in force."""
+    shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}.pruned.tmp")))
+
+
+def _what_has_gone(settings: Settings, sealed: Sealed) -> str | None:
+    """The drill may be weeks old."""
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            for label, place in label_copies(settings).items():
+                fetch_packet(open_target(label, place), str(sealed), sealed.listed, Path(scratch))
+    except UserError as error:
+        return str(error)
+    return None
 
 
 def _what_would_be_lost(folder: Path, sealed: Sealed) -> str | None:
-    if check_bag(sealed.folder.parent):
+    if find_damage(sealed.folder.parent, sealed.listed):
         return "its packet in published/ is damaged"
     for source in SOURCES:
         own, kept = Capture.find(folder, source), Capture.find(sealed.folder, source)
@@ -45,6 +70,7 @@ def _what_would_be_lost(folder: Path, sealed: Sealed) -> str | None:
         is_editable = name == "kpi_notes.md" or name.startswith("weekly_")
         if name in packed and is_editable and path.read_bytes() != packed[name].read_bytes():
             return f"{name} differs from the sealed one"
-        if name not in packed and not name.startswith((*_DISPOSABLE, "notebooks/crawl_baseline")):
+        plain = name.removeprefix("what-if/")
+        if plain not in packed and not _OURS.fullmatch(plain):
             return f"{name} is in no packet"
     return None

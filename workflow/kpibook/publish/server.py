@@ -60,13 +60,8 @@ class Site:
         return read_checked(self.results, path, sums[path])
 
     def manifest(self, request: Request) -> Response:
-        path = self.results / MANIFEST
-        return _reply(
-            request,
-            path.read_bytes() if path.exists() else Manifest().encode(),
-            MANIFEST,
-            REVALIDATE,
-        )
+        data = Manifest.read(self.results / "published").encode()
+        return _reply(request, data, MANIFEST, REVALIDATE)
 
     def report(self, request: Request) -> Response:
         return _reply(request, self._sealed(request, "/data/report.json"), "report.json", IMMUTABLE)
@@ -171,7 +166,7 @@ def make_app(settings: Settings, token: str | None) -> Starlette:
     def explain(request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):
             return _refuse(error.status_code, error.detail)
-        return _refuse(409, "A sealed file is damaged. Run `kpibook verify` on this revision.")
+        return _refuse(409, "A published file is damaged. Run `kpibook health`.")
 
     site = Site(settings.results_dir)
     routes = [

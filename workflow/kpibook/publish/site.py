@@ -13,9 +13,9 @@ from kpibook.config.settings import Destination, Settings
 from kpibook.errors import UserError, count, name_some
 from kpibook.evidence.bag import MANIFEST as BAG_MANIFEST
 from kpibook.evidence.bag import TAG_MANIFEST
-from kpibook.evidence.manifest import Manifest, Revision
-from kpibook.files import encode_json, list_files, sha256, sha256_file
-from kpibook.publish.targets import IMMUTABLE, REVALIDATE, open_target, overlap
+from kpibook.evidence.manifest import MEND, Manifest, Revision
+from kpibook.files import encode_json, sha256, sha256_file
+from kpibook.publish.targets import IMMUTABLE, REVALIDATE, Target, open_target, overlap
 from kpibook.stages.request import Selection
 from kpibook.stages.series import write_series
 
@@ -41,42 +41,49 @@ def sealed_checksums(results: Path, name: str, listed: Revision) -> dict[str, st
 def read_checked(results: Path, name: str, checksum: str) -> bytes:
     path = results / name
     if not path.is_file() or sha256(data := path.read_bytes()) != checksum:
-        raise UserError(
-            f"{name} is missing or has changed since it was sealed. Restore it from git, or move "
-            "that revision away and run `kpibook recover`."
-        )
+        raise UserError(f"{name} is missing or has changed since it was sealed. {MEND}")
     return data
 
 
 def _layers(results: Path, manifest: Manifest) -> Iterator[tuple[dict[str, str], str]]:
     """The site's files in the order that keeps every link whole, with how each may be cached."""
+    series = sorted(results.glob("series/**/*.json"))
     revisions = (sealed_checksums(results, *it) for it in manifest.every_revision())
     yield {name: checksum for files in revisions for name, checksum in files.items()}, IMMUTABLE
     yield (
-        {f"series/{n}": sha256_file(it) for n, it in list_files(results / "series").items()},
+        {it.relative_to(results).as_posix(): sha256_file(it) for it in series},
         REVALIDATE,
     )
     yield {"index.html": sha256_file(results / "index.html")}, REVALIDATE
 
 
-def publish_site(settings: Settings, destination: Destination | None = None) -> str:
+def _open_site(settings: Settings, destination: Destination | None) -> Target:
     if settings.shadow:
         raise UserError("`shadow` is on, so nothing is published. Set `shadow: false` to go live.")
     if (destination := destination or settings.publish) is None:
         raise UserError(
             "There is nowhere to publish to. Name a folder, or set `publish` in config.yaml."
         )
-    results, target = settings.results_dir, open_target("the site", destination)
-    if overlap(destination, Destination(url=str(results))):
-        raise UserError(
-            "The site must lie outside results/, and not round it. Choose another folder."
-        )
+    others = [Destination(url=str(settings.results_dir)), *settings.archives]
+    if any(overlap(destination, other) for other in others):
+        raise UserError("The site may not share a folder or bucket with results/ or an archive.")
+    return open_target("the site", destination)
+
+
+def publish_site(
+    settings: Settings, place: Destination | None = None, recheck: bool = False
+) -> str:
+    """With `recheck`, what is already there is fetched and compared, not taken on trust."""
+    results, target = settings.results_dir, _open_site(settings, place)
     write_series(settings, Selection(), [], force=False)
     manifest = Manifest.read(results / "published")
     target.insist_not_ahead(MANIFEST, manifest)
     sizes, known = target.sizes(), {}
-    with suppress(ValueError):
-        known = dict(json.loads(target.get(_CHECKSUMS) or b"{}"))
+    if "index.html" in sizes and not any(name.startswith("published/") for name in sizes):
+        raise UserError("The site's place holds somebody else's index.html. Choose another.")
+    if not recheck:
+        with suppress(ValueError, TypeError):
+            known = dict(json.loads(target.get(_CHECKSUMS) or b"{}"))
 
     def upload(name: str, checksum: str, cache: str) -> bool:
         if (
@@ -123,7 +130,7 @@ def check_public(settings: Settings, url: str | None = None) -> str:
     def fault(name: str, checksum: str) -> str | None:
         try:
             reply = client.get(f"{url.rstrip('/')}/{quote(name)}")
-        except httpx.HTTPError:
+        except (httpx.HTTPError, httpx.InvalidURL):
             return f"{name} (no answer)"
         if reply.status_code != httpx.codes.OK:
             return f"{name} (HTTP {reply.status_code})"
@@ -135,7 +142,7 @@ def check_public(settings: Settings, url: str | None = None) -> str:
         faults = [first] if first else list(filter(None, pool.map(fault, wanted, wanted.values())))
     if faults:
         raise UserError(
-            f"The public URL does not serve what was sealed: {name_some(faults, 3)}. Publish "
-            "again, and check that strangers may read the site and that no cache is stale."
+            f"The public URL does not serve what was sealed: {name_some(faults, 3)}. Run "
+            "`kpibook publish --recheck`, and see that the site is public and no cache is stale."
         )
     return f"The public URL serves all {len(wanted) + 1:,} files, with no credentials."

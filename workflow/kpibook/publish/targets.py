@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -86,27 +87,36 @@ class Target:
         if self.get(name) != data:
             raise UserError(f"{self.label}: {name} did not read back as it was written. Run again.")
 
-    def check_safe_for_archive(self) -> None:
-        """A folder's safety is its owner's business."""
+    def check_safe_for_archive(self, was_used: bool) -> None:
+        """Made anew, a folder on a disk that is not mounted would land on the disk it guards."""
+        if not (self.root if was_used else self.root.parent).is_dir():
+            raise UserError(
+                f"{self.label}: its folder is not there. Mount its disk, or make the folder to "
+                "have it filled afresh."
+            )
 
     def read_manifest(self, name: str) -> Manifest | None:
         """None if there is none, or if it is damaged and so may as well be written again."""
+        data = self.get(name) or b""
+        if re.search(rb'"schema_version": (?!1,)\d', data[:100]):
+            raise UserError(f"{self.label} was written by a newer kpibook. Upgrade this one.")
         try:
-            return Manifest.model_validate_json(self.get(name) or b"")
+            return Manifest.model_validate_json(data)
         except ValueError:
             return None
 
     def insist_not_ahead(self, name: str, local: Manifest) -> None:
-        """After a lost disk, a fresh `results/` must not unlist the revisions kept here."""
-        here = {(period, it.revision) for period, it in local.every_revision()}
-        there = (self.read_manifest(name) or Manifest()).every_revision()
-        if lost := [
-            f"{period}/{it.revision}" for period, it in there if (period, it.revision) not in here
-        ]:
+        """After a lost disk, a fresh `results/` must not undo what is recorded here."""
+        if lost := sorted(_facts(self.read_manifest(name) or Manifest()) - _facts(local)):
             raise UserError(
-                f"{self.label} lists revisions that results/ lacks, such as {lost[0]}, so it was "
-                "left alone. Pull the latest results, or run `kpibook recover`."
+                f"{self.label} lists what results/ lacks, such as {lost[0]}, so it was left "
+                "alone. Pull the latest results, or run `kpibook recover`."
             )
+
+
+def _facts(manifest: Manifest) -> set[str]:
+    sent = {f"{name}/{it} as sent" for name, entry in manifest.periods.items() for it in entry.sent}
+    return sent | {f"{name}/{it.revision}" for name, it in manifest.every_revision()}
 
 
 class Bucket(Target):
@@ -164,7 +174,7 @@ class Bucket(Target):
             CacheControl=cache,
         )
 
-    def check_safe_for_archive(self) -> None:
+    def check_safe_for_archive(self, was_used: bool) -> None:
         if self._ask("get_bucket_versioning").get("Status") != "Enabled":
             raise UserError(f"{self.label}: the bucket is not versioned. Turn versioning on.")
         policy = json.loads(
@@ -216,7 +226,7 @@ def _read_key_pair(label: str, destination: Destination) -> list[str | None] | N
         if name and not os.environ.get(name):
             # The name is not repeated: somebody may have put the secret itself there.
             raise UserError(f"{label}: the environment variable that `{key}` names is not set.")
-    return [os.environ[name] if name else None for name in variables]
+    return [os.environ[name].strip() if name else None for name in variables]
 
 
 def _connect(label: str, destination: Destination) -> Any:
@@ -228,6 +238,10 @@ def _connect(label: str, destination: Destination) -> Any:
     session = Session(
         session_vars={"profile": (None, None, None, None)}, profile=destination.profile
     )
+    if destination.profile and destination.profile not in session.available_profiles:
+        raise UserError(
+            f"{label}: there is no AWS profile '{destination.profile}' on this machine."
+        )
     if keys:
         session.set_credentials(*keys)
     else:
@@ -237,6 +251,7 @@ def _connect(label: str, destination: Destination) -> Any:
             raise UserError(f"{label}: the profile '{destination.profile}' has no credentials.")
     config = Config(
         connect_timeout=10,
+        read_timeout=20,
         retries={"mode": "standard", "total_max_attempts": 3},
         ignore_configured_endpoint_urls=True,
         defaults_mode="legacy",  # "auto" would ask the instance metadata service.

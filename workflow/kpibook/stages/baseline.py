@@ -9,8 +9,9 @@ import pandas as pd
 from kpibook.audit.changes import describe_changes
 from kpibook.config.curated import BASELINE as BASELINE_FILE
 from kpibook.config.curated import Curated
-from kpibook.config.settings import parse_day
+from kpibook.config.settings import read_day
 from kpibook.errors import UserError, name_some
+from kpibook.evidence.document import SYNTHETIC
 from kpibook.evidence.history import History
 from kpibook.files import write_all, write_atomic
 from kpibook.progress import log
@@ -36,8 +37,8 @@ class Survey:
 
 
 def choose_window(stage: Stage, start: str | None, end: str | None) -> Window:
-    last = parse_day(end) if end else date.fromisoformat(stage.name)
-    return Window.between(parse_day(start) if start else shift_month(last, -MONTHS), last, today())
+    last = read_day(end) if end else date.fromisoformat(stage.name)
+    return Window.between(read_day(start) if start else shift_month(last, -MONTHS), last, today())
 
 
 def crawl_weeks(stage: Stage, window: Window) -> Survey:
@@ -129,7 +130,8 @@ def _summarise(
         f"Baseline from the weeks labelled {weeks[0]} to {weeks[-1]}: "
         f"{len(moves)} of {len(survey.baseline)} rows changed."
     ]
-    lines += ["", "These data are synthetic."] * stage.settings.synthetic
+    if stage.settings.synthetic:
+        lines += ["", f"{SYNTHETIC}."]
     if len(moves):
         rows = [list(moves.columns), ["---"] * len(moves.columns), *records(moves)]
         lines += ["", *(f"| {' | '.join(row)} |" for row in rows)]
@@ -141,8 +143,7 @@ def _summarise(
         ]
         if named:
             lines += ["", f"These could not be observed, and {effect}: {name_some(named, 12)}."]
-    history = History(stage.settings.results_dir)
-    if (latest := history.get(history.manifest.latest_report or "")) and old.baseline:
+    if (latest := History(stage.settings.results_dir).latest()) and old.baseline:
         comparison = describe_changes(latest.rescore(old), latest.rescore(new))
         lines += ["", f"The report of {latest.name} would move so:", "", "```", comparison, "```"]
     return "\n".join(lines) + "\n"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kpibook.captures.capture import SOURCES, TABLES, Capture
+from kpibook.captures.capture import SOURCES, TABLES, Capture, Source
 from kpibook.captures.placed import describe_table
 from kpibook.config.curated import BASELINE, FILES, Curated
 from kpibook.config.settings import Settings
@@ -33,10 +33,13 @@ from kpibook.views.page import whole_page
 from kpibook.views.story import Story
 from kpibook.weeks import WEEK, is_date
 
+_OURS = ("report.json", "evidence.json", "settings.json", "README.txt", "index.html")
 _PLAIN_NAME = re.compile(r"\w[-\w. ]*")
 
 
-def import_checkout(source: Path, settings: Settings, own_monday: Collection[str]) -> Iterator[str]:
+def import_checkout(
+    source: Path, settings: Settings, own_monday: Collection[str], until: date = date.max
+) -> Iterator[str]:
     """Check all of it, then take it over, saying a line for each thing done."""
     if not (source / "reports").is_dir() or not (source / "config" / BASELINE).is_file():
         raise UserError(
@@ -46,7 +49,7 @@ def import_checkout(source: Path, settings: Settings, own_monday: Collection[str
     reports = {
         it.name: _read_report(it)
         for it in sorted((source / "reports").iterdir())
-        if is_date(it.name)
+        if is_date(it.name) and it.name <= str(until)
     }
     mislabelled = _find_mislabelled(own_monday, reports)
     with tempfile.TemporaryDirectory() as scratch, hold_lock(settings.results_dir, RUN):
@@ -135,7 +138,7 @@ def _take_config(curated: Curated, history: History) -> Iterator[str]:
             if old is not None:
                 write_atomic(copy, old)
             write_atomic(target, data)
-            yield f"{target}: taken over" + f"; the one it replaced is {copy}" * (old is not None)
+            yield f"{target}: taken over" + ("" if old is None else f"; the old one is {copy}")
     init_folder(Path())
 
 
@@ -152,30 +155,22 @@ def _seal(folder: Path, published: Files, settings: Settings) -> str:
     files = gather_packet(folder, settings)
     if report.origin == "imported":
         # Their pictures, log and notes stand in place of ours.
-        ours = {
-            *report.tables,
-            "report.json",
-            "evidence.json",
-            "settings.json",
-            "README.txt",
-            "index.html",
-        }
-        files |= {
-            f"as-published/{n}" if n in ours and files[n] != it else n: it
-            for n, it in published.items()
-        }
+        for name, data in published.items():
+            clashes = name in {*report.tables, *_OURS} and files[name] != data
+            files[f"as-published/{name}" if clashes else name] = data
 
     # Work that kpibook has done on this date since stays current, and keeps its folder.
     working, standing = settings.results_dir / report.name, history.get(report.name)
     takes_over = standing is None or standing.listed.origin == "imported"
     bag = seal(history.published, files, current=takes_over)
-    captures = [it for source in SOURCES if (it := Capture.find(working, source))]
-    is_untouched = not any((working / table).exists() for table in TABLES.values()) and not captures
-    if takes_over and (
-        is_untouched or (captures and all(it.kind == "imported" for it in captures))
-    ):
+    if takes_over and all(_holds_only_imports(working, source) for source in SOURCES):
         _replace_imported(working, bag / "data")
     return f"{report.name}: sealed {kind}, revision {report.revision}"
+
+
+def _holds_only_imports(working: Path, source: Source) -> bool:
+    capture = Capture.find(working, source)
+    return capture.kind == "imported" if capture else not (working / TABLES[source]).exists()
 
 
 def _replace_imported(working: Path, data: Path) -> None:

@@ -29,10 +29,10 @@ WHAT_IF_SUMMARY = "comparison.txt"
 
 def write_tables(stage: Stage) -> Document:
     """Write the cells, `kpi.csv`, the pivots, the summary, the drivers and `report.json`."""
-    files = (
-        _period(stage) if stage.is_period else _what_if(stage) if stage.is_what_if else _date(stage)
-    )
-    if not stage.is_period:
+    if stage.is_period:
+        files = _period(stage)
+    else:
+        files = _what_if(stage) if stage.is_what_if else _date(stage)
         files |= {f"config/{name}": data for name, data in stage.curated.data.items()}
     write_all(stage.output, files)
     report = Document.read(stage.output)
@@ -52,11 +52,11 @@ def _date(stage: Stage) -> Files:
         raise UserError(
             f"{stage.name} has no delivery table. Run: crawl_archive --date {stage.name}"
         )
-    tables = [
-        WEEKLY_DELIVERY,
-        *[DAILY_DELIVERY, FILE_OUTCOMES, SKIPPED_FILES] * archive.has_receipts,
-    ]
-    tables += [WEEKLY_SCIENCE, *[WEEKLY_FLAGS] * stores.has_receipts] if stores else []
+    tables = [WEEKLY_DELIVERY, WEEKLY_SCIENCE] if stores else [WEEKLY_DELIVERY]
+    if archive.has_receipts:
+        tables += [DAILY_DELIVERY, FILE_OUTCOMES, SKIPPED_FILES]
+    if stores and stores.has_receipts:
+        tables.append(WEEKLY_FLAGS)
     weekly = {table.file: (stage.folder / table.file).read_bytes() for table in tables}
     files = derive_report(stage.name, archive, stores, weekly, stage.curated, stage.options)
     return {name: data for name, data in files.items() if name not in weekly}

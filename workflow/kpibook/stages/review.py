@@ -96,7 +96,8 @@ class Review:
         if not is_date(name):  # A period calls an episode what its reports called it.
             earlier += map(self.history.get, self.history.manifest.touching(self.report.weeks))
         known = [ALERTS.read_or_empty(sealed.folder) for sealed in earlier if sealed]
-        return self._write(ALERTS, raise_alerts(self.cells, detail, known))
+        curated = Curated.read(self.folder / CONFIG if is_date(name) else CONFIG)
+        return self._write(ALERTS, raise_alerts(self.cells, curated, detail, known))
 
     def write_metrics(self, checks: pd.DataFrame, alerts: pd.DataFrame) -> dict[str, Any]:
         report = self.report
@@ -151,7 +152,7 @@ class Review:
             change = None if None in (now, row.reported) else round(now - row.reported, DECIMALS)
             rows.append((row.metric, before.name, row.reported, row.weeks, now, change))
         self._write(COMPARISON, COMPARISON.frame(rows))
-        part = " (partial)" * any(row.missing_weeks and row.weeks for row in summary)
+        part = " (partial)" if any(row.missing_weeks and row.weeks for row in summary) else ""
         return {"name": before.name + part, "reported": {it.metric: it.reported for it in summary}}
 
     def _dates_to_rescore(self) -> list[str]:

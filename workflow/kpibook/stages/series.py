@@ -73,7 +73,10 @@ def write_series(settings: Settings, selection: Selection, dates: list[str], for
         raise UserError("No report is sealed yet. Run `kpibook run` or `kpibook import` first.")
     series, written = Series(history, settings.lenses), 0
     if selection.lens and selection.lens not in series.lenses:
-        hint = suggest(selection.lens, series.lenses) or " results/index.html lists them."
+        hint = (
+            suggest(selection.lens, series.lenses)
+            or f" {settings.results_dir}/index.html lists them."
+        )
         raise UserError(f"There is no lens '{selection.lens}'.{hint}")
     for lens, metric in series.points:
         if selection.lens in (None, lens) and fnmatchcase(metric, selection.metrics):

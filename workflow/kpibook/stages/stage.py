@@ -8,7 +8,7 @@ from typing import Any
 
 from kpibook.captures.capture import Capture, Source
 from kpibook.captures.policy import Decision, decide
-from kpibook.config.curated import Curated
+from kpibook.config.curated import STATUS, Curated
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
 from kpibook.evidence.document import Options
@@ -19,6 +19,15 @@ from kpibook.weeks import is_date
 CONFIG = Path("config")
 DECOMPOSE_MARK = ".stamps/decompose"
 """Present while a date's science table has `pct_climatology`, so that later runs keep it."""
+STARTED_MARK = ".stamps/started"
+"""Left by a run that was refused before its first job, so that `health` can tell."""
+
+
+def insist_working_folder() -> None:
+    if not CONFIG.is_dir():
+        above = next((it for it in Path.cwd().parents if (it / CONFIG / STATUS).exists()), None)
+        mend = f"Run this in {above}." if above else "Run `kpibook init` to start one here."
+        raise UserError(f"This is not a working folder: it has no config/. {mend}")
 
 
 def enter_working_folder() -> None:
@@ -27,7 +36,7 @@ def enter_working_folder() -> None:
         if (folder / CONFIG).is_dir() and not (folder / "report.json").exists():
             os.chdir(folder)
             return
-    raise UserError("This is not a working folder: it has no config/. Run `kpibook init` first.")
+    insist_working_folder()
 
 
 @dataclass

@@ -1,0 +1,145 @@
+"""Commands that span reports: periods, dates and backfill."""
+
+import datetime as dt
+import fnmatch
+import os
+import stat
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kpibook.cli.common import (
+    PASS_ON,
+    AllowIncomplete,
+    new_app,
+    show_report,
+    split_arguments,
+    working_settings,
+)
+from kpibook.config.settings import read_day
+from kpibook.dag.launch import launch
+from kpibook.errors import UserError, count
+from kpibook.evidence.manifest import Manifest
+from kpibook.metrics import METRICS
+from kpibook.stages.request import Request, Selection
+from kpibook.weeks import DAY, is_date, shift_month, today, week_of
+
+app = new_app()
+First = Annotated[str | None, typer.Option("--from", help="The first day of a range.")]
+Last = Annotated[str | None, typer.Option("--to", help="The last day of a range.")]
+
+
+@app.command(context_settings=PASS_ON)
+def period(
+    context: typer.Context, given: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
+) -> None:
+    """Build a period from sealed reports: 2026-06, fy-2026-q3, fy-2026 or all.
+
+    With no name, bring up to date every period that newer reports have touched.
+    """
+    name, arguments = split_arguments(given, context)
+    settings = working_settings()
+    manifest = Manifest.read(settings.results_dir / "published")
+    chosen = launch(
+        Request(goal="periods").with_config({"period": name}), arguments
+    ).settings.period
+    names = [chosen] if chosen else manifest.periods_behind(settings.year_start_month)
+    if not names:
+        print("Every period is up to date.")
+    for built in () if arguments else names:
+        show_report(settings.results_dir / built)
+        _print_caveats(settings.results_dir / built)
+
+
+def _print_caveats(folder: Path) -> None:
+    from kpibook.views.story import Story
+
+    story = Story(folder)
+    for metric, row in story.summary.items():
+        if row.missing_weeks:
+            print(f"  {metric} lacks the weeks labelled {row.missing_weeks}")
+    if dates := story.context["rescore"]:
+        print(f"  config/ now scores these differently, so rerun them: {', '.join(dates)}")
+    if sent := story.context["sent"]:
+        print(f"  This restates revision {sent['revision']}, which was sent. See restatement.csv.")
+
+
+def _known_dates(results: Path, first: str | None = None, last: str | None = None) -> list[str]:
+    low = read_day(first) if first else dt.date.min
+    high = read_day(last) if last else dt.date.max
+    if high < low:
+        raise UserError(f"{high} is before {low}. Give the earlier date first.")
+    started = [*results.glob("*/capture/archive"), *results.glob("*/weekly_delivery.csv")]
+    names = {path.relative_to(results).parts[0] for path in started}
+    names |= Manifest.read(results / "published").periods.keys()
+    return sorted(name for name in names if is_date(name) and str(low) <= name <= str(high))
+
+
+@app.command()
+def dates(
+    first: Annotated[str | None, typer.Argument(metavar="[FROM]")] = None,
+    last: Annotated[str | None, typer.Argument(metavar="[TO]")] = None,
+) -> None:
+    """Print the known report dates, one a line."""
+    for name in _known_dates(working_settings().results_dir, first, last):
+        print(name)
+
+
+def _fill_range(results: Path, first: str | None, last: str | None) -> set[str]:
+    """The known dates in a range, and the first Monday of each month of it that has none."""
+    names = set(_known_dates(results, first, last))
+    if first:
+        start, end = read_day(first), min(read_day(last or today()), today())
+        taken = {name[:7] for name in _known_dates(results)}
+        for number in range((end.year - start.year + 1) * 12):
+            monday = week_of(shift_month(start, number) - DAY)
+            if str(start) <= monday <= str(end) and monday[:7] not in taken:
+                names.add(monday)
+    return names
+
+
+def _is_pipe() -> bool:
+    return stat.S_ISFIFO(os.fstat(sys.stdin.fileno()).st_mode)
+
+
+@app.command()
+def backfill(
+    given: Annotated[list[str] | None, typer.Argument(metavar="[DATE]...")] = None,
+    first: First = None,
+    last: Last = None,
+    timeseries: Annotated[bool, typer.Option("--timeseries", help="Only time series.")] = False,
+    histograms: Annotated[bool, typer.Option("--histograms", help="Only histograms.")] = False,
+    lens: Annotated[str, typer.Option(help="One lens, or all.")] = "all",
+    metric: Annotated[str, typer.Option(help="A glob of metrics, such as 'tech*'.")] = "*",
+    force: Annotated[bool, typer.Option("--force", help="Rebuild what exists too.")] = False,
+    allow_incomplete: AllowIncomplete = False,
+) -> None:
+    """Build what is missing for some dates, in one DAG.
+
+    Dates come as arguments or on standard input. A range means its known dates, and the first
+    Monday of each month without one. With none of these, it is every known date.
+    """
+    results = working_settings().results_dir
+    selection = Selection(
+        lens=None if lens.lower() == "all" else lens.lower(), metrics=metric.lower()
+    )
+    if timeseries != histograms:
+        selection.kind = "timeseries" if timeseries else "histograms"
+    if not fnmatch.filter(METRICS, selection.metrics):
+        raise UserError(f"'{metric}' matches none of {', '.join(METRICS)}.")
+
+    is_piped = given == ["-"] or not (given or first or last or sys.stdin.isatty())
+    texts = sys.stdin.read().replace(",", " ").split() if is_piped else given or []
+    names = {str(read_day(text)) for text in texts}
+    # A pipe that came up empty must not turn into forcing every date.
+    is_empty_pipe = is_piped and not names and (bool(given) or (force and _is_pipe()))
+    if first or last or not (names or is_empty_pipe):
+        names |= _fill_range(results, first, last)
+    if not names:
+        raise UserError("There is no date to build. Give some, or a range with --from and --to.")
+
+    request = Request(goal="backfill", dates=sorted(names), selection=selection, force=force)
+    launch(request.with_config({"refresh": False, "allow_incomplete": allow_incomplete or None}))
+    print(f"{count(len(names), 'date')} up to date. Open {results / 'index.html'}")
