@@ -89,6 +89,13 @@ def test_the_row_that_an_alert_offers_can_be_pasted_and_clears_it(site):
     assert cells(CAMERA, "technical") == ["failed"] * 3
 
 
+def test_an_offered_row_fits_the_teams_older_header(imported):
+    found = alerts(imported / "results/2026-06-29")["stopped", "FLORTD101"]
+    # That header is refDes, status, effective_date, reduced_weekly.
+    assert found.curated_row == "RS01SBPS-SF01A-3A-FLORTD101,failed,2025-09-29,,2026-01-05"
+    assert "first needs end_date" in found.advice
+
+
 def store(last_day, flag, copies=1):
     time = np.tile(np.arange(seconds(date(2026, 7, 1)), seconds(last_day), 3600), copies)
     write_store(

@@ -178,6 +178,7 @@ def test_a_broken_catalog_is_told_before_any_crawl(site):
         shell("kpibook", "run", status=1)
         == f"catalog.csv:3: {CTD} is on line 2 too. Delete one row.\n"
     )
+    assert "started but not sealed" in shell("kpibook", "health", status=1)
     assert site.requests == []
 
 

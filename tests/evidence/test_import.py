@@ -76,6 +76,12 @@ def test_own_monday_labels_are_corrected_in_a_further_revision(june, kpibook):
     kpibook("verify", second.folder.parent)
 
 
+def test_later_reports_can_be_left_out(june, rca, kpibook):
+    shutil.copytree(rca / "reports/2026-07-06", "old/reports/2026-07-06")
+    kpibook("import", "old", "--until", "2026-07-05")
+    assert kpibook("dates") == "2026-06-29\n"
+
+
 def test_a_broken_report_stops_the_import_before_anything_is_written(june, kpibook):
     table = june / "kpi.csv"
     table.write_text(table.read_text().replace("100.0", "lots", 1))

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -77,7 +78,9 @@ def test_a_quarter_that_was_sent_shows_how_later_reports_restate_it(history, kpi
     assert science.points.sum() == pytest.approx(92.0 - 94.615, abs=1e-3)
     assert science.groupby("cause").points.sum().idxmin() == "joined"
     assert "which was sent to the funder" in Path("results/fy-2026-q3/index.html").read_text()
-    assert "restates the 94.6%" in Path("results/fy-2026-q3/kpi_notes.md").read_text()
+    note = Path("results/fy-2026-q3/kpi_notes.md").read_text()
+    assert "restates the 94.6% that was sent, as 92.0%" in note
+    assert re.search(r"joined the mean: SPKIRA102 \S+ SPKIRA301", note)
     for bag in PUBLISHED.glob("fy-2026-q3/*.zip"):
         assert kpibook("verify", bag).startswith("Verified")
 

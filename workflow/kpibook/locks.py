@@ -16,6 +16,8 @@ def take_lock(results: Path, name: str) -> BaseFileLock:
     folder = results / ".locks"
     if not (folder / ".gitignore").exists():
         folder.mkdir(parents=True, exist_ok=True)
+        # Here as well as in the working folder's, since `results_dir` may be anywhere.
+        (results / ".gitattributes").write_text("* -text\n")
         (folder / ".gitignore").write_text("*\n")
     lock = FileLock(folder.resolve() / f"{name}.lock", is_singleton=True)
     try:

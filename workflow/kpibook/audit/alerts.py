@@ -2,21 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from kpibook.audit.findings import RULES, Finding, History
+from kpibook.config.curated import Curated
 from kpibook.files import digest
 from kpibook.metrics import node_of
 from kpibook.tables import (
     ALERTS,
-    CHANGES,
-    DAILY_DELIVERY,
-    SKIPPED_FILES,
-    STORES,
-    WEEKLY_FLAGS,
     records,
 )
 from kpibook.weeks import own_monday
@@ -26,32 +22,33 @@ from kpibook.weeks import own_monday
 class Detail:
     """What receipts and the comparison add to the cells. Any of it may be empty."""
 
-    flags: pd.DataFrame = field(default_factory=WEEKLY_FLAGS.frame)
-    stores: pd.DataFrame = field(default_factory=STORES.frame)
-    daily: pd.DataFrame = field(default_factory=DAILY_DELIVERY.frame)
-    skipped: pd.DataFrame = field(default_factory=SKIPPED_FILES.frame)
-    changes: pd.DataFrame = field(default_factory=CHANGES.frame)
+    flags: pd.DataFrame
+    stores: pd.DataFrame
+    daily: pd.DataFrame
+    skipped: pd.DataFrame
+    changes: pd.DataFrame
 
 
 def raise_alerts(
-    cells: pd.DataFrame, detail: Detail | None = None, earlier: Sequence[pd.DataFrame] = ()
+    cells: pd.DataFrame, curated: Curated, detail: Detail, earlier: Sequence[pd.DataFrame]
 ) -> pd.DataFrame:
     """Open alerts first, each by what is at stake. `earlier` alerts hand their ids on."""
-    histories = _histories(cells, detail or Detail())
+    histories = _histories(cells, detail)
     groups: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
     for history in histories.values():
         for name, rule in RULES.items():
             for found in rule.find(history):
                 # A node's instruments share power and a cable, so they stop together.
                 subject = node_of(found.refdes) if name == "stopped" else found.refdes
-                groups[name, subject, found.about, found.weeks[0] * rule.is_episode].append(found)
+                onset = found.weeks[0] if rule.is_episode else ""
+                groups[name, subject, found.about, onset].append(found)
     known = [alert for frame in earlier for alert in records(frame)]
     last_week, rows, taken = cells.week.max(), [], set[str]()
     for key, group in groups.items():
         inherited = [it for it in _continued(group, known) if it not in taken]
         identity = inherited[0] if inherited else f"{key[0]}-{digest(key)[:10]}"
         taken.add(identity)
-        rows.append(_row(identity, group, last_week))
+        rows.append(_row(identity, group, last_week, curated))
     rows.sort(key=lambda row: (row["open"] == "false", -row["severity"], row["id"]))
     return ALERTS.frame([rank, *row.values()] for rank, row in enumerate(rows, 1))
 
@@ -95,10 +92,20 @@ def _continued(group: list[Finding], known: list[Any]) -> list[str]:
     ]
 
 
-def _row(identity: str, group: list[Finding], last_week: str) -> dict[str, Any]:
+def _row(identity: str, group: list[Finding], last_week: str, curated: Curated) -> dict[str, Any]:
     first, weeks = group[0], sorted({week for found in group for week in found.weeks})
     rule, is_shared = RULES[first.rule], len(group) > 1
     together = f"{len(group)} instruments on this node stopped together, with no status row"
+    offers = [
+        curated.spell_row(it.curated_file, {"refDes": it.refdes, **it.curated_row})
+        for it in group
+        if it.curated_file
+    ]
+    advice = rule.advice
+    if missing := max((columns for _, columns in offers), key=len, default=[]):
+        advice += (
+            f" The file first needs {' and '.join(missing)}: last, but before any note column."
+        )
     return {
         "id": identity,
         "rule": first.rule,
@@ -111,11 +118,11 @@ def _row(identity: str, group: list[Finding], last_week: str) -> dict[str, Any]:
         "open": "true" if weeks[-1] == last_week else "false",
         "severity": round(sum(found.weight for found in group), 2),
         "message": together if is_shared else first.message,
-        "advice": rule.advice,
+        "advice": advice,
         "evidence": "; ".join(
             f"{it.refdes}: {it.evidence} in {len(it.weeks)} weeks" if is_shared else it.evidence
             for it in group
         ),
         "curated_file": first.curated_file,
-        "curated_row": "\n".join(found.curated_row for found in group if found.curated_row),
+        "curated_row": "\n".join(row for row, _ in offers),
     }

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from kpibook.errors import count, name_some
-from kpibook.metrics import METRICS, TITLES
+from kpibook.metrics import METRICS, TITLES, short_code
 from kpibook.scoring.means import DECIMALS, headline, mean_of, scored, weekly_means
 from kpibook.tables import CHANGES, human_size, records
 from kpibook.weeks import describe_runs
@@ -154,17 +154,16 @@ def _sizes(was: int | None, now: int | None) -> str:
 
 
 def total_by_cause(changes: pd.DataFrame) -> pd.DataFrame:
-    """For each metric and cause: the points, the cells and the instruments, largest first."""
+    """For each metric and cause: the points, cells and each instrument's part, largest first."""
     rows = []
     for metric in METRICS:
         groups = list(changes[changes.metric == metric].groupby("cause"))
         for cause, group in sorted(groups, key=lambda pair: -abs(pair[1].points.sum())):
             cells = group[group.refDes != ""]
-            weights = cells.points.abs().groupby(cells.refDes).sum().sort_values(ascending=False)
+            shares = cells.groupby("refDes").points.sum().sort_values(key=abs, ascending=False)
+            names = [f"{short_code(str(it))} ({share:+.3f})" for it, share in shares.items()]
             details = group.detail.unique() if cause in ("curated_row", "weeks") else []
-            rows.append(
-                (metric, cause, group.points.sum(), len(cells), list(weights.index), list(details))
-            )
+            rows.append((metric, cause, group.points.sum(), len(cells), names, list(details)))
     columns = ["metric", "cause", "points", "cells", "instruments", "details"]
     return pd.DataFrame(rows, columns=columns)
 

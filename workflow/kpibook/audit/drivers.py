@@ -26,7 +26,8 @@ def rank_drivers(cells: pd.DataFrame) -> pd.DataFrame:
             "lost", ascending=False, kind="stable"
         )
         low_weeks = own[own.value < LOW].groupby("refDes").week.agg(list).to_dict()
-        curated = _curated_rows(own[own.value < 100])
+        applied = own.assign(override_row=own.override_row.where(own.reason == "fixed", ""))
+        curated = _curated_rows(applied[applied.value < 100])
         for rank, (refdes, lost, tenths, weeks) in enumerate(totals.itertuples(), 1):
             low = low_weeks.get(refdes, [])
             figures = lost, rank, round(tenths / 10, 1), weeks, len(low)

@@ -1,6 +1,6 @@
 """The alert rules. Each looks at one instrument, and says nothing of a healthy one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import mean, median
@@ -77,7 +77,8 @@ class Finding:
     message: str
     evidence: str
     curated_file: str = ""
-    curated_row: str = ""
+    curated_row: Mapping[str, str] = field(default_factory=dict)
+    """Its cells, by column, but for refDes."""
     about: str = ""
     """Tells apart two findings of one rule on one instrument."""
 
@@ -86,9 +87,10 @@ def _is_silent(cell: Any) -> bool:
     return cell.computed is not None and cell.computed < STRAY
 
 
-def _dates(history: History, run: list[str]) -> str:
-    """The start_date and end_date of a row that covers exactly this run."""
-    return f"{own_monday(run[0])},{'' if run[-1] == history.weeks[-1] else run[-1]}"
+def _failed_row(history: History, run: list[str]) -> dict[str, str]:
+    """A status row that covers exactly this run."""
+    row = {"status": "failed", "start_date": str(own_monday(run[0]))}
+    return row if run[-1] == history.weeks[-1] else row | {"end_date": run[-1]}
 
 
 def _bytes_in(history: History, run: list[str]) -> str:
@@ -105,7 +107,7 @@ def stopped(history: History) -> Iterator[Finding]:
             f"Stopped for {count(len(run), 'week')}, with no status row that marks it failed",
             f"{_bytes_in(history, run)} delivered",
             STATUS,
-            f"{history.refdes},failed,{_dates(history, run)},,",
+            _failed_row(history, run),
         )
 
 
@@ -123,7 +125,7 @@ def hidden_outage(history: History) -> Iterator[Finding]:
             f"A fixed score of {cell.value:g} hides {count(len(run), 'week')} with no data",
             f"{_bytes_in(history, run)} delivered; {cell.override_row}",
             STATUS,
-            f"{history.refdes},failed,{_dates(history, run)},,",
+            _failed_row(history, run),
         )
 
 
@@ -182,6 +184,11 @@ def stale_baseline(history: History) -> Iterator[Finding]:
         cells = [history.of("technical")[week] for week in recent]
         usual = human_size(round(median(cell.delivered_bytes for cell in cells)))
         start, is_reduced = own_monday(min(recent)), bool(cells[-1].status_row)
+        size = (
+            {"status": "reduced", "reduced_weekly": usual}
+            if is_reduced
+            else {"original_p95_weekly": usual}
+        )
         yield Finding(
             "stale_baseline",
             history.refdes,
@@ -191,7 +198,7 @@ def stale_baseline(history: History) -> Iterator[Finding]:
             + ("high" if level < 100 else "low"),
             f"about {usual} a week, against {human_size(cells[-1].expected_bytes)} expected",
             STATUS if is_reduced else CORRECTIONS,
-            f"{history.refdes},{'reduced,' * is_reduced}{start},,{usual},",
+            {"start_date": str(start), **size},
         )
 
 
@@ -233,7 +240,7 @@ def always_fails(history: History) -> Iterator[Finding]:
                 f"{parameter} fails gross range in every week",
                 f"{sum(r.flag_4 for r in own):,} of {sum(map(count_present, own)):,} flags are 4",
                 OVERRIDES,
-                f"{history.refdes},{own_monday(weeks[0])},,,,exclude,",
+                {"start_date": str(own_monday(weeks[0])), "pct_science": "exclude"},
                 about=parameter,
             )
 

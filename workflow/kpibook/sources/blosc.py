@@ -38,7 +38,7 @@ class BloscChunk:
         if not self._flags & _STORED:
             end = _HEADER.size + 4 * -(-self.size // self.block)
             table = (opening if end <= len(opening) else fetch(0, end))[_HEADER.size : end]
-            starts = np.frombuffer(table, "<u4")
+            starts = np.frombuffer(table, "<u4").astype(np.int64)
             # Blocks that were compressed on several threads are stored in any order.
             edges = np.append(np.sort(starts), self.stored_size)
             self._starts = starts.tolist()

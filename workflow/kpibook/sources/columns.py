@@ -99,7 +99,8 @@ class Column:
         else:
             codecs = [codec["name"] for codec in spec["codecs"] if codec["name"] != "bytes"]
             plain = spec["codecs"][0].get("configuration", {}).get("endian") != "big"
-        return whole_rows and plain and codecs == ["vlen-utf8"] * self.is_varying + ["blosc"]
+        expected = ["vlen-utf8", "blosc"] if self.is_varying else ["blosc"]
+        return whole_rows and plain and codecs == expected
 
     @contextmanager
     def _decoding(self, number: int) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """Scan many zarr stores on dask. A store that fails costs only its own instrument."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -148,6 +149,8 @@ def _scheduler(address: str | None, threads: int) -> Iterator[Compute]:
 
     try:
         client: Any = Client(address, timeout=15, set_as_default=False)
+        if not client.nthreads():
+            print("Waiting for a dask worker.", file=sys.stderr, flush=True)
         client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
     except (OSError, ValueError):
         raise UserError(

@@ -25,32 +25,22 @@ def render_front_door(
     def column(lens: str, metric: str, name: str) -> list[float | None]:
         return [point[name] for point in series[lens, metric]]
 
-    def order(lens: str) -> tuple[int, str]:
-        return lens.startswith("site-") + 2 * lens.startswith("class-") - (
-            lens == WHOLE_ARRAY
-        ), lens
-
-    rows = [
-        {
+    def describe(lens: str) -> dict[str, Any]:
+        lines = {m: [column(lens, m, it) for it in ("mean", "q1", "q3")] for m in METRICS}
+        return {
             "name": lens,
             "size": len(lenses[lens]),
-            "last": {metric: column(lens, metric, "mean")[-1] for metric in METRICS},
-            "charts": {
-                metric: chart(
-                    column(lens, metric, "mean"),
-                    column(lens, metric, "q1"),
-                    column(lens, metric, "q3"),
-                    0,
-                )
-                for metric in METRICS
-            },
+            "last": {metric: mean[-1] for metric, (mean, _, _) in lines.items()},
+            "charts": {m: chart(mean, q1, q3, low=0) for m, (mean, q1, q3) in lines.items()},
         }
-        for lens in sorted(lenses, key=order)
-    ]
+
+    def order(lens: str) -> tuple[bool, bool, bool, str]:
+        """The array, the user's own, the sites, then the classes."""
+        return lens.startswith("class-"), lens.startswith("site-"), lens != WHOLE_ARRAY, lens
+
     reports = list(reversed(manifest.reports))
     periods = sorted((name for name in manifest.periods if not is_date(name)), reverse=True)
     synthetic = any(it.synthetic for it in manifest.reports.values())
-    blind = [name for name in reports if not manifest.reports[name].complete]
     body = render(
         "front_door.html",
         manifest=manifest,
@@ -61,9 +51,9 @@ def render_front_door(
         synthetic=synthetic,
         weeks=column(WHOLE_ARRAY, METRICS[0], "week"),
         trends={metric: chart(column(WHOLE_ARRAY, metric, "mean")) for metric in METRICS},
-        lenses=rows,
+        lenses=[describe(lens) for lens in sorted(lenses, key=order)],
     )
-    marks = [SYNTHETIC] * synthetic + [
-        f"Incomplete: the report of {it}" for it in blind[:1] if it == reports[0]
-    ]
+    marks = [SYNTHETIC] if synthetic else []
+    if not manifest.reports[reports[0]].complete:
+        marks.append(f"Incomplete: the report of {reports[0]} has unobserved cells")
     return frame_page("Data KPIs", body.text, marks)

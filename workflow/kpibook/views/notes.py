@@ -3,10 +3,12 @@
 import re
 from typing import Any
 
+from kpibook.audit.changes import CAUSES, total_by_cause
 from kpibook.audit.drivers import LOW
-from kpibook.errors import count
-from kpibook.metrics import MEANINGS, METRICS, TITLES
-from kpibook.tables import records
+from kpibook.config.curated import CORRECTIONS
+from kpibook.errors import count, name_some
+from kpibook.metrics import MEANINGS, METRICS, TITLES, short_code
+from kpibook.tables import RESTATEMENT, records
 from kpibook.views.story import Story
 from kpibook.weeks import DAY, Window, own_monday, split_runs
 
@@ -20,11 +22,31 @@ def draft_notes(story: Story) -> str:
         f"# Draft note: {report.title}",
         *(f"**{mark}.**" for mark in report.marks),
         f"{count(len(report.weeks), 'week')}, {window.start} to {window.end}. Revision "
-        f"{report.revision}. Dates are the first and last days of whole weeks, Monday to Sunday.",
+        f"{report.revision}.",
+        "Each figure is the mean of weekly means that were first rounded to a whole percent. The "
+        "points lost are counted without that rounding, so the two can differ by a few tenths.",
     ]
+    lines += _restatement(story)
     for metric in METRICS:
         lines += _metric(story, metric)
     return "\n\n".join(lines) + "\n"
+
+
+def _restatement(story: Story) -> list[str]:
+    if not (sent := story.context["sent"]):
+        return []
+    causes, items = total_by_cause(RESTATEMENT.read(story.folder)), []
+    for metric in METRICS:
+        before, now = sent["reported"][metric], story.summary[metric].reported
+        if None not in (before, now) and before != now:
+            items.append(
+                f"- {TITLES[metric]} restates the {before:.1f}% that was sent, as {now:.1f}%."
+            )
+            for row in records(causes[(causes.metric == metric) & (causes.points.abs() >= 0.005)]):
+                names = f": {name_some(row.instruments, 3)}" if row.instruments else ""
+                items.append(f"  - {row.points:+.3f}, {CAUSES[row.cause]}{names}.")
+    heading = f"## Changes since revision {sent['revision']} was sent"
+    return [heading, "\n".join(items) or "No headline figure has moved."]
 
 
 def _metric(story: Story, metric: str) -> list[str]:
@@ -33,17 +55,10 @@ def _metric(story: Story, metric: str) -> list[str]:
         return [f"## {TITLES[metric]}: not scored"]
     lines = [
         f"## {TITLES[metric]}: {summary.reported:.1f}%",
-        f"{MEANINGS[metric]}. Unrounded it is {summary.unrounded:.3f}%, so "
-        f"{100 - summary.unrounded:.3f} points were lost."
-        + f" No score for the weeks labelled {summary.missing_weeks}."
-        * bool(summary.missing_weeks),
+        f"{MEANINGS[metric]}. In all, {100 - summary.unrounded:.3f} points were lost.",
     ]
-    if sent := story.context["sent"]:
-        before = sent["reported"][metric]
-        if before is not None and before != summary.reported:
-            lines.append(
-                f"This restates the {before:.1f}% that was sent as revision {sent['revision']}."
-            )
+    if summary.missing_weeks:
+        lines.append(f"There is no score for the weeks labelled {summary.missing_weeks}.")
     cells = story.cells[story.cells.metric == metric]
     named = [row for row in story.drivers[metric] if row.points_lost >= LEAST_POINTS]
     items = [_driver(row, records(cells[cells.refDes == row.refDes])) for row in named]
@@ -52,7 +67,7 @@ def _metric(story: Story, metric: str) -> list[str]:
         items.append(f"- {count(len(rest), 'other instrument')}: {points:.3f} points together.")
     lines += ["\n".join(items)] if items else []
     for reason in ("failed", "excluded", "unobserved"):
-        if names := list(cells.refDes[cells.reason == reason].unique()):
+        if names := list(map(short_code, cells.refDes[cells.reason == reason].unique())):
             lines.append(
                 f"Left out of the mean in some or all weeks as {reason}: {', '.join(names)}."
             )
@@ -65,7 +80,15 @@ def _driver(row: Any, cells: list[Any]) -> str:
     low = split_runs(week for week, score in scores.items() if 1 <= score < LOW)
     runs = [_run(run, scores) for run in sorted(empty + low)] or [f"averaged {row.mean_score}%"]
     text = f"- **{row.refDes}**: {row.points_lost:.3f} points; {'; '.join(runs)}."
-    return "\n  - ".join([text, *(_plain(rule) for rule in row.curated.split(" | ") if rule)])
+    return "\n  - ".join(
+        [text, *(_plain(_without_line(rule)) for rule in row.curated.split(" | ") if rule)]
+    )
+
+
+def _without_line(rule: str) -> str:
+    """The funder has no use for a file and line. A correction is no cause of a loss, either."""
+    label = "On what is expected of it" if rule.startswith(CORRECTIONS) else "On record"
+    return re.sub(r"^\w+\.csv:\d+", label, rule).replace(", always)", ")")
 
 
 def _run(run: list[str], scores: dict[str, float]) -> str:

@@ -28,6 +28,8 @@ _DOWNLOADS = {
     "drivers.csv": "points lost, by instrument",
     "alerts.csv": "what needs attention",
     "changes.csv": "each changed cell, with its cause",
+    "restatement.csv": "the same, against the revision that was sent",
+    "comparison.csv": "this period beside the one before",
     "checks.csv": "the reconciliation",
     "sources.csv": "the revision that each week came from",
 }

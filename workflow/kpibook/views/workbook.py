@@ -35,7 +35,8 @@ def make_workbook(story: Story, year_start: int) -> bytes:
         for sheet in book.worksheets():
             sheet.set_landscape()
             sheet.fit_to_pages(1, 0)
-            sheet.set_header("&L" + ". ".join(it.partition(":")[0] for it in story.report.marks))
+            if marks := story.report.marks:
+                sheet.set_header("&L" + ". ".join(mark.partition(":")[0] for mark in marks))
     return data.getvalue()
 
 
@@ -49,7 +50,7 @@ def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int) ->
     averages = {}
     for quarter, columns in spans.items():
         length = len(quarter.weeks(()))
-        part = f" ({len(columns)} of {length} weeks)" * (len(columns) < length)
+        part = f" ({len(columns)} of {length} weeks)" if len(columns) < length else ""
         averages[f"{quarter.name} average{part}"] = columns
     if len(spans) > 1:
         averages["average of all these weeks"] = list(range(1, len(weeks) + 1))
@@ -70,16 +71,21 @@ def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int) ->
         0, len(weeks) + 1, averages, style(bold=True, bottom=1, text_wrap=True, align="right")
     )
 
-    missing = [
-        f"{metric}: no score for {row.missing_weeks}, so its average leaves those weeks out"
-        for metric, row in story.summary.items()
-        if row.missing_weeks
-    ]
+    caveats = list(report.marks)
+    if sent := story.context["sent"]:
+        caveats.append(
+            f"This restates revision {sent['revision']}, which was sent: see kpi_notes.md"
+        )
+    for metric, summary in story.summary.items():
+        if summary.missing_weeks:
+            caveats.append(
+                f"{metric} has no score for {summary.missing_weeks}, and is averaged without"
+            )
     about = (
         f"{report.title}, revision {report.revision}. A week is labelled by the Monday after it."
     )
-    sheet.write_column(5, 0, [*report.marks, *missing], style(bold=True, font_color="#a3201b"))
-    sheet.write_string(5 + len(report.marks) + len(missing), 0, about)
+    sheet.write_column(5, 0, caveats, style(bold=True, font_color="#a3201b"))
+    sheet.write_string(5 + len(caveats), 0, about)
     sheet.set_row(0, 32)
     sheet.set_column(0, len(weeks), 11.5)
     sheet.set_column(len(weeks) + 1, len(weeks) + len(averages), 20)

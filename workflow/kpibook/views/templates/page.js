@@ -103,6 +103,9 @@
   dialog.addEventListener("close", () => {
     if (!dialog.open) history.replaceState(null, "", location.href.split("#")[0]);
   });
+  addEventListener("beforeprint", () => {
+    for (const more of document.querySelectorAll("#attention .more")) more.open = true;
+  });
   addEventListener("hashchange", followLink);
   followLink();
 })();
