@@ -8,6 +8,9 @@ rule series:
         plan.results / "index.html",
         plan.results / ".stamps/series",
     localrule: True
+    threads: 1
+    resources:
+        mem_mb=1500,
     params:
         job=plan.job("series"),
     shell:
