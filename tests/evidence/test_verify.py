@@ -49,6 +49,7 @@ def test_the_packet_holds_its_own_inputs_and_audit_trail(packet):
     names = {path.as_posix() for path in snapshot(packet / "data")}
     assert names >= {
         *("report.json", "evidence.json", "settings.json", "versions.json", "index.html"),
+        "baseline/listings.csv.gz",
         *(
             "capture/archive/files.csv.gz",
             "capture/archive/catalog.csv",

@@ -22,7 +22,7 @@ PACKET_LINK = ("<!--packet-->", "<!--/packet-->")
 _EXTRAS = [
     *("checks.csv", "changes.csv", "restatement.csv", "comparison.csv", "alerts.csv"),
     *("metrics.json", "index.html", "kpi_notes.md", "kpi.xlsx", "kpi_heatmap_*.png"),
-    *("config/*.csv", "notebooks/*.ipynb", "notebooks/*.html"),
+    *("config/*.csv", "baseline/*", "notebooks/*.ipynb", "notebooks/*.html"),
 ]
 _RECORDED = [
     *("date", "start", "end", "period", "decompose", "allow_incomplete", "ignore"),

@@ -66,9 +66,9 @@ def _what_would_be_lost(folder: Path, sealed: Sealed) -> str | None:
             return f"its {source} capture is newer than its revision"
     packed = list_files(sealed.folder)
     for name, path in list_files(folder).items():
-        # The draft note is there to be edited, and a weekly table may have been placed by hand.
-        is_editable = name == "kpi_notes.md" or name.startswith("weekly_")
-        if name in packed and is_editable and path.read_bytes() != packed[name].read_bytes():
+        # No rerun gives back an edited note, a table placed by hand or a baseline's crawl.
+        is_unique = name == "kpi_notes.md" or name.startswith(("weekly_", "baseline/"))
+        if name in packed and is_unique and path.read_bytes() != packed[name].read_bytes():
             return f"{name} differs from the sealed one"
         plain = name.removeprefix("what-if/")
         if plain not in packed and not _OURS.fullmatch(plain):
