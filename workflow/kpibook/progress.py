@@ -6,19 +6,21 @@ import threading
 import time
 from pathlib import Path
 
+LOG = "pipeline.log"
+
 log = logging.getLogger("kpibook")
 log.addHandler(logging.NullHandler())
 
 
-def log_to(path: Path) -> None:
-    """Append the package's log to a file, with times in UTC."""
+def log_to(folder: Path) -> None:
+    """Append the package's log to a folder's log file, with times in UTC."""
     for old in list(log.handlers):
         log.removeHandler(old)
         old.close()
-    path.parent.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     formatter = logging.Formatter("{asctime} | {levelname:8} | {message}", "%Y-%m-%d %H:%M:%S", "{")
     formatter.converter = time.gmtime
-    handler = logging.FileHandler(path, encoding="utf-8")
+    handler = logging.FileHandler(folder / LOG, encoding="utf-8")
     handler.setFormatter(formatter)
     log.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -110,9 +110,11 @@ def compute_kpi(
     )
     report = Document.read(stage.output)
     if instead:
+        from kpibook.stages.kpi import WHAT_IF_SUMMARY
+
         print(
             "What-if, against config/ as it stands:",
-            (stage.output / "comparison.txt").read_text("utf-8"),
+            (stage.output / WHAT_IF_SUMMARY).read_text("utf-8"),
             sep="\n",
             end="",
         )

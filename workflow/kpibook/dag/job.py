@@ -32,7 +32,7 @@ def _execute(step: str, stage: Stage, template: Path, threads: int) -> Path:
         notebook, failure = execute(kernel, template, target, parameters, redact)
     write_pages(step, stage, notebook, succeeded=failure is None)
     if failure:
-        log_to(stage.output / "pipeline.log")
+        log_to(stage.output)
         log.error("%s: %s", step, redact(failure))
         raise UserError(failure)
     return target

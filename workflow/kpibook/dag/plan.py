@@ -143,7 +143,7 @@ class Plan:
         except UserError as error:
             for name in fresh if self.goal == "report" else ():
                 write_atomic(self.results / name / STARTED_MARK, b"")
-                log_to(self.results / name / "pipeline.log")
+                log_to(self.results / name)
                 log.error("%s", make_redactor(self.settings)(str(error)))
             raise
 
@@ -239,9 +239,7 @@ class Plan:
     def kpi_inputs(self, wildcards: Any) -> list[Path]:
         stage = self.stages[wildcards.report]
         if stage.is_period:
-            weeks = Period.parse(stage.name, self.settings.year_start_month).weeks(
-                self.manifest.weeks
-            )
+            weeks = stage.period_weeks(self.manifest)
             return [self._packet(name) / "cells.csv" for name in self.manifest.touching(weeks)]
         sources = [it for it in SOURCES if self.decisions[stage.name, it].action != "skip"]
         return [*(stage.folder / TABLES[it] for it in sources), *(CONFIG / name for name in FILES)]

@@ -15,7 +15,6 @@ from kpibook.evidence.manifest import FILE, Manifest
 from kpibook.files import digest, read_json, sha256, sha256_file
 from kpibook.stages.request import Request
 from kpibook.stages.stage import Stage
-from kpibook.weeks import Period
 
 CAPTURES: dict[str, Source] = {"crawl_archive": "archive", "score_qartod": "zarr"}
 DERIVING = ("compute_kpi", "reconcile", "report", "evidence")
@@ -72,10 +71,7 @@ def fingerprint_series(request: Request) -> str:
 
 
 def period_basis(stage: Stage, manifest: Manifest) -> str | None:
-    if not stage.is_period:
-        return None
-    period = Period.parse(stage.name, stage.settings.year_start_month)
-    return manifest.basis(period.weeks(manifest.weeks))
+    return manifest.basis(stage.period_weeks(manifest)) if stage.is_period else None
 
 
 def is_sealed(stage: Stage, manifest: Manifest) -> bool:

@@ -14,10 +14,10 @@ from kpibook.evidence.document import Document
 from kpibook.evidence.redact import make_redactor
 from kpibook.evidence.seal import EVIDENCE, README
 from kpibook.files import encode_json, list_files
+from kpibook.progress import LOG
 from kpibook.tables import CHECKS
 from kpibook.weeks import timestamp
 
-LOG = "pipeline.log"
 PACKET_LINK = ("<!--packet-->", "<!--/packet-->")
 _EXTRAS = [
     *("checks.csv", "changes.csv", "restatement.csv", "comparison.csv", "alerts.csv"),

@@ -16,6 +16,15 @@ class Candidate:
     cells: pd.DataFrame
 
 
+@dataclass(frozen=True)
+class _Choice:
+    """One week and metric of a candidate. Only these are kept, so memory holds only winners."""
+
+    rank: tuple[bool, str]
+    source: tuple[str, str]
+    cells: pd.DataFrame
+
+
 def assemble(
     candidates: Iterable[Candidate], weeks: Sequence[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -25,7 +34,7 @@ def assemble(
     first. A report that had no science run has only blanks and fixed scores for C2, and would
     pass them off as the array's mean, so it does not count as having scored that week.
     """
-    best: dict[tuple[str, str], tuple[tuple[bool, str], Candidate, pd.DataFrame]] = {}
+    best: dict[tuple[str, str], _Choice] = {}
     wanted = set(weeks)
     for candidate in candidates:
         cells = candidate.cells
@@ -35,21 +44,20 @@ def assemble(
             found = set(reasons[rows])
             is_scored = "measured" in found or ("fixed" in found and "not_recorded" not in found)
             rank = ("unobserved" not in found, candidate.report)
-            is_best = (week, metric) not in best or rank > best[week, metric][0]
+            is_best = (week, metric) not in best or rank > best[week, metric].rank
             if week in wanted and is_scored and is_best:
-                # The candidate is kept without its cells, so that memory holds only winners.
-                source = Candidate(candidate.report, candidate.revision, cells[:0])
-                best[week, metric] = rank, source, cells.iloc[rows]
-    sources = SOURCES.frame(
-        (*key, it.report, it.revision) for key, (_, it, _) in sorted(best.items())
-    )
+                source = candidate.report, candidate.revision
+                best[week, metric] = _Choice(rank, source, cells.iloc[rows])
+    sources = SOURCES.frame((*key, *best[key].source) for key in sorted(best))
     if not best:
         return CELLS.frame(), sources
-    cells = pd.concat([part for _, _, part in best.values()], ignore_index=True)
+    cells = pd.concat([choice.cells for choice in best.values()], ignore_index=True)
+    return _in_report_order(cells), sources
+
+
+def _in_report_order(cells: pd.DataFrame) -> pd.DataFrame:
     places = {name: n for n, name in enumerate(sorted(cells.refDes.unique(), key=row_order))}
     order = cells[["week"]].assign(
         row=cells.refDes.map(places), metric=cells.metric.map(METRICS.index)
     )
-    return cells.loc[order.sort_values(["row", "week", "metric"]).index].reset_index(
-        drop=True
-    ), sources
+    return cells.loc[order.sort_values(["row", "week", "metric"]).index].reset_index(drop=True)

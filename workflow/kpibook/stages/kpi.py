@@ -22,7 +22,6 @@ from kpibook.tables import (
     WEEKLY_FLAGS,
     WEEKLY_SCIENCE,
 )
-from kpibook.weeks import Period
 
 WHAT_IF_SUMMARY = "comparison.txt"
 
@@ -78,7 +77,7 @@ def _what_if(stage: Stage) -> Files:
 
 def _period(stage: Stage) -> Files:
     history = History(stage.settings.results_dir)
-    weeks = Period.parse(stage.name, stage.settings.year_start_month).weeks(history.manifest.weeks)
+    weeks = stage.period_weeks(history.manifest)
     cells, sources = history.assemble(weeks)
     if cells.empty:
         raise UserError(f"No sealed report has scored a week of {stage.name}.")

@@ -12,9 +12,10 @@ from kpibook.config.curated import STATUS, Curated
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
 from kpibook.evidence.document import Options
+from kpibook.evidence.manifest import Manifest
 from kpibook.progress import log_to
 from kpibook.stages.request import Request
-from kpibook.weeks import is_date
+from kpibook.weeks import Period, is_date
 
 CONFIG = Path("config")
 DECOMPOSE_MARK = ".stamps/decompose"
@@ -49,7 +50,7 @@ class Stage:
     def open(cls, name: str, **settings: Any) -> "Stage":
         enter_working_folder()
         stage = cls(name, Request.receive().with_config(settings))
-        log_to(stage.output / "pipeline.log")
+        log_to(stage.output)
         return stage
 
     @property
@@ -82,6 +83,9 @@ class Stage:
         if decompose is None:
             decompose = (self.folder / DECOMPOSE_MARK).exists()
         return Options(ignore=self.settings.ignore, decompose=decompose)
+
+    def period_weeks(self, manifest: Manifest) -> list[str]:
+        return Period.parse(self.name, self.settings.year_start_month).weeks(manifest.weeks)
 
     def capture(self, source: Source) -> Capture | None:
         return Capture.find(self.folder, source)

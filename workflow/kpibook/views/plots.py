@@ -109,12 +109,3 @@ def plot_baseline_weeks(weekly: pd.DataFrame, baseline: Mapping[str, int | None]
     axes.set_xlabel("percent of the p95", size=9)
     axes.set_ylabel("instrument-weeks", size=9)
     return figure
-
-
-def plot_amounts(amounts: Mapping[str, float], title: str, unit: str) -> Figure:
-    figure, [axes] = new_axes(title, 1.1 + 0.26 * len(amounts))
-    bars = axes.barh(list(amounts)[::-1], list(amounts.values())[::-1], color="#4393c3")
-    axes.bar_label(bars, fmt="{:,.0f}", padding=3, size=8)
-    axes.set_xlabel(unit, size=9)
-    axes.margins(x=0.08)
-    return figure
