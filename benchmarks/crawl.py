@@ -85,7 +85,7 @@ def crawl_alone(url: str, small: bool) -> list[int]:
 def with_soup(url: str, small: bool) -> list[int]:
     def walk(session: requests.Session, address: str) -> Iterator[int]:
         reply = session.get(address, timeout=60)
-        for link in BeautifulSoup(reply.text, "html.parser").find_all("a") if reply.ok else ():
+        for link in BeautifulSoup(reply.text, "html.parser").pre.find_all("a") if reply.ok else ():
             name = unquote(link["href"])
             if re.fullmatch(r"\w+/", name):
                 yield from walk(session, address + name)

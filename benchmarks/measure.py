@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from kpibook.config.curated import HEADERS
+from kpibook.config.rows import HEADERS
 
 THREADS = 2
 

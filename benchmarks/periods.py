@@ -29,7 +29,7 @@ def _seal_history(work: Path, names: list[str], months: int) -> None:
                 work, str(day), names, Window.between(shift_month(day, -3), day, day).weeks
             )
             stage = Stage.open(str(day))
-            adopt_placed_tables(stage.folder, synthetic=True)
+            adopt_placed_tables(stage.folder, stage.settings, stage.curated.baseline)
             kpi.write_tables(stage)
             (stage.folder / CHECKS.file).write_bytes(CHECKS.encode(CHECKS.frame()))
             seal(Path("results/published"), gather_packet(stage.folder, stage.settings))

@@ -13,9 +13,10 @@ from numcodecs import blosc
 from benchmarks.measure import THREADS, Row, call, command, new_working_folder
 from benchmarks.stores import Shape
 from kpibook.config.settings import Settings
-from kpibook.sources.objects import Origin
+from kpibook.sources.origin import Origin
 from kpibook.sources.scan import scan_stores
-from kpibook.sources.store import survey_store, tally_chunk
+from kpibook.sources.store import survey_store
+from kpibook.sources.tally import tally_chunk
 from kpibook.weeks import Window
 
 CTD = Shape("ctd", 320_000_000)
@@ -64,7 +65,7 @@ def with_xarray(paths: list[str]) -> dict[str, float]:
 
 def _what_is_fetched(store: Path) -> tuple[list[Path], float]:
     """The chunks that hold the window, and the share of the time axis's bytes that is fetched."""
-    survey = survey_store(Origin(str(store.parent)), store.name, window(13))
+    survey = survey_store(Origin(str(store.parent)), store.name, window(13).days)
     whole = [store / key for n in survey.chunks for key in tally_chunk(survey, n).objects.versions]
     fetched = sum(survey.objects.fetched) - (store / ".zmetadata").stat().st_size
     fetched += sum(path.stat().st_size for path in whole if path.parent.name == "time")

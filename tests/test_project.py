@@ -23,6 +23,7 @@ LAYERS = [
     "stages",
     "dag",
     "publish",
+    "doctor",
     "api",
     "synthetic",
     "cli",

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import zarr
 
 from kpibook.synthetic.stores import seconds, write_store
-from support.folders import CAMERA, CTD, MIB, add_row, build, cells, home, read
+from support.folders import CAMERA, CTD, DAYS, MIB, add_row, build, cells, home, read
 
 
 def alerts(folder):
@@ -96,6 +97,27 @@ def test_an_offered_row_fits_the_teams_older_header(imported):
     assert "first needs end_date" in found.advice
 
 
+def test_a_new_instrument_gets_an_alert_whose_row_gives_it_a_baseline(site):
+    new = "SY01TEST-LJ01A-04-PRESTA901"
+    Path("catalog.csv").write_text(Path("catalog.csv").read_text() + f"{new},\n")
+    for day in DAYS[14:]:
+        site.archive.add_day(home(new), new[-9:], day, [3 * MIB])
+    alert = alerts(build() / "data")["no_baseline", "PRESTA901"]
+    assert alert.curated_row == f"{new},2026-07-20,,21 MiB,"
+    add_row(Path(alert.curated_file).stem, alert.curated_row)
+    assert alerts(build() / "data") == {}
+    assert cells(new, "retention") == ["no_baseline", 100, 100]
+
+
+def test_digits_that_may_have_changed_places_are_alerted_with_both_scores(site):
+    """From 27 July one record in ten fails, and its 4 is now in climatology's place."""
+    digits = zarr.open_array("zarr/ctd/temp_qartod_executed")
+    digits[:] = np.where(digits[:] == "41", "14", digits[:])
+    ((key, alert),) = alerts(build() / "data").items()
+    assert (key, alert.first_week, alert.weeks) == (("digit_order", "CTDPFB901"), "2026-08-03", "1")
+    assert alert.message == "C2 is 100.0 as scored, but 90.0 if its tests have changed places"
+
+
 def store(last_day, flag, copies=1):
     time = np.tile(np.arange(seconds(date(2026, 7, 1)), seconds(last_day), 3600), copies)
     write_store(
@@ -121,4 +143,6 @@ def store(last_day, flag, copies=1):
 def test_each_trouble_raises_its_one_alert(site, rule, trouble):
     assert alerts(build() / "data") == {}
     trouble(site)
-    assert alerts(build(refresh=True) / "data").keys() == {(rule, "CTDPFB901")}
+    assert alerts(build(refresh=True, accept_removals=True) / "data").keys() == {
+        (rule, "CTDPFB901")
+    }

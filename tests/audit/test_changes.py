@@ -74,7 +74,7 @@ def retired(site):
 def test_each_changed_cell_has_its_one_cause(site, change, cause, cells, detail):
     build()
     change(site)
-    changes = read(build(refresh=True) / "data/changes.csv")
+    changes = read(build(refresh=True, accept_removals=True) / "data/changes.csv")
     own = changes[changes.refDes != ""]
     assert (own.cause.tolist(), set(own.detail)) == ([cause] * cells, {detail})
 

@@ -6,7 +6,7 @@ import pytest
 
 from kpibook.errors import UserError
 from kpibook.stages import gate
-from support.folders import CTD, DATE, read, review, score
+from support.folders import CTD, DATE, read, review, score, vouch_for
 
 REPORT = Path("results", DATE)
 
@@ -42,6 +42,8 @@ def test_each_check_can_fail_and_that_stops_the_seal(site, name, old, new, faile
     stage, path = score(), REPORT / name
     unpack, pack = (gzip.decompress, gzip.compress) if path.suffix == ".gz" else (bytes, bytes)
     path.write_bytes(pack(unpack(path.read_bytes()).replace(old, new, 1)))
+    if path.suffix == ".gz":  # As if the reader had written it so.
+        vouch_for(path)
     checks = read(review(stage).folder / "checks.csv")
     assert set(checks.check[checks.status == "failed"]) == failed
     with pytest.raises(UserError, match="does not reconcile, so it was not sealed"):

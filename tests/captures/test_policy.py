@@ -1,6 +1,7 @@
 """When a source is read again, and what becomes of the capture that was there."""
 
 import shutil
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from support.folders import (
     CAMERA,
     CTD,
     DATE,
+    DAYS,
     MIB,
     OBS,
     add_row,
@@ -102,7 +104,7 @@ def test_fixed_scores_alone_do_not_pass_for_c2(site):
     add_row("instrument_overrides", f"{CTD},,,,,100,")
     REPORT.mkdir(parents=True)
     (REPORT / "weekly_delivery.csv").write_text(f"refDes,week,delivered_bytes\n{CTD},{DATE},1\n")
-    score(start="2026-07-27")
+    score(start="2026-07-27", accept_removals=True)
     assert cells(CTD, "science") == ["not_recorded"]
 
 
@@ -152,7 +154,7 @@ def test_a_placed_table_can_be_replaced_and_comes_back_if_deleted(site):
         table.write_text(
             f"refDes,week,delivered_bytes\n{CTD},2026-07-27,\n{CTD},2026-08-03,{size}\n"
         )
-        score(start="2026-07-20")
+        score(start="2026-07-20", accept_removals=bool(size))  # Once is enough.
     table.unlink()
     score(start="2026-07-20")
     assert (cells(CTD, "technical"), site.requests) == (["not_recorded", 0], [])
@@ -176,10 +178,10 @@ def test_a_slip_in_a_placed_table_is_named(site, row, message):
         score()
 
 
-def refresh_baseline():
+def refresh_baseline(start="2026-07-06"):
     stage = Stage.open(DATE)
     baseline.write_baseline(
-        stage, baseline.crawl_weeks(stage, baseline.choose_window(stage, None, None))
+        stage, baseline.crawl_weeks(stage, baseline.choose_window(stage, start, None))
     )
     rows = read("config/original_expected.csv").set_index("refDes").original_p95_weekly_bytes
     return rows.to_dict(), (REPORT / baseline.SUMMARY).read_text()
@@ -206,9 +208,39 @@ def test_a_first_baseline_that_could_not_observe_an_instrument_leaves_it_unknown
     site.faults["CAMDSB901/"] = 404
     assert refresh_baseline()[0][CAMERA] == ""
     site.faults.clear()
-    with pytest.raises(UserError, match=r"baseline is unknown \(run crawl_baseline"):
+    with pytest.raises(UserError, match=r"baseline is unknown: .*\n.*Run crawl_baseline"):
         build()
     assert cells(CAMERA, "retention") == ["unobserved"] * 3
+
+
+@pytest.mark.parametrize(
+    ("start", "marked_from", "expected"),
+    [
+        ("2026-07-06", "2026-07-20", 14),  # Two sound weeks are half of four.
+        ("2026-06-29", "2026-07-20", 99),  # They are under half of five.
+        ("2026-07-06", "2026-07-06", 99),
+    ],
+)
+def test_weeks_under_a_status_row_are_no_part_of_the_baseline(site, start, marked_from, expected):
+    for day in DAYS:
+        sizes = [2 * MIB] if day < date(2026, 7, 20) else [9 * MIB]
+        site.archive.add_day(home(CTD), CTD[-9:], day, sizes)
+    Path("config/original_expected.csv").write_text(
+        f"refDes,original_p95_weekly_bytes\n{CTD},{99 * MIB}\n"
+    )
+    add_row("instrument_status", f"{CTD},reduced,{marked_from},,1 MiB,")
+    rows, summary = refresh_baseline(start)
+    assert rows[CTD] == str(expected * MIB)
+    assert (f"keep their old rows: {CTD}" in summary) == (expected == 99)
+
+
+def test_a_first_baseline_does_not_take_a_reduced_rate_for_the_original_capacity(site):
+    Path("config/original_expected.csv").unlink()
+    add_row("instrument_status", f"{CAMERA},reduced,,,28 MiB,")
+    assert f"until baseline_overrides.csv gives one: {CAMERA}" in refresh_baseline()[1]
+    (alert,) = read(build() / "data/alerts.csv").itertuples()
+    assert (alert.rule, alert.curated_row) == ("no_baseline", "")
+    assert cells(CAMERA, "retention") == ["no_baseline"] * 3
 
 
 def test_a_wrong_archive_url_does_not_write_a_baseline_of_zeros(site):

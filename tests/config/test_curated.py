@@ -120,7 +120,7 @@ def test_every_slip_in_every_file_is_reported_at_once():
 
 
 def test_a_stranger_is_no_error_when_its_row_does_not_touch_the_report():
-    rows = ["XX01GONE-LJ01A-01-CTDPFB001,failed,,2026-07-13,,", "*-NOTHING*,failed,,,,"]
+    rows = ["XX01GONE-LJ01A-01-CTDPFB001,failed,,2026-07-13,,", "*-NOTHING*,failed,2026-08-03,,,"]
     assert len(curated(instrument_status=rows).check([CTD], WEEKS).rules) == 2
 
 

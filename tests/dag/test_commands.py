@@ -21,7 +21,9 @@ def test_the_five_commands_build_a_report_stage_by_stage(site):
         f"{CTD},20260706,20260802,4,{7 * MIB},7 MiB\r\n".encode()
         in Path("config/original_expected.csv").read_bytes()
     )
-    shell("crawl_science", "--date", DATE, "--decompose")
+    long = Path("scratch" * 15).resolve()  # Longer than a socket's path may be.
+    long.mkdir()
+    shell("crawl_science", "--date", DATE, "--decompose", TMPDIR=str(long))
 
     site.requests.clear()
     Path("catalog.csv").unlink()

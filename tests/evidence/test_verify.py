@@ -17,7 +17,19 @@ from kpibook.config.settings import Settings
 from kpibook.evidence import document
 from kpibook.evidence.bag import write_zip
 from kpibook.evidence.redact import make_redactor
-from support.folders import CAMERA, CTD, DATE, add_row, build, home, read, score, shell, snapshot
+from support.folders import (
+    CAMERA,
+    CTD,
+    DATE,
+    add_row,
+    build,
+    home,
+    read,
+    score,
+    shell,
+    snapshot,
+    vouch_for,
+)
 
 RELEASED = sorted((ROOT / "tests/data").glob("*.zip"))
 
@@ -189,10 +201,10 @@ def test_damage_is_named(bag, kpibook, spoil, message):
             b"0520T0000_UTC.dat,9.4M",
             "data/weekly_delivery.csv:",
         ),
-        ("capture/zarr/flags.csv.gz", b"refDes", b"other", "cannot be replayed"),
+        ("capture/zarr/flags.csv.gz", b"refDes", b"other", "flags.csv.gz is cut short or damaged"),
         (
             "report.json",
-            b'"calculation_version": 1',
+            b'"calculation_version": 2',
             b'"calculation_version": 7',
             "different revisions",
         ),
@@ -200,6 +212,8 @@ def test_damage_is_named(bag, kpibook, spoil, message):
 )
 def test_a_forger_who_recomputes_the_checksums_is_caught(bag, kpibook, name, old, new, named):
     edit(bag / "data" / name, old, new)
+    if name.startswith("capture/"):
+        vouch_for(bag / "data" / name)
     recompute_checksums(bag)
     assert named in kpibook("verify", bag, status=1)
 
@@ -213,10 +227,10 @@ def test_a_forged_page_is_caught_beside_its_manifest(demo, copy_here, packet, kp
 
 
 def test_another_calculation_version_is_checked_and_names_its_release(packet, kpibook, monkeypatch):
-    monkeypatch.setattr(document, "CALCULATION_VERSION", 2)
+    monkeypatch.setattr(document, "CALCULATION_VERSION", 3)
     printed = kpibook("verify", packet)
     assert printed.startswith("Intact, but not replayed")
-    assert "install kpibook 0.1.0" in printed
+    assert "install kpibook 0.2.0" in printed
 
 
 @pytest.mark.parametrize(

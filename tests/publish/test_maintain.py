@@ -201,7 +201,7 @@ def test_a_folder_that_has_gone_is_not_made_again_on_this_disk(vault, kpibook):
 
 def test_a_drill_does_not_claim_a_replay_of_another_calculation(vault, kpibook, monkeypatch):
     build()
-    monkeypatch.setattr("kpibook.evidence.document.CALCULATION_VERSION", 2)
+    monkeypatch.setattr("kpibook.evidence.document.CALCULATION_VERSION", 3)
     assert "restored and replayed" not in kpibook("maintain")
 
 

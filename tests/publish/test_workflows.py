@@ -75,7 +75,7 @@ def test_the_steps_commit_a_report_record_maintenance_and_open_a_pull_request(
             "refresh-baseline",
             "baseline",
             "work",
-            END="2026-03-01",
+            END="2026-04-05",
             RUNNER_TEMP=str(tmp_path),
             GITHUB_RUN_ID="7",
         )

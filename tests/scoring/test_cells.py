@@ -86,3 +86,37 @@ def test_the_baseline_is_the_interpolated_p95_of_weeks_with_data():
     # The weeks are 200, 300 and 1000, and the p95 is nine tenths of the way from 300 to 1000.
     assert baseline_row(CTD, daily) == (CTD, "20260601", "20260629", 3, 930, "930 bytes")
     assert baseline_row(CTD, daily[:0]) == (CTD, "", "", 0, 0, "0 B")
+
+
+@pytest.mark.parametrize(
+    ("delivered", "raw_days", "record_days", "fixed", "expected"),
+    [
+        (1000, 7, 3, "", "store_behind"),
+        (1000, 7, 4, "", "measured"),
+        (1000, 6, 3, "", "measured"),
+        (100, 1, 0, "", "store_behind"),
+        (99, 7, 1, "", "measured"),
+        (99, 7, 0, "", "no_data"),
+        (None, None, 1, "", "measured"),
+        (1000, None, 0, "", "store_behind"),
+        (1000, None, 1, "", "measured"),
+        (1000, 7, 1, "80", "fixed"),
+    ],
+)
+def test_a_store_is_behind_with_records_on_under_half_of_the_days_of_raw_files(
+    delivered, raw_days, record_days, fixed, expected
+):
+    write_config(Path(), instrument_overrides=[f"{CTD},,,100,100,{fixed},"])
+    Path("config/original_expected.csv").write_text(f"refDes,original_p95_weekly_bytes\n{CTD},1000")
+    key = CTD, WEEK
+    weekly = Weekly(
+        [CTD],
+        [WEEK],
+        {key: delivered},
+        "unobserved",
+        {key: (90.0, None)} if record_days else {},
+        lambda *_: "no_data",
+        delivery_detail={key: {"days_with_data": raw_days}} if raw_days else {},
+        record_days={key: record_days},
+    )
+    assert score_cells(weekly, Curated.read(Path("config"))).reason[1] == expected

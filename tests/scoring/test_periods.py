@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from kpibook.config.settings import load_settings
 from kpibook.evidence.manifest import Manifest
+from kpibook.scoring.periods import Candidate, Sources, assemble
 from kpibook.scoring.series import time_series
 from kpibook.stages.request import Selection
 from kpibook.stages.series import write_series
@@ -219,3 +220,49 @@ def test_backfill_reads_a_source_only_for_a_date_with_no_capture(site):
     assert list(Manifest.read(PUBLISHED).reports) == ["2026-07-06", DATE]
     assert site.requests
     assert not [path for path in site.requests if "/2026/08/" in path]
+
+
+def choose_naively(reports):
+    """The rule for one week and metric, on each report's reasons by instrument, latest first."""
+    scoring = [it for it in reports if {"measured", "fixed"} & set(reports[it].values())]
+    if not scoring:
+        return {}
+    chosen = next((it for it in scoring if "unobserved" not in reports[it].values()), scoring[0])
+    found = {}
+    for refdes in "abc":
+        own = reports[chosen].get(refdes)
+        found |= {refdes: (chosen, own)} if own else {}
+        if own in (None, "unobserved", "store_behind"):
+            usable = ["measured", "fixed", *([] if own else ["excluded"])]
+            earlier = [it for it in scoring if it < chosen and reports[it].get(refdes) in usable]
+            found |= {refdes: (earlier[0], reports[earlier[0]][refdes])} if earlier else {}
+    return found
+
+
+@given(
+    st.lists(
+        st.dictionaries(
+            st.sampled_from("abc"),
+            st.sampled_from(
+                ["measured", "fixed", "excluded", "no_data", "store_behind", "unobserved"]
+            ),
+            min_size=1,
+        ),
+        max_size=5,
+    )
+)
+def test_a_blank_that_only_waits_never_displaces_an_earlier_score(reasons):
+    reports = {str(9 - number): it for number, it in enumerate(reasons)}
+    columns = ["refDes", "reason"]
+    candidates = (
+        Candidate(
+            name, "r", pd.DataFrame(it.items(), columns=columns).assign(week=DATE, metric="science")
+        )
+        for name, it in reports.items()
+    )
+    found, sources = assemble(candidates, [DATE])
+    assert found.refDes.is_unique
+    assert choose_naively(reports) == {
+        cell.refDes: (Sources(sources).find(cell).report, cell.reason)
+        for cell in found.itertuples()
+    }

@@ -11,7 +11,7 @@ from kpibook.config.settings import Settings
 from kpibook.errors import UserError
 from kpibook.sources.archive import crawl
 from kpibook.weeks import Window
-from support.folders import CAMERA, CTD, DATE, MIB, OBS, WEEKS, cells, home, read, score
+from support.folders import CAMERA, CTD, DATE, MIB, OBS, WEEKS, build, cells, home, read, score
 from support.servers import apache, free_port
 
 DAY = "CAMDSB901/2026/07/22/"
@@ -131,6 +131,23 @@ def test_a_missing_folder_is_zero_only_where_nothing_is_expected(site):
         read(f"results/{DATE}/weekly_delivery.csv").groupby("refDes").delivered_bytes.agg(list)
     )
     assert (delivered[OBS], delivered[CTD]) == (["0"] * 3, [""] * 3)
+
+
+def test_a_folder_that_lists_no_year_is_like_one_that_is_missing(site):
+    del site.archive.folders[f"/{home(CTD)}/"]["2026/"]
+    for refdes in (CTD, OBS):
+        site.archive.add(f"{home(refdes)}/Calibrations", None)
+    score()
+    delivered = read(f"results/{DATE}/weekly_delivery.csv").groupby("refDes").delivered_bytes
+    assert delivered.agg(list)[[OBS, CTD]].tolist() == [["0"] * 3, [""] * 3]
+
+
+def test_a_name_counts_once_at_its_largest_size_wherever_that_copy_lies(site):
+    for day, size in ((14, 9 * MIB), (28, 900)):
+        name = f"CAMDSB901_192.0.2.7_202607{day}T000000_UTC.jpg"
+        site.archive.add(f"{home(CAMERA)}/2026/07/{day}/addendum/{name}", size)
+    build()
+    assert cells(CAMERA, "technical") == [125, 100, 100]
 
 
 def test_a_day_that_its_month_does_not_list_delivered_nothing(site):

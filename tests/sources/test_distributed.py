@@ -17,13 +17,13 @@ from support.servers import free_port, running
 # The first worker dies in the middle of its second task, with no goodbye.
 DIES_PART_WAY = """
 import itertools, os, signal
-from kpibook.sources import store
-calls, select_rows = itertools.count(), store.select_rows
+from kpibook.sources import tally
+calls, select_rows = itertools.count(), tally.select_rows
 def select_or_die(*arguments):
     if next(calls) == 1:
         os.kill(os.getpid(), signal.SIGKILL)
     return select_rows(*arguments)
-store.select_rows = select_or_die
+tally.select_rows = select_or_die
 """
 
 

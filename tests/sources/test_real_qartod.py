@@ -1,26 +1,17 @@
 from pathlib import Path
 
 import pytest
-import xarray as xr
 
-from kpibook.synthetic.stores import join_digits, write_store
 from support.folders import CTD, cells, read, score
+from support.scans import write_real_record
+from support.servers import upload
 
 
 @pytest.fixture
 def record(rca, s3):
-    with xr.open_dataset(rca / "qartod/PCO2WA101_overlayData_flag.nc", decode_cf=False) as real:
-        tests = (
-            real[f"pco2_seawater_qartod_executed_{it}_test"].values
-            for it in ("gross_range", "climatology")
-        )
-        arrays = {name: real[name].values for name in ("time", "pco2_seawater_qartod_results")}
-        write_store(Path("real"), arrays | {"pco2_seawater_qartod_executed": join_digits(*tests)})
-    s3.create_bucket(Bucket="ooi-data")
-    for path in filter(Path.is_file, Path("real").rglob("*")):
-        for store, acl in (("ctd", "public-read"), ("private/ctd", "private")):
-            key = f"{store}/{path.relative_to('real')}"
-            s3.put_object(Bucket="ooi-data", Key=key, Body=path.read_bytes(), ACL=acl)
+    write_real_record(rca, Path("real"))
+    upload(s3, "real", "ooi-data", "ctd")
+    upload(s3, "real", "ooi-data", "private/ctd", acl="private")
     return {"zarr_url": "s3://ooi-data", "s3_endpoint": s3.meta.endpoint_url}
 
 

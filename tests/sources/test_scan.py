@@ -2,10 +2,6 @@ import json
 import shutil
 import tempfile
 import threading
-from collections import Counter
-from datetime import date
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -15,60 +11,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from zarr.codecs import BloscCodec
 
-from kpibook.config.settings import Settings
 from kpibook.scoring.science import score_weeks, sum_flag_weeks
 from kpibook.sources import scan as scan_module
-from kpibook.sources import store as store_module
-from kpibook.sources.scan import scan_stores
-from kpibook.synthetic.stores import TESTS, join_digits, seconds, write_store
-from kpibook.tables import FLAG_COLUMNS
-from kpibook.weeks import Window
-from support.oracle import count_gross_range
-from support.servers import apache, free_port
-
-WINDOW = Window.of(["2026-07-20", "2026-07-27"])
-MONDAY = seconds(date(2026, 7, 13))
-EXECUTED, RESULTS = "x_qartod_executed", "x_qartod_results"
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::zarr.errors.ZarrUserWarning", "ignore::zarr.errors.UnstableSpecificationWarning"
+from kpibook.sources import tally as tally_module
+from kpibook.synthetic.stores import TESTS, write_store
+from support.scans import (
+    EXECUTED,
+    MONDAY,
+    RESULTS,
+    WINDOW,
+    assert_matches_oracle,
+    gross_range_counts,
+    hourly,
+    scan,
+    scores,
 )
-
-
-def scan(*stores, url=".", **options):
-    return scan_stores(
-        {name: name for name in stores or "s"}, WINDOW, Settings(zarr_url=str(url), **options), 2
-    )
-
-
-def gross_range_counts(found):
-    counts = Counter()
-    for row in found.flags[found.flags.test == "gross_range_test"].itertuples():
-        for flag, column in zip([1, 2, 3, 4, 9, None], FLAG_COLUMNS, strict=True):
-            counts[row.day, flag] += getattr(row, column)
-    return +counts
-
-
-def scores(found):
-    return score_weeks(sum_flag_weeks(found.flags)).pct_science.tolist()
-
-
-def hourly():
-    """Four weeks round the window. A quarter of the first week fails, and half of the second."""
-    hours = np.arange(-168, 504)
-    gross = np.where(hours % np.where(hours < 168, 4, 2) == 0, 4, 1).astype("u1")
-    return {
-        "time": MONDAY + 3600.0 * hours,
-        EXECUTED: join_digits(gross, np.ones_like(gross)),
-        RESULTS: gross,
-    }
-
-
-def assert_matches_oracle(found, arrays, place=0):
-    parts = (arrays.get(name) for name in ("time", EXECUTED, RESULTS))
-    counts, repeats = count_gross_range(*parts, place, WINDOW.first_day, WINDOW.stop_day)
-    assert found.stores.outcome.tolist() == ["read"]
-    assert gross_range_counts(found) == counts
-    assert +Counter(dict(zip(found.records.day, found.records.repeated, strict=True))) == repeats
 
 
 @st.composite
@@ -94,8 +51,7 @@ def damaged_stores(draw):
     bins = draw(st.sampled_from([(), (3,)]))
 
     def column(choices, dtype):
-        torn = draw(st.sampled_from([0, 0, 0, 5]))
-        return random.choice(np.array(choices, dtype), (max(len(time) - torn, 1), *bins))
+        return random.choice(np.array(choices, dtype), (len(time), *bins))
 
     digits = ["11", "13", "41", "14", "21", "99", "19", "0", "n", "na", "", "25"]
     executed = [
@@ -197,7 +153,7 @@ def junk(arrays):
     ("damage", "recorded", "expected"),
     [
         (lambda arrays: None, "", [75, 50]),
-        (torn, "torn", [75]),
+        (torn, "torn", [75, 50]),
         (doubled, "repeated_timestamps time_jumps_back", [75, 50]),
         (nan_ends, "nan_timestamps", [75, 50]),
         (junk, "junk_flags", [75, 50]),
@@ -209,19 +165,6 @@ def test_damage_is_recorded(damage, recorded, expected):
     write_store(Path("s"), arrays, rows=100)
     found = scan()
     assert (found.stores.damage[0], scores(found)) == (recorded, expected)
-
-
-@pytest.mark.parametrize(
-    ("missing", "expected"),
-    [([EXECUTED], [75, 50]), ([EXECUTED, RESULTS], [50]), (["time"], [50])],
-)
-def test_a_missing_chunk_holds_no_flags(missing, expected):
-    write_store(Path("s"), hourly(), rows=168)
-    for name in missing:
-        Path("s", name, "1").unlink()
-    found = scan()
-    assert "missing_chunks" in found.stores.damage[0]
-    assert [it for it in scores(found) if it == it] == expected
 
 
 def test_another_tests_fail_does_not_count_and_its_missing_flag_hides_none():
@@ -342,7 +285,7 @@ def test_a_store_that_is_rebuilt_during_the_scan_is_unobserved(monkeypatch, meta
     write_store(Path("new"), hourly() | {EXECUTED: np.full(672, "11")}, 1000)
 
     def tally_then_rebuild(survey, *arguments):
-        tally = store_module.tally_chunk(survey, *arguments)
+        tally = tally_module.tally_chunk(survey, *arguments)
         if survey.objects.store == "a":
             part = "" if metadata_too else EXECUTED
             shutil.copytree(Path("new", part), Path("a", part), dirs_exist_ok=True)
@@ -356,14 +299,14 @@ def test_a_big_chunk_runs_alone_and_one_past_the_limit_is_refused(monkeypatch):
     for store in "abc":
         write_store(Path(store), hourly(), 100)
     metadata = json.loads(Path("c/.zmetadata").read_text())
-    metadata["metadata"][f"{RESULTS}/.zarray"] |= {"chunks": [2**33], "compressor": None}
+    metadata["metadata"][f"{EXECUTED}/.zarray"] |= {"chunks": [2**33], "compressor": None}
     Path("c/.zmetadata").write_text(json.dumps(metadata))
     only_one = threading.Lock()
 
     def tally_alone(*arguments):
         assert only_one.acquire(blocking=False)
         try:
-            return store_module.tally_chunk(*arguments)
+            return tally_module.tally_chunk(*arguments)
         finally:
             only_one.release()
 
@@ -374,30 +317,3 @@ def test_a_big_chunk_runs_alone_and_one_past_the_limit_is_refused(monkeypatch):
         "",
         "a chunk needs more than the limit of 8 GiB",
     ]
-
-
-@pytest.mark.parametrize("consolidated", [True, False])
-def test_a_store_is_read_from_apache(consolidated):
-    with apache() as (root, url):
-        write_store(root / "s", hourly(), 100)
-        if not consolidated:
-            (root / "s/.zmetadata").unlink()
-        assert_matches_oracle(scan(url=url), hourly())
-
-
-def test_a_store_is_read_from_a_server_that_ignores_ranges(tmp_path):
-    write_store(Path("s"), hourly(), 100)
-    with ThreadingHTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    ) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        found = scan(url=f"http://127.0.0.1:{server.server_port}")
-        server.shutdown()
-    assert_matches_oracle(found, hourly())
-
-
-def test_an_unreachable_server_leaves_every_store_unobserved_and_names_no_host():
-    found = scan(
-        *map(str, range(20)), url="s3://bucket", s3_endpoint=f"http://127.0.0.1:{free_port()}"
-    )
-    assert set(found.stores.cause) == {"the server could not be reached"}

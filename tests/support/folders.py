@@ -1,5 +1,7 @@
 """A three-instrument observatory whose every number can be worked out by hand."""
 
+import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -11,7 +13,7 @@ import pandas as pd
 import yaml
 
 from kpibook.captures.placed import adopt_placed_tables
-from kpibook.config.curated import HEADERS
+from kpibook.config.rows import HEADERS
 from kpibook.dag.stamps import period_basis
 from kpibook.evidence.manifest import Manifest
 from kpibook.evidence.packet import gather_packet
@@ -111,7 +113,7 @@ def score(name=DATE, threads=2, **settings):
     """What the first three notebooks do, without the kernels."""
     stage = Stage.open(name, **settings)
     if not stage.is_period:
-        adopt_placed_tables(stage.folder, stage.settings.synthetic)
+        adopt_placed_tables(stage.folder, stage.settings, stage.curated.baseline)
         if (capture := archive.capture_archive(stage)).has_receipts:
             archive.write_delivery(stage, capture)
         if stage.decide("zarr").action != "skip":
@@ -147,6 +149,14 @@ def cells(refdes, metric, folder=f"results/{DATE}"):
     table = read(f"{folder}/cells.csv")
     own = table[(table.refDes == refdes) & (table.metric == metric)]
     return [float(row.value) if row.value else row.reason for row in own.itertuples()]
+
+
+def vouch_for(receipts):
+    """Put a file's present checksum in its capture's record."""
+    path = receipts.with_name("capture.json")
+    record = json.loads(path.read_text())
+    record["sha256"][receipts.name] = hashlib.sha256(receipts.read_bytes()).hexdigest()
+    path.write_text(json.dumps(record))
 
 
 def snapshot(folder, pattern="**/*"):

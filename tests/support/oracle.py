@@ -21,9 +21,8 @@ def _digit(value, place):
 
 def count_gross_range(time, executed, results, place, first, stop):
     """Counts by (day, flag), with None for no flag, and repeated timestamps by day."""
-    length = min(len(array) for array in (time, executed, results) if array is not None)
     last_row, repeats = {}, Counter()
-    for row, second in enumerate(time[:length].tolist()):
+    for row, second in enumerate(time.tolist()):
         if second == second:
             day = date(1900, 1, 1) + timedelta(days=second // 86400)
             if first <= day < stop:

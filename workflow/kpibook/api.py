@@ -14,7 +14,9 @@ from kpibook.audit.changes import describe_changes
 from kpibook.audit.explain import explain_cell, state_value
 from kpibook.captures.capture import CATALOG, Capture
 from kpibook.config.catalog import parse_catalog
-from kpibook.config.curated import HEADERS, Curated, Rule
+from kpibook.config.curated import Curated
+from kpibook.config.rows import HEADERS
+from kpibook.config.rules import Rule
 from kpibook.config.settings import load_settings, read_day
 from kpibook.config.sheet import suggest
 from kpibook.errors import UserError, name_some
@@ -22,6 +24,7 @@ from kpibook.evidence.derive import replay_report
 from kpibook.evidence.document import FILE, Document
 from kpibook.evidence.history import History
 from kpibook.metrics import TITLES, node_of, short_code
+from kpibook.scoring.periods import Sources
 from kpibook.scoring.pivots import grid
 from kpibook.stages.stage import CONFIG, enter_working_folder
 from kpibook.tables import CELLS, DAILY_DELIVERY, FLAGS, SOURCES, records
@@ -90,7 +93,7 @@ class Report:
     @cached_property
     def curated(self) -> Curated:
         """The curated files as this report used them."""
-        return Curated.read(self.folder / "config")
+        return Curated.read(self.folder / "config", sealed=True)
 
     def instrument(self, name: str) -> "Instrument":
         """By its refDes, or by any part of it that fits only one, in any letter case."""
@@ -111,7 +114,8 @@ class Report:
         trials = (self.curated, self.curated.with_row(file, row))
         name, options = self.document.name, self.document.options
         built = (replay_report(self.folder, name, curated, options) for curated in trials)
-        return describe_changes(*(CELLS.decode(files[CELLS.file]) for files in built))
+        before, after = (CELLS.decode(files[CELLS.file]) for files in built)
+        return describe_changes(before, after)
 
 
 @dataclass
@@ -156,14 +160,11 @@ class Instrument:
         ]
         if self.report.curated.data and self.report.curated.digest != Curated.read(CONFIG).digest:
             lines.append("config/ has changed since this was built.")
-        sources = {
-            (it.week, it.metric): it for it in records(SOURCES.read_or_empty(self.report.folder))
-        }
+        sources = Sources(SOURCES.read_or_empty(self.report.folder))
         for cell in cells:
             lines += ["", f"{TITLES[cell.metric]}: {state_value(cell)}"]
             lines += [
-                f"  {name:<12}{text}"
-                for name, text in explain_cell(cell, sources.get((label, cell.metric)))
+                f"  {name:<12}{text}" for name, text in explain_cell(cell, sources.find(cell))
             ]
         return "\n".join(lines)
 
@@ -220,7 +221,7 @@ class Instrument:
         """The days `start` to `end` from the store. No other call reads a source."""
         from kpibook.sources.catalog import fetch_catalog
         from kpibook.sources.measurements import read_measurements
-        from kpibook.sources.objects import Origin
+        from kpibook.sources.origin import Origin
 
         settings, capture = load_settings(), Capture.find(self.report.folder, "zarr")
         if capture and capture.has_receipts:

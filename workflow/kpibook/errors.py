@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 INTERRUPTED = 130
 
@@ -13,6 +14,17 @@ class UserError(Exception):
     def _render_traceback_(self) -> list[str]:
         """IPython's hook: a failed notebook shows the message alone."""
         return str(self).splitlines()
+
+
+def damaged_file(path: Path) -> UserError:
+    """For a file that kpibook wrote, and that is no longer as it was written."""
+    if any((folder / "bagit.txt").exists() for folder in path.parents):
+        mend = " or another copy of the packet, or run `kpibook recover`"
+    elif path.parent.parent.name == "capture":
+        mend = f", or move {path.parent} away to have it restored from its packet or read anew"
+    else:
+        mend = ", or delete it and run again"
+    return UserError(f"{path} is cut short or damaged. Restore it from git{mend}.")
 
 
 def raise_all(problems: Sequence[str]) -> None:

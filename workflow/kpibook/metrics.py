@@ -18,9 +18,17 @@ REASONS = {
     "no_store": "the catalog names no zarr store",
     "no_qartod": "the store has no gross-range flags",
     "no_data": "the store has no flagged record in this week",
-    "unobserved": "the source could not be read",
+    "store_behind": "the store has records on under half of the days that raw files arrived",
+    "unobserved": "the source could not be read, or has lost data that it held",
     "not_recorded": "the weekly tables hold no value, and there is no receipt to say why",
 }
+CAVEATS = {
+    "fixed": "fixed",
+    "excluded": "excluded",
+    "store_behind": "behind",
+    "no_baseline": "without a baseline",
+}
+"""Counted beside every headline, which takes these cells on trust or leaves them out."""
 GROSS_RANGE = "gross_range_test"
 CLIMATOLOGY = "climatology_test"
 MEAN_ROW = "ALL_INSTRUMENTS_MEAN"

@@ -3,7 +3,9 @@
 import gzip
 import io
 import re
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,6 +13,9 @@ from typing import Any
 
 import pandas as pd
 from humanfriendly import format_size
+
+from kpibook.errors import damaged_file
+from kpibook.metrics import CAVEATS
 
 MAX_TABLE_BYTES = 2**30
 _DTYPES = {"": "object", "text": "object", "int": "Int64", "float": "float64"}
@@ -43,10 +48,12 @@ class Table:
 
     `spec` names the columns. `:int` and `:float` are numbers that may be blank. `:text` is
     somebody's words, which are defused on the way out. The rest are plain strings.
+    `added` names the strings that format 1 lacks, which read as empty there.
     """
 
     file: str
     spec: str
+    added: tuple[str, ...] = ()
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -69,28 +76,49 @@ class Table:
         data = encode_csv(safe[self.columns].astype(self.dtypes))
         return gzip.compress(data, compresslevel=3, mtime=0) if self.file.endswith(".gz") else data
 
-    def decode(self, data: bytes, only: Sequence[str] | None = None) -> pd.DataFrame:
-        numbers = [column for column, kind in self.kinds.items() if kind in ("int", "float")]
+    def _unpack(self, data: bytes) -> bytes:
         if self.file.endswith(".gz"):
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_TABLE_BYTES + 1)
             if len(data) > MAX_TABLE_BYTES:
-                raise ValueError(f"{self.file} unpacks to over {MAX_TABLE_BYTES >> 30} GiB")
+                raise ValueError(f"it unpacks to over {MAX_TABLE_BYTES >> 30} GiB")
+        return data
+
+    def decode(self, data: bytes, only: Sequence[str] | None = None) -> pd.DataFrame:
+        numbers = [column for column, kind in self.kinds.items() if kind in ("int", "float")]
+        data, wanted = self._unpack(data), list(only or self.columns)
+        header = io.BytesIO(data).readline().decode().rstrip().split(",")
+        lacking = [name for name in self.added if name in wanted and name not in header]
         # Parsing as float and then converting is several times quicker than parsing as Int64,
         # and exact up to 9 PB.
         frame = pd.read_csv(
             io.BytesIO(data),
-            usecols=list(only or self.columns),
+            usecols=[name for name in wanted if name not in lacking],
             dtype={name: "float64" if name in numbers else "object" for name in self.columns},
             keep_default_na=False,
             na_values={column: [""] for column in numbers},
-        )
+        ).assign(**dict.fromkeys(lacking, ""))
         return frame.astype({name: self.dtypes[name] for name in frame.columns})
 
     def read(self, folder: Path, only: Sequence[str] | None = None) -> pd.DataFrame:
-        return self.decode((folder / self.file).read_bytes(), only)
+        with _naming_damage(folder / self.file) as data:
+            return self.decode(data, only)
+
+    def read_text(self, folder: Path) -> bytes:
+        """The CSV as it was written, before any compression."""
+        with _naming_damage(folder / self.file) as data:
+            return self._unpack(data)
 
     def read_or_empty(self, folder: Path) -> pd.DataFrame:
         return self.read(folder) if (folder / self.file).exists() else self.frame()
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[bytes]:
+    data = path.read_bytes()
+    try:
+        yield data
+    except (EOFError, OSError, TypeError, ValueError, zlib.error):
+        raise damaged_file(path) from None
 
 
 FLAG_COLUMNS = ["flag_1", "flag_2", "flag_3", "flag_4", "flag_9", "no_flag"]
@@ -98,10 +126,16 @@ _FLAG_SPEC = " ".join(f"{column}:int" for column in FLAG_COLUMNS)
 
 # Receipts. They hold exactly what the source said, so nothing in them is defused.
 LISTINGS = Table(
-    "listings.csv.gz", "refDes folder outcome files:int folders:int cause tries:int read_at"
+    "listings.csv.gz",
+    "refDes folder outcome files:int folders:int cause tries:int read_at mend",
+    added=("mend",),
 )
 FILES = Table("files.csv.gz", "refDes folder name size")
-STORES = Table("stores.csv", "refDes outcome damage length:int bytes_fetched:int cause read_at")
+STORES = Table(
+    "stores.csv",
+    "refDes outcome damage length:int bytes_fetched:int cause read_at mend",
+    added=("mend",),
+)
 RECORDS = Table("records.csv.gz", "refDes day records:int repeated:int")
 FLAGS = Table("flags.csv.gz", f"refDes day parameter test bins:int {_FLAG_SPEC} from_results:int")
 
@@ -147,9 +181,9 @@ DRIVERS = Table(
 SUMMARY = Table(
     "summary.csv",
     "metric reported:float unrounded:float weeks:int complete missing_weeks cells_scored:int "
-    "cells_unobserved:int",
+    "cells_unobserved:int " + " ".join(f"cells_{reason}:int" for reason in CAVEATS),
 )
-SOURCES = Table("sources.csv", "week metric report revision")
+SOURCES = Table("sources.csv", "week metric report revision refDes", added=("refDes",))
 
 # Derived from these and from earlier revisions.
 COMPARISON = Table(

@@ -15,10 +15,26 @@ from kpibook.errors import UserError
 DAY = timedelta(days=1)
 WEEK = timedelta(days=7)
 MAX_WINDOW_WEEKS = 1100
+NIGHT = timedelta(hours=6)
+"""Sunday's files come overnight, so a week is over only this long after its end."""
 
 
 def today() -> date:
     return datetime.now(UTC).date()
+
+
+def settled_day() -> date:
+    """Today, or in the small hours yesterday. A week is over once its label is this day."""
+    return (datetime.now(UTC) - NIGHT).date()
+
+
+def insist_not_ahead(day: date) -> None:
+    """One day is allowed, since east of Greenwich it is already tomorrow."""
+    if day > today() + DAY:
+        raise UserError(
+            f"The date {day} is {(day - today()).days} days ahead: today is {today()} in UTC. "
+            "Give a date no later than tomorrow."
+        )
 
 
 def timestamp() -> str:
@@ -107,6 +123,12 @@ class Window:
     def stop_day(self) -> date:
         """The first day after the last week."""
         return date.fromisoformat(self.weeks[-1])
+
+    @property
+    def next_week(self) -> str | None:
+        """The first week that lies inside the days asked for, but was not over in time."""
+        label = self.stop_day + WEEK
+        return label.isoformat() if label <= self.end + DAY else None
 
     @property
     def days(self) -> list[date]:

@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.audit.findings import RULES, Finding, History
+from kpibook.audit.findings import Finding, History
+from kpibook.audit.rules import RULES
 from kpibook.config.curated import Curated
 from kpibook.files import digest
 from kpibook.metrics import node_of
@@ -68,7 +69,9 @@ def _histories(cells: pd.DataFrame, detail: Detail) -> dict[str, History]:
         history.damage = row.damage.split()
     for history, row in own(detail.daily[detail.daily.misfiled > 0]):
         history.misfiled.append(row)
-    for history, row in own(detail.skipped[detail.skipped.outcome == "undated"]):
+    # An instrument's own folder holds manuals and calibration papers, which are no data.
+    skipped = detail.skipped
+    for history, row in own(skipped[(skipped.outcome == "undated") & (skipped.folder != "")]):
         history.undated.append(row.name)
     for history, row in own(
         changes[(changes.cause == "late_data") & (changes.metric == "retention")]

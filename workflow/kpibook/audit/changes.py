@@ -8,7 +8,14 @@ import pandas as pd
 
 from kpibook.errors import count, name_some
 from kpibook.metrics import METRICS, TITLES, short_code
-from kpibook.scoring.means import DECIMALS, headline, mean_of, scored, weekly_means
+from kpibook.scoring.means import (
+    DECIMALS,
+    describe_caveats,
+    headline,
+    mean_of,
+    scored,
+    weekly_means,
+)
 from kpibook.tables import CHANGES, human_size, records
 from kpibook.weeks import describe_runs
 
@@ -26,11 +33,15 @@ CAUSES = {
 }
 
 
-def compare(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+_NEW_RULES = "calculation_version", "the same data and curated rows score differently"
+
+
+def compare(before: pd.DataFrame, after: pd.DataFrame, recalculated: bool = False) -> pd.DataFrame:
     """A row for each changed cell of the weeks that both hold, then two that are no cell's.
 
     With `weeks`, a metric's points add up to the change in `unrounded`. With `rounding` too, they
-    add up to the change in `reported`.
+    add up to the change in `reported`. `recalculated` says that the two are the same captures
+    under different calculation versions, so that nothing can have happened to the data.
     """
     shared = set(before.week) & set(after.week)
     rows: list[tuple[object, ...]] = []
@@ -44,7 +55,10 @@ def compare(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
                 gain = _above(now, old[week]) - _above(was, old[week])
                 points = gain / sizes[week] / len(new)
             values = (cell.value if cell else None for cell in (was, now))
-            rows.append((metric, *key, *values, round(points, DECIMALS + 3), *_cause(was, now)))
+            cause = _cause(was, now)
+            if recalculated and cause[0] not in ("curated_row", "new_baseline"):
+                cause = _NEW_RULES
+            rows.append((metric, *key, *values, round(points, DECIMALS + 3), *cause))
         rows += [(metric, "", "", None, None, *rest) for rest in _remainders(old, new)]
     return CHANGES.frame(rows)
 
@@ -109,7 +123,7 @@ def _row_cause(was: str, now: str) -> tuple[str, str]:
 def _status_cause(was: Any, now: Any) -> tuple[str, str]:
     if _terms(was.status_row) != _terms(now.status_row):
         return _row_cause(was.status_row, now.status_row)
-    return "calculation_version", "the same data and curated rows score differently"
+    return _NEW_RULES
 
 
 def _denominator_cause(was: Any, now: Any) -> tuple[str, str]:
@@ -168,14 +182,16 @@ def total_by_cause(changes: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def describe_changes(before: pd.DataFrame, after: pd.DataFrame) -> str:
+def describe_changes(before: pd.DataFrame, after: pd.DataFrame, recalculated: bool = False) -> str:
     """The comparison as `kpibook diff` and a what-if print it."""
-    causes, lines = total_by_cause(compare(before, after)), []
+    causes, lines = total_by_cause(compare(before, after, recalculated)), []
     for metric in METRICS:
         old, new = (headline(weekly_means(cells, metric)) for cells in (before, after))
         lines.append(
             f"{TITLES[metric]}: reported {_move(old[0], new[0])}, unrounded {_move(old[1], new[1])}"
         )
+        was, now = (describe_caveats(cells, metric) for cells in (before, after))
+        lines.append(f"  With {now}" + ("." if was == now else f"; before, {was}."))
         own = list(causes[causes.metric == metric].itertuples())
         row: Any
         for row in own:

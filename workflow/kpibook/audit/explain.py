@@ -20,7 +20,8 @@ def explain_cell(cell: Any, source: Any = None) -> list[Line]:
     """In a period, `source` is the cell's row of `sources.csv`."""
     lines = _explain_science(cell) if cell.metric == "science" else _explain_delivery(cell)
     if cell.reason != "measured" and cell.computed is not None:
-        lines.insert(0, ("Computed", f"{cell.computed:.1f}% without the curated row"))
+        how = "on those days alone" if cell.reason == "store_behind" else "without the curated row"
+        lines.insert(0, ("Computed", f"{cell.computed:.1f}% {how}"))
     if cell.status_row:  # It sets only C1's denominator, but often says why the others are low.
         lines.append(("Curated" if cell.metric == "technical" else "Context", cell.status_row))
     if cell.baseline_row:
@@ -32,7 +33,8 @@ def explain_cell(cell: Any, source: Any = None) -> list[Line]:
         unused = "" if cell.reason in ("fixed", "excluded") else f" (not applied: {why})"
         lines.append(("Curated", cell.override_row + unused))
     if source:
-        lines.append(("From", f"the report of {source.report}, revision {source.revision}"))
+        why = ", as the later report could not score this cell" if source.refDes else ""
+        lines.append(("From", f"the report of {source.report}, revision {source.revision}{why}"))
     return lines
 
 
@@ -70,6 +72,8 @@ def _explain_science(cell: Any) -> list[Line]:
     lines = [("Flags", text) for text in cell.flags.split(" | ") if text]
     if not lines and cell.computed is not None:
         lines = [("Flags", "no receipts, so the counts are not known")]
+    if cell.days_with_data is not None and cell.days_with_data < 7:
+        lines.insert(0, ("Records", f"on {cell.days_with_data} of 7 days"))
     if cell.climatology is not None:
         lines.append(("Climatology", f"{cell.climatology:.1f}% did not fail"))
     return lines

@@ -87,12 +87,15 @@ def _check_archive(
     known = ("read", "absent", "failed")
     yield "listings", asked, _add_up(((row[0],), row[1] in known) for row in listings)
 
-    stamp = re.compile(r"(\d{4})(-?)(\d\d)\2(\d\d)T", re.ASCII)
+    stamp = re.compile(r"(\d{4})(?:(\d\d)(\d\d)-?|-(\d\d)-(\d\d))T", re.ASCII)
+    largest: Side = {}
+    for refdes, name, size in _rows(FILES, capture, "refDes", "name", "size"):
+        largest[refdes, name] = max(largest.get((refdes, name), 0), _bytes(size))
     counted = (
-        ((refdes, day), _bytes(size))
-        for refdes, name, size in set(_rows(FILES, capture, "refDes", "name", "size"))
+        ((refdes, day), size)
+        for (refdes, name), size in largest.items()
         if (found := stamp.search(name))
-        and (day := f"{found[1]}-{found[3]}-{found[4]}") in days
+        and (day := "-".join(filter(None, found.groups()))) in days
         and not any(fnmatchcase(name, glob) for glob in ignore)
     )
     daily = list(_rows(DAILY_DELIVERY, folder, "refDes", "day", "delivered_bytes"))

@@ -1,6 +1,9 @@
 """A capture on disk: `results/<date>/capture/<source>/`, replaced whole or not at all."""
 
+import csv
 import shutil
+import uuid
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -9,8 +12,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from kpibook.config.curated import Curated
 from kpibook.config.weekly import Key
-from kpibook.errors import UserError
-from kpibook.files import encode_json, staging, sweep_scratch, write_all
+from kpibook.errors import UserError, damaged_file
+from kpibook.files import encode_json, sha256, sha256_file, staging, sweep_scratch, write_all
+from kpibook.sources.faults import Mend
 from kpibook.weeks import Window, timestamp
 
 Source = Literal["archive", "zarr"]
@@ -19,10 +23,40 @@ SOURCES: tuple[Source, ...] = ("archive", "zarr")
 TABLES: dict[Source, str] = {"archive": "weekly_delivery.csv", "zarr": "weekly_science.csv"}
 RECORD = "capture.json"
 CATALOG = "catalog.csv"
+UNFINISHED = ".unfinished"
+"""The suffix of a refresh that had gaps, and so did not replace the capture."""
+SUPERSEDED = ".superseded-"
+"""The suffix of a capture that is kept because it holds something that its successor lacks."""
+
+
+class Loss(BaseModel):
+    """Weeks for which a store cannot speak, though the rest of it was read."""
+
+    refdes: str
+    weeks: list[str]
+    cause: str
+    mend: Mend
+
+
+class Removal(BaseModel):
+    """A week in which an instrument has lost over half of its bytes, or of its flags."""
+
+    refdes: str
+    week: str
+    before: int
+    after: int
+    seen_in: str
+    """The date of the report whose capture held `before`."""
+    seen_at: str
+    accepted: bool = False
+
+    @property
+    def key(self) -> Key:
+        return self.refdes, self.week
 
 
 class Capture(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     source: Source
     kind: Literal["receipts", "placed", "imported"]
     """`placed` and `imported` captures hold a weekly table and no receipts."""
@@ -36,9 +70,15 @@ class Capture(BaseModel):
     synthetic: bool = False
     instruments: list[str]
     gaps: dict[str, list[str]] = {}
-    """The weeks that could not be observed, by refDes."""
+    """By refDes, the weeks of a listing or a store that could not be read."""
     absent: list[str] = []
-    """Instruments whose archive folder is 404."""
+    """Instruments whose archive folder is 404, or lists no year."""
+    losses: list[Loss] = []
+    removals: list[Removal] = []
+    dropped: list[str] = []
+    """Instruments that were expected here, and whose going the user has accepted."""
+    sha256: dict[str, str] = {}
+    """Of each file of receipts."""
     folder: Path = Field(default=Path(), exclude=True)
 
     @classmethod
@@ -52,13 +92,24 @@ class Capture(BaseModel):
                 f"{folder / RECORD} is missing, damaged, or from a newer kpibook. Restore it from "
                 "git, or move that folder away to have it restored from its packet or read anew."
             ) from None
-        return capture.model_copy(update={"folder": folder})
+        capture.folder = folder
+        for name, checksum in capture.sha256.items():
+            path = folder / Path(name).name
+            if not path.is_file() or sha256_file(path) != checksum:
+                raise damaged_file(path)
+        if (capture.format, capture.source, capture.kind) == (1, "zarr", "receipts"):
+            capture.losses = _find_format_1_losses(capture)
+        return capture
 
     @classmethod
     def find(cls, report: Path, source: Source) -> "Capture | None":
         """The capture in force. After a kill between the two renames of `commit`, the old one."""
         folder = report / "capture" / source
         return cls.read(folder) or cls.read(folder.with_suffix(".outgoing"))
+
+    @classmethod
+    def find_unfinished(cls, report: Path, source: Source) -> "Capture | None":
+        return cls.read(report / "capture" / f"{source}{UNFINISHED}")
 
     @property
     def weeks(self) -> tuple[str, ...]:
@@ -68,10 +119,24 @@ class Capture(BaseModel):
     def has_receipts(self) -> bool:
         return self.kind == "receipts"
 
+    @property
+    def accepted(self) -> list[str]:
+        """The instruments whose removals, or whose going, the user has accepted."""
+        return sorted({*self.dropped, *(it.refdes for it in self.removals if it.accepted)})
+
+    def withheld(self) -> dict[str, set[str]]:
+        """By refDes, the weeks that have receipts, but of less than there is known to have been."""
+        weeks: dict[str, set[str]] = defaultdict(set)
+        for loss in self.losses:
+            weeks[loss.refdes].update(loss.weeks)
+        for removal in (it for it in self.removals if not it.accepted):
+            weeks[removal.refdes].add(removal.week)
+        return dict(weeks)
+
     def unread(self) -> set[Key]:
-        """Each instrument and week that the source did not answer for."""
-        gaps = {**self.gaps, **dict.fromkeys(self.absent, self.weeks)}
-        return {(refdes, week) for refdes, weeks in gaps.items() for week in weeks}
+        """Each instrument and week that the capture cannot speak for."""
+        parts = (self.gaps, dict.fromkeys(self.absent, self.weeks), self.withheld())
+        return {(refdes, week) for part in parts for refdes in part for week in part[refdes]}
 
     def unobserved(self, curated: Curated) -> set[Key]:
         """Those of them that a score rests on."""
@@ -84,29 +149,51 @@ class Capture(BaseModel):
         }
 
     def commit(self, report: Path, files: Mapping[str, bytes], suffix: str = "") -> "Capture":
-        """Write this capture in full, then swap it in."""
+        """Write this capture in full, then swap it in. Any that was there is set aside."""
         folder = report / "capture" / f"{self.source}{suffix}"
         outgoing = folder.with_suffix(".outgoing")
-        old = None if suffix else self.find(report, self.source)
+        self.sha256 = {name: sha256(it) for name, it in files.items() if ".csv" in name}
         with staging(folder) as fresh:
             write_all(fresh, {**files, RECORD: encode_json(self.model_dump(mode="json"))})
-            if suffix:
-                shutil.rmtree(folder, ignore_errors=True)
+            if folder.exists() and suffix:
+                set_aside(folder)
             elif folder.exists():
-                shutil.rmtree(outgoing, ignore_errors=True)
+                set_aside(outgoing)
                 folder.rename(outgoing)
             fresh.rename(folder)
-        if old and self._loses(old):
-            stamp = timestamp().replace(":", "")
-            outgoing.rename(folder.with_suffix(f".superseded-{stamp}-{fresh.suffixes[-2][1:]}"))
-        elif old:
-            shutil.rmtree(outgoing)
+        if not suffix:
+            set_aside(outgoing)
         return self.model_copy(update={"folder": folder})
 
-    def _loses(self, old: "Capture") -> bool:
-        """Whether the old capture holds anything that this one is no better copy of."""
-        unseen = any(week in old.weeks for _, week in self.unread() - old.unread())
-        return unseen or not (old.has_receipts and self.has_receipts)
+
+def _find_format_1_losses(capture: Capture) -> list[Loss]:
+    """Format 1 counted torn stores and missing chunks, and does not say which weeks that spoilt."""
+    path = capture.folder / "stores.csv"
+    text = path.read_text("utf-8", "replace")
+    stores = list(csv.DictReader(text.splitlines(), restval=""))
+    if not text.endswith("\n") or len(stores) != len(capture.instruments):
+        raise damaged_file(path)
+    cause = "kpibook 0.1 found it torn or lacking chunks"
+    return [
+        Loss(refdes=store["refDes"], weeks=list(capture.weeks), cause=cause, mend=Mend.RERUN)
+        for store in stores
+        if {"torn", "missing_chunks"} & set(store["damage"].split())
+    ]
+
+
+def set_aside(folder: Path) -> None:
+    if folder.exists():
+        stamp = timestamp().replace(":", "")
+        folder.rename(folder.with_suffix(f"{SUPERSEDED}{stamp}-{uuid.uuid4().hex[:8]}"))
+
+
+def list_superseded(report: Path, source: Source) -> set[Path]:
+    return set(report.glob(f"capture/{source}{SUPERSEDED}*"))
+
+
+def discard(folder: Path) -> None:
+    """Renamed first, so that a kill cannot leave half a capture."""
+    shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}.tmp")))
 
 
 def tidy(report: Path) -> None:

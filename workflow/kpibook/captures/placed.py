@@ -1,10 +1,12 @@
 """Adopt weekly tables that were placed in a report's folder, before Snakemake can delete them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from datetime import date
 from pathlib import Path
-from typing import Literal
 
 from kpibook.captures.capture import SOURCES, TABLES, Capture, Source
+from kpibook.captures.removals import find_unplaced
+from kpibook.config.settings import Settings
 from kpibook.config.sheet import read_bytes
 from kpibook.config.weekly import parse_delivery, parse_science
 from kpibook.errors import UserError
@@ -16,20 +18,21 @@ _DERIVED = ".stamps/derived.sha256"
 
 
 def describe_table(
-    source: Source, data: bytes, name: str, kind: Literal["placed", "imported"], synthetic: bool
+    source: Source, data: bytes, name: str, synthetic: bool, placed_on: date | None = None
 ) -> Capture:
-    keys = list((parse_delivery if source == "archive" else parse_science)(data, name))
+    """A table that was not placed on a date is imported, and is taken as it was published."""
+    keys = list((parse_delivery if source == "archive" else parse_science)(data, name, placed_on))
     weeks = sorted({week for _, week in keys})
     return Capture(
         source=source,
-        kind=kind,
+        kind="placed" if placed_on else "imported",
         window=Window.of(weeks_between(weeks[0], weeks[-1])) if weeks else None,
         instruments=sorted({refdes for refdes, _ in keys}),
         synthetic=synthetic,
     )
 
 
-def adopt_placed_tables(report: Path, synthetic: bool) -> None:
+def adopt_placed_tables(report: Path, settings: Settings, baseline: Collection[str]) -> None:
     for source in SOURCES:
         table, capture = report / TABLES[source], Capture.find(report, source)
         if capture and capture.has_receipts:
@@ -44,7 +47,14 @@ def adopt_placed_tables(report: Path, synthetic: bool) -> None:
             if kept is not None:
                 write_atomic(table, kept)
         elif (data := read_bytes(table)) != kept and not is_derived(table):
-            placed = describe_table(source, data, str(table), "placed", synthetic)
+            day = date.fromisoformat(report.name)
+            placed = describe_table(source, data, str(table), settings.synthetic, day)
+            if source == "archive":
+                # Those that were accepted for the table before this one stay accepted.
+                known = set(capture.dropped if capture else ()) - set(placed.instruments)
+                expected, accept = set(baseline) - known, settings.accept_removals
+                lacking = find_unplaced(table, placed.instruments, expected, accept)
+                placed.dropped = sorted({*known, *lacking})
             placed.commit(report, {table.name: data})
 
 

@@ -9,12 +9,10 @@ from kpibook.captures.capture import Capture, Source
 from kpibook.config.curated import Curated
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
-from kpibook.weeks import Window, shift_month, today
+from kpibook.weeks import Window, insist_not_ahead, settled_day, shift_month
 
-UNFINISHED = ".unfinished"
-"""The suffix of a refresh that had gaps, and so did not replace the capture."""
 _FRESH = timedelta(hours=1)
-"""After this, what such a refresh did read is no longer what the user asked to see."""
+"""After this, what an unfinished refresh did read is no longer what the user asked to see."""
 
 
 @dataclass(frozen=True)
@@ -33,28 +31,34 @@ class Decision:
 
 
 def choose_window(report: Path, settings: Settings) -> Window:
-    """Each bound as given, else as captured, else by default."""
+    """Each bound as given, else as captured, else by default. It gains a week that is now over."""
     day = date.fromisoformat(report.name)
     archive, zarr = Capture.find(report, "archive"), Capture.find(report, "zarr")
     known = archive.window if archive else zarr.window if zarr and zarr.has_receipts else None
     start = settings.start or (known.start if known else shift_month(day, -3))
     end = settings.end or (known.end if known else day)
-    if known and (start, end) == (known.start, known.end) and not settings.refresh:
+    has_grown = known and known.next_week and known.next_week <= str(settled_day())
+    if known and (start, end) == (known.start, known.end) and not (settings.refresh or has_grown):
         return known
-    return Window.between(start, end, today())
+    return Window.between(start, end, settled_day())
 
 
 def decide(
     report: Path, source: Source, settings: Settings, curated: Curated, *, offline: bool = False
 ) -> Decision:
+    insist_not_ahead(date.fromisoformat(report.name))
     current, archive = Capture.find(report, source), Capture.find(report, "archive")
     if offline and archive and archive.window:
         return Decision("reuse" if current else "skip", "", archive.window, current)
     window = choose_window(report, settings)
     stands_in = archive and not archive.has_receipts and archive.weeks == window.weeks
+    attempt = Capture.find_unfinished(report, source)
+    attempt = attempt if attempt and attempt.weeks == window.weeks else None
 
     if settings.refresh:
         why = "it was asked for"
+    elif settings.accept_removals and attempt and attempt.removals:
+        why = "the removals that held up a refresh are accepted"
     elif current is None:
         if stands_in:
             return Decision("skip", "", window, None)
@@ -71,8 +75,7 @@ def decide(
     else:
         return Decision("reuse", "", window, current)
 
-    attempt = Capture.read(report / "capture" / f"{source}{UNFINISHED}")
-    if attempt and attempt.weeks == window.weeks and _is_recent(attempt):
+    if attempt and _is_recent(attempt):
         return Decision("resume", "an earlier attempt is unfinished", window, current, attempt)
     return Decision("read", why, window, current)
 

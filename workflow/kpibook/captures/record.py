@@ -1,14 +1,26 @@
 """Read a source as a decision says, and keep what it said as the capture."""
 
-import shutil
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
-from kpibook.captures.capture import CATALOG, Capture
-from kpibook.captures.policy import UNFINISHED, Decision
+from kpibook.captures.capture import (
+    CATALOG,
+    UNFINISHED,
+    Capture,
+    Loss,
+    Source,
+    discard,
+    list_superseded,
+    set_aside,
+)
+from kpibook.captures.gaps import describe_gaps, list_gaps
+from kpibook.captures.policy import Decision
+from kpibook.captures.removals import Earlier, Scales, find_dropped, find_removals, holds_all_of
 from kpibook.config.catalog import Catalog, parse_catalog
 from kpibook.config.curated import Curated
 from kpibook.config.settings import Settings
@@ -16,8 +28,11 @@ from kpibook.errors import UserError, name_some
 from kpibook.progress import log
 from kpibook.scoring.delivery import find_gaps
 from kpibook.sources.catalog import fetch_catalog
+from kpibook.sources.faults import Mend, Replies
 from kpibook.tables import FILES, FLAGS, LISTINGS, RECORDS, STORES, Table
 from kpibook.weeks import timestamp
+
+Tables = dict[Table, pd.DataFrame]
 
 _LOCATED_BY = {
     "archive": ("sites", "archive_url", "path_overrides"),
@@ -25,138 +40,149 @@ _LOCATED_BY = {
 }
 
 
-def record_archive(
-    report: Path, decision: Decision, settings: Settings, curated: Curated
-) -> Capture:
-    # Each reader is imported where it is used, so that neither stage waits for the other's.
-    from kpibook.sources.archive import ArchiveDown, crawl, file_receipts, listing_receipts
+@dataclass
+class Recorder:
+    """One read of one source. Each reader is imported where it is used, as it is slow to load."""
 
-    decision, catalog, catalog_time = _catalog(decision, settings, curated)
-    base, kept = decision.base, {LISTINGS: LISTINGS.frame(), FILES: FILES.frame()}
-    starts = [(refdes, "") for refdes in catalog.stores]
-    if base:
-        old = LISTINGS.read(base.folder)
-        wanted = [*base.gaps, *(refdes for refdes, _ in base.unobserved(curated))]
-        again = (old.outcome != "read") & old.refDes.isin(wanted)
-        starts = list(zip(old.refDes[again], old.folder[again], strict=True))
-        kept = {LISTINGS: old[~again], FILES: FILES.read(base.folder)}
-    try:
-        found = crawl(starts, decision.window, settings)
-    except ArchiveDown:
-        if base is None or base is not decision.current:
-            raise
-        log.warning("the archive gave no answer, so the capture stays as it was")
-        return base
-    tables = _merge(kept, {LISTINGS: listing_receipts(found), FILES: file_receipts(found)})
-    listings = tables[LISTINGS]
-    capture = Capture(
-        source="archive",
-        kind="receipts",
-        window=decision.window,
-        catalog_captured_at=catalog_time,
-        instruments=list(catalog.stores),
-        gaps=find_gaps(listings, decision.window),
-        absent=listings.refDes[listings.outcome == "absent"].tolist(),
-    )
-    return _keep(capture, tables, catalog, report, decision, settings, curated)
+    report: Path
+    decision: Decision
+    settings: Settings
+    curated: Curated
+    earlier: Sequence[Earlier]
+
+    @cached_property
+    def replies(self) -> Replies:
+        return Replies(self.report)
+
+    def record_archive(self) -> Capture:
+        from kpibook.sources.archive import ArchiveDown, crawl, file_receipts, listing_receipts
+
+        capture, catalog = self._start("archive")
+        base, kept = self.decision.base, {LISTINGS: LISTINGS.frame(), FILES: FILES.frame()}
+        starts = [(refdes, "") for refdes in catalog.stores]
+        if base:
+            needed = {refdes for refdes, _ in base.unobserved(self.curated)}
+            # What has gone may come back in any of its folders, so those start from the top.
+            whole = sorted(needed & base.withheld().keys())
+            kept = {table: _without(table.read(base.folder), whole) for table in kept}
+            old = kept[LISTINGS]
+            again = (old.outcome != "read") & old.refDes.isin([*base.gaps, *needed])
+            starts = [(refdes, "") for refdes in whole]
+            starts += zip(old.refDes[again], old.folder[again], strict=True)
+            kept[LISTINGS] = old[~again]
+        try:
+            found = crawl(starts, self.decision.window, self.settings, self.replies)
+        except ArchiveDown:
+            if base is None or base is not self.decision.current:
+                raise
+            log.warning("the archive gave no answer, so the capture stays as it was")
+            return base
+        tables = _merge(kept, {LISTINGS: listing_receipts(found), FILES: file_receipts(found)})
+        listings = tables[LISTINGS]
+        capture.gaps = find_gaps(listings, self.decision.window)
+        capture.absent = listings.refDes[listings.outcome == "absent"].tolist()
+        return self._keep(capture, tables, catalog)
+
+    def record_stores(self, threads: int) -> Capture:
+        from kpibook.sources.scan import scan_stores
+
+        capture, catalog = self._start("zarr")
+        base, stores, window = self.decision.base, catalog.stores, self.decision.window
+        kept = {table: table.frame() for table in (STORES, RECORDS, FLAGS)}
+        if base and base.window:
+            again = sorted({refdes for refdes, _ in base.unread()})
+            stores, window = {refdes: stores[refdes] for refdes in again}, base.window
+            kept = {table: _without(table.read(base.folder), again) for table in kept}
+        found = scan_stores(stores, window, self.settings, threads, self.replies)
+        tables = _merge(kept, {STORES: found.stores, RECORDS: found.records, FLAGS: found.flags})
+        failed = tables[STORES].refDes[tables[STORES].outcome == "unobserved"]
+        capture.window, capture.losses = window, _list_losses(found.lost)
+        capture.gaps = {refdes: list(window.weeks) for refdes in failed}
+        return self._keep(capture, tables, catalog)
+
+    def _start(self, source: Source) -> tuple[Capture, Catalog]:
+        """An incomplete capture keeps its catalog. A refresh starts over if that has changed."""
+        base, current, window = self.decision.base, self.decision.current, self.decision.window
+        kept = parse_catalog((base.folder / CATALOG).read_bytes()) if base else None
+        if base and kept and base is current:
+            catalog, fetched_at, dropped = kept, base.catalog_captured_at, []
+        else:
+            catalog, fetched_at = fetch_catalog(self.settings, self.replies), timestamp()
+            dropped = find_dropped(catalog.stores, self.earlier, self.settings.accept_removals)
+            self.curated.check(catalog.stores, window.weeks)
+            if kept is None or kept.stores != catalog.stores:
+                self.decision = replace(self.decision, base=None)
+        capture = Capture(
+            source=source,
+            kind="receipts",
+            window=window,
+            catalog_captured_at=fetched_at,
+            read_with=self.settings.disclose(*_LOCATED_BY[source]),
+            synthetic=self.settings.synthetic,
+            instruments=list(catalog.stores),
+            dropped=sorted({*dropped, *(current.dropped if current else ())} - {*catalog.stores}),
+        )
+        return capture, catalog
+
+    def _keep(self, capture: Capture, tables: Tables, catalog: Catalog) -> Capture:
+        """Commit a capture, unless it would trade observed cells for unobserved ones."""
+        files = {table.file: table.encode(frame) for table, frame in tables.items()}
+        files[CATALOG] = catalog.data
+        if base := self.decision.base:
+            files |= {path.name: path.read_bytes() for path in base.folder.glob("attempt-*")}
+            capture.captured_at, capture.attempts = base.captured_at, base.attempts + 1
+            capture.synthetic |= base.synthetic
+        scales = Scales(self.settings.ignore)
+        amounts = scales.weigh_receipts(capture, tables)
+        capture.removals = find_removals(capture, amounts, self.earlier, scales)
+        for removal in capture.removals:
+            removal.accepted |= self.settings.accept_removals
+
+        current = self.decision.current
+        lost = (
+            capture.unobserved(self.curated) - current.unobserved(self.curated) if current else ()
+        )
+        must_wait = bool(lost) and not self.settings.allow_incomplete
+        known = list_superseded(self.report, capture.source)
+        capture = capture.commit(self.report, files, UNFINISHED if must_wait else "")
+        if not must_wait:
+            set_aside(capture.folder.with_suffix(UNFINISHED))
+        for folder in list_superseded(self.report, capture.source) - known:
+            if (old := Capture.read(folder)) and holds_all_of(capture, amounts, old, scales):
+                discard(folder)
+        if must_wait:
+            opening = "The new capture is incomplete, so the earlier one stands."
+            gaps = list_gaps(capture, {refdes for refdes, _ in lost})
+            raise UserError(describe_gaps(opening, gaps, "Repeat the command", "take it as it is"))
+        return capture
 
 
-def record_stores(
-    report: Path, decision: Decision, settings: Settings, curated: Curated, threads: int
-) -> Capture:
-    from kpibook.sources.scan import scan_stores
-
-    decision, catalog, catalog_time = _catalog(decision, settings, curated)
-    base, stores, window = decision.base, catalog.stores, decision.window
-    kept = {table: table.frame() for table in (STORES, RECORDS, FLAGS)}
-    if base and base.window:
-        stores, window = {refdes: stores[refdes] for refdes in base.gaps}, base.window
-        kept = {table: table.read(base.folder) for table in kept}
-        kept[STORES] = kept[STORES][~kept[STORES].refDes.isin(stores)]
-    found = scan_stores(stores, window, settings, threads)
-    tables = _merge(kept, {STORES: found.stores, RECORDS: found.records, FLAGS: found.flags})
-    failed = tables[STORES].refDes[tables[STORES].outcome == "unobserved"]
-    capture = Capture(
-        source="zarr",
-        kind="receipts",
-        window=window,
-        catalog_captured_at=catalog_time,
-        instruments=list(catalog.stores),
-        gaps={refdes: list(window.weeks) for refdes in failed},
-    )
-    return _keep(capture, tables, catalog, report, decision, settings, curated)
-
-
-def explain_gaps(capture: Capture, instruments: Collection[str]) -> list[str]:
-    """A line for each cause, naming the instruments that it struck."""
-    table = LISTINGS if capture.source == "archive" else STORES
-    receipts = table.read(capture.folder)
-    struck = receipts[receipts.refDes.isin(instruments) & (receipts.cause != "")]
-    hint = {"HTTP 404": " (if the folder was renamed, set path_overrides)"}
+def _list_losses(lost: Mapping[tuple[str, str], list[str]]) -> list[Loss]:
+    chunks: dict[str, list[str]] = defaultdict(list)
+    for refdes, key in sorted(lost):
+        chunks[refdes].append(key)
     return [
-        f"{capture.source}, {cause}{hint.get(str(cause), '')}: "
-        + name_some(sorted(set(group.refDes)), 12)
-        for cause, group in struck.groupby("cause")
+        Loss(
+            refdes=refdes,
+            weeks=sorted({week for key in keys for week in lost[refdes, key]}),
+            cause=f"chunks are missing ({name_some(keys, 3)})",
+            mend=Mend.TELL_KEEPERS,
+        )
+        for refdes, keys in chunks.items()
     ]
 
 
-def _catalog(
-    decision: Decision, settings: Settings, curated: Curated
-) -> tuple[Decision, Catalog, str | None]:
-    """An incomplete capture keeps its catalog. A refresh starts over if the catalog has changed."""
-    base = decision.base
-    kept = parse_catalog((base.folder / CATALOG).read_bytes()) if base else None
-    if base and kept and base is decision.current:
-        return decision, kept, base.catalog_captured_at
-    catalog = fetch_catalog(settings)
-    curated.check(catalog.stores, decision.window.weeks)
-    is_same = kept is not None and kept.stores == catalog.stores
-    return decision if is_same else replace(decision, base=None), catalog, timestamp()
+def _without(receipts: pd.DataFrame, instruments: Sequence[str]) -> pd.DataFrame:
+    return receipts[~receipts.refDes.isin(instruments)]
 
 
-def _merge(
-    kept: Mapping[Table, pd.DataFrame], found: Mapping[Table, pd.DataFrame]
-) -> dict[Table, pd.DataFrame]:
+def _merge(kept: Tables, found: Tables) -> Tables:
     """Old and new receipts, in the order that one unbroken read would give."""
     return {
-        table: pd.concat([kept[table], frame]).sort_values(table.columns[:2], kind="stable")
+        table: pd.concat([kept[table], frame], ignore_index=True).sort_values(
+            table.columns[:2], kind="stable"
+        )
         if len(kept[table])
         else frame
         for table, frame in found.items()
     }
-
-
-def _keep(
-    capture: Capture,
-    tables: Mapping[Table, pd.DataFrame],
-    catalog: Catalog,
-    report: Path,
-    decision: Decision,
-    settings: Settings,
-    curated: Curated,
-) -> Capture:
-    """Commit a capture, unless it would trade observed cells for unobserved ones."""
-    files = {table.file: table.encode(frame) for table, frame in tables.items()}
-    files[CATALOG] = catalog.data
-    capture.synthetic = settings.synthetic
-    capture.read_with = settings.disclose(*_LOCATED_BY[capture.source])
-    if base := decision.base:
-        files |= {path.name: path.read_bytes() for path in base.folder.glob("attempt-*")}
-        capture.captured_at, capture.attempts = base.captured_at, base.attempts + 1
-        capture.synthetic |= base.synthetic
-    current = decision.current
-    lost = capture.unobserved(curated) - (current.unobserved(curated) if current else set())
-    if current and lost and not settings.allow_incomplete:
-        attempt = capture.commit(report, files, UNFINISHED)
-        raise UserError(
-            "\n  ".join(
-                [
-                    "The new capture is incomplete, so the earlier one stands.",
-                    *explain_gaps(attempt, {refdes for refdes, _ in lost}),
-                ]
-            )
-            + "\nRepeat the command to fetch only what failed, or add --allow-incomplete."
-        )
-    capture = capture.commit(report, files)
-    shutil.rmtree(capture.folder.with_suffix(UNFINISHED), ignore_errors=True)
-    return capture

@@ -6,11 +6,14 @@ from typing import Annotated
 
 import typer
 
+from kpibook.captures.capture import Capture
 from kpibook.config.settings import Settings, load_settings
 from kpibook.errors import plain_errors
 from kpibook.evidence.document import Document
-from kpibook.metrics import TITLES
+from kpibook.metrics import CODES, TITLES
+from kpibook.scoring.means import describe_caveats
 from kpibook.stages.stage import insist_working_folder
+from kpibook.tables import CELLS
 
 Date = Annotated[
     str | None, typer.Option(metavar="YYYY-MM-DD", help="The report's date. Default: today in UTC.")
@@ -21,6 +24,9 @@ End = Annotated[
 ]
 AllowIncomplete = Annotated[
     bool, typer.Option("--allow-incomplete", help="Accept unobserved cells, marked so.")
+]
+AcceptRemovals = Annotated[
+    bool, typer.Option("--accept-removals", help="Take it as real that a source has lost data.")
 ]
 PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
 
@@ -58,14 +64,25 @@ def split_arguments(first: str | None, context: typer.Context) -> tuple[str | No
     return first, context.args
 
 
-def print_headline(report: Document) -> None:
+def print_headline(folder: Path) -> None:
+    report, cells = Document.read(folder), CELLS.read(folder, ["metric", "reason"])
     figures = ", ".join(
         f"{TITLES[metric]} " + ("not scored" if it.reported is None else f"{it.reported:.1f}%")
         for metric, it in report.headline.items()
     )
-    print(f"{report.title}, revision {report.revision}: {figures}", *report.marks, sep="\n")
+    print(f"{report.title}, revision {report.revision}: {figures}")
+    for metric in report.headline:
+        print(f"  {CODES[metric]} has {describe_caveats(cells, metric)}.")
+    for mark in report.marks:
+        print(mark)
+    archive = Capture.find(folder, "archive")
+    if archive and archive.window and (week := archive.window.next_week):
+        print(
+            f"The week labelled {week} was not over when the archive was read. The first run of "
+            "this date after 06:00 UTC on that day adds it."
+        )
 
 
 def show_report(folder: Path, below: Path = Path()) -> None:
-    print_headline(Document.read(folder))
+    print_headline(folder)
     print(f"Open {below / folder / 'index.html'}")

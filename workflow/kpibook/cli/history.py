@@ -12,6 +12,7 @@ import typer
 
 from kpibook.cli.common import (
     PASS_ON,
+    AcceptRemovals,
     AllowIncomplete,
     new_app,
     show_report,
@@ -115,6 +116,7 @@ def backfill(
     metric: Annotated[str, typer.Option(help="A glob of metrics, such as 'tech*'.")] = "*",
     force: Annotated[bool, typer.Option("--force", help="Rebuild what exists too.")] = False,
     allow_incomplete: AllowIncomplete = False,
+    accept_removals: AcceptRemovals = False,
 ) -> None:
     """Build what is missing for some dates, in one DAG.
 
@@ -141,5 +143,9 @@ def backfill(
         raise UserError("There is no date to build. Give some, or a range with --from and --to.")
 
     request = Request(goal="backfill", dates=sorted(names), selection=selection, force=force)
-    launch(request.with_config({"refresh": False, "allow_incomplete": allow_incomplete or None}))
+    switches = {
+        "allow_incomplete": allow_incomplete or None,
+        "accept_removals": accept_removals or None,
+    }
+    launch(request.with_config({"refresh": False, **switches}))
     print(f"{count(len(names), 'date')} up to date. Open {results / 'index.html'}")

@@ -43,15 +43,17 @@ def diff(
     """Say what changed from A to B, and why."""
     from kpibook.api import open_report
     from kpibook.audit.changes import compare, describe_changes
+    from kpibook.evidence.history import is_recalculation
     from kpibook.tables import CHANGES
 
     before, after = open_report(a), open_report(b)
+    sides = before.cells, after.cells, is_recalculation(before.folder, after.folder)
     if as_csv:
-        sys.stdout.buffer.write(CHANGES.encode(compare(before.cells, after.cells)))
+        sys.stdout.buffer.write(CHANGES.encode(compare(*sides)))
         return
     for word, report in (("From", before.document), ("To  ", after.document)):
         print(f"{word} {report.name}, revision {report.revision}", *report.marks, sep=". ")
-    print(describe_changes(before.cells, after.cells))
+    print(describe_changes(*sides))
 
 
 @app.command(context_settings=PASS_ON)

@@ -6,8 +6,18 @@ from typing import Annotated, Any, Literal
 import typer
 
 from kpibook.captures.capture import TABLES, Source
-from kpibook.cli.common import AllowIncomplete, Date, End, Start, as_script, print_headline
-from kpibook.config.curated import BASELINE, CORRECTIONS, OVERRIDES, STATUS
+from kpibook.captures.gaps import Gap, describe_gaps, list_gaps
+from kpibook.cli.common import (
+    AcceptRemovals,
+    AllowIncomplete,
+    Date,
+    End,
+    Start,
+    as_script,
+    print_headline,
+)
+from kpibook.config.curated import BASELINE
+from kpibook.config.rows import CORRECTIONS, OVERRIDES, STATUS
 from kpibook.dag.launch import launch
 from kpibook.errors import UserError
 from kpibook.evidence.document import Document
@@ -25,20 +35,21 @@ def _build(goal: Goal, instead: dict[str, Path] | None = None, **config: object)
     return Stage(str(done.settings.date), done)
 
 
-def _fail_on(gaps: list[str], mend: str) -> None:
+def _fail_on(stage: Stage, gaps: list[Gap]) -> None:
     if gaps:
-        raise UserError("\n  ".join(["Part of a source could not be read.", *gaps]) + f"\n{mend}")
+        opening, again = (
+            "Part of a source could not be observed.",
+            f"Run `kpibook run --date {stage.name}`",
+        )
+        raise UserError(describe_gaps(opening, gaps, again, "go on without it"))
 
 
 def _crawl(source: Source, **config: Any) -> None:
-    from kpibook.captures.record import explain_gaps
-
     stage = _build(source, refresh=True, **config)
     print(f"Wrote {stage.folder / TABLES[source]}")
     if (capture := stage.capture(source)) and not stage.settings.allow_incomplete:
-        mend = f"`kpibook run --date {stage.name}` fetches only what failed."
         blind = {refdes for refdes, _ in capture.unobserved(stage.curated)}
-        _fail_on(explain_gaps(capture, blind), mend)
+        _fail_on(stage, list_gaps(capture, blind))
 
 
 @as_script
@@ -58,9 +69,17 @@ def crawl_archive(
     end: End = None,
     date: Date = None,
     allow_incomplete: AllowIncomplete = False,
+    accept_removals: AcceptRemovals = False,
 ) -> None:
     """List the raw archive anew, and write results/<date>/weekly_delivery.csv."""
-    _crawl("archive", start=start, end=end, date=date, allow_incomplete=allow_incomplete or None)
+    _crawl(
+        "archive",
+        start=start,
+        end=end,
+        date=date,
+        allow_incomplete=allow_incomplete or None,
+        accept_removals=accept_removals or None,
+    )
 
 
 @as_script
@@ -70,6 +89,7 @@ def crawl_science(
     date: Date = None,
     decompose: Annotated[bool, typer.Option("--decompose", help="Add pct_climatology.")] = False,
     allow_incomplete: AllowIncomplete = False,
+    accept_removals: AcceptRemovals = False,
 ) -> None:
     """Scan the zarr stores anew, and write results/<date>/weekly_science.csv."""
     from kpibook.config.settings import load_settings
@@ -82,6 +102,7 @@ def crawl_science(
         date=date,
         decompose=decompose,
         allow_incomplete=allow_incomplete or None,
+        accept_removals=accept_removals or None,
     )
 
 
@@ -93,6 +114,7 @@ def compute_kpi(
     status: Annotated[Path | None, _stand_in(STATUS)] = None,
     instrument_overrides: Annotated[Path | None, _stand_in(OVERRIDES)] = None,
     allow_incomplete: AllowIncomplete = False,
+    accept_removals: AcceptRemovals = False,
 ) -> None:
     """Join the weekly tables with config/, offline. A what-if goes to results/<date>/what-if/."""
     given = {
@@ -107,6 +129,7 @@ def compute_kpi(
         instead,
         date=date,
         allow_incomplete=allow_incomplete or None,
+        accept_removals=accept_removals or None,
     )
     report = Document.read(stage.output)
     if instead:
@@ -121,15 +144,12 @@ def compute_kpi(
         for mark in report.marks:
             print(mark)
     else:
-        print_headline(report)
+        print_headline(stage.output)
     print(f"Wrote {stage.output / 'kpi.csv'}")
     if not (report.complete or stage.settings.allow_incomplete):
         from kpibook.stages.gate import explain_unobserved
 
-        _fail_on(
-            explain_unobserved(stage),
-            f"`kpibook run --date {stage.name}` fetches only what failed.",
-        )
+        _fail_on(stage, explain_unobserved(stage))
 
 
 @as_script

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import unquote, urlsplit
 
-import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from kpibook.config.sheet import decode, read_bytes, suggest
+from kpibook.config.settings_file import read_settings_file
+from kpibook.config.sheet import suggest
 from kpibook.config.values import DateReader, parse_pattern, parse_refdes
 from kpibook.errors import UserError, raise_all
 from kpibook.weeks import Period
@@ -27,7 +27,10 @@ CATALOG_URL = (
 
 def parse_day(value: object) -> dt.date:
     """YAML hands over a date object, `--config` an integer, a flag a string."""
-    day = DateReader()(str(value).strip())
+    dates, text = DateReader(), str(value).strip()
+    day = dates(text)
+    if doubt := dates.doubt_year(text):
+        raise ValueError(doubt)
     if not 2001 <= day.year <= 2098:
         raise ValueError("is outside the years 2001 to 2098.")
     return day
@@ -143,6 +146,8 @@ class Settings(Model):
     """Read the sources again."""
     allow_incomplete: bool = False
     """Seal a report that has unobserved cells, marked so."""
+    accept_removals: bool = False
+    """Take it as real that a source has lost data, or the catalog instruments, and record that."""
     sites: Location = CATALOG_URL
     """The catalog: an HTTP(S) URL or a file."""
     archive_url: HttpUrl = "https://rawdata.oceanobservatories.org/files/"
@@ -195,7 +200,7 @@ class Settings(Model):
 
 def load_settings(overrides: Mapping[str, Any] | None = None, path: Path = FILE) -> Settings:
     """The defaults, then the file, then `overrides` from the command line."""
-    values, lines = _read_yaml(path) if path.is_file() else ({}, {})
+    values, lines = read_settings_file(path) if path.is_file() else ({}, {})
     given = {str(key): value for key, value in (overrides or {}).items() if value is not None}
     try:
         settings = Settings.model_validate(values | given)
@@ -221,39 +226,3 @@ def _describe(detail: Mapping[str, Any]) -> str:
     # A URL may hold a secret, so it is not repeated.
     shown = "" if "://" in str(detail["input"]) else f" '{detail['input']}'"
     return f"{name}{shown} {detail['ctx']['error']}"
-
-
-class _Loader(yaml.SafeLoader):
-    """Leaves dates as text, so that one parser reads them and words the complaint."""
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-
-
-def _read_yaml(path: Path) -> tuple[dict[str, Any], dict[str, int]]:
-    text = decode(read_bytes(path))
-    try:
-        root, values = yaml.compose(text, _Loader), yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        raise UserError(
-            f"{path}:{mark.line + 1 if mark else 1}: not valid YAML "
-            f"({getattr(error, 'problem', 'a control character')}). Write `key: value`, indent "
-            "with spaces, and put quote marks round a value that starts with *."
-        ) from None
-    if root is None or values is None:
-        return {}, {}
-    if not isinstance(values, dict):
-        raise UserError(f"{path}:1: write one `key: value` a line, with a space after the colon.")
-    lines: dict[str, int] = {}
-    for node, _ in root.value:
-        key, line = _fold(node.value), node.start_mark.line + 1
-        if lines.setdefault(key, line) != line:
-            raise UserError(f"{path}:{line}: {key} is set on line {lines[key]} too. Delete one.")
-    if any(not isinstance(key, str) for key in values):
-        raise UserError(f"{path}:1: every key must be a word. See config/README.md.")
-    return {_fold(key): value for key, value in values.items() if value is not None}, lines
-
-
-def _fold(key: str) -> str:
-    return re.sub(r"[-\s]+", "_", key.strip().lower())

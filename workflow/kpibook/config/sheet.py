@@ -56,9 +56,14 @@ class Sheet:
     columns: list[str] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    """Slips that leave the rows readable. They stop a run, but not the reading of a packet."""
 
     def complain(self, line: int, message: str) -> None:
         self.problems.append(f"{self.source}:{line}: {message}")
+
+    def doubt(self, line: int, message: str) -> None:
+        self.doubts.append(f"{self.source}:{line}: {message}")
 
     def parse(self, row: Row, column: str, parser: Callable[[str], T]) -> T | None:
         """A cell's value. None if the cell is empty, or wrong and complained of."""
@@ -166,6 +171,8 @@ def _add_row(sheet: Sheet, line: int, cells: list[str]) -> None:
     if len(cells) > width and sheet.columns[-1] == "note":
         cells[width - 1 :] = [sheet.separator.join(cells[width - 1 :])]
     cleaned = [_clean(cell) for cell in cells]
+    if len(cells) == width and sheet.columns[-1] == "note" and cells[-1][:1] == sheet.separator:
+        cleaned[-1] = sheet.separator + cleaned[-1].removeprefix(sheet.separator)  # A tab.
     pairs = list(zip(sheet.columns, cleaned, strict=False))
     if len(cells) > width or any(cell for name, cell in pairs if not name):
         sheet.complain(

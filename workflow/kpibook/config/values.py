@@ -93,6 +93,15 @@ class DateReader:
         parts = [m for text in set(texts) if (m := _YEAR_LAST.fullmatch(self._trim(text)))]
         self.day_first = any(12 < int(m[1]) <= 31 and int(m[2]) <= 12 for m in parts)
         self.month_first = any(12 < int(m[2]) <= 31 and int(m[1]) <= 12 for m in parts)
+        self.year_last = any(_read_year_first(match) is None for match in parts)
+
+    def doubt_year(self, text: str) -> str | None:
+        """The complaint about a date such as 26-08-20, if no other shows where the year goes."""
+        match = _YEAR_LAST.fullmatch(self._trim(text))
+        other = _read_year_first(match) if match and not self.year_last else None
+        if other is None or other == self(text):
+            return None
+        return f"could be {other} or {self(text)}. Write it as YYYY-MM-DD."
 
     @staticmethod
     def _trim(text: str) -> str:
@@ -127,6 +136,13 @@ class DateReader:
         if self.day_first == self.month_first:
             raise ValueError(f"could be {month_first} or {day_first}. Write it as YYYY-MM-DD.")
         return day_first if self.day_first else month_first
+
+
+def _read_year_first(match: re.Match[str]) -> date | None:
+    is_possible = len(match[1]) == len(match[3]) == 2
+    return (
+        _date_or_none(2000 + int(match[1]), int(match[2]), int(match[3])) if is_possible else None
+    )
 
 
 def _shorten(text: str) -> str:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import date
 from typing import TypeVar
 
 from kpibook.config.sheet import Row, Sheet, parse_sheet
+from kpibook.config.slips import doubt_fractions, doubt_weeks
 from kpibook.config.values import DateReader, parse_count, parse_percent, parse_refdes
 from kpibook.errors import UserError, raise_all
 
@@ -13,28 +15,42 @@ Key = tuple[str, str]
 """A refDes and a week."""
 
 
-def parse_delivery(data: bytes, source: str) -> dict[Key, int | None]:
+def parse_delivery(
+    data: bytes, source: str, placed_on: date | None = None
+) -> dict[Key, int | None]:
+    """With the date of its report, a table is also searched for slips that leave it well formed."""
     sheet = parse_sheet(data, source, ["refDes", "week", "delivered_bytes"], ["delivered_human"])
     rows = index_rows(sheet)
     table = {key: _read(sheet, row, "delivered_bytes", parse_count) for key, row in rows.items()}
-    raise_all(sheet.problems)
+    _insist_sound(sheet, rows, placed_on)
     if not table:
         raise UserError(f"{source}: the table has no rows. Fill it in, or delete it.")
     return table
 
 
-def parse_science(data: bytes, source: str) -> dict[Key, tuple[float | None, float | None]]:
+def parse_science(
+    data: bytes, source: str, placed_on: date | None = None
+) -> dict[Key, tuple[float | None, float | None]]:
     """`pct_science` and `pct_climatology`."""
     sheet = parse_sheet(data, source, ["refDes", "week", "pct_science"], ["pct_climatology"])
+    rows = index_rows(sheet)
     table = {
         key: (
             _read(sheet, row, "pct_science", parse_percent),
             _read(sheet, row, "pct_climatology", parse_percent),
         )
-        for key, row in index_rows(sheet).items()
+        for key, row in rows.items()
     }
-    raise_all(sheet.problems)
+    _insist_sound(sheet, rows, placed_on)
     return table
+
+
+def _insist_sound(sheet: Sheet, rows: dict[Key, Row], placed_on: date | None) -> None:
+    if placed_on:
+        doubt_weeks(sheet, {week: row.line for (_, week), row in reversed(rows.items())}, placed_on)
+        for column in ("pct_science", "pct_climatology"):
+            doubt_fractions(sheet, column)
+    raise_all([*sheet.problems, *sheet.doubts])
 
 
 def _read(sheet: Sheet, row: Row, column: str, parser: Callable[[str], T]) -> T | None:

@@ -65,7 +65,7 @@ def _offer(step: str, stage: Stage, threads: int) -> dict[str, object]:
     if step == "crawl_baseline":  # A report's window is not the baseline's.
         own = stage.request.config if stage.request.goal == "baseline" else {}
         settings |= {key: settings[key] if key in own else None for key in ("start", "end")}
-    keys = ("start", "end", "refresh", "decompose", "allow_incomplete")
+    keys = ("start", "end", "refresh", "decompose", "allow_incomplete", "accept_removals")
     return {"report": stage.name, **{key: settings[key] for key in keys}, "threads": threads}
 
 

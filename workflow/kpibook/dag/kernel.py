@@ -9,6 +9,9 @@ from contextlib import contextmanager
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
+_LONGEST_FOLDER = 70
+"""A socket's whole path holds about 100 bytes, and clusters often set a longer TMPDIR."""
+
 
 class _Manager(KernelManager):
     @property
@@ -23,7 +26,8 @@ class _Manager(KernelManager):
 @contextmanager
 def start_kernel() -> Iterator[KernelManager]:
     """On sockets in a private folder, as parallel kernels race for TCP ports."""
-    with tempfile.TemporaryDirectory(prefix="kpibook") as scratch:
+    is_short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
+    with tempfile.TemporaryDirectory(prefix="kpibook", dir=None if is_short else "/tmp") as scratch:
         manager = _Manager(
             transport="ipc",
             ip=f"{scratch}/ipc",

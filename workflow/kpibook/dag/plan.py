@@ -1,5 +1,6 @@
 """All that the Snakefile needs to know, settled before the DAG is built."""
 
+import datetime as dt
 import re
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from kpibook import bundled
 from kpibook.captures.capture import SOURCES, TABLES, Source, tidy
 from kpibook.captures.placed import adopt_placed_tables
 from kpibook.captures.policy import Decision
+from kpibook.captures.removals import find_dropped
 from kpibook.config.curated import BASELINE, FILES, Curated
 from kpibook.dag import stamps
 from kpibook.dag.stamps import CAPTURES, DERIVING, stamp_path
@@ -19,10 +21,11 @@ from kpibook.files import write_atomic
 from kpibook.locks import RUN, take_lock
 from kpibook.metrics import METRICS
 from kpibook.progress import log, log_to
+from kpibook.sources.faults import Replies
 from kpibook.stages.folder import unpack_captures, unpack_report
 from kpibook.stages.request import Request, Selection
 from kpibook.stages.stage import CONFIG, STARTED_MARK, Stage, insist_working_folder
-from kpibook.weeks import Period, today
+from kpibook.weeks import Period, insist_not_ahead, today
 
 _STEPS = {
     "baseline": (),
@@ -99,12 +102,14 @@ class Plan:
     def _open(self, name: str, is_main: bool) -> Stage:
         stage = Stage(name, self.request)
         stage.curated = self.curated
+        if not stage.is_period:
+            insist_not_ahead(dt.date.fromisoformat(name))
         if is_main and not stage.is_period and self.goal != "baseline":
             tidy(stage.folder)
             # A pruned date comes back from its packet. Its sources have moved on since.
             if name in self.manifest.periods:
                 unpack_captures(self._packet(name), stage.folder)
-            adopt_placed_tables(stage.folder, self.settings.synthetic)
+            adopt_placed_tables(stage.folder, self.settings, self.curated.baseline)
         return stage
 
     def _decide(self) -> dict[tuple[str, Source], Decision]:
@@ -133,12 +138,16 @@ class Plan:
     def _check_curated(self, may_fetch: bool) -> None:
         """Report every slip at once, against the instruments that each report will have."""
         fresh = {name for (name, _), it in self.decisions.items() if it.action == "read"}
-        catalog = self._fetch_instruments() if fresh and may_fetch else []
+        catalog = self._fetch_instruments(min(fresh)) if fresh and may_fetch else []
         for (name, _), decision in self.decisions.items():
             kept = self.stages[name].capture("archive") or decision.base or decision.current
             if instruments := catalog if name in fresh else kept.instruments if kept else []:
                 self.curated.find_problems(instruments, decision.window.weeks)
         try:
+            for (name, _), decision in self.decisions.items():
+                if catalog and decision.action == "read":
+                    earlier = self.stages[name].list_earlier(decision)
+                    find_dropped(catalog, earlier, self.settings.accept_removals)
             self.curated.check()
         except UserError as error:
             for name in fresh if self.goal == "report" else ():
@@ -147,11 +156,11 @@ class Plan:
                 log.error("%s", make_redactor(self.settings)(str(error)))
             raise
 
-    def _fetch_instruments(self) -> list[str]:
+    def _fetch_instruments(self, name: str) -> list[str]:
         from kpibook.sources.catalog import fetch_catalog  # httpx is slow to import.
 
         try:
-            return list(fetch_catalog(self.settings).stores)
+            return list(fetch_catalog(self.settings, Replies(self.results / name)).stores)
         except UserError as error:
             self.curated.problems.append(str(error))
             return []

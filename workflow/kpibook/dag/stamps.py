@@ -10,7 +10,8 @@ from pathlib import Path
 
 from kpibook import bundled
 from kpibook.captures.capture import RECORD, SOURCES, Source
-from kpibook.config.curated import BASELINE, CORRECTIONS
+from kpibook.config.curated import BASELINE
+from kpibook.config.rows import CORRECTIONS
 from kpibook.evidence.manifest import FILE, Manifest
 from kpibook.files import digest, read_json, sha256, sha256_file
 from kpibook.stages.request import Request

@@ -3,7 +3,6 @@
 The stages and `kpibook verify` both come through here. Nothing here reads a clock or a source.
 """
 
-import gzip
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -62,6 +61,8 @@ def derive_delivery(capture: Capture, curated: Curated, options: Options) -> Fil
         unobserved[refdes] = [
             w for w in window.weeks if not curated.terms(refdes, w).expects_nothing
         ]
+    for refdes, weeks in capture.withheld().items():
+        unobserved[refdes] = [*unobserved.get(refdes, ()), *weeks]
     files = delivery.classify_files(FILES.read(capture.folder), window, options.ignore)
     daily = delivery.sum_days(files)
     tables = {
@@ -77,7 +78,7 @@ def derive_science(capture: Capture, options: Options) -> Files:
     if not capture.has_receipts:
         return _placed(capture)
     flags = science.sum_flag_weeks(FLAGS.read(capture.folder))
-    scores = science.score_weeks(flags)
+    scores = science.score_weeks(science.drop_weeks(flags, capture.withheld()))
     if options.decompose:
         weekly = WEEKLY_SCIENCE_DECOMPOSED.encode(scores)
     else:
@@ -110,12 +111,19 @@ def derive_cells(
         {row.refDes: row.outcome for row in records(STORES.read(scanned.folder))} if scanned else {}
     )
 
-    def why_no_science(refdes: str, week: str) -> str:
-        outcome = outcomes.get(refdes, "not_recorded")
-        if scanned and outcome == "read":
-            return "no_data" if week in scanned.weeks else "unobserved"
-        return str(outcome)
+    withheld = scanned.withheld() if scanned else {}
 
+    def why_no_science(refdes: str, week: str) -> str:
+        if scanned is None:
+            return "not_recorded"
+        outcome = outcomes.get(refdes, "no_store" if refdes in scanned.dropped else "unobserved")
+        if week in withheld.get(refdes, ()) or (outcome == "read" and week not in scanned.weeks):
+            return "unobserved"
+        return "no_data" if outcome == "read" else str(outcome)
+
+    flags = WEEKLY_FLAGS.decode(weekly[WEEKLY_FLAGS.file]) if scanned else WEEKLY_FLAGS.frame()
+    days = science.count_record_days(RECORDS.read(scanned.folder)) if scanned else {}
+    keys = ((refdes, week) for refdes in instruments for week in weeks)
     observed = Weekly(
         instruments,
         weeks,
@@ -125,7 +133,8 @@ def derive_cells(
         why_no_science,
         stores is not None,
         _delivery_detail(weekly[DAILY_DELIVERY.file], delivered) if archive.has_receipts else {},
-        science.describe_flags(WEEKLY_FLAGS.decode(weekly[WEEKLY_FLAGS.file])) if scanned else {},
+        science.describe_flags(science.drop_weeks(flags, withheld)),
+        {key: days.get(key, 0) for key in keys if why_no_science(*key) == "no_data"},
     )
     return score_cells(observed, curated)
 
@@ -173,6 +182,7 @@ def derive_report(
         kinds=(archive.kind, stores.kind if stores else "none"),
         synthetic=any(capture.synthetic for capture in captures),
         options=used,
+        accepted=sorted({refdes for capture in captures for refdes in capture.accepted}),
     )
 
 
@@ -213,8 +223,10 @@ def fingerprint_capture(capture: Capture) -> list[object]:
         columns = ["refDes", "folder", "outcome"] if is_archive else ["refDes", "outcome"]
         parts = [encode_csv(state.read(capture.folder, columns))]
         for table in [FILES] if is_archive else [RECORDS, FLAGS]:
-            parts.append(gzip.decompress((capture.folder / table.file).read_bytes()))
-    return [capture.source, capture.kind, capture.weeks, *map(sha256, parts)]
+            parts.append(table.read_text(capture.folder))
+    withheld = {refdes: sorted(weeks) for refdes, weeks in capture.withheld().items()}
+    state_of_loss = [withheld, capture.accepted]
+    return [capture.source, capture.kind, capture.weeks, *state_of_loss, *map(sha256, parts)]
 
 
 def tabulate_kpis(cells: pd.DataFrame) -> Files:
@@ -233,6 +245,7 @@ def tabulate(
     kinds: tuple[str, str],
     synthetic: bool,
     options: Options | None = None,
+    accepted: Sequence[str] = (),
 ) -> Files:
     """Add the cells, summary, drivers and `report.json` to a report's other replayed files."""
     summary, window = summarise(cells, weeks), Window.of(weeks)
@@ -258,6 +271,7 @@ def tabulate(
             "archive": _coverage(kinds[0], cells[~is_science]),
             "zarr": _coverage(kinds[1], cells[is_science]),
         },
+        removals_accepted=list(accepted),
         headline={row.metric: Figures(**row._asdict()) for row in records(summary)},
         tables=document.describe_tables(files, _IN_FULL),
     )

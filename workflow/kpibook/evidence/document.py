@@ -9,11 +9,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from kpibook.errors import count
 from kpibook.files import sha256
 from kpibook.weeks import is_date
 
 FILE = "report.json"
-CALCULATION_VERSION = 1
+CALCULATION_VERSION = 2
 """Raise it whenever the same inputs would give other bytes in any replayed file."""
 LEGACY_CALCULATION = 0
 """Numbers that the earlier tool published."""
@@ -47,7 +48,7 @@ class Figures(BaseModel):
 
 
 class Document(BaseModel):
-    schema_version: Literal[1] = 1
+    schema_version: Literal[1, 2] = 2
     calculation_version: int = CALCULATION_VERSION
     disclosure_version: int = 1
     """The rules for what a packet leaves out. See `evidence.redact`."""
@@ -64,6 +65,8 @@ class Document(BaseModel):
     weeks: list[str] = Field(min_length=1)
     options: Options
     coverage: dict[str, Coverage]
+    removals_accepted: list[str] = []
+    """Instruments that lost data or left the catalog, which the user has said is real."""
     headline: dict[str, Figures]
     tables: dict[str, dict[str, Any]]
 
@@ -73,7 +76,8 @@ class Document(BaseModel):
 
     def encode(self) -> bytes:
         """Indented for reading, but for the tables, which take a line each."""
-        values = self.model_dump(mode="json")
+        newer = {"removals_accepted"} if self.schema_version == 1 else None
+        values = self.model_dump(mode="json", exclude=newer)
         tables = ",\n".join(
             f"    {json.dumps(name)}: {json.dumps(table, separators=(',', ':'))}"
             for name, table in values.pop("tables").items()
@@ -91,9 +95,11 @@ class Document(BaseModel):
     def marks(self) -> list[str]:
         """What every page and picture of this revision must say."""
         blind = {name for it in self.coverage.values() for name in it.unobserved_instruments}
+        gone = self.removals_accepted
         marks = {
             SYNTHETIC: self.synthetic,
             f"Incomplete: {len(blind)} unobserved, so the means may read too high": blind,
+            f"Removals accepted: {count(len(gone), 'instrument')} lost data or left": gone,
             "Partial: weeks of this period are missing": self.partial,
             "Imported as published: it cannot be replayed from receipts": self.origin == "imported",
         }

@@ -6,10 +6,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from kpibook.captures.capture import Capture
+from kpibook.captures.capture import SOURCES, Capture
+from kpibook.captures.removals import Earlier
 from kpibook.config.curated import Curated
 from kpibook.errors import UserError
-from kpibook.evidence.derive import derive_cells, derive_delivery
+from kpibook.evidence.derive import (
+    derive_cells,
+    derive_delivery,
+    derive_science,
+    fingerprint_capture,
+)
 from kpibook.evidence.document import CALCULATION_VERSION, Document
 from kpibook.evidence.manifest import MEND, Manifest, Revision
 from kpibook.files import sha256
@@ -40,26 +46,47 @@ class Sealed:
             raise UserError(f"{path} is missing or has changed since it was sealed. {MEND}")
         return CELLS.decode(data, only)
 
+    def captures(self) -> list[Capture]:
+        """A dated report's, the archive's first."""
+        found = [it for source in SOURCES if (it := Capture.find(self.folder, source))]
+        if not found or found[0].source != "archive":
+            raise UserError(f"The packet {self} has lost its capture. {MEND}")
+        return found
+
     def rescore(self, curated: Curated) -> pd.DataFrame:
         """A dated report's cells as today's rules and these curated files would have them."""
-        archive, report = Capture.find(self.folder, "archive"), Document.read(self.folder)
-        if archive is None:
-            raise UserError(f"The packet {self} has lost its capture. {MEND}")
+        (archive, *others), report = self.captures(), Document.read(self.folder)
+        stores, is_old = next(iter(others), None), report.calculation_version != CALCULATION_VERSION
         tables = {name: (self.folder / name).read_bytes() for name in report.tables}
-        if archive.absent:  # Only a 404 makes the weekly bytes depend on the curated files.
+        if is_old or archive.absent:  # Only a 404 makes the bytes depend on the curated files.
             tables |= derive_delivery(archive, curated, report.options)
-        return derive_cells(
-            archive, Capture.find(self.folder, "zarr"), tables, curated, strict=False
-        )
+        if is_old and stores:
+            tables |= derive_science(stores, report.options)
+        return derive_cells(archive, stores, tables, curated, strict=False)
 
-    def scores_differently(self, curated: Curated, used: Collection[tuple[str, str]]) -> bool:
-        """Whether a rerun would change a value in any of these (week, metric) pairs."""
+    def scores_differently(self, curated: Curated, used: Collection[tuple[str, str, str]]) -> bool:
+        """Whether a rerun would change a value in any of these (week, metric, refDes or "")."""
         is_current = self.listed.calculation_version == CALCULATION_VERSION
-        if is_current and Curated.read(self.folder / "config").digest == curated.digest:
+        if (
+            is_current
+            and Curated.read(self.folder / "config", sealed=True).digest == curated.digest
+        ):
             return False
         then, now = self.cells(SCORE_COLUMNS), self.rescore(curated)
         changed = then[then.value.fillna(-1) != now.value.fillna(-1)]
-        return any(pair in used for pair in zip(changed.week, changed.metric, strict=True))
+        keys = zip(changed.week, changed.metric, changed.refDes, strict=True)
+        return any(key in used or (*key[:2], "") in used for key in keys)
+
+
+def is_recalculation(before: Path, after: Path) -> bool:
+    """Whether two reports' folders hold the same captures under different calculation versions."""
+    if len({Document.read(it).calculation_version for it in (before, after)}) == 1:
+        return False
+    old, new = (
+        [fingerprint_capture(found) for it in SOURCES if (found := Capture.find(folder, it))]
+        for folder in (before, after)
+    )
+    return bool(old) and old == new
 
 
 class History:
@@ -96,6 +123,11 @@ class History:
         """The dated reports before this one, latest first."""
         reports = reversed(self.manifest.reports.items()) if is_date(name) else ()
         return [Sealed(self.published, date, it) for date, it in reports if date < name]
+
+    def list_captures(self, weeks: Sequence[str]) -> list[Earlier]:
+        """Those of the reports that hold any of these weeks, or else of the latest report."""
+        names = list(self.manifest.touching(weeks)) or list(self.manifest.reports)[-1:]
+        return [Earlier(name, it) for name in names[::-1] for it in self.resolve(name).captures()]
 
     def predecessor(self, name: str, revision: str) -> Sealed | None:
         """What a revision is compared with: the one before it, else the report before it."""

@@ -11,8 +11,9 @@ from kpibook.config.values import parse_number, parse_size
 from kpibook.config.weekly import index_rows
 from kpibook.errors import UserError, raise_all
 from kpibook.evidence.derive import Files, derive_cells, tabulate
+from kpibook.evidence.document import FILE, Document, describe_tables
 from kpibook.files import sha256
-from kpibook.tables import CELLS, KPI, human_size, records
+from kpibook.tables import CELLS, KPI, SUMMARY, encode_csv, human_size, records
 
 _EXPECTED = {"technical": "c1_expected_human", "retention": "c3_expected_human"}
 
@@ -46,6 +47,16 @@ def derive_imported(
         kinds=("imported", "imported" if stores else "none"),
         synthetic=archive.synthetic,
     )
+
+
+def as_format_1(files: Files) -> Files:
+    """An import has the same revision in every release, so one in format 1 must still replay."""
+    summary = SUMMARY.decode(files[SUMMARY.file]).loc[:, :"cells_unobserved"]
+    older = {SUMMARY.file: encode_csv(summary)}
+    report = Document.model_validate_json(files[FILE])
+    report.schema_version = 1
+    report.tables |= describe_tables(older, [SUMMARY.file])
+    return files | older | {FILE: report.encode()}
 
 
 def _as_published(cell: Any, row: Row, sheet: Sheet) -> Any:

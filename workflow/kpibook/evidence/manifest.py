@@ -9,7 +9,13 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from kpibook.errors import UserError
-from kpibook.evidence.document import NAME_PATTERN, REVISION_PATTERN, Figures, Origin
+from kpibook.evidence.document import (
+    CALCULATION_VERSION,
+    NAME_PATTERN,
+    REVISION_PATTERN,
+    Figures,
+    Origin,
+)
 from kpibook.files import digest, encode_json, write_atomic
 from kpibook.locks import hold_lock
 from kpibook.weeks import Period, is_date, weeks_between
@@ -98,7 +104,7 @@ class Manifest(BaseModel):
         ]
 
     def periods_behind(self, year_start: int) -> list[str]:
-        """The periods that were never built, or that a report has touched since they were."""
+        """The periods that were never built, or that a report or the rules have changed since."""
         known = self.weeks
         months = {date.fromisoformat(week).replace(day=1) for week in known}
         periods = {it for month in months for it in Period.holding(month, year_start).values()}
@@ -106,6 +112,7 @@ class Manifest(BaseModel):
             period.name
             for period in (periods | {Period.parse("all")} if known else ())
             if period.name not in self.periods
+            or self.periods[period.name].now.calculation_version < CALCULATION_VERSION
             or self.periods[period.name].basis != self.basis(period.weeks(known))
         )
 

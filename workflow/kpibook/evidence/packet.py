@@ -25,8 +25,9 @@ _EXTRAS = [
     *("config/*.csv", "baseline/*", "notebooks/*.ipynb", "notebooks/*.html"),
 ]
 _RECORDED = [
-    *("date", "start", "end", "period", "decompose", "allow_incomplete", "ignore"),
-    *("path_overrides", "connections", "timeout_seconds", "synthetic", "year_start_month"),
+    *("date", "start", "end", "period", "decompose", "allow_incomplete", "accept_removals"),
+    *("ignore", "path_overrides", "connections", "timeout_seconds"),
+    *("synthetic", "year_start_month"),
 ]
 """The settings that bear on a report. Each capture adds those that it was read with."""
 _REPLAYS = {

@@ -16,7 +16,7 @@ from kpibook.evidence import document
 from kpibook.evidence.bag import TAG_MANIFEST, check_bag, open_bag
 from kpibook.evidence.derive import PUBLISHED_TABLES, Files, derive_period, replay_report
 from kpibook.evidence.document import Document
-from kpibook.evidence.legacy import derive_imported
+from kpibook.evidence.legacy import as_format_1, derive_imported
 from kpibook.evidence.manifest import FILE, Manifest
 from kpibook.evidence.seal import EVIDENCE
 from kpibook.files import list_files, read_json, sha256_file
@@ -87,12 +87,13 @@ def replay(folder: Path, report: Document) -> Files:
     if report.origin == "reports":
         cells, sources = CELLS.read(folder), SOURCES.read(folder)
         return derive_period(report.name, report.weeks, cells, sources, report.synthetic)
-    curated = Curated.read(folder / "config").check()
+    curated = Curated.read(folder / "config", sealed=True).check()
     if report.origin != "imported":
         return replay_report(folder, report.name, curated, report.options)
     names = [name for name in [*TABLES.values(), *PUBLISHED_TABLES] if name in report.tables]
     published = {name: (folder / name).read_bytes() for name in names}
-    return derive_imported(folder, report.name, published, curated)
+    files = derive_imported(folder, report.name, published, curated)
+    return files if report.schema_version > 1 else as_format_1(files)
 
 
 def compare_files(folder: Path, replayed: Files) -> Iterator[str]:

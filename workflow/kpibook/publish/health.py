@@ -12,7 +12,7 @@ from kpibook.publish.ledger import Ledger
 from kpibook.publish.targets import identify
 from kpibook.stages.stage import STARTED_MARK
 from kpibook.tables import ALERTS, records
-from kpibook.weeks import is_date, today
+from kpibook.weeks import DAY, is_date, today
 
 WATCHED = ("report", "rotation")
 """Failures that show in the files as they lie. `maintain` records the others as it meets them."""
@@ -26,7 +26,9 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
         problem = {"subject": "results", "message": str(error), "since": None}
         unknown: dict[str, Any] = {"report": None, "copies": [], "drills": None, "alerts": []}
         return {"healthy": False, **unknown, "problems": [problem]}
-    latest, revisions = history.latest(), list_revisions(history.manifest)
+    # A report that is dated far ahead would hide for that long that the schedule has stopped.
+    due = [name for name in history.manifest.reports if name <= str(today() + DAY)]
+    latest, revisions = history.get(max(due, default="")), list_revisions(history.manifest)
     report = _describe_report(latest) if latest else None
     copies = [_describe_copy(*it, revisions, ledger) for it in label_copies(settings).items()]
     drills = _describe_drills(settings, revisions, ledger) if copies else None
@@ -61,7 +63,7 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
 
 
 def _describe_report(latest: Sealed) -> dict[str, Any]:
-    age = (today() - date.fromisoformat(latest.name)).days
+    age = max((today() - date.fromisoformat(latest.name)).days, 0)
     state = latest.listed.model_dump(include={"revision", "complete", "synthetic"})
     return {"date": latest.name, "age_days": age, **state}
 
@@ -98,7 +100,10 @@ def _report_problem(settings: Settings, report: dict[str, Any] | None) -> dict[s
     started = (
         it for it in settings.results_dir.glob("*") if any((it / mark).exists() for mark in marks)
     )
-    newest = max((it.name for it in started if is_date(it.name)), default="")
+    newest = max(
+        (it.name for it in started if is_date(it.name) and it.name <= str(today() + DAY)),
+        default="",
+    )
     if newest > (report["date"] if report else ""):
         problem = (
             f"The report of {newest} was started but not sealed. Read its pipeline.log, then "

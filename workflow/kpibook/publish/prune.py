@@ -20,7 +20,7 @@ from kpibook.weeks import is_date
 
 _OURS = re.compile(
     r"\.stamps/.*|comparison\.txt|capture/(archive|zarr)/attempt-\d+\.ipynb"
-    r"|notebooks/crawl_baseline\.\w+"
+    r"|notebooks/crawl_baseline\.\w+|unparsed/\w+\.txt"
 )
 """Files of kpibook's own that a packet may lack."""
 

@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
-from kpibook.config.curated import EXCLUDE, Curated, Rule, Terms
+from kpibook.config.curated import Curated
+from kpibook.config.rules import EXCLUDE, Rule, Terms
 from kpibook.config.weekly import Key
 from kpibook.metrics import row_order
 from kpibook.tables import CELLS
 
-Cell = dict[str, object]
+Cell = dict[str, Any]
+
+FLOWING = 10
+"""From this C3 upwards, raw files are arriving, and the store should follow."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class Weekly:
     """Without a science table, fixed scores alone would pass for the array's C2."""
     delivery_detail: Mapping[Key, Cell] = field(default_factory=dict)
     flag_detail: Mapping[Key, tuple[int, str]] = field(default_factory=dict)
+    record_days: Mapping[Key, int] = field(default_factory=dict)
+    """The days with a record, in each week for which a store with flags was observed."""
 
 
 def score_cells(weekly: Weekly, curated: Curated) -> pd.DataFrame:
@@ -47,9 +54,10 @@ def _cells(weekly: Weekly, curated: Curated) -> Iterator[Cell]:
         for week in weekly.weeks:
             key, terms = (refdes, week), curated.terms(refdes, week)
             place: Cell = {"refDes": refdes, "week": week}
+            retention = _delivery_cell("retention", weekly, key, terms)
             yield place | _delivery_cell("technical", weekly, key, terms)
-            yield place | _science_cell(weekly, key, terms)
-            yield place | _delivery_cell("retention", weekly, key, terms)
+            yield place | _science_cell(weekly, key, terms, retention)
+            yield place | retention
 
 
 def _delivery_cell(metric: str, weekly: Weekly, key: Key, terms: Terms) -> Cell:
@@ -84,24 +92,34 @@ def _delivery_cell(metric: str, weekly: Weekly, key: Key, terms: Terms) -> Cell:
     }
 
 
-def _science_cell(weekly: Weekly, key: Key, terms: Terms) -> Cell:
+def _is_behind(record_days: int | None, retention: Cell) -> bool:
+    """A score from a small part of the week must not pass for the week's."""
+    if record_days is None or (retention["computed"] or 0) < FLOWING:
+        return False
+    # A delivery table without receipts shows only that there was at least one such day.
+    return 2 * record_days < int(retention.get("days_with_data", 1))
+
+
+def _science_cell(weekly: Weekly, key: Key, terms: Terms, retention: Cell) -> Cell:
     computed, climatology = weekly.science.get(key, (None, None))
     present, flags = weekly.flag_detail.get(key, (None, ""))
-    override = terms.override("science")
+    override, days = terms.override("science"), weekly.record_days.get(key)
+    is_behind = _is_behind(days, retention)
     value: object = None
     if override == EXCLUDE:
         reason = "excluded"
-    elif computed is not None:
+    elif computed is not None and not is_behind:
         value, reason = computed, "measured"
     elif override is not None and weekly.has_science:
         value, reason = override, "fixed"
     else:
-        reason = weekly.why_no_science(*key)
+        reason = "store_behind" if is_behind else weekly.why_no_science(*key)
     return {
         "metric": "science",
         "value": value,
         "reason": reason,
         "computed": computed,
+        "days_with_data": days,
         "climatology": climatology,
         "present": present,
         "flags": flags,

@@ -16,13 +16,13 @@ from kpibook.tables import DAILY_DELIVERY, FILE_OUTCOMES, WEEKLY_DELIVERY, human
 from kpibook.weeks import Window, week_of
 
 OUTCOMES = FILE_OUTCOMES.columns[1:]
-_STAMP = re.compile(r"(\d{8}|\d{4}-\d\d-\d\d)T", re.ASCII)
+_STAMP = re.compile(r"(\d{8}-?|\d{4}-\d\d-\d\d)T", re.ASCII)
 
 
 def day_of(name: str) -> str:
     """The first date in a file's name. Empty if there is none, or if it is impossible."""
     match = _STAMP.search(name)
-    return _as_day(match[1]) if match else ""
+    return _as_day(match[1].rstrip("-")) if match else ""
 
 
 @cache
@@ -42,11 +42,21 @@ def classify_files(files: pd.DataFrame, window: Window, ignore: Sequence[str]) -
         "ignored": np.array([is_ignored(name) is not None for name in names], bool),
         "undated": day == "",
         "outside": ~day.isin([str(when) for when in window.days]),
-        "duplicate": files.duplicated(["refDes", "name", "size"]),
+        "duplicate": _find_duplicates(files),
     }
     labels = np.array([*tests, "counted"], object)
     outcome = labels[np.select(list(tests.values()), list(range(len(tests))), len(tests))]
     return files.assign(day=day, outcome=pd.Series(outcome, files.index, dtype=object))
+
+
+def _find_duplicates(files: pd.DataFrame) -> np.ndarray:
+    """Every copy of an instrument's file but its largest: the others are uploads that broke off."""
+    is_duplicate = files.duplicated(["refDes", "name"], keep=False).to_numpy(copy=True)
+    copies = files[is_duplicate].reset_index(drop=True)
+    order = np.argsort([-size_range(size)[0] for size in copies["size"]], kind="stable")
+    is_smaller = copies.iloc[order].duplicated(["refDes", "name"]).sort_index()
+    is_duplicate[np.flatnonzero(is_duplicate)] = is_smaller.to_numpy()
+    return is_duplicate
 
 
 def count_outcomes(classified: pd.DataFrame, instruments: Sequence[str]) -> pd.DataFrame:
@@ -104,12 +114,16 @@ def sum_weeks(
     return WEEKLY_DELIVERY.frame(rows)
 
 
+def p95(sizes: Sequence[float]) -> int:
+    return round(float(np.percentile(sizes, 95)))
+
+
 def baseline_row(refdes: str, daily: pd.DataFrame) -> tuple[object, ...]:
     """One instrument's row of the baseline: the p95 of its weeks with data."""
     daily = daily[daily.delivered_bytes > 0]
     if daily.empty:
         return refdes, "", "", 0, 0, "0 B"
     weekly = daily.groupby(daily.day.map(week_of)).delivered_bytes.sum().to_numpy(float)
-    p95 = round(float(np.percentile(weekly, 95)))
+    size = p95(weekly.tolist())
     first, last = (day.replace("-", "") for day in (daily.day.min(), daily.day.max()))
-    return refdes, first, last, len(weekly), p95, human_size(p95)
+    return refdes, first, last, len(weekly), size, human_size(size)

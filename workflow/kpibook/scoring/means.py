@@ -5,7 +5,8 @@ from fractions import Fraction
 
 import pandas as pd
 
-from kpibook.metrics import METRICS
+from kpibook.errors import count
+from kpibook.metrics import CAVEATS, METRICS
 from kpibook.tables import SUMMARY
 from kpibook.weeks import describe_runs
 
@@ -32,6 +33,20 @@ def headline(means: dict[str, Fraction]) -> tuple[Fraction | None, Fraction | No
     return mean_of([round(mean) for mean in means.values()]), mean_of(list(means.values()))
 
 
+def count_caveats(cells: pd.DataFrame, metric: str) -> dict[str, int]:
+    found = cells.reason[cells.metric == metric].value_counts()
+    return {reason: int(found.get(reason, 0)) for reason in CAVEATS}
+
+
+def describe_caveats(cells: pd.DataFrame, metric: str) -> str:
+    """What a headline takes on trust or leaves out, as "312 cells fixed, 39 excluded"."""
+    found = [(size, CAVEATS[it]) for it, size in count_caveats(cells, metric).items() if size]
+    parts = [
+        f"{f'{size:,}' if n else count(size, 'cell')} {it}" for n, (size, it) in enumerate(found)
+    ]
+    return ", ".join(parts) or "no cell fixed, excluded, behind or without a baseline"
+
+
 def summarise(cells: pd.DataFrame, weeks: Sequence[str]) -> pd.DataFrame:
     """`weeks` are those that should be there. Any without a mean is named, not averaged away."""
     rows = []
@@ -41,6 +56,6 @@ def summarise(cells: pd.DataFrame, weeks: Sequence[str]) -> pd.DataFrame:
         missing = [week for week in weeks if week not in means]
         unobserved = int((own.reason == "unobserved").sum())
         complete = "false" if missing or unobserved else "true"
-        counts = int(own.value.notna().sum()), unobserved
+        counts = int(own.value.notna().sum()), unobserved, *count_caveats(own, metric).values()
         rows.append((metric, *figures, len(means), complete, describe_runs(missing), *counts))
     return SUMMARY.frame(rows)

@@ -1,12 +1,20 @@
 """Choose, for each week and metric of a period, the report that speaks for it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from kpibook.metrics import METRICS, row_order
-from kpibook.tables import CELLS, SOURCES
+from kpibook.tables import CELLS, SOURCES, records
+
+_SCORED = ("measured", "fixed")
+_WANTING = ("unobserved", "store_behind")
+"""Blanks that must not displace what an earlier report measured."""
+_LEFT_OUT = ("excluded", "failed")
+"""Blanks by the team's choice, which stay blank after their instrument has left the catalog."""
 
 
 @dataclass(frozen=True)
@@ -16,19 +24,41 @@ class Candidate:
     cells: pd.DataFrame
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Choice:
     """One week and metric of a candidate. Only these are kept, so memory holds only winners."""
 
-    rank: tuple[bool, str]
+    is_complete: bool
     source: tuple[str, str]
     cells: pd.DataFrame
+    carried: list[tuple[tuple[str, str], pd.DataFrame]] = field(default_factory=list)
+    """Cells of earlier reports, with their source, that stand in for ones that this lacks."""
+
+    def __post_init__(self) -> None:
+        self._settled = set(self.cells.refDes[~self.cells.reason.isin(_WANTING)])
+        self._listed = set(self.cells.refDes)
+
+    def find_wanted(self, names: np.ndarray, reasons: np.ndarray) -> list[int]:
+        """The places of those among an earlier report's cells that this one can use."""
+        wanted = [
+            place
+            for place, (refdes, reason) in enumerate(zip(names, reasons, strict=True))
+            if refdes not in self._settled
+            and (reason in _SCORED or (reason in _LEFT_OUT and refdes not in self._listed))
+        ]
+        self._settled.update(names[wanted])
+        return wanted
+
+    def list_cells(self) -> list[pd.DataFrame]:
+        carried = [cells for _, cells in self.carried]
+        replaced = [refdes for cells in carried for refdes in cells.refDes]
+        return [self.cells[~self.cells.refDes.isin(replaced)] if carried else self.cells, *carried]
 
 
 def assemble(
     candidates: Iterable[Candidate], weeks: Sequence[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The period's cells, and which revision each week and metric came from.
+    """The period's cells, and which revision each came from. The candidates come latest first.
 
     The latest report that measured the week wins, but one with no unobserved cell there comes
     first. A report that had no science run has only blanks and fixed scores for C2, and would
@@ -37,22 +67,39 @@ def assemble(
     best: dict[tuple[str, str], _Choice] = {}
     wanted = set(weeks)
     for candidate in candidates:
-        cells = candidate.cells
-        reasons = cells.reason.to_numpy()
+        cells, source = candidate.cells, (candidate.report, candidate.revision)
+        names, reasons = cells.refDes.to_numpy(), cells.reason.to_numpy()
         for key, rows in cells.groupby(["week", "metric"]).indices.items():
             week, metric = map(str, key)  # type: ignore[call-overload]
-            found = set(reasons[rows])
+            found, choice = set(reasons[rows]), best.get((week, metric))
             is_scored = "measured" in found or ("fixed" in found and "not_recorded" not in found)
-            rank = ("unobserved" not in found, candidate.report)
-            is_best = (week, metric) not in best or rank > best[week, metric].rank
-            if week in wanted and is_scored and is_best:
-                source = candidate.report, candidate.revision
-                best[week, metric] = _Choice(rank, source, cells.iloc[rows])
-    sources = SOURCES.frame((*key, *best[key].source) for key in sorted(best))
+            is_complete = "unobserved" not in found
+            if week not in wanted or not is_scored:
+                continue
+            if choice is None or is_complete > choice.is_complete:
+                best[week, metric] = _Choice(is_complete, source, cells.iloc[rows])
+            elif places := choice.find_wanted(names[rows], reasons[rows]):
+                choice.carried.append((source, cells.iloc[np.asarray(rows)[places]]))
+    origins = [(*key, *choice.source, "") for key, choice in best.items()]
+    for key, choice in best.items():
+        origins += [(*key, *it, name) for it, cells in choice.carried for name in cells.refDes]
+    sources = SOURCES.frame(sorted(origins, key=lambda row: (*row[:2], row[-1])))
     if not best:
         return CELLS.frame(), sources
-    cells = pd.concat([choice.cells for choice in best.values()], ignore_index=True)
-    return _in_report_order(cells), sources
+    parts = [part for choice in best.values() for part in choice.list_cells()]
+    return _in_report_order(pd.concat(parts, ignore_index=True)), sources
+
+
+class Sources:
+    """`sources.csv`. A row with a refDes is an exception to the row of its week and metric."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self._rows = {(row.week, row.metric, row.refDes): row for row in records(table)}
+
+    def find(self, cell: Any) -> Any:
+        """The row that a cell came by, if any."""
+        own = self._rows.get((cell.week, cell.metric, cell.refDes))
+        return own or self._rows.get((cell.week, cell.metric, ""))
 
 
 def _in_report_order(cells: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """From daily flag counts to C2."""
 
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -28,6 +29,18 @@ def sum_flag_weeks(flags: pd.DataFrame) -> pd.DataFrame:
     keys = ["refDes", "week", "parameter", "test"]
     weekly = flags.assign(week=flags.day.map(week_of)).groupby(keys, as_index=False)[FLAG_COLUMNS]
     return weekly.sum().astype(WEEKLY_FLAGS.dtypes)
+
+
+def drop_weeks(weekly: pd.DataFrame, weeks: Mapping[str, Collection[str]]) -> pd.DataFrame:
+    """Without these weeks of these instruments."""
+    keys = zip(weekly.refDes, weekly.week, strict=True)
+    return weekly.loc[[week not in weeks.get(refdes, ()) for refdes, week in keys]]
+
+
+def count_record_days(daily: pd.DataFrame) -> dict[tuple[str, str], int]:
+    """For each instrument and week, the days on which its store has any record."""
+    days = daily.groupby(["refDes", daily.day.map(week_of)]).size()
+    return dict(zip(days.index, days.tolist(), strict=True))
 
 
 def score_weeks(weekly_flags: pd.DataFrame) -> pd.DataFrame:

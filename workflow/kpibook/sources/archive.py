@@ -14,8 +14,9 @@ import pandas as pd
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
 from kpibook.progress import Progress
+from kpibook.sources.faults import Mend, Replies
 from kpibook.sources.http import FetchError, Server
-from kpibook.sources.listing import Index, NotAnIndex, folder_days, parse_index
+from kpibook.sources.listing import folder_days, is_year
 from kpibook.tables import FILES, LISTINGS
 from kpibook.weeks import Window, timestamp
 
@@ -34,8 +35,9 @@ class Listing:
     refdes: str
     folder: str
     outcome: str
-    """`read`, `absent` (the instrument's folder is 404) or `failed`."""
+    """`read`, `absent` (the instrument's folder is 404, or lists no year) or `failed`."""
     cause: str = ""
+    mend: str = ""
     tries: int = 0
     read_at: str = field(default_factory=timestamp)
     files: int = 0
@@ -51,7 +53,12 @@ def instrument_path(refdes: str, overrides: Mapping[str, str]) -> str:
     return overrides.get(refdes, f"{subsite}/{node}/{code}")
 
 
-def crawl(starts: Iterable[tuple[str, str]], window: Window, settings: Settings) -> list[Listing]:
+def crawl(
+    starts: Iterable[tuple[str, str]],
+    window: Window,
+    settings: Settings,
+    replies: Replies | None = None,
+) -> list[Listing]:
     """List each (refDes, folder) and all below it that shares a day with the window."""
     # Instruments take turns, so that one that hangs cannot hold every connection.
     queue = [(0, refdes, folder) for refdes, folder in sorted(starts)]
@@ -59,6 +66,7 @@ def crawl(starts: Iterable[tuple[str, str]], window: Window, settings: Settings)
     allowance = 100 + MAX_LISTINGS_A_DAY * len(window.days)
     progress = Progress("listings", len(queue))
     listings: list[Listing] = []
+    replies = replies or Replies()
     running: set[Future[tuple[Listing, list[str]]]] = set()
     with (
         closing(Server(settings.timeout_seconds)) as server,
@@ -67,14 +75,13 @@ def crawl(starts: Iterable[tuple[str, str]], window: Window, settings: Settings)
         while queue or running:
             while queue and len(running) < 2 * settings.connections:
                 _, refdes, folder = heapq.heappop(queue)
-                running.add(pool.submit(_read_listing, server, settings, refdes, folder))
+                running.add(pool.submit(read_listing, server, settings, replies, refdes, folder))
             done, running = wait(running, return_when=FIRST_COMPLETED)
             for listing, folders in (future.result() for future in done):
                 wanted = [folder for folder in folders if _overlaps(folder, window)]
                 if cause := _past_limit(listing, wanted, allowance - asked[listing.refdes]):
-                    listing = Listing(
-                        listing.refdes, listing.folder, "failed", cause, listing.tries
-                    )
+                    place = listing.refdes, listing.folder
+                    listing = Listing(*place, "failed", cause, Mend.TELL_KEEPERS, listing.tries)
                     wanted = []
                 for folder in wanted:
                     asked[listing.refdes] += 1
@@ -84,9 +91,11 @@ def crawl(starts: Iterable[tuple[str, str]], window: Window, settings: Settings)
                 progress.advance(found=len(wanted))
     if listings and not server.answered and not any(listing.folder for listing in listings):
         cause = Counter(listing.cause for listing in listings).most_common(1)[0][0]
+        doubt = ", or its pages have changed" if "archive" in replies.kept else ""
         raise ArchiveDown(
-            f"The archive is down: none of {len(listings)} instrument folders could be listed "
-            f"({cause}). Check `archive_url` and the network, then run again."
+            f"The archive is down{doubt}: none of {len(listings)} instrument folders could be "
+            f"listed ({cause}). Check `archive_url` and the network, then run again."
+            + replies.mention("archive")
         )
     return sorted(listings, key=lambda listing: (listing.refdes, listing.folder))
 
@@ -104,37 +113,37 @@ def _past_limit(listing: Listing, children: list[str], allowance: int) -> str | 
     return None
 
 
-def _read_listing(
-    server: Server, settings: Settings, refdes: str, folder: str
+def read_listing(
+    server: Server, settings: Settings, replies: Replies, refdes: str, folder: str
 ) -> tuple[Listing, list[str]]:
+    """One folder's receipt, and the folders that it lists."""
     base = httpx.URL(settings.archive_url)
     path = quote(f"{instrument_path(refdes, settings.path_overrides)}/{folder}")
     url = base.copy_with(path=f"{quote(base.path).rstrip('/')}/{path}")
 
-    def parse(page: bytes) -> Index:
-        try:
-            return parse_index(page, str(url))
-        except NotAnIndex as error:
-            raise FetchError(str(error), retry=True) from None
-
     try:
-        index, tries = server.get(url, parse)
+        index, tries = server.get_index(url)
     except FetchError as error:
-        # Below the top, the parent has just listed this folder, so a 404 is a failure.
-        absent = error.status == httpx.codes.NOT_FOUND and not folder
-        return Listing(
-            refdes, folder, "absent" if absent else "failed", str(error), error.tries
-        ), []
+        replies.keep("archive", error.reply)
+        outcome, mend = "failed", error.mend
+        if error.status == httpx.codes.NOT_FOUND:
+            # Below the top, the parent has just listed this folder, so a 404 is a failure.
+            outcome, mend = ("failed", Mend.REFRESH) if folder else ("absent", Mend.CHECK_FOLDER)
+        return Listing(refdes, folder, outcome, str(error), mend, error.tries), []
+    if not folder and not any(map(is_year, index.folders)):
+        cause = "the folder lists no year"
+        return Listing(refdes, folder, "absent", cause, Mend.CHECK_FOLDER, tries), []
     files = sorted(index.files)
     names, sizes = "/".join(name for name, _ in files), "/".join(size for _, size in files)
-    listing = Listing(refdes, folder, "read", "", tries, files=len(files), names=names, sizes=sizes)
+    listing = Listing(
+        refdes, folder, "read", tries=tries, files=len(files), names=names, sizes=sizes
+    )
     return listing, [folder + child for child in index.folders]
 
 
 def listing_receipts(listings: Iterable[Listing]) -> pd.DataFrame:
     return LISTINGS.frame(
-        (it.refdes, it.folder, it.outcome, it.files, it.folders, it.cause, it.tries, it.read_at)
-        for it in listings
+        [getattr(it, column.lower()) for column in LISTINGS.columns] for it in listings
     )
 
 

@@ -8,10 +8,11 @@ from kpibook.config.catalog import Catalog, parse_catalog
 from kpibook.config.settings import Settings, local_path
 from kpibook.config.sheet import read_bytes
 from kpibook.errors import UserError
+from kpibook.sources.faults import Replies
 from kpibook.sources.http import FetchError, Server
 
 
-def fetch_catalog(settings: Settings) -> Catalog:
+def fetch_catalog(settings: Settings, replies: Replies | None = None) -> Catalog:
     if not settings.sites.startswith(("http://", "https://")):
         path = local_path(settings.sites)
         if not path.is_file():
@@ -26,4 +27,9 @@ def fetch_catalog(settings: Settings) -> Catalog:
                 f"The catalog could not be fetched from {url.host} ({error}). Check the network, "
                 "or set `sites` to a copy of sitesDictionary.csv."
             ) from None
-    return parse_catalog(data, url.path.rpartition("/")[2] or "catalog")
+    try:
+        return parse_catalog(data, url.path.rpartition("/")[2] or "catalog")
+    except UserError as error:
+        replies = replies or Replies()
+        replies.keep("catalog", data)
+        raise UserError(f"{error}{replies.mention('catalog')}") from None

@@ -12,6 +12,8 @@ import httpx
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from kpibook import __version__
+from kpibook.sources.faults import Mend, SourceError
+from kpibook.sources.listing import Index, NotAnIndex, parse_index
 
 T = TypeVar("T")
 
@@ -22,12 +24,19 @@ BACKOFF_SECONDS = 0.5
 _MAX_REDIRECTS = 3
 
 
-class FetchError(Exception):
-    """Why a page could not be had. The text names no host, since it goes into receipts."""
+class FetchError(SourceError):
+    """Why a page could not be had."""
 
-    def __init__(self, cause: str, *, retry: bool = False, status: int | None = None) -> None:
-        super().__init__(cause)
-        self.retry, self.status, self.tries = retry, status, 0
+    def __init__(
+        self,
+        cause: str,
+        mend: Mend = Mend.RERUN,
+        reply: bytes | None = None,
+        *,
+        status: int | None = None,
+    ) -> None:
+        super().__init__(cause, mend, reply)
+        self.status, self.tries = status, 0
 
 
 class Server:
@@ -66,7 +75,7 @@ class Server:
                 return parse(self._download(url))
 
         retrying = Retrying(
-            retry=retry_if_exception(lambda e: isinstance(e, FetchError) and e.retry),
+            retry=retry_if_exception(self._is_worth_retrying),
             stop=stop_after_attempt(TRIES),
             wait=wait_exponential(multiplier=BACKOFF_SECONDS),
             reraise=True,
@@ -77,6 +86,18 @@ class Server:
             error.tries = tries
             raise
 
+    def get_index(self, url: httpx.URL) -> tuple[Index, int]:
+        def parse(page: bytes) -> Index:
+            try:
+                return parse_index(page, str(url))
+            except NotAnIndex as error:
+                raise FetchError(str(error), Mend.SEND_REPLY, page) from None
+
+        return self.get(url, parse)
+
+    def _is_worth_retrying(self, error: BaseException) -> bool:
+        return isinstance(error, FetchError) and error.mend.may_pass and not self._dead
+
     @contextmanager
     def _watch(self) -> Iterator[None]:
         try:
@@ -84,7 +105,7 @@ class Server:
         except FetchError as error:
             if error.status == httpx.codes.NOT_FOUND:
                 self.answered, self._last_answer = True, time.monotonic()
-            elif time.monotonic() - self._last_answer > 2 * self.timeout and error.retry:
+            elif time.monotonic() - self._last_answer > 2 * self.timeout and error.mend.may_pass:
                 self._dead = self._dead or f"the server stopped answering: {error}"
             raise
         self.answered, self._last_answer = True, time.monotonic()
@@ -107,12 +128,12 @@ class Server:
                         return self._read_body(response)
                     url = self._follow(url, url.join(response.headers["Location"]))
         except httpx.TimeoutException:
-            raise FetchError("timed out", retry=True) from None
+            raise FetchError("timed out") from None
         except httpx.ConnectError:
-            raise FetchError("could not connect", retry=True) from None
+            raise FetchError("could not connect") from None
         except (httpx.HTTPError, httpx.InvalidURL):
-            raise FetchError("the connection broke before the page ended", retry=True) from None
-        raise FetchError("redirected in a loop")
+            raise FetchError("the connection broke before the page ended") from None
+        raise FetchError("redirected in a loop", Mend.CHECK_FOLDER)
 
     def _follow(self, url: httpx.URL, target: httpx.URL) -> httpx.URL:
         if self.anywhere:
@@ -121,10 +142,10 @@ class Server:
         if target.host != url.host or not (
             to_https or (target.scheme, target.port) == (url.scheme, url.port)
         ):
-            raise FetchError("redirected to another host")
+            raise FetchError("redirected to another host", Mend.CHECK_FOLDER)
         # Another folder's index, a parent's say, would pass for a folder with no data.
         if target.path.split("/")[-4:] != url.path.split("/")[-4:]:
-            raise FetchError("redirected to another folder")
+            raise FetchError("redirected to another folder", Mend.CHECK_FOLDER)
         return target
 
     def _check_status(self, response: httpx.Response) -> None:
@@ -137,12 +158,13 @@ class Server:
                 self._dead = f"HTTP {status}: the server asks for a pause of {pause:.0f} s"
                 raise FetchError(self._dead, status=status)
             self._resume_at = max(self._resume_at, resume_at)
-        raise FetchError(
-            f"HTTP {status}", retry=status >= 500 or status in (408, 429), status=status
-        )
+        may_pass = status >= 500 or status in (408, 429)
+        mend = Mend.RERUN if may_pass else Mend.TELL_KEEPERS
+        raise FetchError(f"HTTP {status}", mend, status=status)
 
     def _read_body(self, response: httpx.Response) -> bytes:
-        too_big = FetchError(f"the page is over the limit of {MAX_PAGE_BYTES >> 20} MiB")
+        cause = f"the page is over the limit of {MAX_PAGE_BYTES >> 20} MiB"
+        too_big = FetchError(cause, Mend.TELL_KEEPERS)
         if int(response.headers.get("Content-Length", 0)) > MAX_PAGE_BYTES:
             raise too_big
         deadline = time.monotonic() + 2 * self.timeout
@@ -152,7 +174,7 @@ class Server:
             if len(body) > MAX_PAGE_BYTES:
                 raise too_big
             if time.monotonic() > deadline:
-                raise FetchError("timed out", retry=True)
+                raise FetchError("timed out")
         return bytes(body)
 
 

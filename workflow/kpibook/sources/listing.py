@@ -1,4 +1,4 @@
-"""What an Apache index page says, and which days a folder of the archive stands for."""
+"""What an index page says, and which days a folder of the archive stands for."""
 
 import re
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from kpibook.weeks import DAY, shift_month
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d)?)([KMGT]?)")
 _COLUMNS = re.compile(rf"\d:\d\d(?::\d\d)?\s+({_SIZE.pattern})(?:\s|$)")
 _PLAIN_HREF = re.compile(r"(?:\./[^/?#]+|[^/?#:]+)/?")
+_HEADING = re.compile(r"\s*Name\s*Last modified\s*Size")
 _DATED = re.compile(r"(\d{4})/(?:(\d\d)/(?:(\d\d)/)?)?")
 
 
@@ -30,21 +31,41 @@ class Index:
 
 def parse_index(page: bytes, url: str) -> Index:
     """The direct children of the folder at `url`. Links that lead elsewhere are passed over."""
-    tree = LexborHTMLParser(page)
-    if not any(node.text().strip().startswith("Index of") for node in tree.css("title, h1")):
-        raise NotAnIndex("the page is not an index")
-    # Without Content-Length, this is the only sign of a page that was cut off.
-    if b"</html>" not in page[-2048:].lower():
-        raise NotAnIndex("the page was cut off")
+    listing = _find_listing(page)
     entries: dict[str, str] = {}
-    for link in tree.css("a[href]"):
+    for link in listing.css("a[href]"):
         name = _child_name(link.attrs["href"] or "", url)
         if name and not entries.get(name):  # An icon may link to the same file, with no size.
-            entries[name] = "" if name.endswith("/") else _listed_size(link)
+            entries[name] = "" if name.endswith("/") else _listed_size(link, listing)
     files = [(name, size) for name, size in entries.items() if not name.endswith("/")]
     if not all(size for _, size in files):
         raise NotAnIndex("the index lists a file without its size")
     return Index([name for name in entries if name.endswith("/")], files)
+
+
+def _find_listing(page: bytes) -> LexborNode:
+    """The block that the server wrote. What lies round it is the site's, and may be anything."""
+    found = [it for it in LexborHTMLParser(page).css("pre, table") if _opens_a_listing(it)]
+    if len(found) != 1:
+        raise NotAnIndex("the page is not an index")
+    # Without Content-Length, an end tag that never came is the only sign of a cut.
+    text, tag = page.lower(), str(found[0].tag).encode()
+    if not text.rfind(b"<" + tag) < text.rfind(b"</" + tag) < text.rfind(b"</html>"):
+        raise NotAnIndex("the page was cut off")
+    return found[0]
+
+
+def _opens_a_listing(block: LexborNode) -> bool:
+    """Apache opens one with its column headings, and nginx with a bare link to the parent."""
+    if block.tag == "table":
+        row = block.css_first("tr")
+        is_layout = row is None or row.css_first("pre, table") is not None
+        return not is_layout and bool(row and _HEADING.match(row.text()))
+    first = block.child
+    if first is not None and first.tag == "a" and first.text() == first.attrs.get("href") == "../":
+        # A notice may lead back in the same way, but then its words follow no link of their own.
+        return first.next is None or not first.next.text().strip() or first.next.tag == "a"
+    return bool(_HEADING.match(block.text()))
 
 
 def _child_name(href: str, url: str) -> str | None:
@@ -63,10 +84,10 @@ def _child_name(href: str, url: str) -> str | None:
     return None if stem in ("", ".", "..") or "/" in stem else name
 
 
-def _listed_size(link: LexborNode) -> str:
+def _listed_size(link: LexborNode, listing: LexborNode) -> str:
     """In `<pre>` the columns follow the link. In a table they are the cells after its own."""
     cell = link.parent
-    if cell is not None and cell.tag == "td":
+    if cell is not None and listing.tag == "table":
         texts = []
         while (cell := cell.next) is not None:
             texts.append(cell.text())
@@ -90,6 +111,10 @@ def size_range(listed: str) -> tuple[int, int, int]:
     below, above = ("0.05", "0.0508") if "." in listed else ("0.5", "0.5")
     low, high = (number - Fraction(below)) * unit, (number + Fraction(above)) * unit
     return int(number * unit), max(0, int(low)), int(high)
+
+
+def is_year(folder: str) -> bool:
+    return len(folder) == len("YYYY/") and folder_days(folder) is not None
 
 
 @cache

@@ -1,6 +1,6 @@
 """A window of a store's measurements as an xarray Dataset, without loading the whole time axis."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 
 import numpy as np
@@ -10,9 +10,19 @@ import xarray as xr
 from kpibook.errors import UserError
 from kpibook.metrics import GROSS_RANGE
 from kpibook.sources import flags
-from kpibook.sources.objects import Objects, Origin, StoreError
-from kpibook.sources.store import Parameter, Survey, find_parameters, locate_window, open_arrays
-from kpibook.sources.timeaxis import parse_units
+from kpibook.sources.columns import Column
+from kpibook.sources.faults import Mend
+from kpibook.sources.metadata import Array, read_arrays
+from kpibook.sources.objects import Objects
+from kpibook.sources.origin import Origin, StoreError
+from kpibook.sources.parameters import (
+    Parameter,
+    find_misfit,
+    find_parameter,
+    find_parameters,
+    find_time,
+)
+from kpibook.sources.store import Survey, locate_window, measure_time
 
 MAX_VALUES = 50_000_000
 
@@ -21,35 +31,67 @@ def read_measurements(
     origin: Origin, store: str, start: date, end: date, names: Sequence[str] | None = None
 ) -> xr.Dataset:
     """The days `start` to `end` of the flagged parameters, each with `<name>_flag` as scored."""
-    try:
-        return _read(Objects(origin, store), start, end, names)
-    except StoreError as error:
-        raise UserError(f"The store {store} could not be read: {error}.") from None
-
-
-def _read(objects: Objects, start: date, end: date, names: Sequence[str] | None) -> xr.Dataset:
-    arrays = open_arrays(objects)
-    flagged = {p.name: p for p in find_parameters(arrays) if GROSS_RANGE in p.counted_tests}
-    wanted = list(flagged if names is None else names)
-    if unknown := set(wanted) - {*flagged, *arrays}:
-        raise UserError(
-            f"The store has no {min(unknown)}. It flags {', '.join(flagged) or 'none'}."
-        )
-    pairs = [(p.executed, p.results) for name, p in flagged.items() if name in wanted]
-    used = ["time", *wanted, *(name for pair in pairs for name in pair)]
-    survey = Survey(objects, {name: arrays[name] for name in used if name in arrays}, [])
-    time = survey.column("time", objects)
     days = [day.date() for day in pd.date_range(start, end)]
     if not days:
         raise UserError(f"The end, {end}, is before the start, {start}.")
-    locate_window(survey, days)
+    try:
+        return _read(Objects(origin, store), days, names)
+    except StoreError as error:
+        mend = "Try again." if error.mend.may_pass else "Trying again will not mend that."
+        raise UserError(f"The store {store} could not be read: {error}. {mend}") from None
 
+
+def _read(objects: Objects, days: list[date], names: Sequence[str] | None) -> xr.Dataset:
+    arrays = read_arrays(objects)
+    if names is None:
+        parameters = find_parameters(arrays)
+    else:
+        parameters = [found for name in names if (found := find_parameter(name, arrays))]
+    flagged = [parameter.name for parameter in parameters]
+    if unknown := set(names or ()) - {*flagged, *arrays}:
+        known = ", ".join(parameter.name for parameter in find_parameters(arrays)) or "none"
+        raise UserError(f"The store has no {min(unknown)}. It flags {known}.")
+    survey = Survey(objects, find_time(arrays), parameters)
+    wanted = [arrays[name] for name in (flagged if names is None else names) if name in arrays]
+    coordinates = _find_coordinates([*wanted, *(it.main for it in parameters)], arrays)
+    wanted = [it for it in wanted if it.name != "time"]
+    width = sum(np.prod((it.shape or ())[1:]) for it in wanted) + sum(it.bins for it in parameters)
+    rows, ticks = _find_rows(survey, days, int(width) + 1)
+
+    clock = {k: v for k, v in survey.time.attributes.items() if k in ("units", "calendar")}
+    stored = {"time": xr.Variable("time", ticks, clock if ticks.dtype.kind != "M" else {})}
+    stored |= {array.name: _load(survey, array, rows) for array in [*wanted, *coordinates]}
+    dataset: xr.Dataset = xr.decode_cf(xr.Dataset(stored), decode_coords=False)
+    dataset = dataset.set_coords([array.name for array in coordinates])
+    for parameter in parameters:
+        axes = _name_axes(parameter.main, survey.time)
+        dataset[f"{parameter.name}_flag"] = axes, _scored_flags(objects, parameter, rows)
+    return dataset.load()
+
+
+def _find_coordinates(wanted: list[Array], arrays: Mapping[str, Array]) -> list[Array]:
+    """Those of the arrays' axes, and those that they name. One that is torn is left out."""
+    time = find_time(arrays)
+    names = [
+        name
+        for array in wanted
+        for name in [*array.axes, *str(array.attributes.get("coordinates", "")).split()]
+    ]
+    found = [arrays[name] for name in dict.fromkeys(names) if name in arrays and name != "time"]
+    return [it for it in found if not (_follows_time(it, time) and find_misfit(it, time))]
+
+
+def _find_rows(survey: Survey, days: list[date], width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that hold the days, in the order of time, and their timestamps."""
+    measure_time(survey, days)
+    locate_window(survey)
+    if survey.lost:
+        raise StoreError(f"chunk {min(survey.lost)} is missing", Mend.TELL_KEEPERS)
     rows, times = [np.empty(0, np.int64)], [survey.edges[:0]]
-    width = sum(survey.column(name, objects).bins for name in survey.metadata)
     for number in survey.chunks:
-        chunk = survey.read_times(number, objects)
+        chunk = survey.read_times(number, survey.objects)
         inside = np.flatnonzero((chunk >= survey.edges[0]) & (chunk < survey.edges[-1]))
-        rows.append(inside + number * time.rows)
+        rows.append(inside + number * survey.rows)
         times.append(chunk[inside])
         if sum(map(len, rows)) * width > MAX_VALUES:
             raise UserError(
@@ -57,50 +99,56 @@ def _read(objects: Objects, start: date, end: date, names: Sequence[str] | None)
             )
     # Reversed, so that the first of each timestamp that `unique` finds is the last one stored.
     ticks, places = np.unique(np.concatenate(times)[::-1], return_index=True)
-    kept = np.concatenate(rows)[::-1][places]
-
-    tick = parse_units(time.dtype, time.metadata.attributes)[1]
-    stamps = pd.Timestamp(start) + pd.to_timedelta((ticks - survey.edges[0]) * tick, unit="ns")
-    dataset = xr.Dataset(coords={"time": stamps})
-    for name in wanted:
-        if name in arrays:
-            attrs = {k: v for k, v in arrays[name].attributes.items() if not k.startswith("_")}
-            values = _gather(survey, name, kept)
-            if values.dtype.kind == "f" and arrays[name].fill_value is not None:
-                values = np.where(values == arrays[name].fill_value, np.nan, values)
-            dataset[name] = _axes(name, values), values, attrs
-        if name in flagged:
-            scored = _scored_flags(survey, flagged[name], kept)
-            dataset[f"{name}_flag"] = _axes(name, scored), scored
-    return dataset
+    dtype = Column(survey.objects, survey.time).dtype
+    return np.concatenate(rows)[::-1][places], ticks.astype(dtype)
 
 
-def _axes(name: str, values: np.ndarray) -> list[str]:
-    return ["time", *(f"{name}_bin{n or ''}" for n in range(values.ndim - 1))]
+def _follows_time(array: Array, time: Array) -> bool:
+    return array.shape != () and (not (array.axes and time.axes) or time.axes[0] in array.axes)
 
 
-def _gather(survey: Survey, name: str, rows: np.ndarray) -> np.ndarray:
+def _name_axes(array: Array, time: Array) -> list[str]:
+    if array.axes:
+        return ["time" if (axis,) == time.axes else axis for axis in array.axes]
+    stem, axes = array.name.partition("_qartod_")[0], len(array.shape or ())
+    return ["time", *(f"{stem}_bin{n or ''}" for n in range(axes - 1))][:axes]
+
+
+def _load(survey: Survey, array: Array, rows: np.ndarray) -> xr.Variable:
+    """An array's values as they are stored, with the attributes that tell xarray their meaning."""
+    stored = array.open(survey.objects)
+    if not _follows_time(array, survey.time):
+        values = np.asarray(stored[...])
+        values = values.view(f"S{array.letters}")[..., 0] if array.letters else values
+    elif misfit := find_misfit(array, survey.time):
+        raise misfit
+    else:
+        values = _gather(Column(survey.objects, array, as_stored=True), rows)
+    attributes = array.encoding(stored.fill_value)
+    attributes.pop("coordinates", None)
+    return xr.Variable(_name_axes(array, survey.time), values, attributes)
+
+
+def _gather(column: Column, rows: np.ndarray) -> np.ndarray:
     """Any rows of an array, reading one short stretch at a time."""
-    column = survey.column(name, survey.objects)
     if not len(rows):
-        return np.zeros((0, *column.shape[1:]), np.uint8)
+        return np.zeros((0, *column.shape[1:]), column.dtype)
     order = np.argsort(rows)
-    stretches = rows[order] // max(2**20 // column.bins, 1)
+    stretches = rows[order] // max(2**20 // max(column.bins, 1), 1)
     groups = np.split(rows[order], np.flatnonzero(np.diff(stretches)) + 1)
     parts = [column.read(int(g[0]), int(g[-1]) + 1)[g - g[0]] for g in groups]
     return np.concatenate(parts)[np.argsort(order)]
 
 
-def _scored_flags(survey: Survey, parameter: Parameter, rows: np.ndarray) -> np.ndarray:
+def _scored_flags(objects: Objects, parameter: Parameter, rows: np.ndarray) -> np.ndarray:
     """The flag that C2 uses, as a number. 0 is no flag."""
-    shape = (len(rows), *survey.metadata[parameter.executed or str(parameter.results)].shape[1:])
-    digits = np.zeros(shape, np.uint8)
+    main = Column(objects, parameter.main)
+    digits = np.zeros((len(rows), *main.shape[1:]), np.uint8)
     if parameter.executed and len(rows):
-        executed = flags.executed_digits(
-            _gather(survey, parameter.executed, rows), len(parameter.tests)
-        )
+        executed = flags.executed_digits(_gather(main, rows), len(parameter.tests))
         digits = executed[parameter.tests.index(GROSS_RANGE)]
-    if parameter.results:
-        aggregate = flags.result_digits(_gather(survey, parameter.results, rows))
-        digits = flags.choose_flags(digits, aggregate, parameter.one_letter)
+    one_letter = bool(parameter.executed) and main.has_one_letter
+    if parameter.results and (one_letter or not flags.is_flag(digits).all()):
+        aggregate = flags.result_digits(_gather(Column(objects, parameter.results), rows))
+        digits = flags.choose_flags(digits, aggregate, one_letter)
     return np.where(flags.is_flag(digits), digits - np.uint8(ord("0")), 0)

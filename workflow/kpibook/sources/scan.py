@@ -15,10 +15,12 @@ from dask.delayed import delayed
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
 from kpibook.progress import Progress
-from kpibook.sources.objects import UNREACHABLE, Origin, StoreError
-from kpibook.sources.store import Survey, Tally, survey_store, tally_chunk
+from kpibook.sources.faults import Mend, Replies
+from kpibook.sources.origin import UNREACHABLE, Origin, StoreError
+from kpibook.sources.store import Survey, survey_store
+from kpibook.sources.tally import Tally, conclude, tally_chunk
 from kpibook.tables import FLAGS, RECORDS, STORES
-from kpibook.weeks import Window, timestamp
+from kpibook.weeks import Window, timestamp, week_of
 
 T = TypeVar("T")
 Compute = Callable[[Sequence[Callable[[], Any]]], list[Any]]
@@ -37,15 +39,15 @@ class Scan:
     refdes: str
     survey: Survey | None = None
     tallies: dict[int, Tally] = field(default_factory=dict)
-    cause: str = ""
+    fault: StoreError | None = None
 
     @property
     def outcome(self) -> str:
-        if self.cause:
+        if self.fault:
             return "unobserved"
         if self.survey is None:
             return "no_store"
-        return "read" if self.survey.has_gross_range else "no_qartod"
+        return "read" if self.survey.parameters else "no_qartod"
 
     def repeats(self, number: int) -> list[int]:
         """The later chunks whose times overlap this one's, and so may replace its records."""
@@ -63,10 +65,16 @@ class Receipts:
     stores: pd.DataFrame
     records: pd.DataFrame
     flags: pd.DataFrame
+    lost: dict[tuple[str, str], list[str]]
+    """By refDes and the key of a missing chunk: the weeks that needed it."""
 
 
 def scan_stores(
-    stores: Mapping[str, str | None], window: Window, settings: Settings, threads: int
+    stores: Mapping[str, str | None],
+    window: Window,
+    settings: Settings,
+    threads: int,
+    replies: Replies | None = None,
 ) -> Receipts:
     """Count every flag in the window by day, parameter and test, for each refDes and its store."""
     origin = Origin.of(settings)
@@ -74,34 +82,42 @@ def scan_stores(
     rows: tuple[list[Any], list[Any], list[Any]] = [], [], []
     for refdes in stores.keys() - named.keys():
         _add_receipts(Scan(refdes), window, *rows)
+    lost: dict[tuple[str, str], list[str]] = {}
+    replies, days = replies or Replies(), window.days
     progress, reachable = Progress("stores", len(named)), True
     with _scheduler(settings.dask_scheduler, threads) as compute:
         for first in range(0, len(named), _STORES_AT_ONCE):
             scans = [Scan(refdes) for refdes in list(named)[first : first + _STORES_AT_ONCE]]
-            tasks = [partial(survey_store, origin, named[scan.refdes], window) for scan in scans]
+            tasks = [partial(survey_store, origin, named[scan.refdes], days) for scan in scans]
             found = compute(tasks) if reachable else [StoreError(UNREACHABLE)] * len(scans)
             for scan, survey in zip(scans, found, strict=True):
                 scan.survey = _keep(scan, survey)
-            reachable = any(scan.cause != UNREACHABLE for scan in scans)
+            reachable = any(str(scan.fault) != UNREACHABLE for scan in scans)
             _read(scans, compute)
             for scan in scans:
                 _add_receipts(scan, window, *rows)
+                if scan.fault:
+                    replies.keep("zarr", scan.fault.reply)
+                elif scan.survey:
+                    for key, held in sorted(scan.survey.lost.items()):
+                        lost[scan.refdes, key] = sorted({week_of(days[it]) for it in held})
             progress.advance(len(scans))
-    return Receipts(STORES.frame(sorted(rows[0])), RECORDS.frame(rows[1]), FLAGS.frame(rows[2]))
+    tables = STORES.frame(sorted(rows[0])), RECORDS.frame(rows[1]), FLAGS.frame(rows[2])
+    return Receipts(*tables, lost)
 
 
 def _read(scans: list[Scan], compute: Compute) -> None:
     """Count each chunk as if it stood alone, then again those few that later chunks overlap."""
     _tally(compute, [(s, number, []) for s in scans if s.survey for number in s.survey.chunks])
-    overlapped = [(s, n, s.repeats(n)) for s in scans if not s.cause for n in s.tallies]
+    overlapped = [(s, n, s.repeats(n)) for s in scans if not s.fault for n in s.tallies]
     for scan, _, later in overlapped:
         if later and scan.survey:
             scan.survey.damage.add("time_jumps_back")
     _tally(compute, [job for job in overlapped if job[2]])
-    sound = [(scan, scan.survey) for scan in scans if scan.survey and not scan.cause]
-    confirmed = compute([survey.objects.confirm for _, survey in sound])
-    for (scan, _), result in zip(sound, confirmed, strict=True):
-        _keep(scan, result)
+    sound = [(scan, scan.survey) for scan in scans if scan.survey and not scan.fault]
+    concluded = compute([partial(conclude, survey, scan.tallies) for scan, survey in sound])
+    for (scan, _), result in zip(sound, concluded, strict=True):
+        scan.survey = _keep(scan, result)
 
 
 def _tally(compute: Compute, jobs: list[tuple[Scan, int, list[int]]]) -> None:
@@ -115,30 +131,34 @@ def _tally(compute: Compute, jobs: list[tuple[Scan, int, list[int]]]) -> None:
             if (tally := _keep(scan, result)) and scan.survey:
                 scan.tallies[number] = tally
                 scan.survey.objects.fetched += tally.objects.fetched
-                _keep(scan, _attempt(partial(scan.survey.objects.note, tally.objects.versions)))
+                _keep(scan, attempt(partial(scan.survey.objects.note, tally.objects.versions)))
 
 
 def _keep(scan: Scan, result: T | StoreError) -> T | None:
     if isinstance(result, StoreError):
-        scan.cause = scan.cause or str(result)
+        scan.fault = scan.fault or result
         return None
     return result
 
 
-def _attempt(task: Callable[[], T]) -> T | StoreError:
+def attempt(task: Callable[[], T]) -> T | StoreError:
     """Make a store's failure a value, so that dask carries on with the others."""
     try:
         return task()
     except StoreError as error:
-        return StoreError(str(error))  # Without the traceback, which would keep a chunk alive.
+        # A copy has no traceback, which would keep a chunk alive.
+        return StoreError(str(error), error.mend, error.reply)
+    except MemoryError:
+        return StoreError("there was too little memory")
     except Exception as error:  # One odd store must not cost the others their scan.
-        return StoreError(f"it is not laid out as expected ({type(error).__name__})")
+        cause = f"it is not laid out as expected ({type(error).__name__})"
+        return StoreError(cause, Mend.TELL_MAINTAINERS)
 
 
 @contextmanager
 def _scheduler(address: str | None, threads: int) -> Iterator[Compute]:
     def compute(tasks: Sequence[Callable[[], Any]], **options: Any) -> list[Any]:
-        graph = [delayed(partial(_attempt, task), pure=False)() for task in tasks]
+        graph = [delayed(partial(attempt, task), pure=False)() for task in tasks]
         return list(compute_on_dask(*graph, **options))
 
     if address is None:
@@ -165,13 +185,13 @@ def _add_receipts(
     scan: Scan, window: Window, stores: list[Any], records: list[Any], flags: list[Any]
 ) -> None:
     survey, tallies = scan.survey, list(scan.tallies.values())
-    if survey is None or scan.cause:
-        stores.append((scan.refdes, scan.outcome, "", None, None, scan.cause, timestamp()))
+    if survey is None or scan.fault:
+        cause, mend = (str(scan.fault), scan.fault.mend) if scan.fault else ("", "")
+        stores.append((scan.refdes, scan.outcome, "", None, None, cause, timestamp(), mend))
         return
-    damage = " ".join(sorted(survey.damage.union(*(tally.damage for tally in tallies))))
-    fetched = sum(survey.objects.fetched)
-    length = survey.length if survey.has_gross_range else None
-    stores.append((scan.refdes, scan.outcome, damage, length, fetched, "", timestamp()))
+    damage, fetched = " ".join(sorted(survey.damage)), sum(survey.objects.fetched)
+    length = survey.length if survey.parameters else None
+    stores.append((scan.refdes, scan.outcome, damage, length, fetched, "", timestamp(), ""))
     if not tallies:
         return
     held = np.sum([[tally.records, tally.repeated] for tally in tallies], axis=0).T.tolist()

@@ -12,8 +12,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kpibook.sources.objects import StoreError
-
 _NANOSECONDS = {
     **dict.fromkeys(["day", "d"], 86_400 * 10**9),
     **dict.fromkeys(["hour", "hr", "h"], 3_600 * 10**9),
@@ -41,7 +39,7 @@ def parse_units(dtype: np.dtype[Any], attrs: Mapping[str, Any]) -> tuple[pd.Time
             return pd.to_datetime(match[2], utc=True).tz_localize(None), tick
     except (KeyError, ValueError):
         pass
-    raise StoreError(f"time has the units '{units}' in the calendar '{calendar}', which is unknown")
+    raise ValueError(f"time has the units '{units}' in the calendar '{calendar}', which is unknown")
 
 
 def day_edges(days: Sequence[date], dtype: np.dtype[Any], attrs: Mapping[str, Any]) -> Times:
@@ -59,11 +57,16 @@ def as_numbers(times: Times) -> Times:
     return times.astype(np.float64 if times.dtype.kind == "f" else np.int64, copy=False)
 
 
+def _is_known(times: Times) -> NDArray[np.bool_]:
+    """Neither NaN nor NaT."""
+    return np.asarray((times == times) & (times != np.iinfo(np.int64).min))
+
+
 def find_damage(times: Times) -> set[str]:
     """What keeps a stretch of the axis from rising strictly."""
     if (times[1:] > times[:-1]).all() and times[0] == times[0] != np.iinfo(np.int64).min:
         return set()
-    known = (times == times) & (times != np.iinfo(np.int64).min)  # Neither NaN nor NaT.
+    known = _is_known(times)
     damage = set() if known.all() else {"nan_timestamps"}
     times = times if known.all() else times[known]
     damage |= {"time_jumps_back"} if (times[1:] < times[:-1]).any() else set()
@@ -82,6 +85,17 @@ def may_hold_window(ends: list[Times], length: int, edges: Times) -> bool:
     # More records than fit between its ends, at the pace of those ends: time went back inside.
     steps = [float(np.median(np.diff(times[:1024]))) for times in ends if len(times) > 1]
     return bool(float(last - first) < 0.99 * (length - 1) * min(steps, default=0.0))
+
+
+def days_between(before: Times | None, after: Times | None, edges: Times) -> set[int]:
+    """The days that a missing chunk may have held, from the timestamps on either side of it."""
+    before, after = (edges[:0] if it is None else it[_is_known(it)] for it in (before, after))
+    # Its first record came one step after the last before it, at that chunk's closing pace.
+    step = max(np.diff(before).min(), 0) if len(before) > 2 else 0
+    low, high = before[-1] + step if len(before) else -np.inf, after[0] if len(after) else np.inf
+    if low >= high:  # Time went back inside it, so it may have held anything.
+        low, high = -np.inf, np.inf
+    return set(np.flatnonzero((edges[1:] > low) & (edges[:-1] < high)).tolist())
 
 
 @dataclass

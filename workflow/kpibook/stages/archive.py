@@ -4,11 +4,11 @@ import pandas as pd
 
 from kpibook.captures.capture import Capture
 from kpibook.captures.placed import write_derived
-from kpibook.captures.record import record_archive
 from kpibook.evidence.derive import derive_delivery
 from kpibook.progress import log
 from kpibook.stages.stage import Stage
 from kpibook.tables import FILE_OUTCOMES, LISTINGS, WEEKLY_DELIVERY, human_size, records
+from kpibook.weeks import describe_runs
 
 
 def capture_archive(stage: Stage) -> Capture:
@@ -23,7 +23,7 @@ def capture_archive(stage: Stage) -> Capture:
         decision.window.end,
         decision.why,
     )
-    return record_archive(stage.folder, decision, stage.settings, stage.curated.check())
+    return stage.recorder(decision).record_archive()
 
 
 def write_delivery(stage: Stage, capture: Capture) -> pd.DataFrame:
@@ -38,10 +38,12 @@ def write_delivery(stage: Stage, capture: Capture) -> pd.DataFrame:
         say = log.info if is_zero else log.warning
         effect = "0 bytes, as none are expected" if is_zero else "its weeks are unobserved"
         say("%s: skipped /%s (%s): %s", row.refDes, row.folder, row.cause, effect)
+    for refdes, weeks in capture.withheld().items():
+        log.warning("%s: over half of the bytes of %s are gone", refdes, describe_runs(weeks))
     for row in records(totals.reset_index()):
         if row.undated or row.duplicate or row.ignored:
             skipped = f"{row.undated} undated, {row.duplicate} duplicate and {row.ignored} ignored"
-            log.warning("%s: skipped %s files; see skipped_files.csv", row.refDes, skipped)
+            log.info("%s: skipped %s files; see skipped_files.csv", row.refDes, skipped)
     log.info("wrote weekly_delivery.csv: %d instruments, %d weeks", len(totals), len(capture.weeks))
     return totals.reset_index()
 

@@ -10,7 +10,7 @@ from kpibook.audit.changes import describe_changes
 from kpibook.config.curated import BASELINE as BASELINE_FILE
 from kpibook.config.curated import Curated
 from kpibook.config.settings import read_day
-from kpibook.errors import UserError, name_some
+from kpibook.errors import UserError, count, name_some
 from kpibook.evidence.document import SYNTHETIC
 from kpibook.evidence.history import History
 from kpibook.files import write_all, write_atomic
@@ -18,12 +18,19 @@ from kpibook.progress import log
 from kpibook.scoring import delivery
 from kpibook.sources.archive import Listing, crawl, file_receipts, listing_receipts
 from kpibook.sources.catalog import fetch_catalog
+from kpibook.sources.faults import Replies
 from kpibook.stages.stage import CONFIG, Stage
 from kpibook.tables import BASELINE, LISTINGS, WEEKLY_DELIVERY, human_size, records
-from kpibook.weeks import Window, shift_month, today
+from kpibook.weeks import Window, settled_day, shift_month, week_of
 
 MONTHS = 24
+ENOUGH_WEEKS = 8
+"""Fewer than this, if also under half of the window, say less than an instrument's old row."""
 SUMMARY = "baseline/summary.md"
+_THIN = {
+    True: "keep their old rows",
+    False: "have no baseline until baseline_overrides.csv gives one",
+}
 
 
 @dataclass(frozen=True)
@@ -34,21 +41,28 @@ class Survey:
     listings: pd.DataFrame
     unobserved: dict[str, str]
     """The cause, by refDes."""
+    thin: dict[str, int]
+    """Instruments with too few weeks at full capacity, and how many they have."""
+    unparsed: str
+    """Where a reply that could not be parsed is kept, as a sentence, if there was one."""
 
 
 def choose_window(stage: Stage, start: str | None, end: str | None) -> Window:
     last = read_day(end) if end else date.fromisoformat(stage.name)
-    return Window.between(read_day(start) if start else shift_month(last, -MONTHS), last, today())
+    return Window.between(
+        read_day(start) if start else shift_month(last, -MONTHS), last, settled_day()
+    )
 
 
 def crawl_weeks(stage: Stage, window: Window) -> Survey:
     """List the window, and work out one instrument at a time, so that memory stays flat."""
-    instruments, old = list(fetch_catalog(stage.settings).stores), stage.curated.check()
+    old, replies = stage.curated.check(), Replies(stage.folder)
+    instruments = list(fetch_catalog(stage.settings, replies).stores)
     log.info(
         "baseline: crawling %d instruments, %s to %s", len(instruments), window.start, window.end
     )
-    listings = crawl([(refdes, "") for refdes in instruments], window, stage.settings)
-    rows, weekly, unobserved = [], [], {}
+    listings = crawl([(refdes, "") for refdes in instruments], window, stage.settings, replies)
+    rows, weekly, unobserved, thin = [], [], {}, {}
     for refdes, group in groupby(listings, lambda listing: listing.refdes):
         own = list(group)
         if cause := _why_unobserved(own, old):
@@ -57,23 +71,42 @@ def crawl_weeks(stage: Stage, window: Window) -> Survey:
             continue
         files = delivery.classify_files(file_receipts(own), window, stage.settings.ignore)
         daily = delivery.sum_days(files)
-        rows.append(delivery.baseline_row(refdes, daily))
+        # The baseline is the original capacity, which a failed or reduced week does not show.
+        marked = [week for week in window.weeks if old.terms(refdes, week).status]
+        weeks = daily.day.map(week_of)
+        sound = ~weeks.isin(marked) & (daily.delivered_bytes > 0)
+        left, has_row = weeks[sound].nunique(), bool(old.baseline.get(refdes))
+        if left < min(ENOUGH_WEEKS, len(window.weeks) / 2) and (has_row or (marked and not left)):
+            thin[refdes] = left
+        is_kept = has_row and refdes in thin
+        rows.append(
+            _old_row(refdes, old) if is_kept else delivery.baseline_row(refdes, daily[sound])
+        )
         weekly.append(delivery.sum_weeks(daily, [refdes], window.weeks, {}))
     if not any(frame.delivered_bytes.any() for frame in weekly):
         raise UserError(
             f"No instrument could be seen to have data from {window.start} to {window.end}, so the "
             "baseline was left alone. Check `archive_url` and the dates."
+            + replies.mention("archive")
         )
     # Old reports still divide by a retired instrument's row, and curated rows still name it.
     rows += [_old_row(refdes, old) for refdes in old.baseline if refdes not in instruments]
     baseline = BASELINE.frame(sorted(rows, key=lambda row: str(row[0])))
-    return Survey(window, baseline, pd.concat(weekly), listing_receipts(listings), unobserved)
+    return Survey(
+        window,
+        baseline,
+        pd.concat(weekly),
+        listing_receipts(listings),
+        unobserved,
+        thin,
+        replies.mention("archive").strip(),
+    )
 
 
 def _why_unobserved(listings: list[Listing], old: Curated) -> str | None:
     top = listings[0]
     if top.outcome == "absent" and old.baseline.get(top.refdes, 0) != 0:
-        return "its folder is 404, though it may have data"
+        return f"{top.cause}, though it may have data"
     return next((it.cause for it in listings if it.outcome == "failed"), None)
 
 
@@ -143,6 +176,18 @@ def _summarise(
         ]
         if named:
             lines += ["", f"These could not be observed, and {effect}: {name_some(named, 12)}."]
+    lines += ["", survey.unparsed] if survey.unparsed else []
+    for has_row, effect in _THIN.items():
+        named = [
+            f"{it} ({count(weeks, 'week')})"
+            for it, weeks in survey.thin.items()
+            if bool(new.baseline[it]) == has_row
+        ]
+        if named:
+            lines += [
+                "",
+                f"These have too few weeks at full capacity, and {effect}: {', '.join(named)}.",
+            ]
     if (latest := History(stage.settings.results_dir).latest()) and old.baseline:
         comparison = describe_changes(latest.rescore(old), latest.rescore(new))
         lines += ["", f"The report of {latest.name} would move so:", "", "```", comparison, "```"]

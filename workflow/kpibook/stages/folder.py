@@ -6,7 +6,7 @@ from pathlib import Path
 from kpibook import bundled
 from kpibook.captures.capture import SOURCES, TABLES, Capture
 from kpibook.captures.placed import is_derived, write_derived
-from kpibook.config.curated import HEADERS
+from kpibook.config.rows import HEADERS
 from kpibook.evidence.document import Document
 from kpibook.files import list_files, staging, write_all, write_atomic
 from kpibook.stages.stage import DECOMPOSE_MARK

@@ -6,13 +6,18 @@ import pandas as pd
 
 from kpibook.audit.reconcile import MEANINGS, TOTAL
 from kpibook.captures.capture import SOURCES, Capture
-from kpibook.captures.record import explain_gaps
+from kpibook.captures.gaps import Gap, describe_gaps, list_gaps
 from kpibook.errors import UserError, name_some, raise_all
 from kpibook.evidence.document import Document
 from kpibook.evidence.verify import compare_files, replay
 from kpibook.files import sha256
 from kpibook.stages.stage import Stage
 from kpibook.tables import CELLS, CHECKS
+
+_OTHER_CAUSES = {
+    "archive": ("their baseline is unknown", "crawl_baseline"),
+    "zarr": ("the scan was for other weeks or instruments", "crawl_science"),
+}
 
 
 def insist_reconciled(stage: Stage) -> None:
@@ -33,32 +38,24 @@ def insist_complete(stage: Stage) -> None:
     """A period is let through: each report in it was sealed as incomplete on purpose."""
     if stage.is_period or stage.settings.allow_incomplete or Document.read(stage.output).complete:
         return
-    raise UserError(
-        "\n  ".join(
-            [f"{stage.name} is incomplete, so it was not sealed.", *explain_unobserved(stage)]
-        )
-        + "\nRun it again to fetch only what failed, or add --allow-incomplete "
-        "(allow_incomplete=true) to seal it marked so."
-    )
+    opening, gaps = f"{stage.name} is incomplete, so it was not sealed.", explain_unobserved(stage)
+    raise UserError(describe_gaps(opening, gaps, "Run it again", "seal it marked so"))
 
 
-def explain_unobserved(stage: Stage) -> list[str]:
+def explain_unobserved(stage: Stage) -> list[Gap]:
     cells = CELLS.read(stage.output)
     blind = cells[cells.reason == "unobserved"]
-    lines = []
+    gaps = []
     for source in SOURCES:
         names = set(blind.refDes[(blind.metric == "science") == (source == "zarr")])
         capture = Capture.find(stage.folder, source)
-        struck = names & {*capture.gaps, *capture.absent} if capture else set()
-        lines += explain_gaps(capture, sorted(struck)) if capture and struck else []
+        struck = names & {refdes for refdes, _ in capture.unread()} if capture else set()
+        gaps += list_gaps(capture, struck) if capture and struck else []
         if rest := sorted(names - struck):
-            cause = (
-                "their baseline is unknown (run crawl_baseline)"
-                if source == "archive"
-                else "scanned for another window (run crawl_science)"
-            )
-            lines.append(f"{source}, {cause}: {name_some(rest, 12)}")
-    return lines
+            cause, command = _OTHER_CAUSES[source]
+            advice = f"A rerun will not mend this. Run {command} first."
+            gaps.append(Gap(f"{source}, {cause}: {name_some(rest, 12)}", advice))
+    return gaps
 
 
 def insist_replays(folder: Path) -> pd.DataFrame:

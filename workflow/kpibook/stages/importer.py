@@ -108,9 +108,7 @@ def _build(
         if (table := TABLES[source]) in published:
             where, data = f"reports/{name}/{table}", published[table]
             data = _relabel(data, where) if table in (relabel or ()) else data
-            describe_table(source, data, where, "imported", settings.synthetic).commit(
-                folder, {table: data}
-            )
+            describe_table(source, data, where, settings.synthetic).commit(folder, {table: data})
     if relabel:
         files = replay_report(folder, name, curated, Options())
     else:

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from kpibook.captures.capture import Capture
+from kpibook.captures.gaps import list_gaps
 from kpibook.captures.placed import write_derived
-from kpibook.captures.record import record_stores
 from kpibook.evidence.derive import derive_science
 from kpibook.files import write_atomic
 from kpibook.metrics import CLIMATOLOGY, GROSS_RANGE, REASONS
@@ -23,7 +23,7 @@ def capture_stores(stage: Stage, threads: int) -> Capture:
     log.info(
         "stores: scanning %s to %s, as %s", decision.window.start, decision.window.end, decision.why
     )
-    return record_stores(stage.folder, decision, stage.settings, stage.curated.check(), threads)
+    return stage.recorder(decision).record_stores(threads)
 
 
 def write_science(stage: Stage, capture: Capture) -> pd.DataFrame:
@@ -50,9 +50,9 @@ def write_science(stage: Stage, capture: Capture) -> pd.DataFrame:
         elif row.damage:
             log.warning("%s: the store is damaged (%s)", row.refDes, row.damage)
         if row.outcome == "read" and (blank := len(capture.weeks) - (row.weeks or 0)):
-            log.warning(
-                "%s: no flagged record in %d of %d weeks", row.refDes, blank, len(capture.weeks)
-            )
+            log.warning("%s: no score in %d of %d weeks", row.refDes, blank, len(capture.weeks))
+    for gap in list_gaps(capture, capture.withheld()):
+        log.warning("%s", gap.text)
     log.info("wrote weekly_science.csv: %d instruments", totals.weeks.count())
     return totals.reset_index()
 

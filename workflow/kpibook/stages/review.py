@@ -14,7 +14,7 @@ from kpibook.captures.capture import Capture, Source
 from kpibook.config.curated import BASELINE, Curated
 from kpibook.config.settings import Settings
 from kpibook.evidence.document import Document
-from kpibook.evidence.history import SCORE_COLUMNS, History, Sealed
+from kpibook.evidence.history import SCORE_COLUMNS, History, Sealed, is_recalculation
 from kpibook.files import encode_json, write_atomic
 from kpibook.metrics import METRICS
 from kpibook.progress import log
@@ -73,14 +73,15 @@ class Review:
             log.error("%s: check failed: %s", row.refDes, MEANINGS[row.check])
         return self._write(CHECKS, checks)
 
+    def _compare(self, before: Sealed) -> pd.DataFrame:
+        return compare(before.cells(), self.cells, is_recalculation(before.folder, self.folder))
+
     def write_changes(self) -> pd.DataFrame:
         (self.folder / RESTATEMENT.file).unlink(missing_ok=True)
         if self.sent:
-            self._write(RESTATEMENT, compare(self.sent.cells(), self.cells))
+            self._write(RESTATEMENT, self._compare(self.sent))
         before = self.predecessor
-        return self._write(
-            CHANGES, compare(before.cells(), self.cells) if before else CHANGES.frame()
-        )
+        return self._write(CHANGES, self._compare(before) if before else CHANGES.frame())
 
     def write_alerts(self, changes: pd.DataFrame) -> pd.DataFrame:
         archive, stores = self._receipts("archive"), self._receipts("zarr")
@@ -164,7 +165,7 @@ class Review:
             for (name, revision), used in SOURCES.read(self.folder).groupby(["report", "revision"])
             if (sealed := self.history.get(str(name), str(revision)))
             and sealed.scores_differently(
-                curated.check(), set(zip(used.week, used.metric, strict=True))
+                curated.check(), set(zip(used.week, used.metric, used.refDes, strict=True))
             )
         ]
         for date in dates:

@@ -5,13 +5,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from kpibook.config.settings import Settings
 from kpibook.config.sheet import suggest
 from kpibook.errors import UserError
 from kpibook.evidence.history import SCORE_COLUMNS, History
 from kpibook.files import encode_json, write_atomic
 from kpibook.metrics import METRICS
-from kpibook.scoring.means import scored
+from kpibook.scoring.means import describe_caveats, scored
 from kpibook.scoring.periods import Candidate, assemble
 from kpibook.scoring.series import count_bins, histogram, make_lenses, time_series
 from kpibook.stages.request import Selection
@@ -26,10 +28,17 @@ class Series:
         self.history, self.reports = history, history.manifest.reports
         self._bins: dict[tuple[str, str], dict[str, Any]] = {}
         self._instruments: set[str] = set()
+        self.caveats = {
+            name: _describe_caveats(history.resolve(name).cells(["metric", "reason"]))
+            for name in history.manifest.periods.keys() - self.reports.keys()
+        }
+        """By report or period, and then metric."""
         weeks = Period.parse("all").weeks(history.manifest.weeks)
         cells, sources = assemble(self._read_reports(), weeks)
         self.lenses = make_lenses(self._instruments, own_lenses)
-        origin = {(week, metric): name for week, metric, name, _ in sources.to_numpy()}
+        origin = {
+            (week, metric): name for week, metric, name, _, own in sources.to_numpy() if not own
+        }
         self.points: dict[tuple[str, str], list[dict[str, Any]]] = {}
         for metric in METRICS:
             table = scored(cells, metric).pivot(index="refDes", columns="week", values="tenths")
@@ -44,6 +53,7 @@ class Series:
         for name in reversed(self.reports):
             cells = self.history.resolve(name).cells(SCORE_COLUMNS)
             self._instruments.update(cells.refDes.unique())
+            self.caveats[name] = _describe_caveats(cells)
             for metric in METRICS:
                 self._bins[name, metric] = count_bins(scored(cells, metric))
             yield Candidate(name, self.reports[name].revision, cells)
@@ -66,6 +76,10 @@ class Series:
             )
 
 
+def _describe_caveats(cells: pd.DataFrame) -> dict[str, str]:
+    return {metric: describe_caveats(cells, metric) for metric in METRICS}
+
+
 def write_series(settings: Settings, selection: Selection, dates: list[str], force: bool) -> int:
     """Write the selected files that are missing or out of date, and say how many that was."""
     history = History(settings.results_dir)
@@ -84,7 +98,7 @@ def write_series(settings: Settings, selection: Selection, dates: list[str], for
                 path = settings.results_dir / "series" / lens / name
                 written += _write(path, encode_json(values), force)
     behind = history.manifest.periods_behind(settings.year_start_month)
-    page = render_front_door(history.manifest, series.lenses, series.points, behind)
+    page = render_front_door(history.manifest, series.lenses, series.points, behind, series.caveats)
     write_atomic(settings.results_dir / "index.html", page)
     return written
 

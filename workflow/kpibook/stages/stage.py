@@ -8,10 +8,14 @@ from typing import Any
 
 from kpibook.captures.capture import Capture, Source
 from kpibook.captures.policy import Decision, decide
-from kpibook.config.curated import STATUS, Curated
+from kpibook.captures.record import Recorder
+from kpibook.captures.removals import Earlier, list_earlier
+from kpibook.config.curated import Curated
+from kpibook.config.rows import STATUS
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
 from kpibook.evidence.document import Options
+from kpibook.evidence.history import History
 from kpibook.evidence.manifest import Manifest
 from kpibook.progress import log_to
 from kpibook.stages.request import Request
@@ -89,6 +93,15 @@ class Stage:
 
     def capture(self, source: Source) -> Capture | None:
         return Capture.find(self.folder, source)
+
+    def list_earlier(self, decision: Decision) -> list[Earlier]:
+        """The captures that a new one for this window is held against, latest first."""
+        sealed = History(self.settings.results_dir).list_captures(decision.window.weeks)
+        return list_earlier(self.folder, sealed)
+
+    def recorder(self, decision: Decision) -> Recorder:
+        earlier = self.list_earlier(decision)
+        return Recorder(self.folder, decision, self.settings, self.curated.check(), earlier)
 
     def decide(self, source: Source) -> Decision:
         offline = self.request.is_offline(source)

@@ -11,6 +11,20 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
+HEADER = """<HTML>
+<HEAD>
+<SCRIPT>function about() { alert('These data are synthetic.'); }</SCRIPT>
+<link rel="stylesheet" href="/archive.css"
+</HEAD>
+<BODY>
+<CENTER><IMG SRC="/banner.png"><BR><A HREF="javascript:about();">About</A><BR></CENTER>
+"""
+"""Built as OOI's is: no title or heading, tags in capitals, one left open, and a script's link."""
+FOOTER = """<SMALL>A synthetic archive. No file here holds data.</SMALL>
+</BODY>
+</HTML>
+"""
+
 
 def apache_size(size: int) -> str:
     """A size as mod_autoindex lists it, by the integer arithmetic of `apr_strfsize`."""
@@ -33,6 +47,8 @@ def file_path(code: str, when: datetime) -> str:
         return f"{when:%Y/%m/%d}/OO-HYS{code[-2:]}--YDH-{when:%Y-%m-%dT%H:%M:%S}.000000Z.mseed"
     if code.startswith("CAMDS"):
         return f"{when:%Y/%m/%d}/{code}_192.0.2.7_{when:%Y%m%dT%H%M%S}_UTC.jpg"
+    if code.startswith("ZPLSC"):
+        return f"{when:%Y/%m/%d}/OOI-D{when:%Y%m%d-T%H%M%S}.raw"
     if code.startswith("CAMHD"):
         return f"{when:%Y/%m/%d}/{code}-{when:%Y%m%dT%H%M%S}.mp4"
     return f"{when:%Y/%m}/{code}_192.0.2.5_2101_{when:%Y%m%dT%H%M}_UTC.dat"
@@ -70,17 +86,24 @@ class Archive:
     def page(self, folder: str) -> bytes | None:
         if folder not in self.folders:
             return None
+        children = sorted(self.folders[folder].items())
+        width = max((len(name) for name, _ in children), default=0)
+        titles = {"N": "Name", "M": "Last modified", "S": "Size", "D": "Description"}
+        heading = " ".join(f'<a href="?C={key};O=A">{title}</a>' for key, title in titles.items())
+        parent = html.escape(quote(folder.rstrip("/").rpartition("/")[0]))
         lines = [
-            f"<html><head><title>Index of {html.escape(folder)}</title></head><body>",
-            f'<h1>Index of {html.escape(folder)}</h1><pre><a href="?C=N;O=D">Name</a><hr>',
-            '<a href="/">Parent Directory</a>                             -   ',
+            f'<pre><img src="/icons/blank.gif" alt="Icon "> {heading}<hr>'
+            f'<img src="/icons/back.gif" alt="[PARENTDIR]"> <a href="{parent}/">'
+            "Parent Directory</a>    -   "
         ]
-        for name, size in sorted(self.folders[folder].items()):
+        for name, size in children:
             href = html.escape("./" * (":" in name) + quote(name, safe="/:"))
-            text = html.escape(name if len(name) <= 23 else f"{name[:20]}..>")
-            listed = "-" if size is None else apache_size(size)
-            lines.append(f'<a href="{href}">{text}</a> 2026-08-03 00:30  {listed:>4}  ')
-        return "\n".join([*lines, "<hr></pre>", "</body></html>", ""]).encode()
+            link = f'<a href="{href}">{html.escape(name)}</a>{" " * (width - len(name))}'
+            icon, listed = ("[DIR]", "-") if size is None else ("[   ]", apache_size(size))
+            lines.append(
+                f'<img src="/icons/a.gif" alt="{icon}"> {link} 2026-08-03 00:30  {listed:>4}  '
+            )
+        return "\n".join([HEADER + lines[0], *lines[1:], "<hr></pre>", FOOTER]).encode()
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpibook.config.curated import CORRECTIONS, HEADERS, OVERRIDES, STATUS
+from kpibook.config.rows import CORRECTIONS, HEADERS, OVERRIDES, STATUS
 from kpibook.files import write_all
 from kpibook.synthetic.archive import Archive
 from kpibook.synthetic.stores import join_digits, seconds, write_store
@@ -123,6 +123,9 @@ def build_archive() -> Archive:
                 jitter = random.uniform(0.995, 1.005, instrument.files_a_day)
                 sizes = (instrument.file_bytes * share * jitter).astype(int).tolist()
                 archive.add_day(f"{subsite}/{node}/{code}", code, day, sizes)
+        if instrument.files_a_day:
+            archive.add(f"{subsite}/{node}/{code}/Calibrations", None)
+            archive.add(f"{subsite}/{node}/{code}/readme.rtf", 827)
     return archive
 
 

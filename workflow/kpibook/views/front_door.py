@@ -19,6 +19,7 @@ def render_front_door(
     lenses: Mapping[str, Sequence[str]],
     series: Mapping[tuple[str, str], Points],
     behind: Sequence[str],
+    caveats: Mapping[str, Mapping[str, str]],
 ) -> bytes:
     """`series` is by lens and metric. `behind` names the periods that are out of date."""
 
@@ -47,6 +48,7 @@ def render_front_door(
         reports=reports,
         periods=sorted(periods, key=lambda name: -(Period.parse(name).months or 99)),
         behind=behind,
+        caveats=caveats,
         latest=manifest.reports[reports[0]],
         synthetic=synthetic,
         weeks=column(WHOLE_ARRAY, METRICS[0], "week"),

@@ -50,7 +50,9 @@ def draw_heatmap(cells: pd.DataFrame, metric: str, title: str, marks: Sequence[s
     _label_axes(axes, names, weeks)
 
     lines = [(f"{TITLES[metric]}: {title}", 12, "bold", palette.INK)]
-    lines += [(f"{MEANINGS[metric]}, in percent", 9, "normal", palette.INK)]
+    lines += [
+        (f"{MEANINGS[metric]}, in percent, by the Monday after each week", 9, "normal", palette.INK)
+    ]
     lines += [(mark, 9, "bold", "#a3201b") for mark in marks]
     for number, (text, points, weight, colour) in enumerate(lines):
         place = 0.15 / size[0], 1 - (0.28 + 0.22 * number) / size[1]
@@ -131,7 +133,7 @@ def _add_legend(figure: Figure, corner: tuple[float, float]) -> None:
         word(f"{palette.GLYPHS['excluded']} excluded"),
         word("F marked failed"),
         word("* fixed score"),
-        word("weeks: by the Monday after"),
+        word("B store is behind"),
     ]
     figure.legend(
         handles=handles,

@@ -9,7 +9,8 @@ import pandas as pd
 from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 
-from kpibook.config.curated import CORRECTIONS, OVERRIDES, STATUS, Rule
+from kpibook.config.rows import CORRECTIONS, OVERRIDES, STATUS
+from kpibook.config.rules import Rule
 from kpibook.scoring.science import FLAG_WORDS
 from kpibook.tables import FLAG_COLUMNS, human_size
 from kpibook.views.palette import INK

@@ -5,9 +5,9 @@ from typing import Any
 
 from kpibook.audit.changes import CAUSES, total_by_cause
 from kpibook.audit.drivers import LOW
-from kpibook.config.curated import CORRECTIONS
+from kpibook.config.rows import CORRECTIONS
 from kpibook.errors import count, name_some
-from kpibook.metrics import MEANINGS, METRICS, TITLES, short_code
+from kpibook.metrics import CAVEATS, MEANINGS, METRICS, TITLES, short_code
 from kpibook.tables import RESTATEMENT, records
 from kpibook.views.story import Story
 from kpibook.weeks import DAY, Window, own_monday, split_runs
@@ -56,6 +56,7 @@ def _metric(story: Story, metric: str) -> list[str]:
     lines = [
         f"## {TITLES[metric]}: {summary.reported:.1f}%",
         f"{MEANINGS[metric]}. In all, {100 - summary.unrounded:.3f} points were lost.",
+        f"Each cell is one instrument in one week. This figure has {story.caveats[metric]}.",
     ]
     if summary.missing_weeks:
         lines.append(f"There is no score for the weeks labelled {summary.missing_weeks}.")
@@ -66,11 +67,10 @@ def _metric(story: Story, metric: str) -> list[str]:
         points = sum(row.points_lost for row in rest)
         items.append(f"- {count(len(rest), 'other instrument')}: {points:.3f} points together.")
     lines += ["\n".join(items)] if items else []
-    for reason in ("failed", "excluded", "unobserved"):
+    for reason in ("failed", "excluded", "store_behind", "no_baseline", "unobserved"):
         if names := list(map(short_code, cells.refDes[cells.reason == reason].unique())):
-            lines.append(
-                f"Left out of the mean in some or all weeks as {reason}: {', '.join(names)}."
-            )
+            why = CAVEATS.get(reason, reason)
+            lines.append(f"Left out of the mean in some or all weeks as {why}: {', '.join(names)}.")
     return lines
 
 

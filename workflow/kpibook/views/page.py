@@ -9,6 +9,7 @@ from kpibook.audit.changes import CAUSES, total_by_cause
 from kpibook.audit.drivers import LOW
 from kpibook.audit.explain import explain_cell, state_value
 from kpibook.metrics import METRICS, class_of, short_code, site_of
+from kpibook.scoring.periods import Sources
 from kpibook.scoring.pivots import axes, whole_percent
 from kpibook.tables import CHANGES, RESTATEMENT, SOURCES, Table, records
 from kpibook.views import palette
@@ -79,14 +80,14 @@ def heatmaps(story: Story) -> Html:
     labels = {it: short_code(it) if codes[short_code(it)] == 1 else it for it in instruments}
     # Most lines recur in many cells, so each is stored once and cells hold its number.
     lines: dict[tuple[str, str], int] = {}
-    sources = {(row.week, row.metric): row for row in records(SOURCES.read_or_empty(story.folder))}
+    sources = Sources(SOURCES.read_or_empty(story.folder))
 
     def explain(cell: Any) -> list[int]:
         if cell is None:
             return []
         found = [
             ("", state_value(cell)),
-            *explain_cell(cell, sources.get((cell.week, cell.metric))),
+            *explain_cell(cell, sources.find(cell)),
         ]
         return [lines.setdefault(line, len(lines)) for line in found]
 
@@ -139,12 +140,11 @@ def changes(story: Story) -> Html:
         rows = list(total_by_cause(table.read_or_empty(story.folder)).itertuples())
         return {metric: [row for row in rows if row.metric == metric] for metric in METRICS}
 
-    sources = SOURCES.read_or_empty(story.folder).groupby(["report", "revision", "metric"]).week
-    origins: dict[tuple[str, str, str], list[str]] = {}
-    for (report, revision, metric), weeks in sources:
-        origins.setdefault((str(report), str(revision), describe_runs(weeks)), []).append(
-            str(metric)
-        )
+    sources = SOURCES.read_or_empty(story.folder)
+    origins: dict[tuple[str, str, str, str], list[str]] = {}
+    for key, weeks in sources.groupby(["refDes", "report", "revision", "metric"]).week:
+        refdes, report, revision, metric = map(str, key)
+        origins.setdefault((report, revision, describe_runs(weeks), refdes), []).append(metric)
     return render(
         "changes.html",
         story=story,

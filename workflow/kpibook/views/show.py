@@ -37,9 +37,16 @@ def capture(kept: Capture) -> Html:
             "attempts": kept.attempts,
             "weeks": f"{len(kept.weeks)}, labelled {kept.weeks[0]} to {kept.weeks[-1]}",
             "instruments": len(kept.instruments),
-            "with gaps": list(kept.gaps) or "none",
+            "with gaps": sorted({*kept.gaps, *kept.withheld()}) or "none",
+            "removals accepted": kept.accepted or "none",
         }
     )
+
+
+def removals(kept: Capture) -> Html:
+    rows = [it.model_dump() for it in kept.removals]
+    frame = pd.DataFrame(rows).rename(columns={"refdes": "refDes"})
+    return table(frame, "No week has lost over half of what an earlier capture held.")
 
 
 def figure(drawn: "Figure", synthetic: bool = False) -> Image:

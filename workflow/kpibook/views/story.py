@@ -10,7 +10,7 @@ import pandas as pd
 from kpibook.evidence.document import Document
 from kpibook.files import read_json
 from kpibook.metrics import METRICS
-from kpibook.scoring.means import weekly_means
+from kpibook.scoring.means import describe_caveats, weekly_means
 from kpibook.tables import ALERTS, CELLS, DRIVERS, SUMMARY, records
 
 
@@ -29,6 +29,10 @@ class Story:
     @cached_property
     def means(self) -> dict[str, dict[str, Any]]:
         return {metric: weekly_means(self.cells, metric) for metric in METRICS}
+
+    @cached_property
+    def caveats(self) -> dict[str, str]:
+        return {metric: describe_caveats(self.cells, metric) for metric in METRICS}
 
     @cached_property
     def summary(self) -> dict[str, Any]:

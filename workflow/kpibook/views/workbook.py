@@ -85,7 +85,8 @@ def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int) ->
         f"{report.title}, revision {report.revision}. A week is labelled by the Monday after it."
     )
     sheet.write_column(5, 0, caveats, style(bold=True, font_color="#a3201b"))
-    sheet.write_string(5 + len(caveats), 0, about)
+    trusted = [f"{metric} has {story.caveats[metric]}." for metric in METRICS]
+    sheet.write_column(5 + len(caveats), 0, [about, *trusted])
     sheet.set_row(0, 32)
     sheet.set_column(0, len(weeks), 11.5)
     sheet.set_column(len(weeks) + 1, len(weeks) + len(averages), 20)

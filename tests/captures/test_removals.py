@@ -1,0 +1,227 @@
+"""A capture is held against earlier ones, and nothing that was read makes room for less."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import zarr
+
+from kpibook.captures.capture import Capture
+from kpibook.errors import UserError
+from kpibook.evidence.document import Document
+from support.folders import (
+    CAMERA,
+    CTD,
+    DATE,
+    MIB,
+    OBS,
+    WEEKS,
+    add_row,
+    build,
+    cells,
+    home,
+    read,
+    score,
+    snapshot,
+)
+
+REPORT, LATER = Path("results", DATE), "2026-08-04"
+
+
+def hide(site, *days):
+    """Take days of July out of the camera's listing. Gives a function that puts them back."""
+    month = site.archive.folders[f"/{home(CAMERA)}/2026/07/"]
+    hidden = {f"{day}/": month.pop(f"{day}/") for day in days}
+    return lambda: month.update(hidden)
+
+
+def camera(name=LATER):
+    return cells(CAMERA, "retention", f"results/{name}")
+
+
+def superseded(source="archive"):
+    return [snapshot(it) for it in REPORT.glob(f"capture/{source}.superseded-*")]
+
+
+@pytest.mark.parametrize(("days", "expected"), [(3, 57.1), (4, "unobserved")])
+def test_a_week_that_lost_over_half_of_a_sealed_reports_bytes_is_unobserved(site, days, expected):
+    build()
+    hide(site, *range(20, 20 + days))
+    score(LATER)
+    assert camera() == [100, expected, 100]
+
+
+def test_the_receipts_say_what_was_there_and_when(site):
+    first = Capture.find(build() / "data", "archive")
+    hide(site, 20, 21, 22, 23)
+    (removal,) = score(LATER).capture("archive").removals
+    assert removal.model_dump() == {
+        "refdes": CAMERA,
+        "week": WEEKS[1],
+        "before": 28 * MIB,
+        "after": 12 * MIB,
+        "seen_in": DATE,
+        "seen_at": first.captured_at,
+        "accepted": False,
+    }
+
+
+def test_a_rerun_asks_again_for_that_instrument_alone_and_finds_what_came_back(site):
+    build()
+    put_back = hide(site, 20, 21, 22, 23)
+    score(LATER)
+    score(LATER)
+    assert camera() == [100, "unobserved", 100]
+    put_back()
+    site.requests.clear()
+    assert Document.read(build(LATER) / "data").marks[1:] == []
+    assert camera() == [100, 100, 100]
+    assert all(home(CAMERA) in path for path in site.requests)
+    assert not list(Path("results", LATER).glob("capture/*.*"))
+
+
+def test_sealing_a_loss_as_incomplete_does_not_make_it_the_new_normal(site):
+    build()
+    hide(site, 20, 21, 22, 23)
+    build(LATER, allow_incomplete=True)
+    (removal,) = score("2026-08-05").capture("archive").removals
+    assert (removal.seen_in, camera("2026-08-05")) == (DATE, [100, "unobserved", 100])
+
+
+def test_a_report_with_a_gap_in_that_week_does_not_hide_the_one_before_it(site):
+    build()
+    site.faults["CAMDSB901/2026/07/22/"] = 500
+    build(LATER, allow_incomplete=True)
+    hide(site, 20, 21, 22, 23)
+    score("2026-08-05")
+    assert camera("2026-08-05") == [100, "unobserved", 100]
+
+
+def test_an_accepted_removal_is_recorded_and_is_not_asked_about_again(site):
+    build()
+    hide(site, 20, 21, 22, 23)
+    score(LATER)
+    accepted = build(LATER, accept_removals=True)
+    assert (camera(), Document.read(accepted / "data").removals_accepted) == (
+        [100, 42.9, 100],
+        [CAMERA],
+    )
+    assert build(LATER, refresh=True) == accepted
+    build("2026-08-05")
+    assert camera("2026-08-05") == [100, 42.9, 100]
+
+
+def test_a_refresh_that_a_removal_held_up_goes_through_once_it_is_accepted(site):
+    score()
+    before = snapshot(REPORT / "capture/archive")
+    hide(site, 20, 21, 22, 23)
+    with pytest.raises(UserError, match=r"have 12 MiB, where .* had 28 MiB.*\n.*--accept-removals"):
+        score(refresh=True)
+    score(accept_removals=True)
+    assert (camera(DATE), superseded()) == ([100, 42.9, 100], [before])
+
+
+def test_a_new_ignore_glob_is_no_removal(site):
+    build()
+    build(LATER, ignore=["*.jpg"])
+    assert camera() == [0, 0, 0]
+
+
+def test_a_loss_under_a_fixed_score_stops_nothing_and_is_not_shown_as_bytes(site):
+    add_row("instrument_overrides", f"{CAMERA},,,100,100,,")
+    build()
+    hide(site, *range(20, 27))
+    table = read(build(LATER) / "data/weekly_delivery.csv")
+    assert table.delivered_bytes[table.refDes == CAMERA].tolist() == [
+        str(28 * MIB),
+        "",
+        str(28 * MIB),
+    ]
+
+
+def test_a_report_from_weekly_tables_is_held_against_the_first_crawl(site):
+    REPORT.mkdir(parents=True)
+    rows = [
+        f"{it},{week},{(it == CAMERA) * 60 * MIB}" for it in (CAMERA, CTD, OBS) for week in WEEKS
+    ]
+    (REPORT / "weekly_delivery.csv").write_text("\n".join(["refDes,week,delivered_bytes", *rows]))
+    build()
+    score(LATER)
+    assert camera() == ["unobserved"] * 3
+
+
+def blank_flags(site):
+    for kind, fill in (("executed", "99"), ("results", 9)):
+        zarr.open_array(f"zarr/ctd/temp_qartod_{kind}")[210:250] = fill
+
+
+def unlist_the_store(site):
+    Path("catalog.csv").write_text(Path("catalog.csv").read_text().replace(",ctd", ","))
+
+
+@pytest.mark.parametrize(
+    ("lose", "held", "accepted"),
+    [
+        (blank_flags, [100, 100, "unobserved"], [100, 100, 90]),
+        (unlist_the_store, ["unobserved"] * 3, ["no_store"] * 3),
+    ],
+)
+def test_a_week_that_lost_over_half_of_its_flags_is_unobserved(site, lose, held, accepted):
+    build()
+    lose(site)
+    score(LATER)
+    assert cells(CTD, "science", f"results/{LATER}") == held
+    assert WEEKS[2] not in set(read(f"results/{LATER}/weekly_science.csv").week)
+    build(LATER, accept_removals=True)
+    assert cells(CTD, "science", f"results/{LATER}") == accepted
+
+
+@pytest.mark.parametrize(("days", "is_kept"), [((), False), ((22,), True)])
+def test_a_capture_is_kept_if_and_only_if_its_successor_holds_less(site, days, is_kept):
+    score()
+    before = snapshot(REPORT / "capture/archive")
+    hide(site, *days)
+    site.archive.add(f"{home(CTD)}/2026/07/late_20260721T0000.dat", MIB)
+    score(refresh=True)
+    assert (superseded(), superseded("zarr")) == ([before] * is_kept, [])
+
+
+def test_a_window_that_widens_again_is_held_against_the_capture_that_was_set_aside(site):
+    score()
+    score(start="2026-07-27")
+    hide(site, 20, 21, 22, 23)
+    with pytest.raises(UserError, match="had 28 MiB"):
+        score()
+
+
+def test_a_placed_table_that_lacks_instruments_of_the_baseline_is_not_adopted(site):
+    REPORT.mkdir(parents=True)
+    (REPORT / "weekly_delivery.csv").write_text(f"refDes,week,delivered_bytes\n{CTD},{DATE},1\n")
+    with pytest.raises(UserError, match=f"lacks 2 instruments of the baseline: {CAMERA}, {OBS}"):
+        score(start="2026-07-27")
+    packet = build(start="2026-07-27", accept_removals=True)
+    assert Document.read(packet / "data").removals_accepted == [CAMERA, OBS]
+
+
+def test_an_instrument_that_the_scan_never_saw_is_not_a_quiet_blank(site):
+    score()
+    shutil.move(REPORT / "capture/zarr", "earlier")
+    Path("catalog.csv").write_text(Path("catalog.csv").read_text() + "A-B-C-D,ctd\n")
+    score(refresh=True)
+    shutil.rmtree(REPORT / "capture/zarr")
+    shutil.move("earlier", REPORT / "capture/zarr")
+    with pytest.raises(UserError, match=r"other weeks or instruments: A-B-C-D\n.*crawl_science"):
+        build()
+
+
+@pytest.mark.parametrize("keep", [0, 0.5, "lines"])
+@pytest.mark.parametrize("name", ["archive/files.csv.gz", "archive/catalog.csv", "zarr/stores.csv"])
+def test_a_truncated_receipt_is_one_message(site, name, keep):
+    score()
+    path = REPORT / "capture" / name
+    data = path.read_bytes()
+    path.write_bytes(
+        data[: data.rfind(b"\n", 0, -1) + 1 if keep == "lines" else int(keep * len(data))]
+    )
+    with pytest.raises(UserError, match=f"^{path} is cut short or damaged. Restore it[^\n]*$"):
+        score()

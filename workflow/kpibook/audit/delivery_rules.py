@@ -1,0 +1,196 @@
+"""The alert rules about raw files. Each says nothing of a healthy instrument."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from statistics import mean, median
+from typing import Any
+
+from kpibook.audit.findings import STRAY, Finding, History
+from kpibook.config.rows import CORRECTIONS, STATUS
+from kpibook.errors import count, name_some
+from kpibook.scoring.delivery import p95
+from kpibook.tables import human_size
+from kpibook.weeks import own_monday, split_runs
+
+STEADY_WEEKS = 6
+
+
+def _is_silent(cell: Any) -> bool:
+    return cell.computed is not None and cell.computed < STRAY
+
+
+def _failed_row(history: History, run: list[str]) -> dict[str, str]:
+    """A status row that covers exactly this run."""
+    row = {"status": "failed", "start_date": str(own_monday(run[0]))}
+    return row if run[-1] == history.weeks[-1] else row | {"end_date": run[-1]}
+
+
+def stopped(history: History) -> Iterator[Finding]:
+    for run in history.runs("technical", lambda c: c.reason == "measured" and _is_silent(c)):
+        yield Finding(
+            "stopped",
+            history.refdes,
+            run,
+            len(run),
+            f"Stopped for {count(len(run), 'week')}, with no status row that marks it failed",
+            f"{history.bytes_in(run)} delivered",
+            STATUS,
+            _failed_row(history, run),
+        )
+
+
+def hidden_outage(history: History) -> Iterator[Finding]:
+    # A seismometer has no denominator, so it has no computed score and cannot match.
+    for run in history.runs(
+        "technical", lambda c: c.reason == "fixed" and c.value and _is_silent(c)
+    ):
+        cell = history.of("technical")[run[0]]
+        yield Finding(
+            "hidden_outage",
+            history.refdes,
+            run,
+            len(run),
+            f"A fixed score of {cell.value:g} hides {count(len(run), 'week')} with no data",
+            f"{history.bytes_in(run)} delivered; {cell.override_row}",
+            STATUS,
+            _failed_row(history, run),
+        )
+
+
+def failed_but_delivering(history: History) -> Iterator[Finding]:
+    c1, c3 = history.of("technical"), history.of("retention")
+    for run in history.runs(
+        "technical",
+        lambda c: c.reason == "failed" and c.week in c3 and (c3[c.week].computed or 0) >= 10,
+    ):
+        # The week in which an instrument fails has data up to the failure.
+        before = c1.get(own_monday(run[0]).isoformat())
+        if len(run) == 1 and not (before and before.reason == "failed"):
+            continue
+        yield Finding(
+            "failed_but_delivering",
+            history.refdes,
+            run,
+            len(run) / 2,
+            f"Marked failed, yet delivered for {count(len(run), 'week')}",
+            f"{history.bytes_in(run)} delivered; {c1[run[0]].status_row}",
+        )
+
+
+def _decline(scores: list[float]) -> float:
+    """The points lost over a fall that is spread across the weeks. A single step is not one."""
+    steps = [after - before for before, after in pairwise(scores)]
+    if len(scores) < STEADY_WEEKS or scores[-1] >= 95:
+        return 0
+    fall = scores[0] - scores[-1]
+    is_steady = sum(step < 0 for step in steps) >= 0.75 * len(steps) and -min(steps) <= fall / 2
+    return fall if fall >= 10 and is_steady else 0
+
+
+def steady_decline(history: History) -> Iterator[Finding]:
+    recent = history.recent_scores()
+    scores = list(recent.values())
+    if fall := _decline(scores):
+        yield Finding(
+            "steady_decline",
+            history.refdes,
+            list(recent),
+            len(scores) * fall / 100,
+            f"C1 fell steadily, from {scores[0]} to {scores[-1]}",
+            "C1 by week: " + ", ".join(map(str, scores)),
+        )
+
+
+def stale_baseline(history: History) -> Iterator[Finding]:
+    recent = history.recent_scores()
+    scores = list(recent.values())
+    if len(scores) < STEADY_WEEKS or _decline(scores):
+        return
+    level = median(scores)
+    is_flat = mean(abs(score - level) <= 0.04 * level for score in scores) >= 0.8
+    if is_flat and not 90 <= level <= 110:
+        cells = [history.of("technical")[week] for week in recent]
+        usual = human_size(round(median(cell.delivered_bytes for cell in cells)))
+        start, is_reduced = own_monday(min(recent)), bool(cells[-1].status_row)
+        size = (
+            {"status": "reduced", "reduced_weekly": usual}
+            if is_reduced
+            else {"original_p95_weekly": usual}
+        )
+        yield Finding(
+            "stale_baseline",
+            history.refdes,
+            list(recent),
+            len(scores) * min(abs(100 - level), 50) / (200 if level < 100 else 800),
+            f"C1 is flat near {level:.1f}, so the baseline looks too "
+            + ("high" if level < 100 else "low"),
+            f"about {usual} a week, against {human_size(cells[-1].expected_bytes)} expected",
+            STATUS if is_reduced else CORRECTIONS,
+            {"start_date": str(start), **size},
+        )
+
+
+def no_baseline(history: History) -> Iterator[Finding]:
+    """A correction of 0 says that nothing is expected, so only the automatic 0 is in question."""
+    lacking = [
+        cell
+        for _, cell in sorted(history.of("retention").items())
+        if cell.reason == "no_baseline" and not cell.baseline_row
+        if cell.delivered_bytes or cell.status_row
+    ]
+    if not lacking:
+        return
+    weeks = [cell.week for cell in lacking]
+    sizes = [cell.delivered_bytes for cell in lacking if not cell.status_row]
+    row = {}
+    if sizes:  # A failed or reduced week says nothing of the full rate.
+        row = {
+            "start_date": str(own_monday(weeks[0])),
+            "original_p95_weekly": human_size(p95(sizes)),
+        }
+    yield Finding(
+        "no_baseline",
+        history.refdes,
+        weeks,
+        len(weeks) / 2,
+        f"{'Delivers' if sizes else 'Has a status row'} with no baseline, so it is left out of C3",
+        f"{history.bytes_in(weeks)} delivered in {count(len(weeks), 'week')}",
+        CORRECTIONS if row else "",
+        row,
+    )
+
+
+def undated_files(history: History) -> Iterator[Finding]:
+    if history.undated:
+        message = f"{count(len(history.undated), 'file')} with no date in the name went uncounted"
+        yield Finding(
+            "undated_files",
+            history.refdes,
+            history.weeks,
+            0.2,
+            message,
+            name_some(history.undated, 3),
+        )
+
+
+def misfiled_files(history: History) -> Iterator[Finding]:
+    if history.misfiled:
+        total = count(sum(row.misfiled for row in history.misfiled), "file")
+        days = name_some([row.day for row in history.misfiled])
+        message = f"{total} lay in another date's folder"
+        yield Finding(
+            "misfiled_files", history.refdes, history.weeks, 0.1, message, f"dated {days}"
+        )
+
+
+def late_data(history: History) -> Iterator[Finding]:
+    late = {row.week: row for row in history.late if row.after - row.before >= 1}
+    for run in split_runs(late):
+        yield Finding(
+            "late_data",
+            history.refdes,
+            run,
+            min(sum(late[week].after - late[week].before for week in run) / 400, 1),
+            f"Data for {count(len(run), 'week')} arrived after they were reported",
+            "; ".join(f"{week}: {late[week].detail}" for week in run),
+        )

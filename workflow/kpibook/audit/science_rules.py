@@ -1,0 +1,110 @@
+"""The alert rules about stores and flags. Each says nothing of a healthy instrument."""
+
+from collections.abc import Iterator, Mapping
+from statistics import mean
+from typing import Any
+
+from kpibook.audit.findings import Finding, History
+from kpibook.config.rows import OVERRIDES
+from kpibook.errors import count
+from kpibook.metrics import GROSS_RANGE
+from kpibook.scoring.science import count_present
+from kpibook.weeks import own_monday
+
+DAMAGE = {
+    "torn": "its arrays differ in length",
+    "time_jumps_back": "its time axis jumps back",
+    "repeated_timestamps": "timestamps repeat",
+    "nan_timestamps": "timestamps are NaN",
+    "missing_chunks": "chunks are missing",
+    "junk_flags": "flags are junk",
+}
+
+
+def store_stalled(history: History) -> Iterator[Finding]:
+    c2 = history.of("science")
+    for run in history.runs("science", lambda c: c.reason == "store_behind"):
+        days = count(sum(c2[week].days_with_data for week in run), "day")
+        yield Finding(
+            "store_stalled",
+            history.refdes,
+            run,
+            len(run) / 2,
+            f"Raw data flowed for {count(len(run), 'week')}, but the store has records on {days}",
+            f"{history.bytes_in(run)} delivered",
+        )
+
+
+def digit_order(history: History) -> Iterator[Finding]:
+    """Scores each week twice: as the store labels its digits, and by the place that has 4s."""
+    rows = [row for row in history.flags if count_present(row)]
+    others = [row for row in rows if row.test != GROSS_RANGE and row.flag_4]
+    swapped = {(r.week, r.parameter): r for r in sorted(others, key=lambda row: row.flag_4)}
+    weeks = sorted({week for week, _ in swapped})
+    if "stray_fails" not in history.damage or not weeks:
+        return
+    own = {(r.week, r.parameter): r for r in rows if r.test == GROSS_RANGE and r.week in weeks}
+    scores = [_mean_score(own, weeks), _mean_score(own | swapped, weeks)]
+    yield Finding(
+        "digit_order",
+        history.refdes,
+        weeks,
+        len(weeks) * max(abs(scores[0] - scores[1]), 10) / 100,
+        f"C2 is {scores[0]:.1f} as scored, but {scores[1]:.1f} if its tests have changed places",
+        f"{count(sum(row.flag_4 for row in others), 'flag')} of 4 in the place of "
+        + " and ".join(sorted({row.test for row in others})),
+    )
+
+
+def _mean_score(rows: Mapping[tuple[str, str], Any], weeks: list[str]) -> float:
+    """`rows` has one test's counts for each week and parameter."""
+    shares = [
+        [100 - 100 * row.flag_4 / count_present(row) for row in rows.values() if row.week == week]
+        for week in weeks
+    ]
+    return float(mean([mean(it) for it in shares if it] or [0]))
+
+
+def always_fails(history: History) -> Iterator[Finding]:
+    c2 = history.of("science")
+    rows = [r for r in history.flags if r.test == GROSS_RANGE and count_present(r)]
+    rows = [r for r in rows if r.week in c2 and c2[r.week].reason == "measured"]
+    parameters = sorted({row.parameter for row in rows})
+    for parameter in parameters:
+        own = [row for row in rows if row.parameter == parameter]
+        if len(own) >= 2 and all(row.flag_4 >= 0.99 * count_present(row) for row in own):
+            weeks = sorted(row.week for row in own)
+            yield Finding(
+                "always_fails",
+                history.refdes,
+                weeks,
+                len(weeks) / len(parameters),
+                f"{parameter} fails gross range in every week",
+                f"{sum(r.flag_4 for r in own):,} of {sum(map(count_present, own)):,} flags are 4",
+                OVERRIDES,
+                {"start_date": str(own_monday(weeks[0])), "pct_science": "exclude"},
+                about=parameter,
+            )
+
+
+def failing_qartod(history: History) -> Iterator[Finding]:
+    c2 = history.of("science")
+    runs = history.runs("science", lambda c: c.reason == "measured" and c.value < 80)
+    run = runs[-1] if runs and runs[-1][-1] == history.weeks[-1] else []
+    if len(run) >= 3 and not any(always_fails(history)):
+        scores = [c2[week].value for week in run]
+        yield Finding(
+            "failing_qartod",
+            history.refdes,
+            run,
+            sum(100 - score for score in scores) / 200,
+            f"C2 has been under 80 for {len(run)} weeks, and is now {scores[-1]}",
+            "C2 by week: " + ", ".join(map(str, scores[-13:])),
+        )
+
+
+def damaged_store(history: History) -> Iterator[Finding]:
+    if kinds := [kind for kind in history.damage if kind != "stray_fails"]:  # It has its own rule.
+        words = "; ".join(DAMAGE[kind] for kind in kinds)
+        message = f"The store is damaged: {words}"
+        yield Finding("damaged_store", history.refdes, history.weeks, 0.5, message, " ".join(kinds))

@@ -1,0 +1,77 @@
+"""Say what a capture could not observe, why, and whether running again can mend it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from kpibook.captures.capture import Capture, Removal
+from kpibook.errors import name_some
+from kpibook.sources.faults import Mend, mention_reply, reply_path
+from kpibook.tables import LISTINGS, STORES, human_size, records
+from kpibook.weeks import describe_runs
+
+_MOST_LINES = 12
+"""For one piece of advice. The capture has the rest."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    text: str
+    advice: str = ""
+    """Empty if there is nothing to do but run again."""
+    may_pass: bool = False
+
+
+def list_gaps(capture: Capture, instruments: Collection[str]) -> list[Gap]:
+    """One for each cause, naming those of the instruments that it struck."""
+    struck: dict[tuple[str, Mend], set[str]] = defaultdict(set)
+    receipts = (LISTINGS if capture.source == "archive" else STORES).read(capture.folder)
+    for row in records(receipts[receipts.cause != ""]):
+        struck[row.cause, Mend(row.mend or Mend.RERUN)].add(row.refDes)
+    for loss in capture.losses:
+        cause = f"{loss.cause}, for the weeks labelled {describe_runs(loss.weeks)}"
+        struck[cause, loss.mend].add(loss.refdes)
+    removed: dict[str, list[Removal]] = defaultdict(list)
+    for removal in (it for it in capture.removals if not it.accepted):
+        removed[removal.refdes].append(removal)
+    for refdes, removals in removed.items():
+        struck[_describe_removals(capture, removals), Mend.ACCEPT].add(refdes)
+    return [
+        Gap(
+            f"{capture.source}, {cause}: {name_some(names, 12)}",
+            _advise(capture, mend),
+            mend.may_pass,
+        )
+        for (cause, mend), everyone in sorted(struck.items())
+        if (names := sorted(everyone.intersection(instruments)))
+    ]
+
+
+def _describe_removals(capture: Capture, removals: list[Removal]) -> str:
+    spell = human_size if capture.source == "archive" else "{:,} flags".format
+    before, after = sum(it.before for it in removals), sum(it.after for it in removals)
+    reports = " and ".join(sorted({it.seen_in for it in removals}))
+    return (
+        f"the weeks labelled {describe_runs(it.week for it in removals)} have {spell(after)}, "
+        f"where the report of {reports} had {spell(before)}"
+    )
+
+
+def _advise(capture: Capture, mend: Mend) -> str:
+    reply = reply_path(capture.folder.parent.parent, capture.source)
+    has_reply = mend in (Mend.SEND_REPLY, Mend.TELL_MAINTAINERS) and reply.exists()
+    advice = "" if mend == Mend.RERUN else mend.advice
+    return f"{mention_reply(reply)} {advice}" if has_reply else advice
+
+
+def describe_gaps(opening: str, gaps: Sequence[Gap], again: str, otherwise: str) -> str:
+    """One message. `again` says how to run again, and `otherwise` what accepting the gaps does."""
+    lines = [opening]
+    for advice in sorted({gap.advice for gap in gaps}, reverse=True):
+        texts = [f"  {gap.text}" for gap in gaps if gap.advice == advice]
+        more = [f"  ... and {len(texts) - _MOST_LINES} more"] if texts[_MOST_LINES:] else []
+        lines += [*texts[:_MOST_LINES], *more, *([f"    {advice}"] if advice else [])]
+    accept = f"add --allow-incomplete (allow_incomplete=true) to {otherwise}."
+    may_pass = any(gap.may_pass for gap in gaps)
+    closing = f"{again} to fetch only what failed, or {accept}" if may_pass else f"Or {accept}"
+    return "\n".join([*lines, closing])
