@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SNAKEFILES := Snakefile workflow/rules workflow/kpibook/scaffold/Snakefile
 
-.PHONY: setup demo report check lint test bench format lock
+.PHONY: setup demo doctor report check lint test bench format lock
 
 setup: .venv/.installed
 
@@ -17,6 +17,10 @@ setup: .venv/.installed
 
 demo: setup
 	$(BIN)/kpibook demo
+
+# Tries the live sources with a few requests, and captures nothing.
+doctor: setup
+	$(BIN)/kpibook doctor
 
 # On the live sources. For another day than today: make report DATE=2026-08-03
 report: setup
