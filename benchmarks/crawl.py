@@ -16,6 +16,7 @@ import requests
 from bs4 import BeautifulSoup
 
 from benchmarks.measure import Row, call, command, new_working_folder
+from benchmarks.stores import Shape
 from kpibook.config.settings import Settings
 from kpibook.sources.archive import crawl, file_receipts, instrument_path
 from kpibook.sources.listing import size_range
@@ -101,9 +102,21 @@ def with_soup(url: str, small: bool) -> list[int]:
     return [len(sizes), sum(sizes)]
 
 
+def _time_commands(folder: Path, url: str) -> Iterator[Row]:
+    names, store = instruments(False), Shape("short", 32_000_000).build(folder, False)
+    stores = dict.fromkeys(names, "") | dict.fromkeys(names[-80:], store.name)
+    work = new_working_folder(folder / "doctor", stores, archive_url=url, zarr_url=str(folder))
+    rows = "".join(f"{it},{0 if 'OBS' in it else 2**20}\n" for it in names)
+    (work / "config/original_expected.csv").write_text(f"refDes,original_p95_weekly_bytes\n{rows}")
+    yield "`kpibook doctor`, with 80 stores", command("kpibook", "doctor", cwd=work), ""
+    yield "`crawl_archive`, with no earlier capture", command("crawl_archive", cwd=work), ""
+    yield "The same again, held against that capture", command("crawl_archive", cwd=work), ""
+
+
 def run(folder: Path, small: bool) -> Iterator[Row]:
     with archive_server(7 if small else 91, small) as url:
         theirs, ours = call(with_soup, url, small), call(crawl_alone, url, small, repeats=3)
+        commands = [] if small else list(_time_commands(folder, url))
     assert ours.result == theirs.result
     yield f"requests with BeautifulSoup, {theirs.result[0]:,} files", theirs, ""
     yield (
@@ -113,6 +126,7 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
     )
     if small:
         return
+    yield from commands
     with archive_server(728, small) as url:
         work = new_working_folder(
             folder / "crawl", dict.fromkeys(instruments(small), ""), archive_url=url

@@ -78,8 +78,13 @@ def test_a_wrong_archive_url_is_a_problem_before_there_is_a_baseline(site, kpibo
     Path("config/original_expected.csv").unlink()
     site.configure(archive_url=f"{site.url}wrong/")
     printed = kpibook("doctor", status=1)
-    assert "No folder was found" in printed
+    assert "HTTP 404: CAMDSB901, CTDPFB901. A rerun will not" in printed
     assert "24 months of index pages for the baseline" in printed
+
+
+def test_an_archive_with_no_file_in_the_window_is_a_problem(site, kpibook):
+    window = ["--date", "2026-11-02", "--start", "2026-10-05"]
+    assert "has a file from 2026-10-05 on" in kpibook("doctor", *window, status=1)
 
 
 def test_names_with_no_date_that_kpibook_knows_are_a_problem(site, kpibook):

@@ -109,6 +109,13 @@ def test_a_new_instrument_gets_an_alert_whose_row_gives_it_a_baseline(site):
     assert cells(new, "retention") == ["no_baseline", 100, 100]
 
 
+def test_a_folder_that_was_renamed_before_the_first_baseline_is_alerted(site):
+    baseline = Path("config/original_expected.csv")
+    baseline.write_text(baseline.read_text().replace(str(28 * MIB), "0"))
+    site.faults["CAMDSB901/"] = 404
+    assert alerts(build() / "data").keys() == {("missing_folder", "CAMDSB901")}
+
+
 def test_digits_that_may_have_changed_places_are_alerted_with_both_scores(site):
     """From 27 July one record in ten fails, and its 4 is now in climatology's place."""
     digits = zarr.open_array("zarr/ctd/temp_qartod_executed")

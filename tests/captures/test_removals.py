@@ -1,6 +1,7 @@
 """A capture is held against earlier ones, and nothing that was read makes room for less."""
 
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -97,6 +98,88 @@ def test_a_report_with_a_gap_in_that_week_does_not_hide_the_one_before_it(site):
     assert camera("2026-08-05") == [100, "unobserved", 100]
 
 
+@pytest.mark.parametrize(
+    "reseal", [{"start": "2026-07-27"}, {"refresh": True, "allow_incomplete": True}]
+)
+def test_a_revision_that_observed_less_does_not_hide_the_one_before_it(site, reseal):
+    build()
+    site.faults["CAMDSB901/2026/07/22/"] = 500
+    build(**reseal)
+    hide(site, 20, 21, 22, 23)
+    score(LATER)
+    assert camera() == [100, "unobserved", 100]
+
+
+def test_newer_weeks_that_went_with_a_folder_are_not_taken_for_empty(site):
+    build(end="2026-07-26")
+    hide(site, *range(20, 32))
+    del site.archive.folders[f"/{home(CAMERA)}/2026/"]["08/"]
+    score(LATER)
+    assert camera() == [100, "unobserved", "unobserved"]
+    build(LATER, accept_removals=True)
+    assert camera() == [100, 0, 0]
+
+
+def test_a_folder_that_goes_is_a_removal_even_with_no_baseline(site):
+    baseline = Path("config/original_expected.csv")
+    baseline.write_text(baseline.read_text().replace(str(28 * MIB), "0"))
+    add_row("instrument_status", f"{CAMERA},reduced,,,28 MiB,")
+    build()
+    site.faults["CAMDSB901/"] = 404
+    with pytest.raises(UserError, match="had 84 MiB"):
+        build(LATER)
+    build(LATER, accept_removals=True)
+    build("2026-08-05")
+    assert cells(CAMERA, "technical", "results/2026-08-05") == [0, 0, 0]
+
+
+def test_leading_chunks_that_an_earlier_capture_saw_were_lost_and_not_late(site):
+    build()
+    Path("zarr/ctd/temp_qartod_executed/0").unlink()
+    for _ in range(2):
+        with pytest.raises(
+            UserError, match=f"first chunks of the flags of temp .* report of {DATE}"
+        ):
+            build(LATER)
+    assert cells(CTD, "science", f"results/{LATER}") == ["unobserved", 100, 90]
+    assert Document.read(build(LATER, accept_removals=True) / "data").removals_accepted == [CTD]
+    build("2026-08-05")
+
+
+def test_an_instrument_whose_going_a_later_report_accepted_does_not_slip_out_of_this_one(site):
+    build()
+    Path("catalog.csv").write_text(Path("catalog.csv").read_text().replace(f"{CAMERA},None\n", ""))
+    time.sleep(1)  # Captures are timed to the second.
+    build(LATER, accept_removals=True)
+    with pytest.raises(UserError, match=f"lost 1 instrument since the report of {DATE}"):
+        score(refresh=True)
+
+
+def test_a_period_says_which_of_its_weeks_rest_on_an_accepted_removal(site, kpibook):
+    build()
+    hide(site, 20, 21, 22, 23)
+    build(LATER, accept_removals=True)
+    july, august = build("2026-07"), build("2026-08")
+    assert [Document.read(it / "data").removals_accepted for it in (july, august)] == [[CAMERA], []]
+    assert "Removals accepted" in kpibook("verify", july)
+    assert "An accepted removal: 12 MiB in" in kpibook("explain", CAMERA, WEEKS[1])
+
+
+def test_a_fixed_c2_for_a_store_that_was_lost_does_not_displace_a_measured_one(site):
+    add_row("instrument_overrides", f"{CTD},,,,,100,")
+    build()
+    shutil.rmtree("zarr/ctd")
+    build(LATER)
+    assert cells(CTD, "science", build("2026-08") / "data") == [90]
+
+
+def test_a_store_that_the_catalog_no_longer_names_is_told_as_that(site):
+    build()
+    unlist_the_store(site)
+    with pytest.raises(UserError, match=r"catalog no longer names a store: .*\n.*add --refresh"):
+        build(LATER)
+
+
 def test_an_accepted_removal_is_recorded_and_is_not_asked_about_again(site):
     build()
     hide(site, 20, 21, 22, 23)
@@ -115,7 +198,10 @@ def test_a_refresh_that_a_removal_held_up_goes_through_once_it_is_accepted(site)
     score()
     before = snapshot(REPORT / "capture/archive")
     hide(site, 20, 21, 22, 23)
-    with pytest.raises(UserError, match=r"have 12 MiB, where .* had 28 MiB.*\n.*--accept-removals"):
+    with pytest.raises(
+        UserError,
+        match=r"12 MiB in the week labelled 2026-07-27, where .* had 28 MiB.*\n.*--accept-removals",
+    ):
         score(refresh=True)
     score(accept_removals=True)
     assert (camera(DATE), superseded()) == ([100, 42.9, 100], [before])
@@ -181,8 +267,9 @@ def test_a_capture_is_kept_if_and_only_if_its_successor_holds_less(site, days, i
     score()
     before = snapshot(REPORT / "capture/archive")
     hide(site, *days)
-    site.archive.add(f"{home(CTD)}/2026/07/late_20260721T0000.dat", MIB)
-    score(refresh=True)
+    # Neither a setting nor late files in the same week make up for what went.
+    site.archive.add(f"{home(CAMERA)}/2026/07/21/late_20260721T0000.dat", 9 * MIB)
+    score(refresh=True, ignore=["*.jpg"])
     assert (superseded(), superseded("zarr")) == ([before] * is_kept, [])
 
 

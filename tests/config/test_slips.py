@@ -29,6 +29,9 @@ SLIPS = [
     (OVERRIDES, f"{CTD},,,,,exclude,*-CAM*,,,100,100,,why", "another row"),
     (STATUS, f'{CTD},failed,,,,"leak\n{CAMERA},failed', "another row"),
     (CORRECTIONS, f"{CTD},,,5 MiB,why {CAMERA}, 2026-01-05, , 9 MiB, why", "another row"),
+    (CORRECTIONS, f"{CTD},2026-01-05,,,500 MiB,why", "begins '500 MiB,why'"),
+    (CORRECTIONS, f"{CTD},,,5 MiB,why*-CAMDSB90?,8/20/2026 0:00,,9 MiB,", "another row"),
+    (STATUS, f"{CTD},failed,26-07-20,8/20/26,,", "could be 2026-07-20 or 2020-07-26"),
     (STATUS, f"{CTD},failed,26-07-20,,,", "could be 2026-07-20 or 2020-07-26"),
 ]
 
@@ -63,7 +66,8 @@ def test_a_separator_too_many_is_seen_whatever_the_separator(separator):
         (STATUS, [f"{CTD},failed,,,,as {CAMERA}, {CAMERA}, and *-OBS*, too"]),
         (STATUS, [f"{CTD},failed,,,,2026, in spring"]),
         (STATUS, [f"{CTD},failed,7/20/26,10/05/26,,"]),
-        (STATUS, [f"{CTD},failed,20.07.26,27.07.2026,,"]),
+        (OVERRIDES, [f'{CTD},,,,,exclude,"Exclude, until the limits are mended"']),
+        (STATUS, [f'{CTD},failed,,,,"10,000 bad records"']),
     ],
 )
 def test_rows_that_only_look_like_slips_are_read(file, rows):

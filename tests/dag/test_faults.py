@@ -68,7 +68,7 @@ def rename_the_year(site):
             [100, "unobserved", "unobserved"],
             "chunks are missing (temp_",
         ),
-        (rebuild_half, CTD, "science", [100, 100, "unobserved"], "have 20 flags, where the report"),
+        (rebuild_half, CTD, "science", [100, 100, "unobserved"], "20 flags in the week labelled"),
         (tear_and_append, CTD, "science", ["unobserved"] * 3, "the store is torn"),
         (rename_the_year, CAMERA, "technical", ["unobserved"] * 3, f"of {DATE} had 84 MiB"),
     ],
@@ -96,7 +96,8 @@ def test_an_instrument_gone_from_the_catalog_stops_the_run_until_that_is_accepte
     (line,) = shell("kpibook", "run", "--date", LATER, status=1).splitlines()
     assert line.startswith(f"The catalog has lost 1 instrument since the report of {DATE}: {CTD}.")
     assert site.requests == []
-    assert "Removals accepted: 1" in shell("kpibook", "run", "--date", LATER, "--accept-removals")
+    printed = shell("kpibook", "run", "--date", LATER, "--accept-removals")
+    assert f"Removals accepted: 1 instrument lost data or left\n  {CTD} has left\n" in printed
 
     shell("kpibook", "period", "2026-07")
     assert cells(CTD, "technical", "results/2026-07") == [100, 85.7]

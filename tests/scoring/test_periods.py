@@ -232,8 +232,8 @@ def choose_naively(reports):
     for refdes in "abc":
         own = reports[chosen].get(refdes)
         found |= {refdes: (chosen, own)} if own else {}
-        if own in (None, "unobserved", "store_behind"):
-            usable = ["measured", "fixed", *([] if own else ["excluded"])]
+        if own in (None, "unobserved", "store_behind", "fixed"):
+            usable = ["measured", "fixed", "excluded"][: {"fixed": 1, None: 3}.get(own, 2)]
             earlier = [it for it in scoring if it < chosen and reports[it].get(refdes) in usable]
             found |= {refdes: (earlier[0], reports[earlier[0]][refdes])} if earlier else {}
     return found

@@ -111,6 +111,10 @@ def test_measurements_are_those_that_xarray_reads(tmp_path_factory, store):
         xr.testing.assert_equal(ours[name], theirs[name])
     assert (ours.x.attrs, ours.x.dtype) == (theirs.x.attrs, theirs.x.dtype)
     assert ours.x_flag.dims == theirs.x.dims
+    digits = np.array(theirs[EXECUTED].values.tolist(), "U1").reshape(theirs.x.shape)
+    aggregate = theirs[RESULTS].fillna(0).values if RESULTS in theirs else 0
+    own = np.where(np.char.isdigit(digits), digits, "0").astype(int)
+    np.testing.assert_equal(ours.x_flag.values, np.where(own, own, aggregate))
 
 
 def test_packed_values_are_unpacked_and_their_fill_is_nan(tmp_path):
@@ -129,10 +133,15 @@ def test_the_real_record_has_its_known_failures(rca, tmp_path):
 
 @pytest.mark.parametrize(
     ("spoil", "cause"),
-    [("x", "the store is torn: x has 5 records"), ("time/2", "time/2 is missing")],
+    [
+        ("x", "the store is torn: x has 5 records"),
+        ("time/2", "time/2 is missing"),
+        ("x/2", "x/2 is missing"),
+        (f"{EXECUTED}/2", "executed/2 is missing"),
+    ],
 )
 def test_measurements_that_may_be_misplaced_or_lost_are_refused(tmp_path, spoil, cause):
-    write_store(Path("s"), hourly() | {"x": np.zeros(5 if spoil == "x" else 672)}, 100)
+    write_store(Path("s"), hourly() | {"x": np.zeros(5 if spoil == "x" else 672, "i2")}, 100)
     if spoil != "x":
         Path("s", spoil).unlink()
     with pytest.raises(UserError, match=f"{cause}.*will not mend"):

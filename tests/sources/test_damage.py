@@ -135,6 +135,20 @@ def test_a_four_in_another_tests_place_is_damage_unless_gross_range_fails_too():
     assert score_weeks(sum_flag_weeks(found.flags)).pct_science.tolist() == [75, 50, 100, 100]
 
 
+@pytest.mark.parametrize(
+    ("listed", "outcome"),
+    [
+        ("qartod_gross_range_test, qartod_climatology_test", "read"),
+        ("GrossRangeTest|ClimatologyTest", "read"),
+        ("climatology gross_range", "unobserved"),
+    ],
+)
+def test_gross_range_under_another_spelling_is_never_a_quiet_blank(listed, outcome):
+    write_store(Path("s"), hourly(), 100, {EXECUTED: {"tests_executed": listed}})
+    found = scan()
+    assert (found.stores.outcome[0], scores(found)) == (outcome, [75, 50] * (outcome == "read"))
+
+
 SOUND = {
     "chunks": [100],
     "compressor": None,
@@ -160,6 +174,8 @@ CLIMATE = {"tests_executed": "climatology_test"}
         ("y_qartod_executed", SOUND | {"dtype": "?!"}, CLIMATE),
         ("depth_qartod_results", SOUND | {"shape": [20]}, {"_ARRAY_DIMENSIONS": ["bin"]}),
         (RESULTS, SOUND | {"dtype": "?!"}, {}),
+        (RESULTS, SOUND | {"chunks": [0]}, {}),
+        ("notes", SOUND | {"shape": [float("inf")]}, {}),
         (RESULTS, SOUND | {"chunks": [2**40]}, {}),
     ],
 )

@@ -257,6 +257,7 @@ def test_other_layouts_give_the_same_counts(version, layout, consolidated):
     [
         (f"{EXECUTED}/2", lambda data: data[:-5], f"chunk {EXECUTED}/2 is corrupt"),
         (f"{EXECUTED}/2", lambda data: b"", "is corrupt"),
+        ("time/2", lambda data: b"", "is corrupt"),
         ("time/2", lambda data: b"<html>Oops</html>" * 9, "chunk time/2 is corrupt"),
         ("time/2", lambda data: data[:20] + b"\xff" * (len(data) - 20), "chunk time/2 is corrupt"),
         (".zmetadata", lambda data: data[:50], "metadata are corrupt"),

@@ -52,5 +52,10 @@ def class_of(refdes: str) -> str:
     return short_code(refdes)[:5]
 
 
+def delivers_elsewhere(refdes: str) -> bool:
+    """Seismometers and low-frequency hydrophones have no folder in the archive."""
+    return class_of(refdes).startswith(("OBS", "HYDLF"))
+
+
 def row_order(refdes: str) -> tuple[str, str]:
     return short_code(refdes), refdes

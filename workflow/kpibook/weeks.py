@@ -5,7 +5,7 @@ Monday. In tables a week is its label as an ISO string, which sorts as it should
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import cache
@@ -28,9 +28,13 @@ def settled_day() -> date:
     return (datetime.now(UTC) - NIGHT).date()
 
 
+def is_ahead(name: str) -> bool:
+    """Whether a date is too late for a report. East of Greenwich it is already tomorrow."""
+    return name > str(today() + DAY)
+
+
 def insist_not_ahead(day: date) -> None:
-    """One day is allowed, since east of Greenwich it is already tomorrow."""
-    if day > today() + DAY:
+    if is_ahead(str(day)):
         raise UserError(
             f"The date {day} is {(day - today()).days} days ahead: today is {today()} in UTC. "
             "Give a date no later than tomorrow."
@@ -75,6 +79,10 @@ def describe_runs(weeks: Iterable[str]) -> str:
     return ", ".join(
         run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in split_runs(weeks)
     )
+
+
+def name_weeks(weeks: Sequence[str]) -> str:
+    return f"the week{'s' * (len(weeks) > 1)} labelled {describe_runs(weeks)}"
 
 
 def shift_month(day: date, months: int) -> date:

@@ -28,6 +28,7 @@ class Detail:
     daily: pd.DataFrame
     skipped: pd.DataFrame
     changes: pd.DataFrame
+    listings: pd.DataFrame
 
 
 def raise_alerts(
@@ -63,6 +64,8 @@ def _histories(cells: pd.DataFrame, detail: Detail) -> dict[str, History]:
     changes = detail.changes
     for history, cell in own(cells):
         history.cells.setdefault(cell.metric, {})[cell.week] = cell
+    for history, _ in own(detail.listings[detail.listings.outcome == "absent"]):
+        history.has_no_folder = True
     for history, row in own(detail.flags):
         history.flags.append(row)
     for history, row in own(detail.stores):

@@ -8,6 +8,7 @@ from typing import Any
 from kpibook.audit.findings import STRAY, Finding, History
 from kpibook.config.rows import CORRECTIONS, STATUS
 from kpibook.errors import count, name_some
+from kpibook.metrics import delivers_elsewhere
 from kpibook.scoring.delivery import p95
 from kpibook.tables import human_size
 from kpibook.weeks import own_monday, split_runs
@@ -158,6 +159,16 @@ def no_baseline(history: History) -> Iterator[Finding]:
         CORRECTIONS if row else "",
         row,
     )
+
+
+def missing_folder(history: History) -> Iterator[Finding]:
+    """A folder that was renamed before the first baseline gives a baseline of 0."""
+    cells = history.of("retention").values()
+    weeks = sorted(it.week for it in cells if it.reason == "no_baseline" and not it.baseline_row)
+    if weeks and history.has_no_folder and not delivers_elsewhere(history.refdes):
+        message = "Has no folder in the archive and no baseline, so it is left out of C1 and C3"
+        evidence = "its folder is 404, or lists no year"
+        yield Finding("missing_folder", history.refdes, weeks, len(weeks) / 2, message, evidence)
 
 
 def undated_files(history: History) -> Iterator[Finding]:

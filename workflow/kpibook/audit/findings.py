@@ -20,6 +20,7 @@ class History:
     """By metric, then week."""
     flags: list[Any] = field(default_factory=list)
     damage: Sequence[str] = ()
+    has_no_folder: bool = False
     undated: list[str] = field(default_factory=list)
     misfiled: list[Any] = field(default_factory=list)
     late: list[Any] = field(default_factory=list)

@@ -21,6 +21,12 @@ RULES = {
     rule.find.__name__: rule
     for rule in [
         Rule(
+            delivery_rules.missing_folder,
+            1,
+            False,
+            "If it was renamed, add it to `path_overrides`. Then run crawl_baseline, and refresh.",
+        ),
+        Rule(
             delivery_rules.stopped,
             1,
             True,

@@ -30,12 +30,13 @@ SUPERSEDED = ".superseded-"
 
 
 class Loss(BaseModel):
-    """Weeks for which a store cannot speak, though the rest of it was read."""
+    """Weeks for which an instrument's receipts cannot speak, though its others can."""
 
     refdes: str
     weeks: list[str]
     cause: str
     mend: Mend
+    accepted: bool = False
 
 
 class Removal(BaseModel):
@@ -53,6 +54,10 @@ class Removal(BaseModel):
     @property
     def key(self) -> Key:
         return self.refdes, self.week
+
+    @property
+    def weeks(self) -> list[str]:
+        return [self.week]
 
 
 class Capture(BaseModel):
@@ -122,30 +127,45 @@ class Capture(BaseModel):
     @property
     def accepted(self) -> list[str]:
         """The instruments whose removals, or whose going, the user has accepted."""
-        return sorted({*self.dropped, *(it.refdes for it in self.removals if it.accepted)})
+        return sorted({*self.dropped, *(it.refdes for it in self.list_accepted())})
+
+    def list_accepted(self) -> list[Loss | Removal]:
+        found: list[Loss | Removal] = [*self.losses, *self.removals]
+        return [it for it in found if it.accepted]
 
     def withheld(self) -> dict[str, set[str]]:
         """By refDes, the weeks that have receipts, but of less than there is known to have been."""
         weeks: dict[str, set[str]] = defaultdict(set)
-        for loss in self.losses:
+        for loss in (it for it in self.losses if not it.accepted):
             weeks[loss.refdes].update(loss.weeks)
         for removal in (it for it in self.removals if not it.accepted):
             weeks[removal.refdes].add(removal.week)
         return dict(weeks)
 
+    def list_known(self, curated: Curated) -> set[Key]:
+        """The weeks that have a figure. That of a missing folder is 0 if nothing is expected."""
+        return {
+            (refdes, week)
+            for refdes in self.instruments
+            for week in self.weeks
+            if refdes not in self.absent or curated.terms(refdes, week).expects_nothing
+        } - self._list_faults()
+
+    def _list_faults(self) -> set[Key]:
+        parts = (self.gaps, self.withheld())
+        return {(refdes, week) for part in parts for refdes in part for week in part[refdes]}
+
     def unread(self) -> set[Key]:
         """Each instrument and week that the capture cannot speak for."""
-        parts = (self.gaps, dict.fromkeys(self.absent, self.weeks), self.withheld())
-        return {(refdes, week) for part in parts for refdes in part for week in part[refdes]}
+        return self._list_faults() | {(it, week) for it in self.absent for week in self.weeks}
 
     def unobserved(self, curated: Curated) -> set[Key]:
         """Those of them that a score rests on."""
         metrics = ("technical", "retention") if self.source == "archive" else ("science",)
         return {
             (refdes, week)
-            for refdes, week in self.unread()
-            if any(map((terms := curated.terms(refdes, week)).needs, metrics))
-            and not (refdes in self.absent and terms.expects_nothing)
+            for refdes, week in self.unread() - self.list_known(curated)
+            if any(map(curated.terms(refdes, week).needs, metrics))
         }
 
     def commit(self, report: Path, files: Mapping[str, bytes], suffix: str = "") -> "Capture":

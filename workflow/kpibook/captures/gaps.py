@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from kpibook.captures.capture import Capture, Removal
 from kpibook.errors import name_some
 from kpibook.sources.faults import Mend, mention_reply, reply_path
 from kpibook.tables import LISTINGS, STORES, human_size, records
-from kpibook.weeks import describe_runs
+from kpibook.weeks import name_weeks
 
 _MOST_LINES = 12
 """For one piece of advice. The capture has the rest."""
@@ -28,14 +29,17 @@ def list_gaps(capture: Capture, instruments: Collection[str]) -> list[Gap]:
     receipts = (LISTINGS if capture.source == "archive" else STORES).read(capture.folder)
     for row in records(receipts[receipts.cause != ""]):
         struck[row.cause, Mend(row.mend or Mend.RERUN)].add(row.refDes)
-    for loss in capture.losses:
-        cause = f"{loss.cause}, for the weeks labelled {describe_runs(loss.weeks)}"
+    for loss in (it for it in capture.losses if not it.accepted):
+        cause = f"{loss.cause}, for {name_weeks(loss.weeks)}"
         struck[cause, loss.mend].add(loss.refdes)
     removed: dict[str, list[Removal]] = defaultdict(list)
     for removal in (it for it in capture.removals if not it.accepted):
         removed[removal.refdes].append(removal)
     for refdes, removals in removed.items():
-        struck[_describe_removals(capture, removals), Mend.ACCEPT].add(refdes)
+        if refdes in set(receipts.refDes[receipts.outcome == "no_store"]):
+            struck["the catalog no longer names a store", Mend.CHECK_CATALOG].add(refdes)
+        else:
+            struck[describe_removals(capture, removals), Mend.ACCEPT].add(refdes)
     return [
         Gap(
             f"{capture.source}, {cause}: {name_some(names, 12)}",
@@ -47,12 +51,23 @@ def list_gaps(capture: Capture, instruments: Collection[str]) -> list[Gap]:
     ]
 
 
-def _describe_removals(capture: Capture, removals: list[Removal]) -> str:
+def list_accepted(capture: Capture) -> list[str]:
+    """A line for each thing that --accept-removals let through."""
+    lines = [f"{refdes} has left" for refdes in capture.dropped]
+    lines += [f"{it.refdes}: {it.cause}" for it in capture.losses if it.accepted]
+    for refdes, removals in groupby(
+        (it for it in capture.removals if it.accepted), lambda it: it.refdes
+    ):
+        lines.append(f"{refdes}: {describe_removals(capture, list(removals))}")
+    return lines
+
+
+def describe_removals(capture: Capture, removals: list[Removal]) -> str:
     spell = human_size if capture.source == "archive" else "{:,} flags".format
     before, after = sum(it.before for it in removals), sum(it.after for it in removals)
     reports = " and ".join(sorted({it.seen_in for it in removals}))
     return (
-        f"the weeks labelled {describe_runs(it.week for it in removals)} have {spell(after)}, "
+        f"{spell(after)} in {name_weeks([it.week for it in removals])}, "
         f"where the report of {reports} had {spell(before)}"
     )
 

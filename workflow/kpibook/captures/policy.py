@@ -57,7 +57,7 @@ def decide(
 
     if settings.refresh:
         why = "it was asked for"
-    elif settings.accept_removals and attempt and attempt.removals:
+    elif settings.accept_removals and attempt and attempt.withheld():
         why = "the removals that held up a refresh are accepted"
     elif current is None:
         if stands_in:

@@ -20,7 +20,7 @@ from kpibook.captures.capture import (
 )
 from kpibook.captures.gaps import describe_gaps, list_gaps
 from kpibook.captures.policy import Decision
-from kpibook.captures.removals import Earlier, Scales, find_dropped, find_removals, holds_all_of
+from kpibook.captures.removals import Comparison, Earlier, find_dropped
 from kpibook.config.catalog import Catalog, parse_catalog
 from kpibook.config.curated import Curated
 from kpibook.config.settings import Settings
@@ -81,7 +81,7 @@ class Recorder:
         listings = tables[LISTINGS]
         capture.gaps = find_gaps(listings, self.decision.window)
         capture.absent = listings.refDes[listings.outcome == "absent"].tolist()
-        return self._keep(capture, tables, catalog)
+        return self._keep(Comparison(capture, tables[FILES], self.earlier), tables, catalog)
 
     def record_stores(self, threads: int) -> Capture:
         from kpibook.sources.scan import scan_stores
@@ -98,7 +98,13 @@ class Recorder:
         failed = tables[STORES].refDes[tables[STORES].outcome == "unobserved"]
         capture.window, capture.losses = window, _list_losses(found.lost)
         capture.gaps = {refdes: list(window.weeks) for refdes in failed}
-        return self._keep(capture, tables, catalog)
+        comparison = Comparison(capture, tables[FLAGS], self.earlier)
+        for loss in comparison.find_once_written(found.unwritten):
+            capture.losses.append(
+                loss.model_copy(update={"accepted": self.settings.accept_removals})
+            )
+        capture.losses += [it for it in base.losses if it.refdes not in stores] if base else []
+        return self._keep(comparison, tables, catalog)
 
     def _start(self, source: Source) -> tuple[Capture, Catalog]:
         """An incomplete capture keeps its catalog. A refresh starts over if that has changed."""
@@ -108,7 +114,9 @@ class Recorder:
             catalog, fetched_at, dropped = kept, base.catalog_captured_at, []
         else:
             catalog, fetched_at = fetch_catalog(self.settings, self.replies), timestamp()
-            dropped = find_dropped(catalog.stores, self.earlier, self.settings.accept_removals)
+            dropped = find_dropped(
+                self.report.name, catalog.stores, self.earlier, self.settings.accept_removals
+            )
             self.curated.check(catalog.stores, window.weeks)
             if kept is None or kept.stores != catalog.stores:
                 self.decision = replace(self.decision, base=None)
@@ -124,31 +132,32 @@ class Recorder:
         )
         return capture, catalog
 
-    def _keep(self, capture: Capture, tables: Tables, catalog: Catalog) -> Capture:
+    def _keep(self, comparison: Comparison, tables: Tables, catalog: Catalog) -> Capture:
         """Commit a capture, unless it would trade observed cells for unobserved ones."""
+        capture = comparison.capture
         files = {table.file: table.encode(frame) for table, frame in tables.items()}
         files[CATALOG] = catalog.data
         if base := self.decision.base:
             files |= {path.name: path.read_bytes() for path in base.folder.glob("attempt-*")}
             capture.captured_at, capture.attempts = base.captured_at, base.attempts + 1
             capture.synthetic |= base.synthetic
-        scales = Scales(self.settings.ignore)
-        amounts = scales.weigh_receipts(capture, tables)
-        capture.removals = find_removals(capture, amounts, self.earlier, scales)
+        known = capture.list_known(self.curated)
+        capture.removals, sequels = comparison.find_removals(known, self.settings.ignore)
         for removal in capture.removals:
             removal.accepted |= self.settings.accept_removals
+        capture.losses += [] if self.settings.accept_removals else sequels
 
         current = self.decision.current
         lost = (
             capture.unobserved(self.curated) - current.unobserved(self.curated) if current else ()
         )
         must_wait = bool(lost) and not self.settings.allow_incomplete
-        known = list_superseded(self.report, capture.source)
+        kept = list_superseded(self.report, capture.source)
         capture = capture.commit(self.report, files, UNFINISHED if must_wait else "")
         if not must_wait:
             set_aside(capture.folder.with_suffix(UNFINISHED))
-        for folder in list_superseded(self.report, capture.source) - known:
-            if (old := Capture.read(folder)) and holds_all_of(capture, amounts, old, scales):
+        for folder in list_superseded(self.report, capture.source) - kept:
+            if (old := Capture.read(folder)) and comparison.holds_all_of(old):
                 discard(folder)
         if must_wait:
             opening = "The new capture is incomplete, so the earlier one stands."

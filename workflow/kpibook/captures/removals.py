@@ -1,16 +1,20 @@
 """Hold a capture against earlier ones: sources lose things by accident more than on purpose."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import pandas as pd
 
-from kpibook.captures.capture import SOURCES, TABLES, Capture, Removal, list_superseded
+from kpibook.captures.capture import SOURCES, TABLES, Capture, Loss, Removal, list_superseded
 from kpibook.config.weekly import Key, parse_delivery
 from kpibook.errors import UserError, count, name_some
 from kpibook.metrics import GROSS_RANGE
 from kpibook.scoring import delivery, science
+from kpibook.sources.faults import Mend
+from kpibook.sources.listing import size_range
 from kpibook.tables import FILES, FLAGS, Table
 from kpibook.weeks import week_of
 
@@ -44,94 +48,159 @@ def list_earlier(report: Path, sealed: Sequence[Earlier]) -> list[Earlier]:
     return sorted(usable, key=lambda it: it.seen_at, reverse=True)
 
 
-@dataclass
-class Scales:
-    """Measures captures alike, by today's rules and settings, and each only once."""
-
-    ignore: Sequence[str]
-    _known: dict[Path, Amounts] = field(default_factory=dict)
-
-    def weigh_receipts(self, capture: Capture, tables: Mapping[Table, pd.DataFrame]) -> Amounts:
-        if capture.source == "archive" and capture.window:
-            files = delivery.classify_files(tables[FILES], capture.window, self.ignore)
-            days = delivery.sum_days(files)
-            amounts = days.delivered_bytes
-        else:
-            days = tables[FLAGS][tables[FLAGS].test == GROSS_RANGE]
-            amounts = science.count_present(days)
-        totals = amounts.groupby([days.refDes, days.day.map(week_of)]).sum()
-        return dict(zip(totals.index, map(int, totals), strict=True))
-
-    def weigh(self, capture: Capture) -> Amounts:
-        """Every instrument and week that it has a figure for, whole or not."""
-        if capture.folder not in self._known:
-            if capture.has_receipts:
-                table = FILES if capture.source == "archive" else FLAGS
-                found = self.weigh_receipts(capture, {table: table.read(capture.folder)})
-                amounts = dict.fromkeys(_list_keys(capture), 0) | found
-            else:
-                path = capture.folder / TABLES["archive"]
-                sizes = parse_delivery(path.read_bytes(), str(path))
-                amounts = {key: size for key, size in sizes.items() if size is not None}
-            self._known[capture.folder] = amounts
-        return self._known[capture.folder]
+def _main_table(capture: Capture) -> Table:
+    return FILES if capture.source == "archive" else FLAGS
 
 
 def _list_keys(capture: Capture) -> set[Key]:
     return {(refdes, week) for refdes in capture.instruments for week in capture.weeks}
 
 
-def find_removals(
-    capture: Capture, amounts: Amounts, earlier: Sequence[Earlier], scales: Scales
-) -> list[Removal]:
-    """Each week is held against the latest capture that observed it."""
-    unjudged, removals = _list_keys(capture) - capture.unread(), []
-    for it in (it for it in earlier if it.capture.source == capture.source):
-        old = it.capture
-        # A removal that nobody accepted still stands for what was there before it.
-        for removal in old.removals:
-            if removal.key in unjudged and not removal.accepted:
-                unjudged.remove(removal.key)
-                removals.append(removal.model_copy(update={"after": amounts.get(removal.key, 0)}))
-        if shared := unjudged & _list_keys(old) - old.unread():
-            held, accepted = scales.weigh(old), {it.key: it for it in old.removals if it.accepted}
-            for key in shared & held.keys():
-                unjudged.remove(key)
-                before, after = held[key], amounts.get(key, 0)
-                if 2 * after < before:
-                    seen = {"seen_in": it.report, "seen_at": it.seen_at}
-                    removals.append(
-                        Removal(refdes=key[0], week=key[1], before=before, after=after, **seen)  # type: ignore[arg-type]
-                    )
-                elif key in accepted:  # It stays on record for as long as the data stay away.
-                    removals.append(accepted[key].model_copy(update={"after": after}))
-    return sorted((it for it in removals if 2 * it.after < it.before), key=lambda it: it.key)
+def _list_observed(capture: Capture) -> set[Key]:
+    accepted = {it.key for it in capture.removals if it.accepted}  # Its folder may be 404.
+    return _list_keys(capture) - capture.unread() | accepted
 
 
-def holds_all_of(new: Capture, amounts: Amounts, old: Capture, scales: Scales) -> bool:
-    """Whether the old capture can go, since the new has as much of every instrument and week."""
-    return (
-        old.has_receipts
-        and _list_keys(old) <= _list_keys(new)
-        and new.unread() & _list_keys(old) <= old.unread()
-        and all(amounts.get(key, 0) >= amount for key, amount in scales.weigh(old).items())
+def _weigh(
+    capture: Capture, ignore: Sequence[str], receipts: pd.DataFrame | None = None
+) -> Amounts:
+    """By today's rules and settings, so that old and new are measured alike."""
+    if not capture.has_receipts:
+        path = capture.folder / TABLES["archive"]
+        sizes = parse_delivery(path.read_bytes(), str(path))
+        return {key: size for key, size in sizes.items() if size is not None}
+    receipts = _main_table(capture).read(capture.folder) if receipts is None else receipts
+    if capture.source == "archive" and capture.window:
+        days = delivery.sum_days(delivery.classify_files(receipts, capture.window, ignore))
+        amounts = days.delivered_bytes
+    else:
+        days = receipts[receipts.test == GROSS_RANGE]
+        amounts = science.count_present(days)
+    totals = amounts.groupby([days.refDes, days.day.map(week_of)]).sum()
+    return dict.fromkeys(_list_keys(capture), 0) | dict(
+        zip(totals.index, map(int, totals), strict=True)
     )
 
 
+@dataclass
+class Comparison:
+    """A new capture, with its file or flag receipts, beside those that came before it."""
+
+    capture: Capture
+    receipts: pd.DataFrame
+    earlier: Sequence[Earlier]
+
+    def _list_peers(self) -> Iterator[Earlier]:
+        return (it for it in self.earlier if it.capture.source == self.capture.source)
+
+    def find_removals(
+        self, known: set[Key], ignore: Sequence[str]
+    ) -> tuple[list[Removal], list[Loss]]:
+        """Hold each of the `known` weeks against the latest capture that observed it."""
+        unjudged, removals = set(known), []
+        amounts = _weigh(self.capture, ignore, self.receipts) if any(self._list_peers()) else {}
+        for it in self._list_peers():
+            noted = {removal.key: removal for removal in it.capture.removals}
+            shared = unjudged & (_list_observed(it.capture) | noted.keys())
+            held = _weigh(it.capture, ignore) if shared else {}
+            for key in shared & held.keys():
+                unjudged.remove(key)
+                after, old = amounts[key], noted.get(key)
+                # One that nobody accepted still stands for what was there before it. One that
+                # was accepted stays on record for as long as the data stay away.
+                if old is None or (old.accepted and 2 * after < held[key]):
+                    place = {"refdes": key[0], "week": key[1], "seen_in": it.report}
+                    old = Removal(**place, before=held[key], after=after, seen_at=it.seen_at)  # type: ignore[arg-type]
+                if 2 * after < old.before:
+                    removals.append(old.model_copy(update={"after": after}))
+        removals.sort(key=lambda removal: removal.key)
+        empty = {key for key in unjudged if amounts.get(key) == 0}
+        return removals, self._find_sequels(removals, empty)
+
+    def _find_sequels(self, removals: list[Removal], empty: set[Key]) -> list[Loss]:
+        """Newer weeks that are empty too. A folder that went took them along, unseen."""
+        losses = []
+        for it in removals if self.capture.source == "archive" else ():
+            later = [(it.refdes, week) for week in self.capture.weeks if week > it.week]
+            weeks = [week for _, week in takewhile(empty.__contains__, later)]
+            if weeks and not (it.after or it.accepted):
+                cause = "no files follow those that have gone"
+                losses.append(Loss(refdes=it.refdes, weeks=weeks, cause=cause, mend=Mend.ACCEPT))
+        return losses
+
+    def find_once_written(self, unwritten: Mapping[tuple[str, str], list[str]]) -> list[Loss]:
+        """A variable that lacks its leading chunks was not added late if it was seen there before.
+
+        `unwritten` has the weeks that needed such chunks, by refDes and parameter.
+        """
+        unjudged = {(r, week, name) for (r, name), weeks in unwritten.items() for week in weeks}
+        now, lost = _count_by_parameter(self.receipts) if unjudged else {}, defaultdict(list)
+        for it in self._list_peers() if unjudged else ():
+            observed = _list_observed(it.capture)
+            shared = {key for key in unjudged if key[:2] in observed}
+            then = _count_by_parameter(FLAGS.read(it.capture.folder)) if shared else {}
+            unjudged -= shared
+            for key in sorted(shared & then.keys()):
+                if any(map(int.__lt__, now.get(key, (0, 0)), then[key])):
+                    lost[key[0], key[2], it.report].append(key[1])
+        cause = "the first chunks of the flags of {} have gone since the report of {}"
+        return [
+            Loss(refdes=refdes, weeks=weeks, cause=cause.format(*about), mend=Mend.ACCEPT)
+            for (refdes, *about), weeks in lost.items()
+        ]
+
+    def holds_all_of(self, old: Capture) -> bool:
+        """Whether the old capture can go. No setting has a say in that."""
+        keys, new = _list_keys(old), self.capture
+        if not (
+            old.has_receipts and keys <= _list_keys(new) and new.unread() & keys <= old.unread()
+        ):
+            return False
+        then, now = (_itemise(it) for it in (_main_table(old).read(old.folder), self.receipts))
+        return all(now.get(item, -1) >= amount for item, amount in then.items())
+
+
+def _count_by_parameter(flags: pd.DataFrame) -> dict[tuple[str, str, str], tuple[int, int]]:
+    """By refDes, week and parameter: its gross-range flags, and those that are its own digits."""
+    days = flags[flags.test == GROSS_RANGE]
+    total = science.count_present(days) + days.flag_9
+    both = pd.DataFrame({"total": total, "own": total - days.from_results})
+    sums = both.groupby([days.refDes, days.day.map(week_of), days.parameter]).sum()
+    return {key: (int(total), int(own)) for key, total, own in sums.itertuples()}
+
+
+def _itemise(receipts: pd.DataFrame) -> dict[tuple[str, ...], int]:
+    """Each file's size, or each day's flags present by parameter and test."""
+    if "size" in receipts:
+        names, amounts = ["refDes", "name"], [size_range(it)[0] for it in receipts["size"]]
+    else:
+        names, amounts = FLAGS.columns[:4], science.count_present(receipts).tolist()
+    items: dict[tuple[str, ...], int] = {}
+    for item, amount in zip(
+        zip(*(receipts[it].tolist() for it in names), strict=True), amounts, strict=True
+    ):
+        items[item] = max(items.get(item, 0), amount)
+    return items
+
+
 def find_dropped(
-    instruments: Collection[str], earlier: Sequence[Earlier], is_accepted: bool
+    report: str, instruments: Collection[str], earlier: Sequence[Earlier], is_accepted: bool
 ) -> list[str]:
-    """The instruments that the catalog has lost. Unless that is accepted, it stops the run."""
-    if not earlier:
-        return []
-    dropped = sorted(set(earlier[0].capture.instruments) - set(instruments))
-    if dropped and not is_accepted:
-        raise UserError(
-            f"The catalog has lost {count(len(dropped), 'instrument')} since the report of "
-            f"{earlier[0].report}: {name_some(dropped, 40)}. Nothing was read. If that is a slip, "
-            f"ask the catalog's keepers, or set `sites` to a good copy. If it is meant, {_ACCEPT}."
-        )
-    return dropped
+    """The instruments that the catalog has lost. Unless that is accepted, it stops the run.
+
+    It is held against the date's own capture too, since what a later report accepted may be an
+    instrument that was still at work on this date.
+    """
+    dropped: set[str] = set()
+    for it in [*earlier[:1], *[it for it in earlier if it.report == report][:1]]:
+        dropped |= set(it.capture.instruments) - set(instruments)
+        if dropped and not is_accepted:
+            raise UserError(
+                f"The catalog has lost {count(len(dropped), 'instrument')} since the report of "
+                f"{it.report}: {name_some(sorted(dropped), 40)}. If that is a slip, ask the "
+                f"catalog's keepers, or set `sites` to a good copy. If it is meant, {_ACCEPT}."
+            )
+    return sorted(dropped)
 
 
 def find_unplaced(

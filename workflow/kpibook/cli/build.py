@@ -37,12 +37,16 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> N
 
 
 @app.command()
-def doctor(date: Date = None, start: Start = None, end: End = None) -> None:
+def doctor(
+    date: Date = None, start: Start = None, end: End = None, accept_removals: AcceptRemovals = False
+) -> None:
     """Try the config, the catalog, the archive and the stores, and say what a run would fetch."""
     from kpibook.doctor.examine import examine
 
     insist_working_folder()
-    request = Request().with_config({"date": date, "start": start, "end": end})
+    request = Request().with_config(
+        {"date": date, "start": start, "end": end, "accept_removals": accept_removals or None}
+    )
     stage = Stage(str(request.settings.date or today()), request)
     raise typer.Exit(0 if examine(stage, partial(print, flush=True)) else 1)
 

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from kpibook.captures.capture import Capture
+from kpibook.captures.capture import SOURCES, Capture
+from kpibook.captures.gaps import list_accepted
 from kpibook.config.settings import Settings, load_settings
 from kpibook.errors import plain_errors
 from kpibook.evidence.document import Document
@@ -75,7 +76,10 @@ def print_headline(folder: Path) -> None:
         print(f"  {CODES[metric]} has {describe_caveats(cells, metric)}.")
     for mark in report.marks:
         print(mark)
-    archive = Capture.find(folder, "archive")
+    archive, stores = (Capture.find(folder, source) for source in SOURCES)
+    accepted = [line for it in (archive, stores) if it for line in list_accepted(it)]
+    for line in dict.fromkeys(accepted or report.removals_accepted):
+        print(f"  {line}")
     if archive and archive.window and (week := archive.window.next_week):
         print(
             f"The week labelled {week} was not over when the archive was read. The first run of "

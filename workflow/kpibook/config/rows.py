@@ -71,7 +71,7 @@ def named_rows(sheet: Sheet, parser: Callable[[str], str]) -> Iterable[tuple[Row
 def _doubt_row(sheet: Sheet, row: Row, dates: DateReader, has_scores: bool) -> None:
     slips = [
         *find_score_slips(row, [f"pct_{metric}" for metric in METRICS]),
-        *find_note_slips(row["note"], sheet.separator, has_scores),
+        *find_note_slips(row, sheet.separator, has_scores),
     ]
     for column in ("start_date", "end_date"):
         if doubt := dates.doubt_year(row[column]):

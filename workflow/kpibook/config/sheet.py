@@ -42,6 +42,8 @@ def suggest(word: str, choices: Collection[str], most: int = 1) -> str:
 class Row:
     line: int
     cells: Mapping[str, str]
+    note_opening: str | None = None
+    """If the note runs on over separators with no quote marks, what stands before the first."""
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -168,11 +170,11 @@ def _add_row(sheet: Sheet, line: int, cells: list[str]) -> None:
     width = len(sheet.columns)
     while len(cells) > width and not cells[-1].strip():
         cells.pop()
+    spilt = None
     if len(cells) > width and sheet.columns[-1] == "note":
+        spilt = _clean(cells[width - 1])
         cells[width - 1 :] = [sheet.separator.join(cells[width - 1 :])]
     cleaned = [_clean(cell) for cell in cells]
-    if len(cells) == width and sheet.columns[-1] == "note" and cells[-1][:1] == sheet.separator:
-        cleaned[-1] = sheet.separator + cleaned[-1].removeprefix(sheet.separator)  # A tab.
     pairs = list(zip(sheet.columns, cleaned, strict=False))
     if len(cells) > width or any(cell for name, cell in pairs if not name):
         sheet.complain(
@@ -181,4 +183,4 @@ def _add_row(sheet: Sheet, line: int, cells: list[str]) -> None:
             f"value that holds '{sheet.separator}'.",
         )
     else:
-        sheet.rows.append(Row(line, dict(pairs)))
+        sheet.rows.append(Row(line, dict(pairs), spilt))

@@ -4,18 +4,19 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, timedelta
+from itertools import pairwise
 
 from kpibook.config.sheet import Row, Sheet
-from kpibook.config.values import parse_number
+from kpibook.config.values import DateReader, parse_number
 
 MAX_DAYS_AFTER = 28
 """A placed table may end on a week that is not over, but not on one this long after its date."""
 MAX_WEEKS_APART = 26
 
 _SCORE = re.compile(r"exclude|(100|\d\d?)(\.\d+)?\s*%?", re.IGNORECASE)
-_NAME_AT_END = re.compile(r"(\w{8}-\w{5}-\w\w-\w{9}|[-\w?]\*|\*[-\w?*]+|^\*)$")
-_VALUE = re.compile(
-    rf"{_SCORE.pattern}|failed|reduced|\d+([-/.]\w+){{2}}|[\d.,]+\s*[KMGT]?i?B?", re.IGNORECASE
+_SIZE = re.compile(r"[\d.,]+\s*([KMGT]i?B?|B)", re.IGNORECASE)
+_NAME_AT_END = re.compile(
+    r"(\w{8}-\w{5}-\w\w-\w{9}|[-\w][*?][-\w?*\[\]!]*|\*[-\w?*\[\]!]+|]\*|^\*)$"
 )
 
 
@@ -35,11 +36,14 @@ def find_score_slips(row: Row, columns: list[str]) -> Iterator[str]:
         )
 
 
-def find_note_slips(note: str, separator: str, has_scores: bool) -> Iterator[str]:
+def find_note_slips(row: Row, separator: str, has_scores: bool) -> Iterator[str]:
     """An unquoted note may hold separators, so it swallows whatever has slid into it."""
+    note, opening = row["note"], row.note_opening
     cells = note.split(separator)
-    is_cut, first = len(cells) > 1, cells[0].strip()
-    if (is_cut and not first) or ((is_cut or has_scores) and _SCORE.fullmatch(first)):
+    has_slid = opening is not None and (
+        not opening or _SCORE.fullmatch(opening) or _SIZE.fullmatch(opening)
+    )
+    if has_slid or note.startswith(separator) or (has_scores and _SCORE.fullmatch(note)):
         yield (
             f"the note begins {note[:20]!r}, so the row seems to have a {separator!r} too many. "
             "Delete the extra one, or reword the note."
@@ -57,8 +61,15 @@ def find_note_slips(note: str, separator: str, has_scores: bool) -> Iterator[str
 
 def _are_values(cells: list[str]) -> bool:
     """In a sentence that names an instrument, a space and words follow the comma."""
-    fits = [not cell.strip(' "') or _VALUE.fullmatch(cell.strip(' "')[:40]) for cell in cells]
-    return all(fits) and len(fits) > 1 if cells[0].startswith(" ") else bool(fits[0])
+    fits = [_is_value(cell.strip(' "')[:40]) for cell in cells]
+    return all(fits) and len(fits) > 1 if cells[0].startswith(" ") else fits[0]
+
+
+def _is_value(text: str) -> bool:
+    with suppress(ValueError):
+        return bool(DateReader(["13/1/2001"])(text))  # Whether day or month is first is no matter.
+    is_word = text.lower() in ("", "failed", "reduced")
+    return is_word or bool(_SCORE.fullmatch(text) or _SIZE.fullmatch(text))
 
 
 def doubt_weeks(sheet: Sheet, lines: dict[str, int], day: date) -> None:
@@ -67,13 +78,10 @@ def doubt_weeks(sheet: Sheet, lines: dict[str, int], day: date) -> None:
     for week in (it for it in weeks if it - day > timedelta(MAX_DAYS_AFTER)):
         message = f"the week {week} is long after the report's date, {day}. Check its year."
         sheet.doubt(lines[str(week)], message)
-    if (
-        len(weeks) > 1
-        and not sheet.doubts
-        and weeks[1] - weeks[0] > timedelta(weeks=MAX_WEEKS_APART)
-    ):
-        message = f"the week {weeks[0]} is long before the next, {weeks[1]}. Check its year."
-        sheet.doubt(lines[str(weeks[0])], message)
+    for week, following in [] if sheet.doubts else pairwise(weeks):
+        if following - week > timedelta(weeks=MAX_WEEKS_APART):
+            message = f"the week {week} is long before the next, {following}. Check both years."
+            sheet.doubt(lines[str(week)], message)
 
 
 def doubt_fractions(sheet: Sheet, column: str) -> None:

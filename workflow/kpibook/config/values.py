@@ -93,12 +93,15 @@ class DateReader:
         parts = [m for text in set(texts) if (m := _YEAR_LAST.fullmatch(self._trim(text)))]
         self.day_first = any(12 < int(m[1]) <= 31 and int(m[2]) <= 12 for m in parts)
         self.month_first = any(12 < int(m[2]) <= 31 and int(m[1]) <= 12 for m in parts)
-        self.year_last = any(_read_year_first(match) is None for match in parts)
+        self._year_last = {
+            _mark(it) for it in parts if len(it[3]) == 2 and not _read_year_first(it)
+        }
+        """The separators of short dates, such as 8/20/26, whose year can only be last."""
 
     def doubt_year(self, text: str) -> str | None:
-        """The complaint about a date such as 26-08-20, if no other shows where the year goes."""
+        """The complaint about a date such as 26-08-20, if none like it shows where years go."""
         match = _YEAR_LAST.fullmatch(self._trim(text))
-        other = _read_year_first(match) if match and not self.year_last else None
+        other = _read_year_first(match) if match and _mark(match) not in self._year_last else None
         if other is None or other == self(text):
             return None
         return f"could be {other} or {self(text)}. Write it as YYYY-MM-DD."
@@ -136,6 +139,10 @@ class DateReader:
         if self.day_first == self.month_first:
             raise ValueError(f"could be {month_first} or {day_first}. Write it as YYYY-MM-DD.")
         return day_first if self.day_first else month_first
+
+
+def _mark(match: re.Match[str]) -> str:
+    return match[0][len(match[1])]
 
 
 def _read_year_first(match: re.Match[str]) -> date | None:

@@ -147,7 +147,7 @@ class Plan:
             for (name, _), decision in self.decisions.items():
                 if catalog and decision.action == "read":
                     earlier = self.stages[name].list_earlier(decision)
-                    find_dropped(catalog, earlier, self.settings.accept_removals)
+                    find_dropped(name, catalog, earlier, self.settings.accept_removals)
             self.curated.check()
         except UserError as error:
             for name in fresh if self.goal == "report" else ():

@@ -9,7 +9,7 @@ from kpibook.config.curated import Curated
 from kpibook.config.settings import Settings
 from kpibook.doctor.checks import Section
 from kpibook.errors import count, name_some
-from kpibook.metrics import class_of, short_code
+from kpibook.metrics import class_of, delivers_elsewhere, short_code
 from kpibook.scoring.delivery import day_of
 from kpibook.sources.archive import MAX_DEPTH, Listing, read_listing
 from kpibook.sources.faults import Mend, Replies
@@ -39,7 +39,7 @@ def sort_by_layout(
     for refdes in sorted(instruments, key=lambda it: (curated.terms(it, week).failed, it)):
         if refdes in settings.path_overrides:
             layout = f"own path, {settings.path_overrides[refdes]}"
-        elif class_of(refdes).startswith(("OBS", "HYDLF")):
+        elif delivers_elsewhere(refdes):
             layout = _NO_FILES
         else:
             layout = class_of(refdes) if class_of(refdes) in _BY_DAY else "by month"
@@ -73,10 +73,12 @@ def judge_archive(
     for layout, members in layouts.items():
         tried = {refdes: walks[refdes] for refdes in members[:SAMPLES]}
         for refdes, walk in tried.items():
-            expects_nothing = curated.terms(refdes, window.weeks[-1]).expects_nothing
+            terms = curated.terms(refdes, window.weeks[-1])
+            # With no row in the baseline, a folder that was renamed would pass for an empty one.
+            is_meant = layout == _NO_FILES or refdes in curated.baseline or terms.correction
             if walk is None:
                 faults["no answer in time", Mend.RERUN.advice].append(refdes)
-            elif walk.last.outcome == "absent" and expects_nothing:
+            elif walk.last.outcome == "absent" and terms.expects_nothing and is_meant:
                 section.notes.append(f"{refdes} ({layout}): {walk.last.cause}, which counts as 0.")
             elif walk.last.outcome != "read":
                 faults[walk.last.cause, Mend(walk.last.mend).advice].append(refdes)
@@ -89,9 +91,20 @@ def judge_archive(
         listings += len(members) * max(_count_listings(it, window) for it in tried.values())
     for (cause, advice), names in faults.items():
         section.problems.append(f"{cause}: {name_some(list(map(short_code, names)))}. {advice}")
-    answered = sum(bool(it and it.last.outcome == "read") for it in walks.values())
-    if not (answered or faults or layouts.keys() == {_NO_FILES}):
-        section.problems.append(f"No folder was found. {Mend.CHECK_FOLDER.advice}")
+    found = [it.last for it in walks.values() if it and it.last.outcome == "read"]
+    if not found and layouts.keys() != {_NO_FILES}:
+        (section.notes if faults else section.problems).append(
+            "No folder could be read. Check `archive_url` and the network."
+        )
+    elif (
+        found
+        and not faults
+        and all(max(_count_days(it), default="") < str(window.first_day) for it in found)
+    ):
+        section.problems.append(
+            f"No folder that was tried has a file from {window.first_day} on. Check the date and "
+            "`archive_url`."
+        )
     section.summary = f"{count(len(walks), 'folder')} tried, of {count(len(layouts), 'layout')}."
     if not section.problems:
         section.fetches = f"about {count(listings, 'index page')} from the archive"

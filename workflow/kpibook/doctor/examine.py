@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
+from kpibook.captures.capture import TABLES
 from kpibook.captures.policy import Decision
 from kpibook.captures.removals import find_dropped
 from kpibook.config.catalog import Catalog
@@ -14,7 +15,7 @@ from kpibook.doctor.stores import judge_stores
 from kpibook.errors import UserError, count, name_some, raise_all
 from kpibook.metrics import short_code
 from kpibook.sources.catalog import fetch_catalog
-from kpibook.sources.faults import Replies
+from kpibook.sources.faults import Replies, mention_reply
 from kpibook.sources.http import Server
 from kpibook.sources.objects import Objects
 from kpibook.sources.origin import Origin
@@ -42,8 +43,8 @@ def examine(stage: Stage, say: Callable[[str], None]) -> bool:
     for section in _try_sources(stage, catalog, window, replies):
         say(section.describe())
         sections.append(section)
-    for source in replies.kept:
-        say(replies.mention(source).strip())
+    for path in replies.kept.values():
+        say(mention_reply(path))
     say(_describe_run(stage, decisions, sections[2:]))
     problems = sum(len(section.problems) for section in sections)
     say(f"Found {count(problems, 'problem')}." if problems else "Found no problem.")
@@ -65,7 +66,7 @@ def _try_catalog(
         section.summary = f"{count(len(catalog.stores), 'instrument')}, {stores} with a store."
         if decision.action == "read":
             earlier = stage.list_earlier(decision)
-            find_dropped(catalog.stores, earlier, stage.settings.accept_removals)
+            find_dropped(stage.name, catalog.stores, earlier, stage.settings.accept_removals)
     except UserError as error:
         section.problems.append(str(error).replace(replies.mention("catalog"), ""))
     return catalog, section
@@ -134,11 +135,14 @@ def _describe_run(stage: Stage, decisions: list[Decision], sources: list[Section
         f"A full run for {stage.name} covers {count(len(weeks), 'week')}, labelled {weeks[0]} to "
         f"{weeks[-1]}. It would fetch:"
     ]
+    is_placed = not decisions[0].current and (stage.folder / TABLES["archive"]).exists()
     if BASELINE not in stage.curated.data:
         lines.append(f"  first, {MONTHS} months of index pages for the baseline")
     for decision, section in zip(decisions, sources, strict=True):
         source = f"the {section.title.lower()}"
-        if decision.action == "read":
+        if decision.action == "read" and is_placed:
+            lines.append(f"  nothing from {source}, as a weekly table is placed for this date")
+        elif decision.action == "read":
             lines.append(f"  {section.fetches or f'an amount from {source} that is not known yet'}")
         elif decision.action == "resume":
             lines.append(f"  only what failed last time from {source}")

@@ -50,6 +50,8 @@ def judge_stores(
         f"the metadata of {len(read)} of {len(found)} could be read. Gross-range flags are in "
         f"{len(flagged)}, for {parameters} and {count(sum(it.length for it in flagged), 'record')}."
     )
+    if not (flagged or section.problems):
+        section.fetches = "only the stores' metadata"
     if flagged:
         chunks = count(sum(it.time_chunks for it in flagged), "time chunk")
         section.fetches = (

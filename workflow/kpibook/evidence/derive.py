@@ -54,15 +54,8 @@ _IN_FULL = [*PUBLISHED_TABLES, SUMMARY.file, DRIVERS.file, SOURCES.file]
 def derive_delivery(capture: Capture, curated: Curated, options: Options) -> Files:
     if not capture.has_receipts or capture.window is None:
         return _placed(capture)
-    window, listings = capture.window, LISTINGS.read(capture.folder)
-    instruments = sorted(listings.refDes.unique())
-    unobserved = delivery.find_gaps(listings, window)
-    for refdes in listings.refDes[listings.outcome == "absent"]:
-        unobserved[refdes] = [
-            w for w in window.weeks if not curated.terms(refdes, w).expects_nothing
-        ]
-    for refdes, weeks in capture.withheld().items():
-        unobserved[refdes] = [*unobserved.get(refdes, ()), *weeks]
+    window, instruments, known = capture.window, capture.instruments, capture.list_known(curated)
+    unobserved = {it: [w for w in window.weeks if (it, w) not in known] for it in instruments}
     files = delivery.classify_files(FILES.read(capture.folder), window, options.ignore)
     daily = delivery.sum_days(files)
     tables = {
@@ -197,7 +190,12 @@ def replay_report(folder: Path, name: str, curated: Curated, options: Options) -
 
 
 def derive_period(
-    name: str, weeks: Sequence[str], cells: pd.DataFrame, sources: pd.DataFrame, synthetic: bool
+    name: str,
+    weeks: Sequence[str],
+    cells: pd.DataFrame,
+    sources: pd.DataFrame,
+    synthetic: bool,
+    accepted: Sequence[str],
 ) -> Files:
     """A period's replayed files. Its receipts are the sealed cells, and where each came from."""
     files = {CELLS.file: CELLS.encode(cells), SOURCES.file: SOURCES.encode(sources)}
@@ -206,10 +204,11 @@ def derive_period(
         files | tabulate_kpis(cells),
         name=name,
         weeks=weeks,
-        inputs=[sha256(data) for data in files.values()],
+        inputs=[*map(sha256, files.values()), *accepted],
         origin="reports",
         kinds=("reports", "reports"),
         synthetic=synthetic,
+        accepted=accepted,
     )
 
 
@@ -224,8 +223,7 @@ def fingerprint_capture(capture: Capture) -> list[object]:
         parts = [encode_csv(state.read(capture.folder, columns))]
         for table in [FILES] if is_archive else [RECORDS, FLAGS]:
             parts.append(table.read_text(capture.folder))
-    withheld = {refdes: sorted(weeks) for refdes, weeks in capture.withheld().items()}
-    state_of_loss = [withheld, capture.accepted]
+    state_of_loss = [sorted(capture.unread()), capture.accepted]
     return [capture.source, capture.kind, capture.weeks, *state_of_loss, *map(sha256, parts)]
 
 

@@ -125,9 +125,26 @@ class History:
         return [Sealed(self.published, date, it) for date, it in reports if date < name]
 
     def list_captures(self, weeks: Sequence[str]) -> list[Earlier]:
-        """Those of the reports that hold any of these weeks, or else of the latest report."""
-        names = list(self.manifest.touching(weeks)) or list(self.manifest.reports)[-1:]
-        return [Earlier(name, it) for name in names[::-1] for it in self.resolve(name).captures()]
+        """Those of each revision that holds any of these weeks, or else of the latest report.
+
+        A revision that is no longer current counts too: its successor may have had a gap there.
+        """
+        revisions = [
+            Sealed(self.published, name, it)
+            for name, it in reversed(self.manifest.every_revision())
+            if is_date(name) and it.first_week <= weeks[-1] and weeks[0] <= it.last_week
+        ] or filter(None, [self.latest()])
+        return [Earlier(it.name, capture) for it in revisions for capture in it.captures()]
+
+    def list_accepted(self, sources: pd.DataFrame) -> list[str]:
+        """The instruments whose removals were accepted in the weeks that a period takes."""
+        found: set[str] = set()
+        for name, used in sources.groupby("report").week:
+            for capture in self.resolve(str(name)).captures():
+                found.update(capture.dropped)
+                for it in capture.list_accepted():
+                    found.update([it.refdes] if used.isin(it.weeks).any() else [])
+        return sorted(found)
 
     def predecessor(self, name: str, revision: str) -> Sealed | None:
         """What a revision is compared with: the one before it, else the report before it."""

@@ -86,7 +86,9 @@ def _verify_data(data: Path) -> Verdict:
 def replay(folder: Path, report: Document) -> Files:
     if report.origin == "reports":
         cells, sources = CELLS.read(folder), SOURCES.read(folder)
-        return derive_period(report.name, report.weeks, cells, sources, report.synthetic)
+        return derive_period(
+            report.name, report.weeks, cells, sources, report.synthetic, report.removals_accepted
+        )
     curated = Curated.read(folder / "config", sealed=True).check()
     if report.origin != "imported":
         return replay_report(folder, report.name, curated, report.options)

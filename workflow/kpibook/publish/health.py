@@ -12,7 +12,7 @@ from kpibook.publish.ledger import Ledger
 from kpibook.publish.targets import identify
 from kpibook.stages.stage import STARTED_MARK
 from kpibook.tables import ALERTS, records
-from kpibook.weeks import DAY, is_date, today
+from kpibook.weeks import is_ahead, is_date, today
 
 WATCHED = ("report", "rotation")
 """Failures that show in the files as they lie. `maintain` records the others as it meets them."""
@@ -27,7 +27,7 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
         unknown: dict[str, Any] = {"report": None, "copies": [], "drills": None, "alerts": []}
         return {"healthy": False, **unknown, "problems": [problem]}
     # A report that is dated far ahead would hide for that long that the schedule has stopped.
-    due = [name for name in history.manifest.reports if name <= str(today() + DAY)]
+    due = [name for name in history.manifest.reports if not is_ahead(name)]
     latest, revisions = history.get(max(due, default="")), list_revisions(history.manifest)
     report = _describe_report(latest) if latest else None
     copies = [_describe_copy(*it, revisions, ledger) for it in label_copies(settings).items()]
@@ -101,7 +101,7 @@ def _report_problem(settings: Settings, report: dict[str, Any] | None) -> dict[s
         it for it in settings.results_dir.glob("*") if any((it / mark).exists() for mark in marks)
     )
     newest = max(
-        (it.name for it in started if is_date(it.name) and it.name <= str(today() + DAY)),
+        (it.name for it in started if is_date(it.name) and not is_ahead(it.name)),
         default="",
     )
     if newest > (report["date"] if report else ""):

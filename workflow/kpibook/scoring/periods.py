@@ -11,10 +11,12 @@ from kpibook.metrics import METRICS, row_order
 from kpibook.tables import CELLS, SOURCES, records
 
 _SCORED = ("measured", "fixed")
-_WANTING = ("unobserved", "store_behind")
-"""Blanks that must not displace what an earlier report measured."""
-_LEFT_OUT = ("excluded", "failed")
-"""Blanks by the team's choice, which stay blank after their instrument has left the catalog."""
+_STAND_INS: dict[str, tuple[str, ...]] = {
+    "unobserved": _SCORED,
+    "store_behind": _SCORED,
+    "left": (*_SCORED, "excluded", "failed"),  # What the team left out stays out.
+}
+"""The earlier cells that may take the place of a later report's, besides a measured C2."""
 
 
 @dataclass(frozen=True)
@@ -35,18 +37,17 @@ class _Choice:
     """Cells of earlier reports, with their source, that stand in for ones that this lacks."""
 
     def __post_init__(self) -> None:
-        self._settled = set(self.cells.refDes[~self.cells.reason.isin(_WANTING)])
-        self._listed = set(self.cells.refDes)
+        self._reasons = dict(zip(self.cells.refDes, self.cells.reason, strict=True))
 
-    def find_wanted(self, names: np.ndarray, reasons: np.ndarray) -> list[int]:
+    def find_wanted(self, metric: str, names: np.ndarray, reasons: np.ndarray) -> list[int]:
         """The places of those among an earlier report's cells that this one can use."""
+        stand_ins = _STAND_INS | ({"fixed": ("measured",)} if metric == "science" else {})
         wanted = [
             place
             for place, (refdes, reason) in enumerate(zip(names, reasons, strict=True))
-            if refdes not in self._settled
-            and (reason in _SCORED or (reason in _LEFT_OUT and refdes not in self._listed))
+            if reason in stand_ins.get(self._reasons.get(refdes, "left"), ())
         ]
-        self._settled.update(names[wanted])
+        self._reasons |= dict.fromkeys(names[wanted], "carried")
         return wanted
 
     def list_cells(self) -> list[pd.DataFrame]:
@@ -78,7 +79,7 @@ def assemble(
                 continue
             if choice is None or is_complete > choice.is_complete:
                 best[week, metric] = _Choice(is_complete, source, cells.iloc[rows])
-            elif places := choice.find_wanted(names[rows], reasons[rows]):
+            elif places := choice.find_wanted(metric, names[rows], reasons[rows]):
                 choice.carried.append((source, cells.iloc[np.asarray(rows)[places]]))
     origins = [(*key, *choice.source, "") for key, choice in best.items()]
     for key, choice in best.items():

@@ -32,4 +32,6 @@ def fetch_catalog(settings: Settings, replies: Replies | None = None) -> Catalog
     except UserError as error:
         replies = replies or Replies()
         replies.keep("catalog", data)
-        raise UserError(f"{error}{replies.mention('catalog')}") from None
+        raise UserError(
+            f"The catalog that `sites` names cannot be used. {error}{replies.mention('catalog')}"
+        ) from None

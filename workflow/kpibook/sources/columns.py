@@ -40,11 +40,13 @@ class Column:
     """
 
     def __init__(self, objects: Objects, array: Array, *, as_stored: bool = False) -> None:
-        self.objects, self.name, self._letters = objects, array.name, array.letters
+        self.objects, self.name, self._described = objects, array.name, array
         self.array: Any = array.open(objects)
         self.shape: tuple[int, ...] = array.shape or ()
         self.bins = math.prod(self.shape[1:])
         self._file_shape: tuple[int, ...] = self.array.shards or self.array.chunks
+        if 0 in (*self._file_shape, *self.array.chunks):
+            raise array.refuse(f"the chunks of {array.name} have no length")
         self.rows = self._count_rows()
         self._stored: np.dtype[Any] = self.array.dtype
         self.is_varying = self._stored.kind in "OT"
@@ -109,17 +111,17 @@ class Column:
         places = itertools.product([first], *(range(-(-size // step)) for size, step in across))
         return [f"{self.name}/{self.array.metadata.encode_chunk_key(it)}" for it in places]
 
-    def find_first_chunk(self) -> int | None:
-        """The first that exists, in whole or in part."""
+    def count_unwritten(self, time_rows: int) -> int:
+        """The leading chunks that it lacks, if it has time's chunk length as late ones do."""
 
         def exists(number: int) -> bool:
             return any(map(self.objects.find_version, self.keys(number)))
 
-        if exists(0):
+        if self.rows != time_rows or exists(0):
             return 0
         numbers = range(1, -(-self.shape[0] // self.rows))
         with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
-            first = next(itertools.compress(numbers, pool.map(exists, numbers)), None)
+            first = next(itertools.compress(numbers, pool.map(exists, numbers)), 0)
             pool.shutdown(cancel_futures=True)
         return first
 
@@ -144,10 +146,8 @@ class Column:
         return {key: encoding[key] for key in (*_PACKING, *_FILLS) if key in encoding}
 
     def _decode(self, values: NDArray[Any]) -> NDArray[Any]:
-        if self._letters:
-            return np.ascontiguousarray(values).view(f"S{self._letters}")[..., 0]
         if not self._encoding:
-            return values
+            return self._described.join_letters(values)
         import xarray as xr  # Slow to import, and most scans do without it.
 
         axes = [f"axis_{number}" for number in range(values.ndim)]

@@ -17,6 +17,7 @@ class Mend(StrEnum):
     REFRESH = "refresh"
     CHECK_FOLDER = "check_folder"
     CHECK_STORE = "check_store"
+    CHECK_CATALOG = "check_catalog"
     TELL_KEEPERS = "tell_keepers"
     TELL_MAINTAINERS = "tell_maintainers"
     ACCEPT = "accept"
@@ -32,7 +33,7 @@ class Mend(StrEnum):
 
 
 _ADVICE = {
-    Mend.RERUN: "This may pass, so run again.",
+    Mend.RERUN: "This may pass. If not, check the network and where the settings point.",
     Mend.SEND_REPLY: "If a rerun gives the same, send the reply to kpibook's maintainers.",
     Mend.REFRESH: "Add --refresh to list the archive anew.",
     Mend.CHECK_FOLDER: (
@@ -41,9 +42,13 @@ _ADVICE = {
     Mend.CHECK_STORE: (
         "Check `zarr_url` and the catalog's zarrFile. After a change to the catalog, add --refresh."
     ),
+    Mend.CHECK_CATALOG: (
+        "If that is meant, add --accept-removals (accept_removals=true). If not, have the catalog "
+        "mended, and add --refresh."
+    ),
     Mend.TELL_KEEPERS: (
-        "Ask the source's keepers to repair it. Until then, you can exclude the instrument in "
-        "config/instrument_overrides.csv."
+        "Ask the source's keepers to repair it, and then run again. Until then, you can exclude "
+        "the instrument in config/instrument_overrides.csv."
     ),
     Mend.TELL_MAINTAINERS: (
         "Tell kpibook's maintainers. Until then, you can exclude the instrument in "
@@ -51,7 +56,7 @@ _ADVICE = {
     ),
     Mend.ACCEPT: (
         "If the loss is real, add --accept-removals (accept_removals=true). If not, ask the "
-        "source's keepers to restore the data."
+        "source's keepers to restore the data, and then run again."
     ),
 }
 

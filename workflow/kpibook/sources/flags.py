@@ -56,6 +56,11 @@ def executed_digits(values: NDArray[Any], tests: int) -> list[Digits]:
     return digits
 
 
+def is_in_doubt(counts: NDArray[np.int64], one_letter: bool) -> bool:
+    """Whether digits with these counts by class need the aggregate flag beside them."""
+    return bool(counts[..., -1].any() or (one_letter and counts[..., FLAGS.index(2)].any()))
+
+
 def choose_flags(own: Digits, aggregate: Digits, one_letter: bool) -> Digits:
     """A test's own digit, or the aggregate flag where it has none.
 

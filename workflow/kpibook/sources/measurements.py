@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from kpibook.sources.parameters import (
     find_parameters,
     find_time,
 )
+from kpibook.sources.scan import attempt
 from kpibook.sources.store import Survey, locate_window, measure_time
 
 MAX_VALUES = 50_000_000
@@ -34,11 +36,11 @@ def read_measurements(
     days = [day.date() for day in pd.date_range(start, end)]
     if not days:
         raise UserError(f"The end, {end}, is before the start, {start}.")
-    try:
-        return _read(Objects(origin, store), days, names)
-    except StoreError as error:
-        mend = "Try again." if error.mend.may_pass else "Trying again will not mend that."
-        raise UserError(f"The store {store} could not be read: {error}. {mend}") from None
+    found = attempt(partial(_read, Objects(origin, store), days, names))
+    if isinstance(found, StoreError):
+        mend = "Try again." if found.mend.may_pass else "Trying again will not mend that."
+        raise UserError(f"The store {store} could not be read: {found}. {mend}")
+    return found
 
 
 def _read(objects: Objects, days: list[date], names: Sequence[str] | None) -> xr.Dataset:
@@ -65,7 +67,8 @@ def _read(objects: Objects, days: list[date], names: Sequence[str] | None) -> xr
     dataset = dataset.set_coords([array.name for array in coordinates])
     for parameter in parameters:
         axes = _name_axes(parameter.main, survey.time)
-        dataset[f"{parameter.name}_flag"] = axes, _scored_flags(objects, parameter, rows)
+        dataset[f"{parameter.name}_flag"] = axes, _scored_flags(survey, parameter, rows)
+    objects.confirm()
     return dataset.load()
 
 
@@ -78,7 +81,7 @@ def _find_coordinates(wanted: list[Array], arrays: Mapping[str, Array]) -> list[
         for name in [*array.axes, *str(array.attributes.get("coordinates", "")).split()]
     ]
     found = [arrays[name] for name in dict.fromkeys(names) if name in arrays and name != "time"]
-    return [it for it in found if not (_follows_time(it, time) and find_misfit(it, time))]
+    return [it for it in found if not (it.follows(time) and find_misfit(it, time))]
 
 
 def _find_rows(survey: Survey, days: list[date], width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -103,10 +106,6 @@ def _find_rows(survey: Survey, days: list[date], width: int) -> tuple[np.ndarray
     return np.concatenate(rows)[::-1][places], ticks.astype(dtype)
 
 
-def _follows_time(array: Array, time: Array) -> bool:
-    return array.shape != () and (not (array.axes and time.axes) or time.axes[0] in array.axes)
-
-
 def _name_axes(array: Array, time: Array) -> list[str]:
     if array.axes:
         return ["time" if (axis,) == time.axes else axis for axis in array.axes]
@@ -117,13 +116,16 @@ def _name_axes(array: Array, time: Array) -> list[str]:
 def _load(survey: Survey, array: Array, rows: np.ndarray) -> xr.Variable:
     """An array's values as they are stored, with the attributes that tell xarray their meaning."""
     stored = array.open(survey.objects)
-    if not _follows_time(array, survey.time):
-        values = np.asarray(stored[...])
-        values = values.view(f"S{array.letters}")[..., 0] if array.letters else values
+    if not array.follows(survey.time):
+        values = array.join_letters(np.asarray(stored[...]))
     elif misfit := find_misfit(array, survey.time):
         raise misfit
     else:
-        values = _gather(Column(survey.objects, array, as_stored=True), rows)
+        column = Column(survey.objects, array, as_stored=True)
+        values = _gather(column, rows)
+        # With no fill value to mark them, the rows of a missing chunk would read as zeros.
+        if stored.fill_value is None and values.dtype.kind in "iuf":
+            _insist_present(column, 0)
     attributes = array.encoding(stored.fill_value)
     attributes.pop("coordinates", None)
     return xr.Variable(_name_axes(array, survey.time), values, attributes)
@@ -140,15 +142,31 @@ def _gather(column: Column, rows: np.ndarray) -> np.ndarray:
     return np.concatenate(parts)[np.argsort(order)]
 
 
-def _scored_flags(objects: Objects, parameter: Parameter, rows: np.ndarray) -> np.ndarray:
+def _insist_present(column: Column, first: int) -> None:
+    if lost := [number for number in column.absent if number >= first]:
+        raise StoreError(f"chunk {column.keys(min(lost))[0]} is missing", Mend.TELL_KEEPERS)
+
+
+def _scored_flags(survey: Survey, parameter: Parameter, rows: np.ndarray) -> np.ndarray:
     """The flag that C2 uses, as a number. 0 is no flag."""
-    main = Column(objects, parameter.main)
+
+    def read(array: Array) -> np.ndarray:
+        column = Column(survey.objects, array)
+        values = _gather(column, rows)
+        if column.absent:
+            _insist_present(column, column.count_unwritten(survey.rows))
+        return values
+
+    main = Column(survey.objects, parameter.main)
     digits = np.zeros((len(rows), *main.shape[1:]), np.uint8)
     if parameter.executed and len(rows):
-        executed = flags.executed_digits(_gather(main, rows), len(parameter.tests))
+        executed = flags.executed_digits(read(parameter.executed), len(parameter.tests))
         digits = executed[parameter.tests.index(GROSS_RANGE)]
     one_letter = bool(parameter.executed) and main.has_one_letter
-    if parameter.results and (one_letter or not flags.is_flag(digits).all()):
-        aggregate = flags.result_digits(_gather(Column(objects, parameter.results), rows))
-        digits = flags.choose_flags(digits, aggregate, one_letter)
+    if flags.is_in_doubt(np.array(flags.count_flags(digits)), one_letter):
+        if parameter.results_fault:
+            raise parameter.results_fault
+        if parameter.results:
+            aggregate = flags.result_digits(read(parameter.results))
+            digits = flags.choose_flags(digits, aggregate, one_letter)
     return np.where(flags.is_flag(digits), digits - np.uint8(ord("0")), 0)

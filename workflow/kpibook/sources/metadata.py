@@ -12,7 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import zarr
+from numpy.typing import NDArray
 from zarr.storage import StorePath
 
 from kpibook.sources.faults import Mend
@@ -20,7 +22,7 @@ from kpibook.sources.objects import Objects, ZarrView
 from kpibook.sources.origin import StoreError
 
 _ARRAYS_AT_ONCE = 8
-_MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,17 @@ class Array:
             return zarr.Array(zarr.AsyncArray(json.loads(json.dumps(self.document)), place))
         except Exception:  # zarr has no one exception for metadata that it cannot parse.
             raise self.refuse(f"the metadata of {self.name} cannot be read") from None
+
+    def follows(self, time: "Array") -> bool:
+        """Whether it has a row for each record, unlike one value or a wavelength for each bin."""
+        return self.shape != () and (not (self.axes and time.axes) or time.axes[0] in self.axes)
+
+    def join_letters(self, values: NDArray[Any]) -> NDArray[Any]:
+        return (
+            np.ascontiguousarray(values).view(f"S{self.letters}")[..., 0]
+            if self.letters
+            else values
+        )
 
     def refuse(self, cause: str) -> StoreError:
         """For what may be sound, but is not as kpibook expects."""

@@ -26,6 +26,7 @@ UNREACHABLE = "the server could not be reached"
 PATIENCE_SECONDS = 30.0
 """How long a server may go on answering that it is too busy."""
 
+_CUT = "a chunk is corrupt: it is empty or cut short"
 _connecting = threading.Lock()
 
 
@@ -163,8 +164,12 @@ def _explain(error: Exception) -> StoreError:
         status = int(match[1])
         if status in (429, 503):
             return Busy(f"HTTP {status}: the server stayed too busy to answer")
+        if status == 416:
+            return StoreError(_CUT, Mend.TELL_KEEPERS)
         may_pass = status >= 500 or status == 408
         return StoreError(f"HTTP {status}", Mend.RERUN if may_pass else Mend.CHECK_STORE)
+    if "Requested range was invalid" in text:
+        return StoreError(_CUT, Mend.TELL_KEEPERS)
     about_range = "range request" in text.lower() or "content-range" in text.lower()
     if isinstance(error, GenericError | NotSupportedError) and about_range:
         return NoRanges("the server does not serve part of a file", Mend.CHECK_STORE)

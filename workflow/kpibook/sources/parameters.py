@@ -5,12 +5,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kpibook.metrics import GROSS_RANGE
+from kpibook.metrics import CLIMATOLOGY, GROSS_RANGE
 from kpibook.sources.faults import Mend
 from kpibook.sources.metadata import Array
 from kpibook.sources.origin import StoreError
 
 _VARIABLE = re.compile(r"(.+)_qartod_(executed|results)")
+_TESTS = {"grossrange": GROSS_RANGE, "climatology": CLIMATOLOGY}
 
 
 @dataclass(frozen=True)
@@ -89,10 +90,8 @@ def find_misfit(array: Array, time: Array) -> StoreError | None:
 
 
 def _is_by_record(array: Array, time: Array) -> bool:
-    """Not if it is one flag for the whole store, or flags a coordinate such as wavelength."""
-    if array.shape is None or array.shape[:1] == time.shape:
-        return True
-    return bool(array.shape) and (not (array.axes and time.axes) or time.axes[0] in array.axes)
+    """One that is as long as time, on an axis of another name, is in doubt and not passed over."""
+    return array.follows(time) or (array.shape or ())[:1] == time.shape
 
 
 def _count_bins(array: Array) -> int:
@@ -101,9 +100,15 @@ def _count_bins(array: Array) -> int:
 
 def _list_tests(array: Array | None) -> tuple[str, ...]:
     listed = array.attributes.get("tests_executed") if array else None
-    if not listed:
+    if array is None or not listed:
         return ()
     if not isinstance(listed, list):
-        listed = re.split(r"[,;]|(?<=_test)\s+(?=\w)", str(listed))
-    words = ("_".join(re.findall(r"[a-z0-9]+", str(word).lower())) for word in listed)
-    return tuple(word.removesuffix("_test") + "_test" for word in words)
+        listed = re.split(r"[,;|]|(?<=_test)\s+(?=\w)", str(listed))
+    tests = []
+    for word in listed:
+        parts = re.findall(r"[a-z0-9]+", str(word).lower())
+        bare = "".join(parts).removeprefix("qartod").removesuffix("test")
+        if "gross" in bare and bare != "grossrange":  # Else it would pass for a store with no test.
+            raise array.refuse(f"{array.name} names its tests in an unknown way")
+        tests.append(_TESTS.get(bare) or "_".join(parts).removesuffix("_test") + "_test")
+    return tuple(tests)

@@ -20,7 +20,7 @@ from kpibook.sources.origin import UNREACHABLE, Origin, StoreError
 from kpibook.sources.store import Survey, survey_store
 from kpibook.sources.tally import Tally, conclude, tally_chunk
 from kpibook.tables import FLAGS, RECORDS, STORES
-from kpibook.weeks import Window, timestamp, week_of
+from kpibook.weeks import Window, timestamp
 
 T = TypeVar("T")
 Compute = Callable[[Sequence[Callable[[], Any]]], list[Any]]
@@ -67,6 +67,8 @@ class Receipts:
     flags: pd.DataFrame
     lost: dict[tuple[str, str], list[str]]
     """By refDes and the key of a missing chunk: the weeks that needed it."""
+    unwritten: dict[tuple[str, str], list[str]]
+    """By refDes and parameter: the weeks before the first chunk of a variable added late."""
 
 
 def scan_stores(
@@ -83,6 +85,7 @@ def scan_stores(
     for refdes in stores.keys() - named.keys():
         _add_receipts(Scan(refdes), window, *rows)
     lost: dict[tuple[str, str], list[str]] = {}
+    unwritten: dict[tuple[str, str], list[str]] = {}
     replies, days = replies or Replies(), window.days
     progress, reachable = Progress("stores", len(named)), True
     with _scheduler(settings.dask_scheduler, threads) as compute:
@@ -99,11 +102,17 @@ def scan_stores(
                 if scan.fault:
                     replies.keep("zarr", scan.fault.reply)
                 elif scan.survey:
-                    for key, held in sorted(scan.survey.lost.items()):
-                        lost[scan.refdes, key] = sorted({week_of(days[it]) for it in held})
+                    lost |= _as_weeks(scan.refdes, scan.survey.lost, window)
+                    unwritten |= _as_weeks(scan.refdes, scan.survey.unwritten, window)
             progress.advance(len(scans))
     tables = STORES.frame(sorted(rows[0])), RECORDS.frame(rows[1]), FLAGS.frame(rows[2])
-    return Receipts(*tables, lost)
+    return Receipts(*tables, lost, unwritten)
+
+
+def _as_weeks(
+    refdes: str, days: Mapping[str, set[int]], window: Window
+) -> dict[tuple[str, str], list[str]]:
+    return {(refdes, key): sorted({window.weeks[it // 7] for it in days[key]}) for key in days}
 
 
 def _read(scans: list[Scan], compute: Compute) -> None:
@@ -148,6 +157,8 @@ def attempt(task: Callable[[], T]) -> T | StoreError:
     except StoreError as error:
         # A copy has no traceback, which would keep a chunk alive.
         return StoreError(str(error), error.mend, error.reply)
+    except UserError:
+        raise
     except MemoryError:
         return StoreError("there was too little memory")
     except Exception as error:  # One odd store must not cost the others their scan.

@@ -40,6 +40,8 @@ class Survey:
     damage: set[str] = field(default_factory=set)
     lost: dict[str, set[int]] = field(default_factory=dict)
     """By the key of a chunk that is missing: the days of the window that it may have held."""
+    unwritten: dict[str, set[int]] = field(default_factory=dict)
+    """By parameter: the days that lie before the first chunk of a variable that was added late."""
 
     @property
     def time_chunks(self) -> int:

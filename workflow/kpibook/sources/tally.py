@@ -69,7 +69,7 @@ def _count_parameter(parameter: Parameter, chosen: Selection, offset: int, tally
         for other, found in zip(digits, counted, strict=True):
             if other is not own and found[..., _FAIL].any():
                 tally.damage |= _find_stray_fails(own, other, day)
-        if counted[gross][..., -1].any() or (one_letter and counted[gross][..., 1].any()):
+        if flags.is_in_doubt(counted[gross], one_letter):
             if parameter.results_fault:
                 raise parameter.results_fault
             if results:
@@ -124,20 +124,18 @@ def _count(digits: flags.Digits, day: Day, length: int) -> NDArray[np.int64]:
 def conclude(survey: Survey, tallies: Mapping[int, Tally]) -> Survey:
     """Add to the survey what its tallies show together, and confirm that the store stood still.
 
-    A variable that was added late takes the time axis's chunk length, has no chunks for earlier
-    history, and holds fill at the start of its first. None of that is damage.
+    A variable that was added late has no chunks for earlier history, and holds fill at the start
+    of its first. Neither is damage.
     """
-    pairs = [(it.executed, it.results) for it in survey.parameters]
-    arrays = {array.name: array for pair in pairs for array in pair if array}
+    arrays = {a.name: (it, a) for it in survey.parameters for a in (it.executed, it.results) if a}
 
     @cache
     def open_column(name: str) -> Column:
-        return Column(survey.objects, arrays[name])
+        return Column(survey.objects, arrays[name][1])
 
     @cache
     def count_unwritten(name: str) -> int:
-        column = open_column(name)
-        return (column.find_first_chunk() or 0) if column.rows == survey.rows else 0
+        return open_column(name).count_unwritten(survey.rows)
 
     for number, tally in tallies.items():
         survey.damage |= tally.damage
@@ -145,6 +143,8 @@ def conclude(survey: Survey, tallies: Mapping[int, Tally]) -> Survey:
             if days and chunk >= count_unwritten(name):
                 survey.lost.setdefault(open_column(name).keys(chunk)[0], set()).update(days)
                 survey.damage.add("missing_chunks")
+            elif days:
+                survey.unwritten.setdefault(arrays[name][0].name, set()).update(days)
         for name in tally.junk - {name for (name, _), days in tally.absent.items() if days}:
             if not count_unwritten(name) or number > count_unwritten(name):
                 survey.damage.add("junk_flags")

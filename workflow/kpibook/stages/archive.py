@@ -39,7 +39,9 @@ def write_delivery(stage: Stage, capture: Capture) -> pd.DataFrame:
         effect = "0 bytes, as none are expected" if is_zero else "its weeks are unobserved"
         say("%s: skipped /%s (%s): %s", row.refDes, row.folder, row.cause, effect)
     for refdes, weeks in capture.withheld().items():
-        log.warning("%s: over half of the bytes of %s are gone", refdes, describe_runs(weeks))
+        log.warning(
+            "%s: data have gone, so these weeks are unobserved: %s", refdes, describe_runs(weeks)
+        )
     for row in records(totals.reset_index()):
         if row.undated or row.duplicate or row.ignored:
             skipped = f"{row.undated} undated, {row.duplicate} duplicate and {row.ignored} ignored"

@@ -83,7 +83,9 @@ def _period(stage: Stage) -> Files:
         raise UserError(f"No sealed report has scored a week of {stage.name}.")
     reports = history.manifest.reports
     synthetic = any(reports[name].synthetic for name in sources.report.unique())
-    return derive_period(stage.name, weeks, cells, sources, synthetic)
+    return derive_period(
+        stage.name, weeks, cells, sources, synthetic, history.list_accepted(sources)
+    )
 
 
 def count_reasons(cells: pd.DataFrame) -> pd.DataFrame:

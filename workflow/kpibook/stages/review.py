@@ -91,6 +91,7 @@ class Review:
             daily=DAILY_DELIVERY.read(self.folder) if archive else DAILY_DELIVERY.frame(),
             skipped=SKIPPED_FILES.read(self.folder) if archive else SKIPPED_FILES.frame(),
             changes=changes,
+            listings=LISTINGS.read(archive) if archive else LISTINGS.frame(),
         )
         name = self.report.name
         earlier = [self.history.get(name), *self.history.earlier_reports(name)[:_ALERTS_REMEMBERED]]
