@@ -41,6 +41,11 @@ def test_imports_run_one_way():
                 assert height(node.module.split(".")[1]) <= own, (path, node.module)
 
 
+def test_the_commands_and_the_plan_start_without_pandas():
+    code = "import sys, kpibook.cli.main, kpibook.cli.stages, kpibook.dag.plan, kpibook.dag.job"
+    assert shell("python", "-c", f"{code}; print('pandas' in sys.modules)") == "False\n"
+
+
 def test_templates_hold_no_outputs():
     cells = [cell for path in NOTEBOOKS.glob("*.ipynb") for cell in nbformat.read(path, 4).cells]
     assert cells

@@ -1,5 +1,9 @@
 """The three metrics, and the reasons that a cell can have."""
 
+from collections.abc import Mapping
+
+from kpibook.errors import count
+
 METRICS: tuple[str, ...] = ("technical", "science", "retention")
 CODES = {"technical": "C1", "science": "C2", "retention": "C3"}
 TITLES = {metric: f"{CODES[metric]} {metric.capitalize()}" for metric in METRICS}
@@ -32,6 +36,15 @@ CAVEATS = {
 GROSS_RANGE = "gross_range_test"
 CLIMATOLOGY = "climatology_test"
 MEAN_ROW = "ALL_INSTRUMENTS_MEAN"
+
+
+def spell_caveats(counts: Mapping[str, int]) -> str:
+    """What a headline takes on trust or leaves out, as "312 cells fixed, 39 excluded"."""
+    parts: list[str] = []
+    for reason, size in counts.items():
+        if size:
+            parts.append(f"{f'{size:,}' if parts else count(size, 'cell')} {CAVEATS[reason]}")
+    return ", ".join(parts) or "no cell fixed, excluded, behind or without a baseline"
 
 
 def short_code(refdes: str) -> str:

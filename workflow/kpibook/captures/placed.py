@@ -5,7 +5,7 @@ from datetime import date
 from pathlib import Path
 
 from kpibook.captures.capture import SOURCES, TABLES, Capture, Source
-from kpibook.captures.removals import find_unplaced
+from kpibook.captures.earlier import find_unplaced
 from kpibook.config.settings import Settings
 from kpibook.config.sheet import read_bytes
 from kpibook.config.weekly import parse_delivery, parse_science

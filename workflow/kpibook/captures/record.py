@@ -18,9 +18,10 @@ from kpibook.captures.capture import (
     list_superseded,
     set_aside,
 )
+from kpibook.captures.earlier import Earlier, find_dropped
 from kpibook.captures.gaps import describe_gaps, list_gaps
 from kpibook.captures.policy import Decision
-from kpibook.captures.removals import Comparison, Earlier, find_dropped
+from kpibook.captures.removals import Comparison
 from kpibook.config.catalog import Catalog, parse_catalog
 from kpibook.config.curated import Curated
 from kpibook.config.settings import Settings

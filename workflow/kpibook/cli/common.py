@@ -7,14 +7,11 @@ from typing import Annotated
 import typer
 
 from kpibook.captures.capture import SOURCES, Capture
-from kpibook.captures.gaps import list_accepted
 from kpibook.config.settings import Settings, load_settings
 from kpibook.errors import plain_errors
 from kpibook.evidence.document import Document
-from kpibook.metrics import CODES, TITLES
-from kpibook.scoring.means import describe_caveats
+from kpibook.metrics import CAVEATS, CODES, TITLES, spell_caveats
 from kpibook.stages.stage import insist_working_folder
-from kpibook.tables import CELLS
 
 Date = Annotated[
     str | None, typer.Option(metavar="YYYY-MM-DD", help="The report's date. Default: today in UTC.")
@@ -66,20 +63,24 @@ def split_arguments(first: str | None, context: typer.Context) -> tuple[str | No
 
 
 def print_headline(folder: Path) -> None:
-    report, cells = Document.read(folder), CELLS.read(folder, ["metric", "reason"])
+    report = Document.read(folder)
     figures = ", ".join(
         f"{TITLES[metric]} " + ("not scored" if it.reported is None else f"{it.reported:.1f}%")
         for metric, it in report.headline.items()
     )
     print(f"{report.title}, revision {report.revision}: {figures}")
-    for metric in report.headline:
-        print(f"  {CODES[metric]} has {describe_caveats(cells, metric)}.")
+    summary = report.tables["summary.csv"]
+    for row in (dict(zip(summary["columns"], it, strict=True)) for it in summary["rows"]):
+        counts = {reason: int(row[f"cells_{reason}"]) for reason in CAVEATS}
+        print(f"  {CODES[row['metric']]} has {spell_caveats(counts)}.")
     for mark in report.marks:
         print(mark)
     archive, stores = (Capture.find(folder, source) for source in SOURCES)
-    accepted = [line for it in (archive, stores) if it for line in list_accepted(it)]
-    for line in dict.fromkeys(accepted or report.removals_accepted):
-        print(f"  {line}")
+    if report.removals_accepted:
+        from kpibook.captures.gaps import list_accepted
+
+        accepted = [line for it in (archive, stores) if it for line in list_accepted(it)]
+        print(*(f"  {it}" for it in dict.fromkeys(accepted or report.removals_accepted)), sep="\n")
     if archive and archive.window and (week := archive.window.next_week):
         print(
             f"The week labelled {week} was not over when the archive was read. The first run of "

@@ -1,12 +1,11 @@
 """The earlier tool's five commands. Each asks the same DAG for one stage."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from kpibook.captures.capture import TABLES, Source
-from kpibook.captures.gaps import Gap, describe_gaps, list_gaps
 from kpibook.cli.common import (
     AcceptRemovals,
     AllowIncomplete,
@@ -24,6 +23,9 @@ from kpibook.evidence.document import Document
 from kpibook.stages.request import Goal, Request
 from kpibook.stages.stage import Stage
 
+if TYPE_CHECKING:
+    from kpibook.captures.gaps import Gap
+
 
 def _stand_in(name: str) -> Any:
     return typer.Option(metavar="CSV", help=f"A what-if: use this in place of config/{name}.")
@@ -35,7 +37,9 @@ def _build(goal: Goal, instead: dict[str, Path] | None = None, **config: object)
     return Stage(str(done.settings.date), done)
 
 
-def _fail_on(stage: Stage, gaps: list[Gap]) -> None:
+def _fail_on(stage: Stage, gaps: "list[Gap]") -> None:
+    from kpibook.captures.gaps import describe_gaps
+
     if gaps:
         opening, again = (
             "Part of a source could not be observed.",
@@ -49,7 +53,10 @@ def _crawl(source: Source, **config: Any) -> None:
     print(f"Wrote {stage.folder / TABLES[source]}")
     if (capture := stage.capture(source)) and not stage.settings.allow_incomplete:
         blind = {refdes for refdes, _ in capture.unobserved(stage.curated)}
-        _fail_on(stage, list_gaps(capture, blind))
+        if blind:
+            from kpibook.captures.gaps import list_gaps
+
+            _fail_on(stage, list_gaps(capture, blind))
 
 
 @as_script

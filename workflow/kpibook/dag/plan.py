@@ -8,9 +8,9 @@ from typing import Any
 
 from kpibook import bundled
 from kpibook.captures.capture import SOURCES, TABLES, Source, tidy
+from kpibook.captures.earlier import find_dropped
 from kpibook.captures.placed import adopt_placed_tables
 from kpibook.captures.policy import Decision
-from kpibook.captures.removals import find_dropped
 from kpibook.config.curated import BASELINE, FILES, Curated
 from kpibook.dag import stamps
 from kpibook.dag.stamps import CAPTURES, DERIVING, stamp_path

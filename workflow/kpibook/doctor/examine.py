@@ -5,8 +5,8 @@ from contextlib import closing
 from functools import partial
 
 from kpibook.captures.capture import TABLES
+from kpibook.captures.earlier import find_dropped
 from kpibook.captures.policy import Decision
-from kpibook.captures.removals import find_dropped
 from kpibook.config.catalog import Catalog
 from kpibook.config.curated import BASELINE, Curated
 from kpibook.doctor.archive import SAMPLES, judge_archive, sort_by_layout, walk_down

@@ -7,7 +7,6 @@ from pathlib import Path
 import pandas as pd
 
 from kpibook.captures.capture import SOURCES, Capture
-from kpibook.captures.removals import Earlier
 from kpibook.config.curated import Curated
 from kpibook.errors import UserError
 from kpibook.evidence.derive import (
@@ -17,6 +16,7 @@ from kpibook.evidence.derive import (
     fingerprint_capture,
 )
 from kpibook.evidence.document import CALCULATION_VERSION, Document
+from kpibook.evidence.kept import read_captures
 from kpibook.evidence.manifest import MEND, Manifest, Revision
 from kpibook.files import sha256
 from kpibook.scoring.periods import Candidate, assemble
@@ -47,11 +47,7 @@ class Sealed:
         return CELLS.decode(data, only)
 
     def captures(self) -> list[Capture]:
-        """A dated report's, the archive's first."""
-        found = [it for source in SOURCES if (it := Capture.find(self.folder, source))]
-        if not found or found[0].source != "archive":
-            raise UserError(f"The packet {self} has lost its capture. {MEND}")
-        return found
+        return read_captures(self.published, self.name, self.listed.revision)
 
     def rescore(self, curated: Curated) -> pd.DataFrame:
         """A dated report's cells as today's rules and these curated files would have them."""
@@ -123,18 +119,6 @@ class History:
         """The dated reports before this one, latest first."""
         reports = reversed(self.manifest.reports.items()) if is_date(name) else ()
         return [Sealed(self.published, date, it) for date, it in reports if date < name]
-
-    def list_captures(self, weeks: Sequence[str]) -> list[Earlier]:
-        """Those of each revision that holds any of these weeks, or else of the latest report.
-
-        A revision that is no longer current counts too: its successor may have had a gap there.
-        """
-        revisions = [
-            Sealed(self.published, name, it)
-            for name, it in reversed(self.manifest.every_revision())
-            if is_date(name) and it.first_week <= weeks[-1] and weeks[0] <= it.last_week
-        ] or filter(None, [self.latest()])
-        return [Earlier(it.name, capture) for it in revisions for capture in it.captures()]
 
     def list_accepted(self, sources: pd.DataFrame) -> list[str]:
         """The instruments whose removals were accepted in the weeks that a period takes."""

@@ -5,8 +5,7 @@ from fractions import Fraction
 
 import pandas as pd
 
-from kpibook.errors import count
-from kpibook.metrics import CAVEATS, METRICS
+from kpibook.metrics import CAVEATS, METRICS, spell_caveats
 from kpibook.tables import SUMMARY
 from kpibook.weeks import describe_runs
 
@@ -39,12 +38,7 @@ def count_caveats(cells: pd.DataFrame, metric: str) -> dict[str, int]:
 
 
 def describe_caveats(cells: pd.DataFrame, metric: str) -> str:
-    """What a headline takes on trust or leaves out, as "312 cells fixed, 39 excluded"."""
-    found = [(size, CAVEATS[it]) for it, size in count_caveats(cells, metric).items() if size]
-    parts = [
-        f"{f'{size:,}' if n else count(size, 'cell')} {it}" for n, (size, it) in enumerate(found)
-    ]
-    return ", ".join(parts) or "no cell fixed, excluded, behind or without a baseline"
+    return spell_caveats(count_caveats(cells, metric))
 
 
 def summarise(cells: pd.DataFrame, weeks: Sequence[str]) -> pd.DataFrame:

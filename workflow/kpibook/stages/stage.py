@@ -4,22 +4,24 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kpibook.captures.capture import Capture, Source
+from kpibook.captures.earlier import Earlier, list_earlier
 from kpibook.captures.policy import Decision, decide
-from kpibook.captures.record import Recorder
-from kpibook.captures.removals import Earlier, list_earlier
 from kpibook.config.curated import Curated
 from kpibook.config.rows import STATUS
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
 from kpibook.evidence.document import Options
-from kpibook.evidence.history import History
+from kpibook.evidence.kept import list_sealed_captures
 from kpibook.evidence.manifest import Manifest
 from kpibook.progress import log_to
 from kpibook.stages.request import Request
 from kpibook.weeks import Period, is_date
+
+if TYPE_CHECKING:
+    from kpibook.captures.record import Recorder
 
 CONFIG = Path("config")
 DECOMPOSE_MARK = ".stamps/decompose"
@@ -96,10 +98,14 @@ class Stage:
 
     def list_earlier(self, decision: Decision) -> list[Earlier]:
         """The captures that a new one for this window is held against, latest first."""
-        sealed = History(self.settings.results_dir).list_captures(decision.window.weeks)
+        sealed = list_sealed_captures(
+            self.settings.results_dir / "published", decision.window.weeks
+        )
         return list_earlier(self.folder, sealed)
 
-    def recorder(self, decision: Decision) -> Recorder:
+    def recorder(self, decision: Decision) -> "Recorder":
+        from kpibook.captures.record import Recorder  # It needs pandas, and the plan does not.
+
         earlier = self.list_earlier(decision)
         return Recorder(self.folder, decision, self.settings, self.curated.check(), earlier)
 
