@@ -14,6 +14,20 @@ from support.folders import CTD, write_config
 
 WEEK = "2026-08-03"
 FAILED, HALVED = f"{CTD},failed,,,,", f"{CTD},reduced,,,500 B,"
+KEY = CTD, WEEK
+
+
+def score_week(delivered, science, why_blank, status, override, **detail):
+    """The three cells of one week, against a baseline of 1000 bytes."""
+    overrides = [f"{CTD},,,{override},"] if override else []
+    write_config(
+        Path(), instrument_status=[status] if status else [], instrument_overrides=overrides
+    )
+    Path("config/original_expected.csv").write_text(f"refDes,original_p95_weekly_bytes\n{CTD},1000")
+    observed = {KEY: delivered}, "unobserved", {KEY: (science, None)}, lambda *_: why_blank
+    return score_cells(
+        Weekly([CTD], [WEEK], *observed, **detail), Curated.read(Path("config")).check()
+    )
 
 
 @pytest.mark.parametrize(
@@ -33,21 +47,7 @@ FAILED, HALVED = f"{CTD},failed,,,,", f"{CTD},reduced,,,500 B,"
     ],
 )
 def test_precedence(delivered, science, status, override, expected):
-    overrides = [f"{CTD},,,{override},"] if override else []
-    write_config(
-        Path(), instrument_status=[status] if status else [], instrument_overrides=overrides
-    )
-    Path("config/original_expected.csv").write_text(f"refDes,original_p95_weekly_bytes\n{CTD},1000")
-    key = CTD, WEEK
-    weekly = Weekly(
-        [CTD],
-        [WEEK],
-        {key: delivered},
-        "unobserved",
-        {key: (science, None)},
-        lambda *_: "unobserved",
-    )
-    cells = score_cells(weekly, Curated.read(Path("config")).check())
+    cells = score_week(delivered, science, "unobserved", status, override)
     assert [
         row.value if row.value == row.value else row.reason for row in cells.itertuples()
     ] == expected
@@ -106,17 +106,10 @@ def test_the_baseline_is_the_interpolated_p95_of_weeks_with_data():
 def test_a_store_is_behind_with_records_on_under_half_of_the_days_of_raw_files(
     delivered, raw_days, record_days, fixed, expected
 ):
-    write_config(Path(), instrument_overrides=[f"{CTD},,,100,100,{fixed},"])
-    Path("config/original_expected.csv").write_text(f"refDes,original_p95_weekly_bytes\n{CTD},1000")
-    key = CTD, WEEK
-    weekly = Weekly(
-        [CTD],
-        [WEEK],
-        {key: delivered},
-        "unobserved",
-        {key: (90.0, None)} if record_days else {},
-        lambda *_: "no_data",
-        delivery_detail={key: {"days_with_data": raw_days}} if raw_days else {},
-        record_days={key: record_days},
-    )
-    assert score_cells(weekly, Curated.read(Path("config"))).reason[1] == expected
+    detail = {
+        "delivery_detail": {KEY: {"days_with_data": raw_days}} if raw_days else {},
+        "record_days": {KEY: record_days},
+    }
+    science = 90.0 if record_days else None
+    cells = score_week(delivered, science, "no_data", None, f"100,100,{fixed}", **detail)
+    assert cells.reason[1] == expected

@@ -12,7 +12,7 @@ import pandas as pd
 
 from kpibook.audit.changes import describe_changes
 from kpibook.audit.explain import explain_cell, state_value
-from kpibook.captures.capture import CATALOG, TABLES, Capture
+from kpibook.captures.capture import CATALOG, Capture
 from kpibook.captures.gaps import describe_removals
 from kpibook.config.catalog import parse_catalog
 from kpibook.config.curated import Curated
@@ -167,7 +167,7 @@ class Instrument:
             lines += [
                 f"  {name:<12}{text}" for name, text in explain_cell(cell, sources.find(cell))
             ]
-        for capture in filter(None, (Capture.find(self.report.folder, it) for it in TABLES)):
+        for capture in Capture.find_all(self.report.folder).values():
             for removal in (it for it in capture.removals if it.key == (self.refdes, label)):
                 state = "An accepted removal" if removal.accepted else "A removal"
                 lines += ["", f"{state}: {describe_removals(capture, [removal])}."]

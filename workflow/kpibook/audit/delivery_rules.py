@@ -9,6 +9,7 @@ from kpibook.audit.findings import STRAY, Finding, History
 from kpibook.config.rows import CORRECTIONS, STATUS
 from kpibook.errors import count, name_some
 from kpibook.metrics import delivers_elsewhere
+from kpibook.scoring.cells import FLOWING
 from kpibook.scoring.delivery import p95
 from kpibook.tables import human_size
 from kpibook.weeks import own_monday, split_runs
@@ -62,7 +63,7 @@ def failed_but_delivering(history: History) -> Iterator[Finding]:
     c1, c3 = history.of("technical"), history.of("retention")
     for run in history.runs(
         "technical",
-        lambda c: c.reason == "failed" and c.week in c3 and (c3[c.week].computed or 0) >= 10,
+        lambda c: c.reason == "failed" and c.week in c3 and (c3[c.week].computed or 0) >= FLOWING,
     ):
         # The week in which an instrument fails has data up to the failure.
         before = c1.get(own_monday(run[0]).isoformat())

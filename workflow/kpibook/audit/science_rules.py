@@ -37,11 +37,13 @@ def store_stalled(history: History) -> Iterator[Finding]:
 
 def digit_order(history: History) -> Iterator[Finding]:
     """Scores each week twice: as the store labels its digits, and by the place that has 4s."""
+    if "stray_fails" not in history.damage:
+        return
     rows = [row for row in history.flags if count_present(row)]
     others = [row for row in rows if row.test != GROSS_RANGE and row.flag_4]
     swapped = {(r.week, r.parameter): r for r in sorted(others, key=lambda row: row.flag_4)}
     weeks = sorted({week for week, _ in swapped})
-    if "stray_fails" not in history.damage or not weeks:
+    if not weeks:
         return
     own = {(r.week, r.parameter): r for r in rows if r.test == GROSS_RANGE and r.week in weeks}
     scores = [_mean_score(own, weeks), _mean_score(own | swapped, weeks)]

@@ -113,12 +113,20 @@ class Capture(BaseModel):
         return cls.read(folder) or cls.read(folder.with_suffix(".outgoing"))
 
     @classmethod
+    def find_all(cls, report: Path) -> "dict[Source, Capture]":
+        return {source: it for source in SOURCES if (it := cls.find(report, source))}
+
+    @classmethod
     def find_unfinished(cls, report: Path, source: Source) -> "Capture | None":
         return cls.read(report / "capture" / f"{source}{UNFINISHED}")
 
     @property
     def weeks(self) -> tuple[str, ...]:
         return self.window.weeks if self.window else ()
+
+    def list_keys(self) -> set[Key]:
+        """Each of its instruments in each of its weeks."""
+        return {(refdes, week) for refdes in self.instruments for week in self.weeks}
 
     @property
     def has_receipts(self) -> bool:
@@ -129,25 +137,25 @@ class Capture(BaseModel):
         """The instruments whose removals, or whose going, the user has accepted."""
         return sorted({*self.dropped, *(it.refdes for it in self.list_accepted())})
 
+    def _list_shortfalls(self) -> list[Loss | Removal]:
+        return [*self.losses, *self.removals]
+
     def list_accepted(self) -> list[Loss | Removal]:
-        found: list[Loss | Removal] = [*self.losses, *self.removals]
-        return [it for it in found if it.accepted]
+        return [it for it in self._list_shortfalls() if it.accepted]
 
     def withheld(self) -> dict[str, set[str]]:
         """By refDes, the weeks that have receipts, but of less than there is known to have been."""
         weeks: dict[str, set[str]] = defaultdict(set)
-        for loss in (it for it in self.losses if not it.accepted):
-            weeks[loss.refdes].update(loss.weeks)
-        for removal in (it for it in self.removals if not it.accepted):
-            weeks[removal.refdes].add(removal.week)
+        for it in self._list_shortfalls():
+            if not it.accepted:
+                weeks[it.refdes].update(it.weeks)
         return dict(weeks)
 
     def list_known(self, curated: Curated) -> set[Key]:
         """The weeks that have a figure. That of a missing folder is 0 if nothing is expected."""
         return {
             (refdes, week)
-            for refdes in self.instruments
-            for week in self.weeks
+            for refdes, week in self.list_keys()
             if refdes not in self.absent or curated.terms(refdes, week).expects_nothing
         } - self._list_faults()
 

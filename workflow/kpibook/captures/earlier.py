@@ -25,10 +25,11 @@ class Earlier:
 
 def list_earlier(report: Path, sealed: Sequence[Earlier]) -> list[Earlier]:
     """The report's own captures and the sealed ones, latest first. In a tie its own lead."""
-    own = [Capture.find(report, source) for source in SOURCES]
+    own = list(Capture.find_all(report).values())
     for source in SOURCES:
-        own += map(Capture.read, sorted(list_superseded(report, source), reverse=True))
-    found = [*(Earlier(report.name, it) for it in own if it), *sealed]
+        folders = sorted(list_superseded(report, source), reverse=True)
+        own += filter(None, map(Capture.read, folders))
+    found = [*(Earlier(report.name, it) for it in own), *sealed]
     # A science table without receipts has no counts, and names only instruments that had data.
     usable = [it for it in found if it.capture.has_receipts or it.capture.source == "archive"]
     return sorted(usable, key=lambda it: it.seen_at, reverse=True)

@@ -35,8 +35,9 @@ def list_gaps(capture: Capture, instruments: Collection[str]) -> list[Gap]:
     removed: dict[str, list[Removal]] = defaultdict(list)
     for removal in (it for it in capture.removals if not it.accepted):
         removed[removal.refdes].append(removal)
+    unnamed = set(receipts.refDes[receipts.outcome == "no_store"])
     for refdes, removals in removed.items():
-        if refdes in set(receipts.refDes[receipts.outcome == "no_store"]):
+        if refdes in unnamed:
             struck["the catalog no longer names a store", Mend.CHECK_CATALOG].add(refdes)
         else:
             struck[describe_removals(capture, removals), Mend.ACCEPT].add(refdes)

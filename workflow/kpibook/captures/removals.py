@@ -25,13 +25,9 @@ def _main_table(capture: Capture) -> Table:
     return FILES if capture.source == "archive" else FLAGS
 
 
-def _list_keys(capture: Capture) -> set[Key]:
-    return {(refdes, week) for refdes in capture.instruments for week in capture.weeks}
-
-
 def _list_observed(capture: Capture) -> set[Key]:
     accepted = {it.key for it in capture.removals if it.accepted}  # Its folder may be 404.
-    return _list_keys(capture) - capture.unread() | accepted
+    return capture.list_keys() - capture.unread() | accepted
 
 
 def _weigh(
@@ -50,7 +46,7 @@ def _weigh(
         days = receipts[receipts.test == GROSS_RANGE]
         amounts = science.count_present(days)
     totals = amounts.groupby([days.refDes, days.day.map(week_of)]).sum()
-    return dict.fromkeys(_list_keys(capture), 0) | dict(
+    return dict.fromkeys(capture.list_keys(), 0) | dict(
         zip(totals.index, map(int, totals), strict=True)
     )
 
@@ -124,9 +120,9 @@ class Comparison:
 
     def holds_all_of(self, old: Capture) -> bool:
         """Whether the old capture can go. No setting has a say in that."""
-        keys, new = _list_keys(old), self.capture
+        keys, new = old.list_keys(), self.capture
         if not (
-            old.has_receipts and keys <= _list_keys(new) and new.unread() & keys <= old.unread()
+            old.has_receipts and keys <= new.list_keys() and new.unread() & keys <= old.unread()
         ):
             return False
         then, now = (_itemise(it) for it in (_main_table(old).read(old.folder), self.receipts))

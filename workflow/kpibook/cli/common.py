@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from kpibook.captures.capture import SOURCES, Capture
+from kpibook.captures.capture import Capture
 from kpibook.config.settings import Settings, load_settings
 from kpibook.errors import plain_errors
 from kpibook.evidence.document import Document
@@ -75,12 +75,13 @@ def print_headline(folder: Path) -> None:
         print(f"  {CODES[row['metric']]} has {spell_caveats(counts)}.")
     for mark in report.marks:
         print(mark)
-    archive, stores = (Capture.find(folder, source) for source in SOURCES)
+    captures = Capture.find_all(folder)
     if report.removals_accepted:
         from kpibook.captures.gaps import list_accepted
 
-        accepted = [line for it in (archive, stores) if it for line in list_accepted(it)]
+        accepted = [line for it in captures.values() for line in list_accepted(it)]
         print(*(f"  {it}" for it in dict.fromkeys(accepted or report.removals_accepted)), sep="\n")
+    archive = captures.get("archive")
     if archive and archive.window and (week := archive.window.next_week):
         print(
             f"The week labelled {week} was not over when the archive was read. The first run of "

@@ -137,17 +137,16 @@ class Plan:
 
     def _check_curated(self, may_fetch: bool) -> None:
         """Report every slip at once, against the instruments that each report will have."""
-        fresh = {name for (name, _), it in self.decisions.items() if it.action == "read"}
+        fresh = {name: it for (name, _), it in self.decisions.items() if it.action == "read"}
         catalog = self._fetch_instruments(min(fresh)) if fresh and may_fetch else []
         for (name, _), decision in self.decisions.items():
             kept = self.stages[name].capture("archive") or decision.base or decision.current
             if instruments := catalog if name in fresh else kept.instruments if kept else []:
                 self.curated.find_problems(instruments, decision.window.weeks)
         try:
-            for (name, _), decision in self.decisions.items():
-                if catalog and decision.action == "read":
-                    earlier = self.stages[name].list_earlier(decision)
-                    find_dropped(name, catalog, earlier, self.settings.accept_removals)
+            for name, decision in fresh.items() if catalog else ():
+                earlier = self.stages[name].list_earlier(decision)
+                find_dropped(name, catalog, earlier, self.settings.accept_removals)
             self.curated.check()
         except UserError as error:
             for name in fresh if self.goal == "report" else ():

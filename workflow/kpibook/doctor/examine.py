@@ -43,8 +43,9 @@ def examine(stage: Stage, say: Callable[[str], None]) -> bool:
     for section in _try_sources(stage, catalog, window, replies):
         say(section.describe())
         sections.append(section)
-    for path in replies.kept.values():
-        say(mention_reply(path))
+    for source, path in replies.kept.items():
+        if source != "catalog":  # Its own message has said where.
+            say(mention_reply(path))
     say(_describe_run(stage, decisions, sections[2:]))
     problems = sum(len(section.problems) for section in sections)
     say(f"Found {count(problems, 'problem')}." if problems else "Found no problem.")
@@ -68,7 +69,7 @@ def _try_catalog(
             earlier = stage.list_earlier(decision)
             find_dropped(stage.name, catalog.stores, earlier, stage.settings.accept_removals)
     except UserError as error:
-        section.problems.append(str(error).replace(replies.mention("catalog"), ""))
+        section.problems.append(str(error))
     return catalog, section
 
 

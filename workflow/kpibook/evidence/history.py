@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kpibook.captures.capture import SOURCES, Capture
+from kpibook.captures.capture import Capture, Source
 from kpibook.config.curated import Curated
 from kpibook.errors import UserError
 from kpibook.evidence.derive import (
@@ -46,13 +46,14 @@ class Sealed:
             raise UserError(f"{path} is missing or has changed since it was sealed. {MEND}")
         return CELLS.decode(data, only)
 
-    def captures(self) -> list[Capture]:
+    def captures(self) -> dict[Source, Capture]:
         return read_captures(self.published, self.name, self.listed.revision)
 
     def rescore(self, curated: Curated) -> pd.DataFrame:
         """A dated report's cells as today's rules and these curated files would have them."""
-        (archive, *others), report = self.captures(), Document.read(self.folder)
-        stores, is_old = next(iter(others), None), report.calculation_version != CALCULATION_VERSION
+        captures, report = self.captures(), Document.read(self.folder)
+        archive, stores = captures["archive"], captures.get("zarr")
+        is_old = report.calculation_version != CALCULATION_VERSION
         tables = {name: (self.folder / name).read_bytes() for name in report.tables}
         if is_old or archive.absent:  # Only a 404 makes the bytes depend on the curated files.
             tables |= derive_delivery(archive, curated, report.options)
@@ -79,7 +80,7 @@ def is_recalculation(before: Path, after: Path) -> bool:
     if len({Document.read(it).calculation_version for it in (before, after)}) == 1:
         return False
     old, new = (
-        [fingerprint_capture(found) for it in SOURCES if (found := Capture.find(folder, it))]
+        list(map(fingerprint_capture, Capture.find_all(folder).values()))
         for folder in (before, after)
     )
     return bool(old) and old == new
@@ -124,10 +125,11 @@ class History:
         """The instruments whose removals were accepted in the weeks that a period takes."""
         found: set[str] = set()
         for name, used in sources.groupby("report").week:
-            for capture in self.resolve(str(name)).captures():
+            for capture in self.resolve(str(name)).captures().values():
                 found.update(capture.dropped)
-                for it in capture.list_accepted():
-                    found.update([it.refdes] if used.isin(it.weeks).any() else [])
+                found.update(
+                    it.refdes for it in capture.list_accepted() if used.isin(it.weeks).any()
+                )
         return sorted(found)
 
     def predecessor(self, name: str, revision: str) -> Sealed | None:

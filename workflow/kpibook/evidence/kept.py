@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kpibook.captures.capture import SOURCES, Capture
+from kpibook.captures.capture import Capture, Source
 from kpibook.captures.earlier import Earlier
 from kpibook.errors import UserError
 from kpibook.evidence.manifest import MEND, Manifest
 from kpibook.weeks import is_date
 
 
-def read_captures(published: Path, name: str, revision: str) -> list[Capture]:
-    """A dated report's, the archive's first."""
-    folder = published / name / revision / "data"
-    found = [it for source in SOURCES if (it := Capture.find(folder, source))]
-    if not found or found[0].source != "archive":
+def read_captures(published: Path, name: str, revision: str) -> dict[Source, Capture]:
+    """A dated report's, among which the archive's must be."""
+    found = Capture.find_all(published / name / revision / "data")
+    if "archive" not in found:
         raise UserError(f"The packet {name}/{revision} has lost its capture. {MEND}")
     return found
 
@@ -33,5 +32,5 @@ def list_sealed_captures(published: Path, weeks: Sequence[str]) -> list[Earlier]
     return [
         Earlier(name, capture)
         for name, it in reversed(revisions)
-        for capture in read_captures(published, name, it.revision)
+        for capture in read_captures(published, name, it.revision).values()
     ]

@@ -75,7 +75,7 @@ The folder is a BagIt 1.0 bag (RFC 8493).
 
 def describe_evidence(folder: Path) -> dict[str, object]:
     report, checks = Document.read(folder), totals(CHECKS.read(folder))
-    captures = {it.source: it for source in SOURCES if (it := Capture.find(folder, source))}
+    captures = Capture.find_all(folder)
     return {
         "schema_version": 1,
         "name": report.name,

@@ -15,7 +15,7 @@ from kpibook.tables import CELLS
 Cell = dict[str, Any]
 
 FLOWING = 10
-"""From this C3 upwards, raw files are arriving, and the store should follow."""
+"""From this C3 upwards, an instrument is delivering raw files, and not just stray bytes."""
 
 
 @dataclass(frozen=True)

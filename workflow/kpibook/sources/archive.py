@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, field
-from urllib.parse import quote
 
 import httpx
 import pandas as pd
@@ -15,7 +14,7 @@ from kpibook.config.settings import Settings
 from kpibook.errors import UserError
 from kpibook.progress import Progress
 from kpibook.sources.faults import Mend, Replies
-from kpibook.sources.http import FetchError, Server
+from kpibook.sources.http import FetchError, Server, join_folder
 from kpibook.sources.listing import folder_days, is_year
 from kpibook.tables import FILES, LISTINGS
 from kpibook.weeks import Window, timestamp
@@ -117,12 +116,9 @@ def read_listing(
     server: Server, settings: Settings, replies: Replies, refdes: str, folder: str
 ) -> tuple[Listing, list[str]]:
     """One folder's receipt, and the folders that it lists."""
-    base = httpx.URL(settings.archive_url)
-    path = quote(f"{instrument_path(refdes, settings.path_overrides)}/{folder}")
-    url = base.copy_with(path=f"{quote(base.path).rstrip('/')}/{path}")
-
+    path = f"{instrument_path(refdes, settings.path_overrides)}/{folder}"
     try:
-        index, tries = server.get_index(url)
+        index, tries = server.get_index(join_folder(settings.archive_url, path))
     except FetchError as error:
         replies.keep("archive", error.reply)
         outcome, mend = "failed", error.mend

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
+from urllib.parse import quote
 
 import httpx
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
@@ -37,6 +38,17 @@ class FetchError(SourceError):
     ) -> None:
         super().__init__(cause, mend, reply)
         self.status, self.tries = status, 0
+
+
+def is_passing(status: int) -> bool:
+    """Whether a request that failed with this status may succeed later."""
+    return status >= 500 or status in (408, 429)
+
+
+def join_folder(base: str, folder: str) -> httpx.URL:
+    """The URL of a folder below `base`, with the login and query of that."""
+    url = httpx.URL(base)
+    return url.copy_with(path=quote(f"{url.path.rstrip('/')}/{folder}"))
 
 
 class Server:
@@ -158,8 +170,7 @@ class Server:
                 self._dead = f"HTTP {status}: the server asks for a pause of {pause:.0f} s"
                 raise FetchError(self._dead, status=status)
             self._resume_at = max(self._resume_at, resume_at)
-        may_pass = status >= 500 or status in (408, 429)
-        mend = Mend.RERUN if may_pass else Mend.TELL_KEEPERS
+        mend = Mend.RERUN if is_passing(status) else Mend.TELL_KEEPERS
         raise FetchError(f"HTTP {status}", mend, status=status)
 
     def _read_body(self, response: httpx.Response) -> bytes:

@@ -5,9 +5,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
-from urllib.parse import quote
 
-import httpx
 import obstore
 from obstore.store import MemoryStore
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest
@@ -15,7 +13,7 @@ from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import ObjectStore
 
 from kpibook.sources.faults import Mend, SourceError
-from kpibook.sources.http import Server
+from kpibook.sources.http import Server, join_folder
 from kpibook.sources.origin import Denied, NoRanges, Origin, StoreError
 
 T = TypeVar("T")
@@ -88,8 +86,7 @@ class Objects:
 
     def _read_index(self) -> list[str]:
         """Not with obstore, which refuses a page that comes with no Content-Length."""
-        base = httpx.URL(self.origin.url)
-        url = base.copy_with(path=quote(f"{base.path.rstrip('/')}/{self.store}/"))
+        url = join_folder(self.origin.url, f"{self.store}/")
         with closing(Server(self.origin.timeout)) as server:
             return [name.rstrip("/") for name in server.get_index(url)[0].folders]
 

@@ -19,6 +19,7 @@ from tenacity import Retrying, retry_if_exception_type, wait_random_exponential
 
 from kpibook.config.settings import Settings, local_path
 from kpibook.sources.faults import Mend, SourceError
+from kpibook.sources.http import is_passing
 
 T = TypeVar("T")
 
@@ -166,8 +167,7 @@ def _explain(error: Exception) -> StoreError:
             return Busy(f"HTTP {status}: the server stayed too busy to answer")
         if status == 416:
             return StoreError(_CUT, Mend.TELL_KEEPERS)
-        may_pass = status >= 500 or status == 408
-        return StoreError(f"HTTP {status}", Mend.RERUN if may_pass else Mend.CHECK_STORE)
+        return StoreError(f"HTTP {status}", Mend.RERUN if is_passing(status) else Mend.CHECK_STORE)
     if "Requested range was invalid" in text:
         return StoreError(_CUT, Mend.TELL_KEEPERS)
     about_range = "range request" in text.lower() or "content-range" in text.lower()

@@ -41,7 +41,7 @@ def unpack_captures(data: Path, report: Path) -> None:
 
     Not where somebody has withdrawn a placed table, or placed another in the capture's stead.
     """
-    has_none = not any(Capture.find(report, source) for source in SOURCES)
+    has_none = not Capture.find_all(report)
     for source in SOURCES:
         kept, table = Capture.find(data, source), report / TABLES[source]
         if kept is None or Capture.find(report, source) or not (kept.has_receipts or has_none):

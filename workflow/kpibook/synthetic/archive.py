@@ -47,8 +47,6 @@ def file_path(code: str, when: datetime) -> str:
         return f"{when:%Y/%m/%d}/OO-HYS{code[-2:]}--YDH-{when:%Y-%m-%dT%H:%M:%S}.000000Z.mseed"
     if code.startswith("CAMDS"):
         return f"{when:%Y/%m/%d}/{code}_192.0.2.7_{when:%Y%m%dT%H%M%S}_UTC.jpg"
-    if code.startswith("ZPLSC"):
-        return f"{when:%Y/%m/%d}/OOI-D{when:%Y%m%d-T%H%M%S}.raw"
     if code.startswith("CAMHD"):
         return f"{when:%Y/%m/%d}/{code}-{when:%Y%m%dT%H%M%S}.mp4"
     return f"{when:%Y/%m}/{code}_192.0.2.5_2101_{when:%Y%m%dT%H%M}_UTC.dat"
