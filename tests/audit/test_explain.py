@@ -56,6 +56,16 @@ def test_the_api_gives_gaps_and_keeps_unobserved_days_apart(site):
     assert list(report.instrument(CTD).neighbours().index) == [CAMERA, CTD]
 
 
+def test_a_what_ifs_glob_is_held_to_the_reports_instruments_like_any_other(site):
+    baseline = Path("config/original_expected.csv")
+    baseline.write_text(f"refDes,original_p95_weekly_bytes\n{CTD},1\n")
+    score()
+    found = open_report().what_if("baseline_overrides.csv", "*-CAM*,,,28 MiB,")
+    assert "a curated row: 3 cells of CAMDSB901" in found
+    with pytest.raises(UserError, match=r"^what-if: \*-CAMDS matches no instrument"):
+        open_report().what_if("baseline_overrides.csv", "*-CAMDS,,,28 MiB,")
+
+
 def test_a_what_if_from_python_writes_nothing(site):
     build()
     assert "+1.589  a curated row" in open_report().what_if(

@@ -154,6 +154,16 @@ def test_a_date_a_year_ahead_is_refused_and_leaves_nothing(site, command):
     assert (site.requests, list(Path("results").glob("2*"))) == ([], [])
 
 
+def test_a_report_that_was_sealed_far_ahead_does_not_pass_for_a_fresh_one(
+    site, kpibook, monkeypatch
+):
+    build()
+    build("2026-12-07", end="2026-08-02")
+    for module in ("kpibook.weeks", "kpibook.publish.health"):
+        monkeypatch.setattr(f"{module}.today", lambda: date(2026, 10, 8))
+    assert f"{DATE}, 66 days old" in kpibook("health", status=1)
+
+
 def test_slips_that_leave_well_formed_rows_are_all_told_before_any_crawl(site):
     for row in ("*-CAMDS,,,,,exclude,", f"{CTD},,,,100,100,exclude,why", f"{CAMERA},,,1,1,,"):
         add_row("instrument_overrides", row)

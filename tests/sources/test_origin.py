@@ -78,6 +78,20 @@ def test_a_bucket_that_answers_403_for_absent_keys_is_read_and_its_losses_are_se
     assert found.stores.cause[1] == "access was denied (HTTP 403), or the store does not exist"
 
 
+@pytest.mark.parametrize(
+    ("status", "cause", "mend"),
+    [
+        (301, "the bucket is not in the region that `s3_region` names", "check_store"),
+        (400, "HTTP 400", "check_store"),
+        (500, "HTTP 500", "rerun"),
+    ],
+)
+def test_a_refusal_says_whether_a_rerun_can_mend_it(s3, status, cause, mend):
+    with in_front_of(s3.meta.endpoint_url, lambda *_: status) as endpoint:
+        (store,) = scan(url="s3://refusing", s3_endpoint=endpoint).stores.itertuples()
+    assert (store.cause, store.mend) == (cause, mend)
+
+
 def test_ten_seconds_of_slow_down_in_the_middle_of_a_scan_lose_nothing(s3, bucket):
     since = []
 

@@ -73,10 +73,9 @@ class Curated:
     def find_problems(self, instruments: Collection[str], weeks: Sequence[str]) -> None:
         """Add the problems that show only against a report's instruments and weeks."""
         known = {*instruments, *self.baseline}
-        for pattern, rules in self._by_pattern.items():
-            for rule in rules if self._is_stranger(rules[0], known) else ():
-                if any(map(rule.covers, weeks)):
-                    self._complain(rule, self._describe_stranger(pattern, known))
+        for rule in self.rules:
+            if self._is_stranger(rule, known) and any(map(rule.covers, weeks)):
+                self._complain(rule, self._describe_stranger(rule.pattern, known))
         for refdes in instruments:
             if len(self.rules_for(refdes)) > 1:
                 for week in weeks:
@@ -85,7 +84,7 @@ class Curated:
     def _is_stranger(self, rule: Rule, known: Collection[str]) -> bool:
         if not is_glob(rule.pattern):
             return rule.pattern not in known
-        is_excused = self.is_sealed or rule.pattern in SHIPPED_GLOBS
+        is_excused = (self.is_sealed and not rule.is_trial) or rule.pattern in SHIPPED_GLOBS
         return not is_excused and not any(fnmatchcase(it, rule.pattern) for it in known)
 
     def _describe_stranger(self, pattern: str, known: Collection[str]) -> str:
@@ -135,9 +134,6 @@ class Curated:
         added = [replace(rule, line=0) for rule in trial.rules]
         taken = {(rule.file, rule.pattern, rule.start) for rule in added}
         kept = [rule for rule in self.rules if (rule.file, rule.pattern, rule.start) not in taken]
-        for rule in added if self.is_sealed else ():  # Only the old rows are beyond question.
-            if trial._is_stranger(rule, self.baseline) and is_glob(rule.pattern):
-                raise_all([f"what-if: {self._describe_stranger(rule.pattern, self.baseline)}"])
         return replace(
             self, rules=kept + added, problems=[], _matching={}, _blamed=set(), _terms={}
         )
@@ -186,7 +182,8 @@ class Curated:
     def _complain(self, rule: Rule, message: str) -> None:
         if rule not in self._blamed:
             self._blamed.add(rule)
-            self.problems.append(f"{self.sources[rule.file]}:{rule.line}: {message}")
+            place = "what-if" if rule.is_trial else f"{self.sources[rule.file]}:{rule.line}"
+            self.problems.append(f"{place}: {message}")
 
     def _read_baseline(self, name: str) -> Sheet:
         column = "original_p95_weekly_bytes"

@@ -27,6 +27,10 @@ class Rule:
     said: str
     """The values in words."""
 
+    @property
+    def is_trial(self) -> bool:
+        return self.line == 0
+
     def covers(self, week: str) -> bool:
         return (self.start or date.min) <= own_monday(week) < (self.end or date.max)
 
