@@ -1,35 +1,46 @@
 # kpibook: sources -> captures -> tables and pages -> a sealed revision.
 #
 #     snakemake --cores all --config date=2026-08-03
-#
-# Each rule runs one notebook. The plan loads and checks config/, adopts weekly tables that were
-# placed by hand, and asks each capture whether its source must be read.
+#     snakemake --cores all results/2026-08-03/kpi.csv results/fy-2026-q3/index.html
 
-from kpibook.dag.plan import Plan
+from contextlib import suppress
 
-plan = Plan(config, workflow.is_main_process)
+from kpibook.dag import Build
+
+# This checks the command line's settings and the file's together, and names the line of a slip.
+build = Build(workflow, dict(config))
+settings, workspace = build.settings, build.workspace
+
+# The file is optional, and may be empty or UTF-16. Snakemake's own reader refuses all three.
+with suppress(WorkflowError, UnicodeError):
+
+    configfile: "config/config.yaml"
 
 
-wildcard_constraints:
-    report=r"[-0-9a-z]+",
+report: "workflow/report/workflow.rst"
 
 
-include: "workflow/rules/crawl_baseline.smk"
-include: "workflow/rules/crawl_archive.smk"
-include: "workflow/rules/score_qartod.smk"
-include: "workflow/rules/compute_kpi.smk"
-include: "workflow/rules/reconcile.smk"
+include: "workflow/rules/common.smk"
+include: "workflow/rules/capture.smk"
+include: "workflow/rules/score.smk"
 include: "workflow/rules/report.smk"
-include: "workflow/rules/evidence.smk"
-include: "workflow/rules/series.smk"
+include: "workflow/rules/seal.smk"
 
 
 onstart:
-    plan.check_sources()
+    build.lock()
+
+
+onsuccess:
+    build.unlock()
+
+
+onerror:
+    build.unlock()
 
 
 rule all:
     default_target: True
     input:
-        [expand(getattr(rules, name).output, report=plan.wants(name)) for name in plan.rules],
-        rules.series.output if "evidence" in plan.steps else [],
+        expand(rules.seal.output, report=build.report),
+        rules.front_door.output.page,

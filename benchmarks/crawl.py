@@ -17,9 +17,9 @@ from bs4 import BeautifulSoup
 
 from benchmarks.measure import Row, call, command, new_working_folder
 from benchmarks.stores import Shape
-from kpibook.config.settings import Settings
-from kpibook.sources.archive import crawl, file_receipts, instrument_path
-from kpibook.sources.listing import size_range
+from kpibook.model.listed import size_range
+from kpibook.model.settings import Settings
+from kpibook.sources.archive.crawl import crawl, file_receipts, instrument_path
 from kpibook.synthetic.archive import Archive, Handler, serve
 from kpibook.weeks import Window, weeks_between
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from kpibook.config.rows import HEADERS
+from kpibook.model.rows import HEADERS
 
 THREADS = 2
 

@@ -10,12 +10,14 @@ from pathlib import Path
 from benchmarks.crawl import instruments
 from benchmarks.measure import Row, cached, command, new_working_folder
 from benchmarks.report import place_tables
-from kpibook.captures.placed import adopt_placed_tables
-from kpibook.evidence.packet import gather_packet
-from kpibook.evidence.seal import seal
-from kpibook.stages import kpi
-from kpibook.stages.stage import Stage
-from kpibook.tables import CHECKS
+from kpibook.captures.inputs import Inputs
+from kpibook.derive import replay_report
+from kpibook.files import write_all
+from kpibook.folder import ReportFolder
+from kpibook.model.settings import load_settings
+from kpibook.model.tables import CHECKS
+from kpibook.packets.packet import gather_packet
+from kpibook.packets.seal import seal
 from kpibook.weeks import DAY, Window, shift_month, week_of
 
 
@@ -28,12 +30,14 @@ def _seal_history(work: Path, names: list[str], months: int) -> None:
             place_tables(
                 work, str(day), names, Window.between(shift_month(day, -3), day, day).weeks
             )
-            stage = Stage.open(str(day))
-            adopt_placed_tables(stage.folder, stage.settings, stage.curated.baseline)
-            kpi.write_tables(stage)
-            (stage.folder / CHECKS.file).write_bytes(CHECKS.encode(CHECKS.frame()))
-            seal(Path("results/published"), gather_packet(stage.folder, stage.settings))
-            shutil.rmtree(stage.folder)
+            inputs = Inputs.of(str(day), load_settings())
+            files = replay_report(inputs.name, inputs.captures, inputs.curated, inputs.options)
+            files |= inputs.curated.copies | {CHECKS.file: CHECKS.encode(CHECKS.frame())}
+            inputs.prepare()
+            write_all(inputs.folder, files)
+            packet = gather_packet(ReportFolder(inputs.folder), inputs.settings)
+            seal(inputs.workspace.published, packet)
+            shutil.rmtree(inputs.folder)
 
 
 def run(folder: Path, small: bool) -> Iterator[Row]:

@@ -12,11 +12,11 @@ from numcodecs import blosc
 
 from benchmarks.measure import THREADS, Row, call, command, new_working_folder
 from benchmarks.stores import Shape
-from kpibook.config.settings import Settings
-from kpibook.sources.origin import Origin
-from kpibook.sources.scan import scan_stores
-from kpibook.sources.store import survey_store
-from kpibook.sources.tally import tally_chunk
+from kpibook.model.settings import Settings
+from kpibook.sources.zarr.origin import Origin
+from kpibook.sources.zarr.scan import scan_stores
+from kpibook.sources.zarr.store import survey_store
+from kpibook.sources.zarr.tally import tally_chunk
 from kpibook.weeks import Window
 
 CTD = Shape("ctd", 320_000_000)

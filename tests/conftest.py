@@ -8,10 +8,12 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from moto.server import ThreadedMotoServer
 
-from kpibook.dag.startup import trim_overhead
+from kpibook.runner.startup import trim_overhead
 from kpibook.sources import http
 from kpibook.synthetic.archive import serve
-from support.folders import Observatory, shell
+from support import quick
+from support.commands import shell
+from support.observatory import Observatory
 from support.servers import require
 
 trim_overhead()
@@ -30,7 +32,8 @@ def isolated(tmp_path, monkeypatch):
     """Each test has a folder of its own, short back-offs, and nothing of the user's."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(http, "BACKOFF_SECONDS", 0.01)
-    monkeypatch.setenv("KPIBOOK_REQUEST", "{}")
+    monkeypatch.setenv("KPIBOOK_LOCATIONS", "{}")
+    quick.install(monkeypatch)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     for name in ("KPIBOOK_TOKEN", "KPIBOOK_WEBHOOK_URL", "AWS_PROFILE"):
         monkeypatch.delenv(name, raising=False)
@@ -98,7 +101,7 @@ def s3():
 
 @pytest.fixture
 def kpibook(monkeypatch, capsys):
-    """Run a command that starts no Snakemake, in this process. Gives all that it printed."""
+    """Run a command in this process, with its jobs as in `support.quick`. Gives what it printed."""
     from kpibook.cli.main import main
 
     def run(*arguments, status=0):
@@ -106,6 +109,7 @@ def kpibook(monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["kpibook", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
             main()
+        assert not quick.crashes, quick.crashes
         printed = "".join(capsys.readouterr())
         assert (stop.value.code or 0) == status, printed
         return printed

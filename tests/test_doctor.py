@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from kpibook.doctor import examine
-from support.folders import CAMERA, CTD, DATE, add_row, build, home, score, snapshot
+from support.observatory import CAMERA, CTD, DATE, add_row, home
+from support.quick import build, score
+from support.reports import snapshot
 
 
 def test_it_says_what_it_found_and_how_much_a_run_then_fetches_and_writes_nothing(site, kpibook):

@@ -7,26 +7,14 @@ import nbformat
 import pytest
 
 from kpibook.bundled import NOTEBOOKS, PACKAGE, ROOT
-from kpibook.dag.execute import choose_parameters
 from kpibook.errors import UserError
-from kpibook.tables import CELLS
-from support.folders import shell
+from kpibook.model.tables import CELLS
+from kpibook.runner.execute import complete_parameters
+from support.commands import shell
 
 LAYERS = [
-    "config",
-    "sources",
-    "scoring",
-    "captures",
-    "audit",
-    "evidence",
-    "views",
-    "stages",
-    "dag",
-    "publish",
-    "doctor",
-    "api",
-    "synthetic",
-    "cli",
+    *("model", "scoring", "sources", "folder", "captures", "audit", "derive", "views", "packets"),
+    *("stages", "runner", "dag", "ops", "doctor", "api", "synthetic", "cli"),
 ]
 
 
@@ -41,8 +29,8 @@ def test_imports_run_one_way():
                 assert height(node.module.split(".")[1]) <= own, (path, node.module)
 
 
-def test_the_commands_and_the_plan_start_without_pandas():
-    code = "import sys, kpibook.cli.main, kpibook.cli.stages, kpibook.dag.plan, kpibook.dag.job"
+def test_the_commands_and_the_snakefile_start_without_pandas():
+    code = "import sys, kpibook.cli.main, kpibook.cli.stages, kpibook.dag, kpibook.runner.jobs"
     assert shell("python", "-c", f"{code}; print('pandas' in sys.modules)") == "False\n"
 
 
@@ -56,8 +44,8 @@ def test_a_misspelt_parameter_is_an_error(tmp_path):
     (tmp_path / "x.ipynb").write_text(
         (NOTEBOOKS / "report.ipynb").read_text().replace("report =", "repotr =")
     )
-    with pytest.raises(UserError, match="repotr"):
-        choose_parameters(tmp_path / "x.ipynb", {"report": "2026-08-03"})
+    with pytest.raises(UserError, match="lacks 'report'"):
+        complete_parameters(tmp_path / "x.ipynb", {"report": "2026-08-03"})
 
 
 def test_every_score_survives_being_written_and_read():

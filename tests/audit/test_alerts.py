@@ -6,7 +6,9 @@ import pytest
 import zarr
 
 from kpibook.synthetic.stores import seconds, write_store
-from support.folders import CAMERA, CTD, DAYS, MIB, add_row, build, cells, home, read
+from support.observatory import CAMERA, CTD, DAYS, MIB, add_row, home
+from support.quick import build
+from support.reports import cells, read
 
 
 def alerts(folder):

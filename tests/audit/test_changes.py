@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpibook.audit.changes import compare
-from kpibook.tables import CELLS
+from kpibook.model.tables import CELLS
 from kpibook.weeks import weeks_between
-from support.folders import CAMERA, CTD, MIB, add_row, build, home, read
+from support.observatory import CAMERA, CTD, MIB, add_row, home
+from support.quick import build
+from support.reports import read
 
 
 def late(site):

@@ -8,7 +8,9 @@ import pytest
 
 from kpibook.api import open_report
 from kpibook.errors import UserError
-from support.folders import CAMERA, CTD, add_row, build, score, shell
+from support.commands import shell
+from support.observatory import CAMERA, CTD, add_row
+from support.quick import build, score
 
 
 def test_an_explanation_has_all_that_went_into_the_cell(site, kpibook):

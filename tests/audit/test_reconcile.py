@@ -4,15 +4,20 @@ from pathlib import Path
 
 import pytest
 
+from kpibook.audit.checks import run_checks
 from kpibook.errors import UserError
-from kpibook.stages import gate
-from support.folders import CTD, DATE, read, review, score, vouch_for
+from kpibook.folder import ReportFolder
+from kpibook.model.tables import CHECKS
+from kpibook.stages.evidence import insist_reconciled
+from support.observatory import CTD, DATE
+from support.quick import make, score
+from support.reports import read, vouch_for
 
 REPORT = Path("results", DATE)
 
 
 def test_a_sound_report_passes_every_check_with_the_counts_known_by_hand(site):
-    review(score())
+    make(DATE, "metrics.json")
     checks = read(REPORT / "checks.csv").set_index(["check", "refDes"])
     assert set(checks.status) == {"passed"}
     assert checks.left[
@@ -39,12 +44,15 @@ def test_a_sound_report_passes_every_check_with_the_counts_known_by_hand(site):
     ],
 )
 def test_each_check_can_fail_and_that_stops_the_seal(site, name, old, new, failed):
-    stage, path = score(), REPORT / name
+    score()
+    path = REPORT / name
     unpack, pack = (gzip.decompress, gzip.compress) if path.suffix == ".gz" else (bytes, bytes)
     path.write_bytes(pack(unpack(path.read_bytes()).replace(old, new, 1)))
     if path.suffix == ".gz":  # As if the reader had written it so.
         vouch_for(path)
-    checks = read(review(stage).folder / "checks.csv")
+    # Snakemake would mend an edited capture's tables, so the edit is checked where it lies.
+    checks = run_checks(ReportFolder(REPORT))
     assert set(checks.check[checks.status == "failed"]) == failed
+    (REPORT / "checks.csv").write_bytes(CHECKS.encode(checks))
     with pytest.raises(UserError, match="does not reconcile, so it was not sealed"):
-        gate.insist_reconciled(stage)
+        insist_reconciled(ReportFolder(REPORT))

@@ -1,31 +1,22 @@
 """When a source is read again, and what becomes of the capture that was there."""
 
+import io
 import shutil
+from contextlib import redirect_stderr
 from datetime import date
 from pathlib import Path
 
 import pytest
 
-from kpibook.captures.capture import Capture
+from kpibook.cli.launch import launch
 from kpibook.errors import UserError
-from kpibook.evidence.document import Document
+from kpibook.model.document import Document
+from kpibook.sources import ARCHIVE
+from kpibook.sources.capture import Capture
 from kpibook.stages import baseline
-from kpibook.stages.stage import Stage
-from support.folders import (
-    CAMERA,
-    CTD,
-    DATE,
-    DAYS,
-    MIB,
-    OBS,
-    add_row,
-    build,
-    cells,
-    home,
-    read,
-    score,
-    snapshot,
-)
+from support.observatory import CAMERA, CTD, DATE, DAYS, MIB, OBS, add_row, home
+from support.quick import build, score
+from support.reports import cells, read, snapshot
 
 REPORT = Path("results", DATE)
 DAY = "CAMDSB901/2026/07/22/"
@@ -135,7 +126,7 @@ def test_a_kill_between_the_two_renames_leaves_the_old_capture_in_force(site):
     score()
     assert (cells(CTD, "technical"), site.requests) == ([100, 85.7, 100], [])
     score(refresh=True)
-    assert Capture.find(REPORT, "archive").folder.name == "archive"
+    assert Capture.find(REPORT, ARCHIVE).folder.name == "archive"
 
 
 def test_a_hand_edit_to_a_derived_table_is_neither_used_nor_lost(site):
@@ -179,10 +170,11 @@ def test_a_slip_in_a_placed_table_is_named(site, row, message):
 
 
 def refresh_baseline(start="2026-07-06"):
-    stage = Stage.open(DATE)
-    baseline.write_baseline(
-        stage, baseline.crawl_weeks(stage, baseline.choose_window(stage, start, None))
-    )
+    try:
+        with redirect_stderr(printed := io.StringIO()):
+            launch({"start": start}, ["crawl_baseline"])
+    except SystemExit:
+        raise UserError(printed.getvalue()) from None
     rows = read("config/original_expected.csv").set_index("refDes").original_p95_weekly_bytes
     return rows.to_dict(), (REPORT / baseline.SUMMARY).read_text()
 

@@ -7,24 +7,13 @@ from pathlib import Path
 import pytest
 import zarr
 
-from kpibook.captures.capture import Capture
 from kpibook.errors import UserError
-from kpibook.evidence.document import Document
-from support.folders import (
-    CAMERA,
-    CTD,
-    DATE,
-    MIB,
-    OBS,
-    WEEKS,
-    add_row,
-    build,
-    cells,
-    home,
-    read,
-    score,
-    snapshot,
-)
+from kpibook.model.document import Document
+from kpibook.sources import ARCHIVE
+from kpibook.sources.capture import Capture
+from support.observatory import CAMERA, CTD, DATE, MIB, OBS, WEEKS, add_row, home
+from support.quick import build, score
+from support.reports import cells, read, snapshot
 
 REPORT, LATER = Path("results", DATE), "2026-08-04"
 
@@ -53,9 +42,9 @@ def test_a_week_that_lost_over_half_of_a_sealed_reports_bytes_is_unobserved(site
 
 
 def test_the_receipts_say_what_was_there_and_when(site):
-    first = Capture.find(build() / "data", "archive")
+    first = Capture.find(build() / "data", ARCHIVE)
     hide(site, 20, 21, 22, 23)
-    (removal,) = score(LATER).capture("archive").removals
+    (removal,) = score(LATER).captures[ARCHIVE].removals
     assert removal.model_dump() == {
         "refdes": CAMERA,
         "week": WEEKS[1],
@@ -85,7 +74,7 @@ def test_sealing_a_loss_as_incomplete_does_not_make_it_the_new_normal(site):
     build()
     hide(site, 20, 21, 22, 23)
     build(LATER, allow_incomplete=True)
-    (removal,) = score("2026-08-05").capture("archive").removals
+    (removal,) = score("2026-08-05").captures[ARCHIVE].removals
     assert (removal.seen_in, camera("2026-08-05")) == (DATE, [100, "unobserved", 100])
 
 

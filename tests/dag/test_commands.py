@@ -5,7 +5,10 @@ import sys
 from pathlib import Path
 
 from kpibook.bundled import ROOT
-from support.folders import CTD, DATE, MIB, START, cells, read, score, shell, snapshot
+from support.commands import shell
+from support.observatory import CTD, DATE, MIB, START
+from support.quick import score
+from support.reports import cells, read, snapshot
 
 REPORT = Path("results", DATE)
 
@@ -52,14 +55,14 @@ def test_a_what_if_prints_the_comparison_and_leaves_the_report_alone(site):
     } == before
 
 
-def test_placed_tables_stand_in_for_a_capture_and_survive_forceall(site, rca):
+def test_placed_tables_stand_in_for_a_capture_and_survive_forceall(site, rca, kpibook):
     shutil.copytree(rca / "config", "config", dirs_exist_ok=True, copy_function=shutil.copyfile)
     Path("config").chmod(0o755)
     site.configure(start=None, synthetic=False)
     theirs, ours = rca / "reports/2026-07-06", Path("results/2026-07-06")
     ours.mkdir(parents=True)
     shutil.copyfile(theirs / "weekly_delivery.csv", ours / "weekly_delivery.csv")
-    shell("kpibook", "run", "--date", "2026-07-06", "--forceall")
+    kpibook("run", "--date", "2026-07-06", "--forceall")
     for table in theirs.iterdir():
         assert (ours / table.name).read_bytes() == table.read_bytes()
     assert "not_recorded" in set(read(ours / "cells.csv").reason)

@@ -9,31 +9,13 @@ import pytest
 import zarr
 
 from kpibook.synthetic.stores import seconds, write_store
-from support.folders import (
-    CAMERA,
-    CTD,
-    DATE,
-    MIB,
-    WEEKS,
-    add_row,
-    build,
-    cells,
-    home,
-    read,
-    score,
-    shell,
-    snapshot,
-)
+from support.commands import shell
+from support.observatory import CAMERA, CTD, DATE, MIB, WEEKS, add_row, home
+from support.quick import build, score
+from support.reports import cells, read, snapshot
 
 REPORT, LATER = Path("results", DATE), "2026-08-04"
 PUBLISHED = Path("results/published")
-# Python loads this into the command, Snakemake's jobs and their kernels alike.
-STOPPED_CLOCK = """
-import datetime, os, kpibook.weeks
-class Stopped(datetime.datetime):
-    now = classmethod(lambda cls, zone: cls.fromisoformat(os.environ["MOMENT"]))
-kpibook.weeks.datetime = Stopped
-"""
 
 
 def lose_chunks(site):
@@ -74,12 +56,12 @@ def rename_the_year(site):
     ],
 )
 def test_what_a_source_has_lost_stops_the_seal_and_never_reaches_the_month(
-    site, fault, refdes, metric, expected, said
+    site, fault, refdes, metric, expected, said, kpibook
 ):
     build()
     month, sealed = snapshot(build("2026-07") / "data", "kpi*.csv"), snapshot(PUBLISHED)
     fault(site)
-    printed = shell("kpibook", "run", "--date", LATER, status=1)
+    printed = kpibook("run", "--date", LATER, status=1)
     assert said in printed
     assert "A rerun will not mend this." in printed
     assert "Run it again" not in printed
@@ -93,13 +75,13 @@ def test_an_instrument_gone_from_the_catalog_stops_the_run_until_that_is_accepte
     build()
     Path("catalog.csv").write_text(Path("catalog.csv").read_text().replace(f"{CTD},ctd\n", ""))
     site.requests.clear()
-    (line,) = shell("kpibook", "run", "--date", LATER, status=1).splitlines()
+    (line,) = kpibook("run", "--date", LATER, status=1).splitlines()
     assert line.startswith(f"The catalog has lost 1 instrument since the report of {DATE}: {CTD}.")
     assert site.requests == []
-    printed = shell("kpibook", "run", "--date", LATER, "--accept-removals")
+    printed = kpibook("run", "--date", LATER, "--accept-removals")
     assert f"Removals accepted: 1 instrument lost data or left\n  {CTD} has left\n" in printed
 
-    shell("kpibook", "period", "2026-07")
+    kpibook("period", "2026-07")
     assert cells(CTD, "technical", "results/2026-07") == [100, 85.7]
     sources = read("results/2026-07/sources.csv").query("metric == 'technical'")
     assert sources[["report", "refDes"]].to_numpy().tolist() == [[LATER, ""], [DATE, CTD]] * 2
@@ -111,7 +93,7 @@ def test_a_store_six_days_behind_is_a_blank_that_is_counted_beside_every_headlin
     time = np.arange(seconds(date(2026, 7, 13)), seconds(date(2026, 7, 28)), 3600)
     write_store(Path("zarr/ctd"), {"time": time, "t_qartod_results": np.ones(len(time), "u1")}, 500)
     caveat = "3 cells excluded, 1 behind"
-    assert f"C2 has {caveat}." in shell("kpibook", "run")
+    assert f"C2 has {caveat}." in kpibook("run")
     assert cells(CTD, "science") == [100, 100, "store_behind"]
     for page in (REPORT / "index.html", REPORT / "kpi_notes.md", Path("results/index.html")):
         assert caveat in page.read_text()
@@ -131,19 +113,23 @@ def test_a_baseline_refresh_two_years_after_a_failure_leaves_the_instrument_in_c
     assert cells(CAMERA, "retention") == [0, 0, 0]
 
 
-def test_a_date_built_too_early_gains_its_last_week_in_the_first_run_after_six(site):
-    def at(moment, *command):
-        return shell(*command, PYTHONPATH=str(Path("clock").resolve()), MOMENT=f"{moment}Z")
+def test_a_date_built_too_early_gains_its_last_week_in_the_first_run_after_six(
+    site, kpibook, monkeypatch
+):
+    def at(moment, command):
+        class Stopped(datetime):
+            now = classmethod(lambda cls, zone: cls.fromisoformat(f"{moment}Z"))
 
-    Path("clock").mkdir()
-    Path("clock/sitecustomize.py").write_text(STOPPED_CLOCK)
-    assert f"labelled {DATE} was not over" in at("2026-08-02 21:00", "kpibook", "run")
+        monkeypatch.setattr("kpibook.weeks.datetime", Stopped)
+        return kpibook(command)
+
+    assert f"labelled {DATE} was not over" in at("2026-08-02 21:00", "run")
     assert cells(CTD, "technical") == [100, 85.7]
-    assert f"{DATE}, 0 days old" in at("2026-08-02 22:00", "kpibook", "health")
+    assert f"{DATE}, 0 days old" in at("2026-08-02 22:00", "health")
     site.requests.clear()
-    at("2026-08-03 05:55", "kpibook", "run")
+    at("2026-08-03 05:55", "run")
     assert site.requests == []
-    assert "was not over" not in at("2026-08-03 06:00", "kpibook", "run")
+    assert "was not over" not in at("2026-08-03 06:00", "run")
     assert (cells(CTD, "technical"), cells(CTD, "science")) == ([100, 85.7, 100], [100, 100, 90])
 
 
@@ -159,7 +145,7 @@ def test_a_report_that_was_sealed_far_ahead_does_not_pass_for_a_fresh_one(
 ):
     build()
     build("2026-12-07", end="2026-08-02")
-    for module in ("kpibook.weeks", "kpibook.publish.health"):
+    for module in ("kpibook.weeks", "kpibook.ops.health"):
         monkeypatch.setattr(f"{module}.today", lambda: date(2026, 10, 8))
     assert f"{DATE}, 66 days old" in kpibook("health", status=1)
 
@@ -179,12 +165,12 @@ def test_a_narrower_window_keeps_the_only_copy_of_a_capture(site):
     assert [snapshot(it) for it in REPORT.glob("capture/archive.superseded-*")] == [before]
 
 
-def test_a_refresh_on_empty_indexes_replaces_nothing(site):
+def test_a_refresh_on_empty_indexes_replaces_nothing(site, kpibook):
     score()
     before = snapshot(REPORT / "capture/archive")
     for refdes in (CTD, CAMERA):
         site.archive.folders[f"/{home(refdes)}/2026/"].clear()
-    assert "the earlier one stands" in shell("kpibook", "run", "--refresh", status=1)
+    assert "the earlier one stands" in kpibook("run", "--refresh", status=1)
     assert snapshot(REPORT / "capture/archive") == before
     record = json.loads((REPORT / "capture/archive.unfinished/capture.json").read_text())
     assert len(record["removals"]) == 6

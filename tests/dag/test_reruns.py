@@ -12,19 +12,15 @@ import nbformat
 import pytest
 
 from kpibook.bundled import ROOT
-from support.folders import CAMERA, CTD, DATE, add_row, cells, environment, score, shell, snapshot
+from support.commands import environment, shell, would_run
+from support.observatory import CAMERA, CTD, DATE, add_row
+from support.quick import score
+from support.reports import cells, snapshot
 from support.servers import running, wait_for
 
 STAGES = ["crawl_archive", "score_qartod", "compute_kpi", "reconcile", "report", "evidence"]
+SEALING = {"seal", "front_door"}
 REPORT = Path("results", DATE)
-
-
-def would_run(*arguments, **options):
-    printed = shell("snakemake", "--cores", "all", "--dry-run", *arguments, **options)
-    return set(re.findall(r"^(?:local)?rule (\w+):", printed, re.MULTILINE)) - {
-        "everything",
-        "series",
-    }
 
 
 def kept():
@@ -42,7 +38,7 @@ def test_the_demo_leaves_each_stage_as_an_account_with_tables_or_plots(demo):
             "stream",
         }
         assert "Warning" not in page
-        assert "<table" in page
+        assert re.search("<table|<dl", page)
         assert "Synthetic data" in page
         assert not re.search(r"""(src|href)=["'](https?:)?//|@import""", page)
     assert (demo / REPORT / "capture/archive/attempt-1.ipynb").exists()
@@ -79,13 +75,13 @@ def test_an_edit_rebuilds_only_what_depends_on_it(demo, copy_here, tmp_path):
     copy_here(demo)
     assert would_run() == set()
     (REPORT / "kpi_heatmap_science.png").unlink()
-    assert would_run() == {"report", "evidence"}
+    assert would_run() == {"report", "evidence"} | SEALING
 
     status = Path("config/instrument_status.csv")
     was = status.stat()
     add_row("instrument_status", "*-FLORT*,failed,2026-07-13,2026-07-20,,")
     os.utime(status, (was.st_atime, was.st_mtime))  # As when an older copy is put back.
-    assert would_run() == set(STAGES[2:])
+    assert would_run() == {*STAGES[2:], *SEALING}
 
 
 @pytest.mark.parametrize(
@@ -97,22 +93,24 @@ def test_an_edit_to_the_code_counts_as_a_change(
 ):
     copy_here(demo)
     checkout = tmp_path_factory.mktemp("checkout")
-    for part in ("workflow", "notebooks"):
+    for part in ("workflow", "notebooks", "envs"):
         shutil.copytree(ROOT / part, checkout / part)
     shutil.copy2(ROOT / "Snakefile", checkout)
     was = (checkout / edited).stat()
     (checkout / edited).write_text((checkout / edited).read_text() + "\n")
     os.utime(checkout / edited, (was.st_atime, was.st_mtime))
-    assert would_run(PYTHONPATH=str(checkout / "workflow")) == set(expected)
+    assert would_run(PYTHONPATH=str(checkout / "workflow")) == {*expected, *SEALING}
 
 
-def test_deleting_or_forcing_every_output_loses_nothing_and_reads_no_source(demo, copy_here):
+def test_deleting_or_forcing_every_output_loses_nothing_and_reads_no_source(
+    demo, copy_here, kpibook
+):
     copy_here(demo)
     shutil.rmtree("synthetic")
     before, table = kept() | snapshot(Path("config")), (REPORT / "kpi.csv").read_bytes()
-    shell("kpibook", "run", "--delete-all-output")
+    kpibook("run", "--delete-all-output")
     assert not (REPORT / "kpi.csv").exists()
-    shell("kpibook", "run", "--forceall")
+    kpibook("run", "--forceall")
     assert (kept() | snapshot(Path("config")), (REPORT / "kpi.csv").read_bytes()) == (before, table)
 
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from kpibook.synthetic.archive import Archive
 from kpibook.synthetic.stores import join_digits, seconds, write_store
-from support.folders import read, shell, write_config
+from support.commands import shell
+from support.observatory import write_config
+from support.reports import read
 from support.scans import write_real_record
 from support.servers import apache, real_frame, upload
 
@@ -20,7 +22,7 @@ PCO2 = "RS01SBPS-SF01A-4F-PCO2WA101"
 SONAR = "CE04OSPS-PC01B-05-ZPLSCB102"
 
 
-def test_the_real_pages_give_their_bytes_and_their_papers_raise_no_alert(rca):
+def test_the_real_pages_give_their_bytes_and_their_papers_raise_no_alert(rca, kpibook):
     write_config(Path())
     Path("catalog.csv").write_text(f"refDes,zarrFile\n{SONAR},\n")
     Path("config/original_expected.csv").write_text(
@@ -36,7 +38,7 @@ def test_the_real_pages_give_their_bytes_and_their_papers_raise_no_alert(rca):
             f"sites: catalog.csv\narchive_url: {url}\nzarr_url: ."
         )
         window = ["--date", "2017-08-28", "--start", "2017-08-21"]
-        shell("kpibook", "run", *window)
+        kpibook("run", *window)
     report = Path("results/2017-08-28")
     (day,) = read(report / "daily_delivery.csv").itertuples()
     assert (day.day, day.files, day.delivered_bytes) == ("2017-08-21", "45", "768129024")

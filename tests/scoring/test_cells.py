@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpibook.config.curated import Curated
+from kpibook.model.curated import Curated
+from kpibook.model.tables import CELLS, DAILY_DELIVERY
 from kpibook.scoring.cells import Weekly, score_cells
-from kpibook.scoring.delivery import baseline_row
+from kpibook.scoring.delivery import take_p95
 from kpibook.scoring.pivots import make_pivot
-from kpibook.tables import CELLS, DAILY_DELIVERY
-from support.folders import CTD, write_config
+from support.observatory import CTD, write_config
 
 WEEK = "2026-08-03"
 FAILED, HALVED = f"{CTD},failed,,,,", f"{CTD},reduced,,,500 B,"
@@ -84,8 +84,10 @@ def test_the_baseline_is_the_interpolated_p95_of_weeks_with_data():
     }
     daily = DAILY_DELIVERY.frame((CTD, day, 1, size, size, size, 0) for day, size in days.items())
     # The weeks are 200, 300 and 1000, and the p95 is nine tenths of the way from 300 to 1000.
-    assert baseline_row(CTD, daily) == (CTD, "20260601", "20260629", 3, 930, "930 bytes")
-    assert baseline_row(CTD, daily[:0]) == (CTD, "", "", 0, 0, "0 B")
+    assert take_p95(daily, [CTD, "silent"]).to_numpy().tolist() == [
+        [CTD, "20260601", "20260629", 3, 930, "930 bytes"],
+        ["silent", "", "", 0, 0, "0 B"],
+    ]
 
 
 @pytest.mark.parametrize(

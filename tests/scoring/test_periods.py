@@ -9,13 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpibook.config.settings import load_settings
-from kpibook.evidence.manifest import Manifest
-from kpibook.scoring.periods import Candidate, Sources, assemble
+from kpibook.model.manifest import Manifest
+from kpibook.model.settings import load_settings
+from kpibook.scoring.periods import Candidate, PeriodSources, assemble
 from kpibook.scoring.series import time_series
-from kpibook.stages.request import Selection
 from kpibook.stages.series import write_series
-from support.folders import CAMERA, CTD, DATE, add_row, build, read, shell, snapshot
+from support.commands import shell
+from support.observatory import CAMERA, CTD, DATE, add_row
+from support.quick import build
+from support.reports import read, snapshot
 
 PUBLISHED = Path("results/published")
 
@@ -71,7 +73,7 @@ def test_a_quarter_that_was_sent_shows_how_later_reports_restate_it(history, kpi
     first = build("fy-2026-q3")
     kpibook("sent", "fy-2026-q3")
     history()
-    printed = shell("kpibook", "period", "FY-2026-Q3")
+    printed = kpibook("period", "FY-2026-Q3")
     assert "C2 Science 92.0%" in printed
     assert f"restates revision {first.name}" in printed
     changes = read("results/fy-2026-q3/restatement.csv").astype({"points": float})
@@ -117,13 +119,13 @@ def test_a_period_names_the_dates_that_todays_config_would_score_differently(sit
     assert rescore == [[], [DATE]]
 
 
-def test_with_no_name_only_the_periods_that_were_touched_are_built(site):
+def test_with_no_name_only_the_periods_that_were_touched_are_built(site, kpibook):
     build()
     names = ["2026-07", "2026-08", "all", "fy-2026", "fy-2026-q4"]
     assert Manifest.read(PUBLISHED).periods_behind(10) == names
     for name in names:
         build(name)
-    assert "Every period is up to date" in shell("kpibook", "period")
+    assert "Every period is up to date" in kpibook("period")
     build("2026-08-10", start="2026-07-27")
     assert Manifest.read(PUBLISHED).periods_behind(10) == names[1:]
 
@@ -140,8 +142,8 @@ def test_a_time_series_has_numpys_mean_and_quartiles(rows):
         )
 
 
-def series(**selection):
-    write_series(load_settings(), Selection(**selection), [], force=False)
+def series():
+    write_series(load_settings())
     return snapshot(Path("results/series"))
 
 
@@ -212,11 +214,11 @@ def test_backfill_rebuilds_only_what_is_missing_and_never_reseals_an_import(hist
     assert snapshot(PUBLISHED) == sealed
 
 
-def test_backfill_reads_a_source_only_for_a_date_with_no_capture(site):
+def test_backfill_reads_a_source_only_for_a_date_with_no_capture(site, kpibook):
     site.configure(start=None)
     build()
     site.requests.clear()
-    shell("kpibook", "backfill", "--from", "2026-07-01", "--to", "2026-08-31")
+    kpibook("backfill", "--from", "2026-07-01", "--to", "2026-08-31")
     assert list(Manifest.read(PUBLISHED).reports) == ["2026-07-06", DATE]
     assert site.requests
     assert not [path for path in site.requests if "/2026/08/" in path]
@@ -263,6 +265,6 @@ def test_a_blank_that_only_waits_never_displaces_an_earlier_score(reasons):
     found, sources = assemble(candidates, [DATE])
     assert found.refDes.is_unique
     assert choose_naively(reports) == {
-        cell.refDes: (Sources(sources).find(cell).report, cell.reason)
+        cell.refDes: (PeriodSources(sources).find(cell).report, cell.reason)
         for cell in found.itertuples()
     }

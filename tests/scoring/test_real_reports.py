@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from kpibook.bundled import ROOT
-from support.folders import read, score
+from support.quick import score
+from support.reports import read
 
 TABLES = ["kpi.csv", *(f"kpi_pivot_{it}.csv" for it in ("technical", "retention", "science"))]
 

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from kpibook.config.settings import Settings
 from kpibook.errors import UserError
-from kpibook.sources.archive import crawl
+from kpibook.model.settings import Settings
+from kpibook.sources.archive.crawl import crawl
 from kpibook.weeks import Window
-from support.folders import CAMERA, CTD, DATE, MIB, OBS, WEEKS, build, cells, home, read, score
+from support.observatory import CAMERA, CTD, DATE, MIB, OBS, WEEKS, home
+from support.quick import build, score
+from support.reports import cells, read
 from support.servers import apache, free_port
 
 DAY = "CAMDSB901/2026/07/22/"

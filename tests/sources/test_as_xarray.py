@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kpibook.errors import UserError
-from kpibook.sources.measurements import read_measurements
-from kpibook.sources.origin import Origin
+from kpibook.sources.zarr.measurements import read_measurements
+from kpibook.sources.zarr.origin import Origin
 from kpibook.synthetic.stores import TESTS, UNITS, write_store
 from support.scans import (
     EXECUTED,

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numcodecs import Blosc, VLenUTF8
 
-from kpibook.sources import columns, flags
-from kpibook.sources.blosc import BloscChunk
-from kpibook.sources.columns import unpack_short_strings
+from kpibook.sources.zarr import columns, flags
+from kpibook.sources.zarr.blosc import BloscChunk
+from kpibook.sources.zarr.columns import unpack_short_strings
 
 
 @settings(max_examples=150)

@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 from distributed import Client
 
-from kpibook.config.settings import Settings
-from kpibook.sources.scan import scan_stores
+from kpibook.model.settings import Settings
+from kpibook.model.tables import FLAGS, RECORDS
+from kpibook.sources.zarr.scan import scan_stores
 from kpibook.synthetic.stores import join_digits, seconds, write_store
-from kpibook.tables import FLAGS, RECORDS
 from kpibook.weeks import Window
-from support.folders import WEEKS
+from support.observatory import WEEKS
 from support.servers import free_port, running
 
 # The first worker dies in the middle of its second task, with no goodbye.
 DIES_PART_WAY = """
 import itertools, os, signal
-from kpibook.sources import tally
+from kpibook.sources.zarr import tally
 calls, select_rows = itertools.count(), tally.select_rows
 def select_or_die(*arguments):
     if next(calls) == 1:

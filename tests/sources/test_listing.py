@@ -3,7 +3,8 @@ import random
 import httpx
 import pytest
 
-from kpibook.sources.listing import NotAnIndex, parse_index, size_range
+from kpibook.model.listed import size_range
+from kpibook.sources.archive.listing import NotAnIndex, parse_index
 from kpibook.synthetic.archive import FOOTER, HEADER, Archive, apache_size
 from support.servers import apache, nginx, real_frame
 

@@ -2,7 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from support.folders import CTD, cells, read, score
+from support.observatory import CTD
+from support.quick import score
+from support.reports import cells, read
 from support.scans import write_real_record
 from support.servers import upload
 

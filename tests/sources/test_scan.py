@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from zarr.codecs import BloscCodec
 
 from kpibook.scoring.science import score_weeks, sum_flag_weeks
-from kpibook.sources import scan as scan_module
-from kpibook.sources import tally as tally_module
+from kpibook.sources.zarr import scan as scan_module
+from kpibook.sources.zarr import tally as tally_module
 from kpibook.synthetic.stores import TESTS, write_store
 from support.scans import (
     EXECUTED,

@@ -12,7 +12,9 @@ from kpibook.views.heatmap import draw_heatmap
 from kpibook.views.notes import draft_notes
 from kpibook.views.story import Story
 from kpibook.views.workbook import make_workbook
-from support.folders import CTD, add_row, review, score, shell
+from support.commands import shell
+from support.observatory import CTD, DATE, add_row
+from support.quick import make, score
 from support.servers import program
 
 
@@ -62,7 +64,7 @@ def test_libreoffice_computes_the_hand_over_block(imported):
 
 def test_a_note_stays_text_in_the_workbook_and_the_draft(site):
     add_row("instrument_status", f"{CTD},reduced,,,14 MiB,=1+1 <b>[a](http://x) *now*")
-    story = Story(review(score()).folder)
+    story = Story(make(DATE, "metrics.json").folder)
     drivers = openpyxl.load_workbook(io.BytesIO(make_workbook(story, 10)))["Drivers"]
     assert drivers["I2"].data_type == "s"
     assert drivers["I2"].value.endswith("=1+1 <b>[a](http://x) *now*")

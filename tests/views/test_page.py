@@ -5,10 +5,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from kpibook.views.html import frame_page
-from kpibook.views.page import whole_page
-from kpibook.views.story import Story
-from support.folders import CTD, DATE, add_row, home, review, score
+from support.observatory import CTD, DATE, add_row, home
+from support.quick import make
 from support.servers import program
 
 MARKUP = "</script><img src=x onerror=\"document.title='owned'\">"
@@ -77,16 +75,15 @@ def test_a_cell_leads_to_its_explanation_by_click_key_or_link(demo, visit):
     )
 
 
-def test_kinds_of_cell_differ_without_colour_and_peoples_text_stays_text(site, visit):
+def test_kinds_of_cell_differ_without_colour_and_peoples_text_stays_text(site, request):
     add_row("instrument_status", f"{CTD},reduced,,,14 MiB,{MARKUP}")
     site.archive.add(f"{home(CTD)}/2026/07/{MARKUP.replace('/', '')}", 1)
     site.faults["CAMDSB901/2026/07/22/"] = 500
-    story = Story(review(score()).folder)
-    Path("page.html").write_bytes(frame_page("Report", whole_page(story), story.report.marks))
-    page = visit("page.html", fragment=f"#{CTD}/{DATE}")
+    built = make(DATE, "index.html")  # Snakemake cannot run inside Playwright's event loop.
+    page = request.getfixturevalue("visit")(built.folder / "index.html", fragment=f"#{CTD}/{DATE}")
     expect(page.locator("dialog")).to_contain_text(MARKUP)
     expect(page.locator("#attention")).to_contain_text("<script><img src=x")
-    assert (page.title(), page.locator("img").count()) == ("Report", 0)
+    assert (page.title(), page.locator("img").count()) == (f"Report of {DATE}", 0)
     look = "it => it.textContent + getComputedStyle(it).backgroundImage"
     kinds = [".v100:not(.fixed)", ".v100.fixed", ".excluded", ".unobserved", ".blank"]
     assert len({page.locator(f"tbody td{kind}").first.evaluate(look) for kind in kinds}) == 5

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,23 +11,25 @@ import pandas as pd
 
 from kpibook.audit.changes import describe_changes
 from kpibook.audit.explain import explain_cell, state_value
-from kpibook.captures.capture import CATALOG, Capture
 from kpibook.captures.gaps import describe_removals
-from kpibook.config.catalog import parse_catalog
-from kpibook.config.curated import Curated
-from kpibook.config.rows import HEADERS
-from kpibook.config.rules import Rule
-from kpibook.config.settings import load_settings, read_day
-from kpibook.config.sheet import suggest
+from kpibook.derive import score_report
 from kpibook.errors import UserError, name_some
-from kpibook.evidence.derive import replay_report
-from kpibook.evidence.document import FILE, Document
-from kpibook.evidence.history import History
-from kpibook.metrics import TITLES, node_of, short_code
-from kpibook.scoring.periods import Sources
+from kpibook.folder import ReportFolder
+from kpibook.model.catalog import parse_catalog
+from kpibook.model.curated import Curated
+from kpibook.model.document import FILE
+from kpibook.model.metrics import METRICS, node_of, short_code
+from kpibook.model.rows import HEADERS
+from kpibook.model.settings import load_settings, name_week, read_day
+from kpibook.model.sheet import suggest
+from kpibook.model.tables import DAILY_DELIVERY, FLAGS, PERIOD_SOURCES, records
+from kpibook.model.terms import CuratedRow
+from kpibook.model.workspace import CONFIG, Workspace, enter_working_folder
+from kpibook.packets.history import History
+from kpibook.scoring.periods import PeriodSources
 from kpibook.scoring.pivots import grid
-from kpibook.stages.stage import CONFIG, enter_working_folder
-from kpibook.tables import CELLS, DAILY_DELIVERY, FLAGS, SOURCES, records
+from kpibook.sources import ZARR
+from kpibook.sources.capture import CATALOG
 from kpibook.weeks import DAY, Window, is_date, own_monday, week_of
 
 if TYPE_CHECKING:
@@ -43,11 +44,11 @@ def open_report(name: str | None = None, week: str | date | None = None) -> "Rep
     With no name it is the newest dated report, or the newest that holds `week`.
     """
     enter_working_folder()
-    results = load_settings().results_dir
+    workspace = load_settings().workspace
     if name is not None:
-        return _find(results, name)
+        return _find(workspace, name)
     label = None if week is None else name_week(week)
-    for report in _newest_first(results):
+    for report in _newest_first(workspace):
         if label is None or label in report.document.weeks:
             return report
     holding = "is built yet" if label is None else f"holds the week labelled {label}"
@@ -56,45 +57,25 @@ def open_report(name: str | None = None, week: str | date | None = None) -> "Rep
     )
 
 
-def name_week(day: str | date) -> str:
-    """A Monday is a label. Any other day names the week that holds it."""
-    when = read_day(day)
-    return when.isoformat() if when.weekday() == 0 else week_of(when)
-
-
-def _find(results: Path, text: str) -> "Report":
+def _find(workspace: Workspace, text: str) -> "Report":
     name = str(text).strip().lower()
     name = read_day(name).isoformat() if name.isdecimal() else name
-    for folder in (results / name, Path(text), Path(text) / "data"):
+    for folder in (workspace.report(name), Path(text), Path(text) / "data"):
         if (folder / FILE).is_file():
             return Report(folder)
-    return Report(History(results).resolve(name).folder)
+    return Report(History(workspace).resolve(name).folder)
 
 
-def _newest_first(results: Path) -> Iterator["Report"]:
-    built = {path.parent.name for path in results.glob(f"*/{FILE}")}
-    names = filter(is_date, built | History(results).manifest.periods.keys())
+def _newest_first(workspace: Workspace) -> Iterator["Report"]:
+    built = {path.parent.name for path in workspace.results.glob(f"*/{FILE}")}
+    names = filter(is_date, built | workspace.read_manifest().periods.keys())
     for name in sorted(names, reverse=True):
-        yield _find(results, name)
+        yield _find(workspace, name)
 
 
-@dataclass
-class Report:
-    folder: Path
-
-    @cached_property
-    def document(self) -> Document:
-        """`report.json`."""
-        return Document.read(self.folder)
-
-    @cached_property
-    def cells(self) -> pd.DataFrame:
-        return CELLS.read(self.folder)
-
-    @cached_property
-    def curated(self) -> Curated:
-        """The curated files as this report used them."""
-        return Curated.read(self.folder / "config", sealed=True)
+class Report(ReportFolder):
+    def __repr__(self) -> str:
+        return f"Report({str(self.folder)!r})"
 
     def instrument(self, name: str) -> "Instrument":
         """By its refDes, or by any part of it that fits only one, in any letter case."""
@@ -113,9 +94,7 @@ class Report:
         if file not in HEADERS or not is_date(self.document.name):
             raise UserError(f"A what-if takes a dated report and one of {', '.join(HEADERS)}.")
         trials = (self.curated, self.curated.with_row(file, row))
-        name, options = self.document.name, self.document.options
-        built = (replay_report(self.folder, name, curated, options) for curated in trials)
-        before, after = (CELLS.decode(files[CELLS.file]) for files in built)
+        before, after = (score_report(self.captures, it, self.document.options) for it in trials)
         return describe_changes(before, after)
 
 
@@ -129,7 +108,7 @@ class Instrument:
         return self.report.cells[self.report.cells.refDes == self.refdes]
 
     @property
-    def rules(self) -> list[Rule]:
+    def rules(self) -> list[CuratedRow]:
         """The curated rows that cover any of this report's weeks."""
         rules = self.report.curated.rules_for(self.refdes)
         return [rule for rule in rules if any(map(rule.covers, self.report.document.weeks))]
@@ -139,7 +118,7 @@ class Instrument:
         wide = self.cells.pivot(index="week", columns="metric", values=["value", "reason"])
         columns = {
             f"{metric}{tail}": wide[part, metric]
-            for metric in TITLES
+            for metric in METRICS
             for part, tail in (("value", ""), ("reason", "_reason"))
             if (part, metric) in wide
         }
@@ -161,13 +140,13 @@ class Instrument:
         ]
         if self.report.curated.data and self.report.curated.digest != Curated.read(CONFIG).digest:
             lines.append("config/ has changed since this was built.")
-        sources = Sources(SOURCES.read_or_empty(self.report.folder))
+        sources = PeriodSources(PERIOD_SOURCES.read_or_empty(self.report.folder))
         for cell in cells:
-            lines += ["", f"{TITLES[cell.metric]}: {state_value(cell)}"]
+            lines += ["", f"{METRICS[cell.metric].title}: {state_value(cell)}"]
             lines += [
                 f"  {name:<12}{text}" for name, text in explain_cell(cell, sources.find(cell))
             ]
-        for capture in Capture.find_all(self.report.folder).values():
+        for capture in self.report.captures.values():
             for removal in (it for it in capture.removals if it.key == (self.refdes, label)):
                 state = "An accepted removal" if removal.accepted else "A removal"
                 lines += ["", f"{state}: {describe_removals(capture, [removal])}."]
@@ -209,14 +188,13 @@ class Instrument:
 
     def flags(self) -> pd.DataFrame:
         """Counts of each flag by day, parameter and test. Empty without receipts."""
-        capture = Capture.find(self.report.folder, "zarr")
-        flags = FLAGS.read_or_empty(capture.folder) if capture else FLAGS.frame()
+        flags = self.report.load(ZARR, FLAGS)
         return flags[flags.refDes == self.refdes].drop(columns="refDes").reset_index(drop=True)
 
     def neighbours(self, metric: str = "retention") -> pd.DataFrame:
         """The node's instruments by weeks, as computed before any fixed score."""
-        if metric not in TITLES:
-            raise UserError(f"'{metric}' is not one of {', '.join(TITLES)}.")
+        if metric not in METRICS:
+            raise UserError(f"'{metric}' is not one of {', '.join(METRICS)}.")
         cells = self.report.cells
         return grid(cells[cells.refDes.map(node_of) == node_of(self.refdes)], metric, "computed")
 
@@ -225,11 +203,11 @@ class Instrument:
     ) -> "xr.Dataset":
         """The days `start` to `end` from the store. No other call reads a source."""
         from kpibook.sources.catalog import fetch_catalog
-        from kpibook.sources.measurements import read_measurements
-        from kpibook.sources.origin import Origin
+        from kpibook.sources.zarr.measurements import read_measurements
+        from kpibook.sources.zarr.origin import Origin
 
-        settings, capture = load_settings(), Capture.find(self.report.folder, "zarr")
-        if capture and capture.has_receipts:
+        settings, capture = load_settings(), self.report.find_receipts(ZARR)
+        if capture:
             catalog = parse_catalog((capture.folder / CATALOG).read_bytes())
         else:
             catalog = fetch_catalog(settings)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from kpibook.files import digest, sha256_file
 
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).resolve().parent
 # A wheel carries them inside the package, laid out as in the checkout.
 ROOT = PACKAGE / "_bundled" if (PACKAGE / "_bundled").is_dir() else PACKAGE.parents[1]
 SNAKEFILE = ROOT / "Snakefile"
 NOTEBOOKS = ROOT / "notebooks"
-PROFILES = ROOT / "workflow" / "profiles"
+PROFILES = ROOT / "profiles"
 SCAFFOLD = PACKAGE / "scaffold"
 
 

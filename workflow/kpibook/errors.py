@@ -4,10 +4,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import final
 
 INTERRUPTED = 130
 
 
+@final
 class UserError(Exception):
     """A fault that the user can mend. It is shown as its message, never as a traceback."""
 

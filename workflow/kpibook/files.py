@@ -39,6 +39,10 @@ def list_files(folder: Path) -> dict[str, Path]:
     return dict(sorted((path.relative_to(folder).as_posix(), path) for path in found))
 
 
+def read_all(folder: Path) -> dict[str, bytes]:
+    return {name: path.read_bytes() for name, path in list_files(folder).items()}
+
+
 def _scratch_beside(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")

@@ -1,24 +1,51 @@
-# Needs the KPI tables and the reconciliation. Yields the page, heatmaps, workbook and draft note.
+# Needs the KPI tables, the receipts and earlier revisions.
+# Yields the checks, changes and alerts, and then the page, heatmaps, workbook and draft note.
 
 
-rule report:
+# It also writes restatement.csv, but only once a revision has been sent, so that is no output.
+rule reconcile:
     input:
-        rules.compute_kpi.output,
-        rules.reconcile.output,
-        template=plan.template("report"),
+        tables=build.ask(scores),
+        earlier=build.ask(build.earlier_seals),
+        template=NOTEBOOKS / "reconcile.ipynb",
     output:
-        plan.path("index.html"),
-        [plan.path(f"kpi_heatmap_{metric}.png") for metric in plan.metrics],
-        plan.path("kpi.xlsx"),
-        plan.path("kpi_notes.md"),
-        plan.path(".stamps/report"),
+        shown("alerts.csv", "table"),
+        shown("changes.csv", "table"),
+        shown("checks.csv", "table"),
+        REPORT / "metrics.json",
     log:
-        **plan.logs("report"),
-    threads: 1
+        **executed("reconcile"),
+    conda:
+        ENVIRONMENT
     resources:
         mem_mb=1500,
         runtime=15,
     params:
-        job=plan.job("report"),
+        options=build.options("year_start_month"),
+        content=build.content("reconcile", dag.history),
     shell:
-        "{params.job:q} {wildcards.report:q} {input.template:q}"
+        NOTEBOOK
+
+
+rule report:
+    input:
+        rules.reconcile.output,
+        tables=build.ask(scores),
+        template=NOTEBOOKS / "report.ipynb",
+    output:
+        *(shown(heatmap_file(it), "heatmap", metric=METRICS[it].title) for it in METRICS),
+        REPORT / "index.html",
+        REPORT / "kpi.xlsx",
+        REPORT / "kpi_notes.md",
+    log:
+        **executed("report"),
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=1500,
+        runtime=15,
+    params:
+        options=build.options("year_start_month"),
+        content=build.content("report"),
+    shell:
+        NOTEBOOK

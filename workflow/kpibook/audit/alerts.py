@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.audit.findings import Finding, History
+from kpibook.audit.findings import Dossier, Finding
 from kpibook.audit.rules import RULES
-from kpibook.config.curated import Curated
 from kpibook.files import digest
-from kpibook.metrics import node_of
-from kpibook.tables import (
+from kpibook.model.curated import Curated
+from kpibook.model.metrics import node_of
+from kpibook.model.tables import (
     ALERTS,
     records,
 )
@@ -35,11 +35,11 @@ def raise_alerts(
     cells: pd.DataFrame, curated: Curated, detail: Detail, earlier: Sequence[pd.DataFrame]
 ) -> pd.DataFrame:
     """Open alerts first, each by what is at stake. `earlier` alerts hand their ids on."""
-    histories = _histories(cells, detail)
+    dossiers = _dossiers(cells, detail)
     groups: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
-    for history in histories.values():
+    for dossier in dossiers.values():
         for name, rule in RULES.items():
-            for found in rule.find(history):
+            for found in rule.find(dossier):
                 # A node's instruments share power and a cable, so they stop together.
                 subject = node_of(found.refdes) if name == "stopped" else found.refdes
                 onset = found.weeks[0] if rule.is_episode else ""
@@ -55,32 +55,32 @@ def raise_alerts(
     return ALERTS.frame([rank, *row.values()] for rank, row in enumerate(rows, 1))
 
 
-def _histories(cells: pd.DataFrame, detail: Detail) -> dict[str, History]:
-    histories = {refdes: History(refdes) for refdes in cells.refDes.unique()}
+def _dossiers(cells: pd.DataFrame, detail: Detail) -> dict[str, Dossier]:
+    dossiers = {refdes: Dossier(refdes) for refdes in cells.refDes.unique()}
 
-    def own(frame: pd.DataFrame) -> list[tuple[History, Any]]:
-        return [(histories[row.refDes], row) for row in records(frame) if row.refDes in histories]
+    def own(frame: pd.DataFrame) -> list[tuple[Dossier, Any]]:
+        return [(dossiers[row.refDes], row) for row in records(frame) if row.refDes in dossiers]
 
     changes = detail.changes
-    for history, cell in own(cells):
-        history.cells.setdefault(cell.metric, {})[cell.week] = cell
-    for history, _ in own(detail.listings[detail.listings.outcome == "absent"]):
-        history.has_no_folder = True
-    for history, row in own(detail.flags):
-        history.flags.append(row)
-    for history, row in own(detail.stores):
-        history.damage = row.damage.split()
-    for history, row in own(detail.daily[detail.daily.misfiled > 0]):
-        history.misfiled.append(row)
+    for dossier, cell in own(cells):
+        dossier.cells.setdefault(cell.metric, {})[cell.week] = cell
+    for dossier, _ in own(detail.listings[detail.listings.outcome == "absent"]):
+        dossier.has_no_folder = True
+    for dossier, row in own(detail.flags):
+        dossier.flags.append(row)
+    for dossier, row in own(detail.stores):
+        dossier.damage = row.damage.split()
+    for dossier, row in own(detail.daily[detail.daily.misfiled > 0]):
+        dossier.misfiled.append(row)
     # An instrument's own folder holds manuals and calibration papers, which are no data.
     skipped = detail.skipped
-    for history, row in own(skipped[(skipped.outcome == "undated") & (skipped.folder != "")]):
-        history.undated.append(row.name)
-    for history, row in own(
+    for dossier, row in own(skipped[(skipped.outcome == "undated") & (skipped.folder != "")]):
+        dossier.undated.append(row.name)
+    for dossier, row in own(
         changes[(changes.cause == "late_data") & (changes.metric == "retention")]
     ):
-        history.late.append(row)
-    return histories
+        dossier.late.append(row)
+    return dossiers
 
 
 def _continued(group: list[Finding], known: list[Any]) -> list[str]:

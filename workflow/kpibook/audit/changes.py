@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from kpibook.errors import count, name_some
-from kpibook.metrics import METRICS, TITLES, short_code
+from kpibook.model.metrics import METRICS, short_code
+from kpibook.model.tables import CHANGES, human_size, records
 from kpibook.scoring.means import (
     DECIMALS,
     describe_caveats,
@@ -16,7 +17,6 @@ from kpibook.scoring.means import (
     scored,
     weekly_means,
 )
-from kpibook.tables import CHANGES, human_size, records
 from kpibook.weeks import describe_runs
 
 CAUSES = {
@@ -188,7 +188,8 @@ def describe_changes(before: pd.DataFrame, after: pd.DataFrame, recalculated: bo
     for metric in METRICS:
         old, new = (headline(weekly_means(cells, metric)) for cells in (before, after))
         lines.append(
-            f"{TITLES[metric]}: reported {_move(old[0], new[0])}, unrounded {_move(old[1], new[1])}"
+            f"{METRICS[metric].title}: reported {_move(old[0], new[0])}, "
+            f"unrounded {_move(old[1], new[1])}"
         )
         was, now = (describe_caveats(cells, metric) for cells in (before, after))
         lines.append(f"  With {now}" + ("." if was == now else f"; before, {was}."))

@@ -5,13 +5,13 @@ from itertools import pairwise
 from statistics import mean, median
 from typing import Any
 
-from kpibook.audit.findings import STRAY, Finding, History
-from kpibook.config.rows import CORRECTIONS, STATUS
+from kpibook.audit.findings import STRAY, Dossier, Finding
 from kpibook.errors import count, name_some
-from kpibook.metrics import delivers_elsewhere
+from kpibook.model.metrics import delivers_elsewhere
+from kpibook.model.rows import CORRECTIONS, STATUS
+from kpibook.model.tables import human_size
 from kpibook.scoring.cells import FLOWING
 from kpibook.scoring.delivery import p95
-from kpibook.tables import human_size
 from kpibook.weeks import own_monday, split_runs
 
 STEADY_WEEKS = 6
@@ -21,47 +21,47 @@ def _is_silent(cell: Any) -> bool:
     return cell.computed is not None and cell.computed < STRAY
 
 
-def _failed_row(history: History, run: list[str]) -> dict[str, str]:
+def _failed_row(dossier: Dossier, run: list[str]) -> dict[str, str]:
     """A status row that covers exactly this run."""
     row = {"status": "failed", "start_date": str(own_monday(run[0]))}
-    return row if run[-1] == history.weeks[-1] else row | {"end_date": run[-1]}
+    return row if run[-1] == dossier.weeks[-1] else row | {"end_date": run[-1]}
 
 
-def stopped(history: History) -> Iterator[Finding]:
-    for run in history.runs("technical", lambda c: c.reason == "measured" and _is_silent(c)):
+def stopped(dossier: Dossier) -> Iterator[Finding]:
+    for run in dossier.runs("technical", lambda c: c.reason == "measured" and _is_silent(c)):
         yield Finding(
             "stopped",
-            history.refdes,
+            dossier.refdes,
             run,
             len(run),
             f"Stopped for {count(len(run), 'week')}, with no status row that marks it failed",
-            f"{history.bytes_in(run)} delivered",
+            f"{dossier.bytes_in(run)} delivered",
             STATUS,
-            _failed_row(history, run),
+            _failed_row(dossier, run),
         )
 
 
-def hidden_outage(history: History) -> Iterator[Finding]:
+def hidden_outage(dossier: Dossier) -> Iterator[Finding]:
     # A seismometer has no denominator, so it has no computed score and cannot match.
-    for run in history.runs(
+    for run in dossier.runs(
         "technical", lambda c: c.reason == "fixed" and c.value and _is_silent(c)
     ):
-        cell = history.of("technical")[run[0]]
+        cell = dossier.of("technical")[run[0]]
         yield Finding(
             "hidden_outage",
-            history.refdes,
+            dossier.refdes,
             run,
             len(run),
             f"A fixed score of {cell.value:g} hides {count(len(run), 'week')} with no data",
-            f"{history.bytes_in(run)} delivered; {cell.override_row}",
+            f"{dossier.bytes_in(run)} delivered; {cell.override_row}",
             STATUS,
-            _failed_row(history, run),
+            _failed_row(dossier, run),
         )
 
 
-def failed_but_delivering(history: History) -> Iterator[Finding]:
-    c1, c3 = history.of("technical"), history.of("retention")
-    for run in history.runs(
+def failed_but_delivering(dossier: Dossier) -> Iterator[Finding]:
+    c1, c3 = dossier.of("technical"), dossier.of("retention")
+    for run in dossier.runs(
         "technical",
         lambda c: c.reason == "failed" and c.week in c3 and (c3[c.week].computed or 0) >= FLOWING,
     ):
@@ -71,11 +71,11 @@ def failed_but_delivering(history: History) -> Iterator[Finding]:
             continue
         yield Finding(
             "failed_but_delivering",
-            history.refdes,
+            dossier.refdes,
             run,
             len(run) / 2,
             f"Marked failed, yet delivered for {count(len(run), 'week')}",
-            f"{history.bytes_in(run)} delivered; {c1[run[0]].status_row}",
+            f"{dossier.bytes_in(run)} delivered; {c1[run[0]].status_row}",
         )
 
 
@@ -89,13 +89,13 @@ def _decline(scores: list[float]) -> float:
     return fall if fall >= 10 and is_steady else 0
 
 
-def steady_decline(history: History) -> Iterator[Finding]:
-    recent = history.recent_scores()
+def steady_decline(dossier: Dossier) -> Iterator[Finding]:
+    recent = dossier.recent_scores()
     scores = list(recent.values())
     if fall := _decline(scores):
         yield Finding(
             "steady_decline",
-            history.refdes,
+            dossier.refdes,
             list(recent),
             len(scores) * fall / 100,
             f"C1 fell steadily, from {scores[0]} to {scores[-1]}",
@@ -103,15 +103,15 @@ def steady_decline(history: History) -> Iterator[Finding]:
         )
 
 
-def stale_baseline(history: History) -> Iterator[Finding]:
-    recent = history.recent_scores()
+def stale_baseline(dossier: Dossier) -> Iterator[Finding]:
+    recent = dossier.recent_scores()
     scores = list(recent.values())
     if len(scores) < STEADY_WEEKS or _decline(scores):
         return
     level = median(scores)
     is_flat = mean(abs(score - level) <= 0.04 * level for score in scores) >= 0.8
     if is_flat and not 90 <= level <= 110:
-        cells = [history.of("technical")[week] for week in recent]
+        cells = [dossier.of("technical")[week] for week in recent]
         usual = human_size(round(median(cell.delivered_bytes for cell in cells)))
         start, is_reduced = own_monday(min(recent)), bool(cells[-1].status_row)
         size = (
@@ -121,7 +121,7 @@ def stale_baseline(history: History) -> Iterator[Finding]:
         )
         yield Finding(
             "stale_baseline",
-            history.refdes,
+            dossier.refdes,
             list(recent),
             len(scores) * min(abs(100 - level), 50) / (200 if level < 100 else 800),
             f"C1 is flat near {level:.1f}, so the baseline looks too "
@@ -132,11 +132,11 @@ def stale_baseline(history: History) -> Iterator[Finding]:
         )
 
 
-def no_baseline(history: History) -> Iterator[Finding]:
+def no_baseline(dossier: Dossier) -> Iterator[Finding]:
     """A correction of 0 says that nothing is expected, so only the automatic 0 is in question."""
     lacking = [
         cell
-        for _, cell in sorted(history.of("retention").items())
+        for _, cell in sorted(dossier.of("retention").items())
         if cell.reason == "no_baseline" and not cell.baseline_row
         if cell.delivered_bytes or cell.status_row
     ]
@@ -152,55 +152,55 @@ def no_baseline(history: History) -> Iterator[Finding]:
         }
     yield Finding(
         "no_baseline",
-        history.refdes,
+        dossier.refdes,
         weeks,
         len(weeks) / 2,
         f"{'Delivers' if sizes else 'Has a status row'} with no baseline, so it is left out of C3",
-        f"{history.bytes_in(weeks)} delivered in {count(len(weeks), 'week')}",
+        f"{dossier.bytes_in(weeks)} delivered in {count(len(weeks), 'week')}",
         CORRECTIONS if row else "",
         row,
     )
 
 
-def missing_folder(history: History) -> Iterator[Finding]:
+def missing_folder(dossier: Dossier) -> Iterator[Finding]:
     """A folder that was renamed before the first baseline gives a baseline of 0."""
-    cells = history.of("retention").values()
+    cells = dossier.of("retention").values()
     weeks = sorted(it.week for it in cells if it.reason == "no_baseline" and not it.baseline_row)
-    if weeks and history.has_no_folder and not delivers_elsewhere(history.refdes):
+    if weeks and dossier.has_no_folder and not delivers_elsewhere(dossier.refdes):
         message = "Has no folder in the archive and no baseline, so it is left out of C1 and C3"
         evidence = "its folder is 404, or lists no year"
-        yield Finding("missing_folder", history.refdes, weeks, len(weeks) / 2, message, evidence)
+        yield Finding("missing_folder", dossier.refdes, weeks, len(weeks) / 2, message, evidence)
 
 
-def undated_files(history: History) -> Iterator[Finding]:
-    if history.undated:
-        message = f"{count(len(history.undated), 'file')} with no date in the name went uncounted"
+def undated_files(dossier: Dossier) -> Iterator[Finding]:
+    if dossier.undated:
+        message = f"{count(len(dossier.undated), 'file')} with no date in the name went uncounted"
         yield Finding(
             "undated_files",
-            history.refdes,
-            history.weeks,
+            dossier.refdes,
+            dossier.weeks,
             0.2,
             message,
-            name_some(history.undated, 3),
+            name_some(dossier.undated, 3),
         )
 
 
-def misfiled_files(history: History) -> Iterator[Finding]:
-    if history.misfiled:
-        total = count(sum(row.misfiled for row in history.misfiled), "file")
-        days = name_some([row.day for row in history.misfiled])
+def misfiled_files(dossier: Dossier) -> Iterator[Finding]:
+    if dossier.misfiled:
+        total = count(sum(row.misfiled for row in dossier.misfiled), "file")
+        days = name_some([row.day for row in dossier.misfiled])
         message = f"{total} lay in another date's folder"
         yield Finding(
-            "misfiled_files", history.refdes, history.weeks, 0.1, message, f"dated {days}"
+            "misfiled_files", dossier.refdes, dossier.weeks, 0.1, message, f"dated {days}"
         )
 
 
-def late_data(history: History) -> Iterator[Finding]:
-    late = {row.week: row for row in history.late if row.after - row.before >= 1}
+def late_data(dossier: Dossier) -> Iterator[Finding]:
+    late = {row.week: row for row in dossier.late if row.after - row.before >= 1}
     for run in split_runs(late):
         yield Finding(
             "late_data",
-            history.refdes,
+            dossier.refdes,
             run,
             min(sum(late[week].after - late[week].before for week in run) / 400, 1),
             f"Data for {count(len(run), 'week')} arrived after they were reported",

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from kpibook.metrics import METRICS
+from kpibook.model.metrics import METRICS
+from kpibook.model.tables import DRIVERS
 from kpibook.scoring.means import DECIMALS, scored
-from kpibook.tables import DRIVERS
 from kpibook.weeks import describe_runs
 
 LOW = 95.0

@@ -3,8 +3,8 @@
 from typing import Any
 
 from kpibook.errors import count
-from kpibook.metrics import REASONS
-from kpibook.tables import human_size
+from kpibook.model.metrics import REASONS
+from kpibook.model.tables import human_size
 
 Line = tuple[str, str]
 """A label and its text."""

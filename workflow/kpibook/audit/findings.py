@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kpibook.tables import human_size
+from kpibook.model.tables import human_size
 from kpibook.weeks import split_runs
 
 STRAY = 1.0
@@ -12,7 +12,7 @@ STRAY = 1.0
 
 
 @dataclass
-class History:
+class Dossier:
     """All that a report knows of one instrument. Cells and receipts are rows from `records`."""
 
     refdes: str

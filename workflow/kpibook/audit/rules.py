@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kpibook.audit import delivery_rules, science_rules
-from kpibook.audit.findings import Finding, History
+from kpibook.audit.findings import Dossier, Finding
 
 
 @dataclass(frozen=True)
-class Rule:
-    find: Callable[[History], Iterator[Finding]]
+class AlertRule:
+    find: Callable[[Dossier], Iterator[Finding]]
     version: int
     """Raise it when the rule's threshold or meaning changes."""
     is_episode: bool
@@ -20,90 +20,92 @@ class Rule:
 RULES = {
     rule.find.__name__: rule
     for rule in [
-        Rule(
+        AlertRule(
             delivery_rules.missing_folder,
             1,
             False,
             "If it was renamed, add it to `path_overrides`. Then run crawl_baseline, and refresh.",
         ),
-        Rule(
+        AlertRule(
             delivery_rules.stopped,
             1,
             True,
             "If it failed, add the status row. If not, find where its data went.",
         ),
-        Rule(
+        AlertRule(
             delivery_rules.hidden_outage,
             1,
             True,
             "Check Nereus. If it was down, add the status row.",
         ),
-        Rule(
+        AlertRule(
             delivery_rules.failed_but_delivering,
             1,
             True,
             "If it works again, give its status row an end_date.",
         ),
-        Rule(
+        AlertRule(
             delivery_rules.steady_decline,
             1,
             False,
             "Have the instrument looked at before it stops.",
         ),
-        Rule(
+        AlertRule(
             delivery_rules.stale_baseline,
             1,
             False,
             "If this is its intended rate, add the row. If not, the loss is real.",
         ),
-        Rule(
+        AlertRule(
             delivery_rules.no_baseline,
             1,
             False,
             "Give its full week in baseline_overrides.csv, or run crawl_baseline.",
         ),
-        Rule(
+        AlertRule(
             science_rules.digit_order,
             1,
             False,
             "Ask the store's keepers in which order its digits now are.",
         ),
-        Rule(
+        AlertRule(
             science_rules.store_stalled,
             2,
             True,
             "Tell the store's keepers. Until it catches up, C2 is blank.",
         ),
-        Rule(
+        AlertRule(
             science_rules.always_fails,
             1,
             False,
             "If the test's limits are wrong, add the row until they are mended.",
         ),
-        Rule(
+        AlertRule(
             science_rules.failing_qartod,
             1,
             False,
             "Either the sensor or the test's limits are wrong. Find out which.",
         ),
-        Rule(
+        AlertRule(
             science_rules.damaged_store,
             1,
             False,
             "Tell the store's keepers. Only weeks that it left sound were scored.",
         ),
-        Rule(
+        AlertRule(
             delivery_rules.undated_files,
             2,
             False,
             "Have them renamed, or add a glob for them to `ignore`.",
         ),
-        Rule(
+        AlertRule(
             delivery_rules.misfiled_files,
             1,
             False,
             "They count for the date in their names. Have them moved.",
         ),
-        Rule(delivery_rules.late_data, 1, True, "If these weeks went to the funder, restate them."),
+        AlertRule(
+            delivery_rules.late_data, 1, True, "If these weeks went to the funder, restate them."
+        ),
     ]
 }

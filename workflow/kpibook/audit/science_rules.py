@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from statistics import mean
 from typing import Any
 
-from kpibook.audit.findings import Finding, History
-from kpibook.config.rows import OVERRIDES
+from kpibook.audit.findings import Dossier, Finding
 from kpibook.errors import count
-from kpibook.metrics import GROSS_RANGE
+from kpibook.model.metrics import GROSS_RANGE
+from kpibook.model.rows import OVERRIDES
 from kpibook.scoring.science import count_present
 from kpibook.weeks import own_monday
 
@@ -21,25 +21,25 @@ DAMAGE = {
 }
 
 
-def store_stalled(history: History) -> Iterator[Finding]:
-    c2 = history.of("science")
-    for run in history.runs("science", lambda c: c.reason == "store_behind"):
+def store_stalled(dossier: Dossier) -> Iterator[Finding]:
+    c2 = dossier.of("science")
+    for run in dossier.runs("science", lambda c: c.reason == "store_behind"):
         days = count(sum(c2[week].days_with_data for week in run), "day")
         yield Finding(
             "store_stalled",
-            history.refdes,
+            dossier.refdes,
             run,
             len(run) / 2,
             f"Raw data flowed for {count(len(run), 'week')}, but the store has records on {days}",
-            f"{history.bytes_in(run)} delivered",
+            f"{dossier.bytes_in(run)} delivered",
         )
 
 
-def digit_order(history: History) -> Iterator[Finding]:
+def digit_order(dossier: Dossier) -> Iterator[Finding]:
     """Scores each week twice: as the store labels its digits, and by the place that has 4s."""
-    if "stray_fails" not in history.damage:
+    if "stray_fails" not in dossier.damage:
         return
-    rows = [row for row in history.flags if count_present(row)]
+    rows = [row for row in dossier.flags if count_present(row)]
     others = [row for row in rows if row.test != GROSS_RANGE and row.flag_4]
     swapped = {(r.week, r.parameter): r for r in sorted(others, key=lambda row: row.flag_4)}
     weeks = sorted({week for week, _ in swapped})
@@ -49,7 +49,7 @@ def digit_order(history: History) -> Iterator[Finding]:
     scores = [_mean_score(own, weeks), _mean_score(own | swapped, weeks)]
     yield Finding(
         "digit_order",
-        history.refdes,
+        dossier.refdes,
         weeks,
         len(weeks) * max(abs(scores[0] - scores[1]), 10) / 100,
         f"C2 is {scores[0]:.1f} as scored, but {scores[1]:.1f} if its tests have changed places",
@@ -67,9 +67,9 @@ def _mean_score(rows: Mapping[tuple[str, str], Any], weeks: list[str]) -> float:
     return float(mean([mean(it) for it in shares if it] or [0]))
 
 
-def always_fails(history: History) -> Iterator[Finding]:
-    c2 = history.of("science")
-    rows = [r for r in history.flags if r.test == GROSS_RANGE and count_present(r)]
+def always_fails(dossier: Dossier) -> Iterator[Finding]:
+    c2 = dossier.of("science")
+    rows = [r for r in dossier.flags if r.test == GROSS_RANGE and count_present(r)]
     rows = [r for r in rows if r.week in c2 and c2[r.week].reason == "measured"]
     parameters = sorted({row.parameter for row in rows})
     for parameter in parameters:
@@ -78,7 +78,7 @@ def always_fails(history: History) -> Iterator[Finding]:
             weeks = sorted(row.week for row in own)
             yield Finding(
                 "always_fails",
-                history.refdes,
+                dossier.refdes,
                 weeks,
                 len(weeks) / len(parameters),
                 f"{parameter} fails gross range in every week",
@@ -89,15 +89,15 @@ def always_fails(history: History) -> Iterator[Finding]:
             )
 
 
-def failing_qartod(history: History) -> Iterator[Finding]:
-    c2 = history.of("science")
-    runs = history.runs("science", lambda c: c.reason == "measured" and c.value < 80)
-    run = runs[-1] if runs and runs[-1][-1] == history.weeks[-1] else []
-    if len(run) >= 3 and not any(always_fails(history)):
+def failing_qartod(dossier: Dossier) -> Iterator[Finding]:
+    c2 = dossier.of("science")
+    runs = dossier.runs("science", lambda c: c.reason == "measured" and c.value < 80)
+    run = runs[-1] if runs and runs[-1][-1] == dossier.weeks[-1] else []
+    if len(run) >= 3 and not any(always_fails(dossier)):
         scores = [c2[week].value for week in run]
         yield Finding(
             "failing_qartod",
-            history.refdes,
+            dossier.refdes,
             run,
             sum(100 - score for score in scores) / 200,
             f"C2 has been under 80 for {len(run)} weeks, and is now {scores[-1]}",
@@ -105,8 +105,8 @@ def failing_qartod(history: History) -> Iterator[Finding]:
         )
 
 
-def damaged_store(history: History) -> Iterator[Finding]:
-    if kinds := [kind for kind in history.damage if kind != "stray_fails"]:  # It has its own rule.
+def damaged_store(dossier: Dossier) -> Iterator[Finding]:
+    if kinds := [kind for kind in dossier.damage if kind != "stray_fails"]:  # It has its own rule.
         words = "; ".join(DAMAGE[kind] for kind in kinds)
         message = f"The store is damaged: {words}"
-        yield Finding("damaged_store", history.refdes, history.weeks, 0.5, message, " ".join(kinds))
+        yield Finding("damaged_store", dossier.refdes, dossier.weeks, 0.5, message, " ".join(kinds))

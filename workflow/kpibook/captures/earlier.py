@@ -1,37 +1,40 @@
 """The captures that came before a new one, and the instruments that have gone since."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from kpibook.captures.capture import SOURCES, Capture, list_superseded
 from kpibook.errors import UserError, count, name_some
+from kpibook.folder import Sealed
+from kpibook.model.workspace import Workspace
+from kpibook.sources import SOURCES
+from kpibook.sources.capture import Capture, Earlier, list_superseded
+from kpibook.weeks import Window, is_date
 
 _ACCEPT = "add --accept-removals (accept_removals=true)"
 
 
-@dataclass(frozen=True)
-class Earlier:
-    """A capture that a new one is held against."""
+def list_earlier(
+    workspace: Workspace, name: str, own: Iterable[Capture], window: Window
+) -> list[Earlier]:
+    """A report's own captures and the sealed ones, latest first. In a tie its own lead.
 
-    report: str
-    capture: Capture
-
-    @property
-    def seen_at(self) -> str:
-        """A table without receipts tells of the day of its report, whenever it was handed in."""
-        return self.capture.captured_at if self.capture.has_receipts else self.report
-
-
-def list_earlier(report: Path, sealed: Sequence[Earlier]) -> list[Earlier]:
-    """The report's own captures and the sealed ones, latest first. In a tie its own lead."""
-    own = list(Capture.find_all(report).values())
-    for source in SOURCES:
-        folders = sorted(list_superseded(report, source), reverse=True)
-        own += filter(None, map(Capture.read, folders))
-    found = [*(Earlier(report.name, it) for it in own), *sealed]
+    A revision that is no longer current counts too: its successor may have had a gap there. If
+    none holds a week of the window, the latest report stands in.
+    """
+    found = [Earlier(name, it) for it in own]
+    for source in SOURCES.values():
+        folders = sorted(list_superseded(workspace.report(name), source), reverse=True)
+        found += [Earlier(name, it) for it in map(Capture.read, folders) if it]
+    manifest, weeks = workspace.read_manifest(), window.weeks
+    revisions = [
+        (report, it)
+        for report, it in manifest.every_revision()
+        if is_date(report) and it.first_week <= weeks[-1] and weeks[0] <= it.last_week
+    ] or list(manifest.reports.items())[-1:]
+    for report, listed in reversed(revisions):
+        found += [Earlier(report, it) for it in Sealed(workspace, report, listed).list_captures()]
     # A science table without receipts has no counts, and names only instruments that had data.
-    usable = [it for it in found if it.capture.has_receipts or it.capture.source == "archive"]
+    usable = [it for it in found if it.capture.has_receipts or it.capture.source.is_primary]
     return sorted(usable, key=lambda it: it.seen_at, reverse=True)
 
 

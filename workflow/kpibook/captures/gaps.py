@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from kpibook.captures.capture import Capture, Removal
 from kpibook.errors import name_some
+from kpibook.model.tables import records
+from kpibook.sources.capture import Capture, Removal
 from kpibook.sources.faults import Mend, mention_reply, reply_path
-from kpibook.tables import LISTINGS, STORES, human_size, records
 from kpibook.weeks import name_weeks
 
 _MOST_LINES = 12
@@ -26,7 +26,7 @@ class Gap:
 def list_gaps(capture: Capture, instruments: Collection[str]) -> list[Gap]:
     """One for each cause, naming those of the instruments that it struck."""
     struck: dict[tuple[str, Mend], set[str]] = defaultdict(set)
-    receipts = (LISTINGS if capture.source == "archive" else STORES).read(capture.folder)
+    receipts = capture.load(capture.source.requests)
     for row in records(receipts[receipts.cause != ""]):
         struck[row.cause, Mend(row.mend or Mend.RERUN)].add(row.refDes)
     for loss in (it for it in capture.losses if not it.accepted):
@@ -64,7 +64,7 @@ def list_accepted(capture: Capture) -> list[str]:
 
 
 def describe_removals(capture: Capture, removals: list[Removal]) -> str:
-    spell = human_size if capture.source == "archive" else "{:,} flags".format
+    spell = capture.source.spell_amount
     before, after = sum(it.before for it in removals), sum(it.after for it in removals)
     reports = " and ".join(sorted({it.seen_in for it in removals}))
     return (
@@ -74,7 +74,7 @@ def describe_removals(capture: Capture, removals: list[Removal]) -> str:
 
 
 def _advise(capture: Capture, mend: Mend) -> str:
-    reply = reply_path(capture.folder.parent.parent, capture.source)
+    reply = reply_path(capture.folder.parent.parent, capture.source.name)
     has_reply = mend in (Mend.SEND_REPLY, Mend.TELL_MAINTAINERS) and reply.exists()
     advice = "" if mend == Mend.RERUN else mend.advice
     return f"{mention_reply(reply)} {advice}" if has_reply else advice

@@ -1,27 +1,24 @@
-"""Adopt weekly tables that were placed in a report's folder, before Snakemake can delete them."""
+"""Weekly tables that come without receipts, and how to tell them from those that were derived."""
 
-from collections.abc import Collection, Mapping
 from datetime import date
 from pathlib import Path
 
-from kpibook.captures.capture import SOURCES, TABLES, Capture, Source
-from kpibook.captures.earlier import find_unplaced
-from kpibook.config.settings import Settings
-from kpibook.config.sheet import read_bytes
-from kpibook.config.weekly import parse_delivery, parse_science
-from kpibook.errors import UserError
-from kpibook.files import sha256, sha256_file, write_all, write_atomic
-from kpibook.weeks import Window, weeks_between
+from pydantic import BaseModel, ValidationError
 
-_DERIVED = ".stamps/derived.sha256"
-"""Checksums of the weekly tables that kpibook wrote here, to tell them from placed ones."""
+from kpibook.files import encode_json, sha256, write_atomic
+from kpibook.folder import ReportFolder
+from kpibook.model.sheet import read_bytes
+from kpibook.model.workspace import JOBS
+from kpibook.sources.capture import Capture
+from kpibook.sources.source import Source
+from kpibook.weeks import Window, weeks_between
 
 
 def describe_table(
     source: Source, data: bytes, name: str, synthetic: bool, placed_on: date | None = None
 ) -> Capture:
     """A table that was not placed on a date is imported, and is taken as it was published."""
-    keys = list((parse_delivery if source == "archive" else parse_science)(data, name, placed_on))
+    keys = list(source.parse_weekly(data, name, placed_on))
     weeks = sorted({week for _, week in keys})
     return Capture(
         source=source,
@@ -32,42 +29,41 @@ def describe_table(
     )
 
 
-def adopt_placed_tables(report: Path, settings: Settings, baseline: Collection[str]) -> None:
-    for source in SOURCES:
-        table, capture = report / TABLES[source], Capture.find(report, source)
-        if capture and capture.has_receipts:
-            if table.exists() and is_derived(table) is False:
-                raise UserError(
-                    f"{table} was changed by hand, but this date has receipts. Delete the file to "
-                    f"derive it again, or move {capture.folder} away to use the file as it is."
-                )
-            continue
-        kept = (capture.folder / table.name).read_bytes() if capture else None
-        if not table.exists():
-            if kept is not None:
-                write_atomic(table, kept)
-        elif (data := read_bytes(table)) != kept and not is_derived(table):
-            day = date.fromisoformat(report.name)
-            placed = describe_table(source, data, str(table), settings.synthetic, day)
-            if source == "archive":
-                # Those that were accepted for the table before this one stay accepted.
-                known = set(capture.dropped if capture else ()) - set(placed.instruments)
-                expected, accept = set(baseline) - known, settings.accept_removals
-                lacking = find_unplaced(table, placed.instruments, expected, accept)
-                placed.dropped = sorted({*known, *lacking})
-            placed.commit(report, {table.name: data})
+class Derived(BaseModel):
+    """What kpibook has written as a source's weekly table in a report's folder."""
+
+    sha256: set[str] = set()
+    decompose: bool = False
+    """Whether the last one had `pct_climatology`."""
+
+    @classmethod
+    def recall(cls, report: Path, source: Source, packet: ReportFolder | None) -> "Derived":
+        """From the jobs' note, or without one from the table, the report and its packet."""
+        documents = [
+            it.document
+            for it in (ReportFolder(report), packet)
+            if it and it.is_built and it.document.coverage[source.name].kind == "receipts"
+        ]
+        try:
+            derived = cls.model_validate_json((report / JOBS / f"{source}.json").read_bytes())
+        except (FileNotFoundError, ValidationError):
+            table, old = report / source.weekly_file, report / ".stamps/derived.sha256"
+            derived = cls(
+                sha256=set(old.read_text().split() if old.exists() else ()),  # As 0.1 kept them.
+                decompose=_is_decomposed(read_bytes(table))
+                if table.exists()
+                else any(it.options.decompose for it in documents[:1]),
+            )
+        derived.sha256 |= {it.tables[source.weekly_file]["sha256"] for it in documents}
+        return derived
+
+    def note(self, report: Path, source: Source, table: bytes | None = None) -> None:
+        """Call it before a new table is written, so that a kill cannot leave one unexplained."""
+        known = self.sha256 if table is None else self.sha256 | {sha256(table)}
+        decompose = self.decompose if table is None else _is_decomposed(table)
+        note = {"sha256": sorted(known), "decompose": decompose}
+        write_atomic(report / JOBS / f"{source}.json", encode_json(note))
 
 
-def write_derived(report: Path, files: Mapping[str, bytes]) -> None:
-    """Write derived tables, first recording that the weekly ones are kpibook's own."""
-    record = report / _DERIVED
-    known = set(record.read_text().split()) if record.exists() else set()
-    known |= {sha256(data) for name, data in files.items() if name in TABLES.values()}
-    write_atomic(record, "\n".join([*sorted(known), ""]).encode())
-    write_all(report, files)
-
-
-def is_derived(table: Path) -> bool | None:
-    """None where the record was lost, as when a folder is copied without its hidden files."""
-    record = table.parent / _DERIVED
-    return sha256_file(table) in record.read_text() if record.exists() else None
+def _is_decomposed(table: bytes) -> bool:
+    return b"pct_climatology" in table.partition(b"\n")[0]

@@ -1,14 +1,17 @@
 """When a source is read. The capture decides this, so that no rerun trigger can reach a source."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
-from kpibook.captures.capture import Capture, Source
-from kpibook.config.curated import Curated
-from kpibook.config.settings import Settings
 from kpibook.errors import UserError
+from kpibook.model.curated import Curated
+from kpibook.model.settings import Settings
+from kpibook.sources import ARCHIVE
+from kpibook.sources.capture import Capture
+from kpibook.sources.source import Source
 from kpibook.weeks import Window, insist_not_ahead, settled_day, shift_month
 
 _FRESH = timedelta(hours=1)
@@ -29,12 +32,15 @@ class Decision:
     def reads(self) -> bool:
         return self.action in ("read", "resume")
 
+    @property
+    def gives_receipts(self) -> bool:
+        return self.reads or bool(self.current and self.current.has_receipts)
 
-def choose_window(report: Path, settings: Settings) -> Window:
+
+def choose_window(day: date, captures: Mapping[Source, Capture], settings: Settings) -> Window:
     """Each bound as given, else as captured, else by default. It gains a week that is now over."""
-    day = date.fromisoformat(report.name)
-    archive, zarr = Capture.find(report, "archive"), Capture.find(report, "zarr")
-    known = archive.window if archive else zarr.window if zarr and zarr.has_receipts else None
+    windows = (it.window for it in captures.values() if it.source.is_primary or it.has_receipts)
+    known = next(windows, None)
     start = settings.start or (known.start if known else shift_month(day, -3))
     end = settings.end or (known.end if known else day)
     has_grown = known and known.next_week and known.next_week <= str(settled_day())
@@ -44,13 +50,18 @@ def choose_window(report: Path, settings: Settings) -> Window:
 
 
 def decide(
-    report: Path, source: Source, settings: Settings, curated: Curated, *, offline: bool = False
+    report: Path,
+    source: Source,
+    captures: Mapping[Source, Capture],
+    settings: Settings,
+    curated: Curated,
 ) -> Decision:
-    insist_not_ahead(date.fromisoformat(report.name))
-    current, archive = Capture.find(report, source), Capture.find(report, "archive")
-    if offline and archive and archive.window:
-        return Decision("reuse" if current else "skip", "", archive.window, current)
-    window = choose_window(report, settings)
+    insist_not_ahead(day := date.fromisoformat(report.name))
+    current, archive = captures.get(source), captures.get(ARCHIVE)
+    if source.name not in settings.may_read:
+        window = (archive and archive.window) or choose_window(day, captures, settings)
+        return Decision("reuse" if current else "skip", "", window, current)
+    window = choose_window(day, captures, settings)
     stands_in = archive and not archive.has_receipts and archive.weeks == window.weeks
     attempt = Capture.find_unfinished(report, source)
     attempt = attempt if attempt and attempt.weeks == window.weeks else None
@@ -81,7 +92,7 @@ def decide(
 
 
 def _is_for_another_window(capture: Capture, window: Window, settings: Settings) -> bool:
-    if capture.source == "zarr" and not capture.has_receipts:
+    if not (capture.source.is_primary or capture.has_receipts):
         return False  # Such a table has no window, only the weeks that had data.
     if settings.start or settings.end:
         return capture.weeks != window.weeks

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from kpibook.captures.inputs import Inputs
 from kpibook.cli.common import (
     PASS_ON,
     AcceptRemovals,
@@ -18,13 +19,11 @@ from kpibook.cli.common import (
     show_report,
     split_arguments,
 )
-from kpibook.config.settings import FILE, load_settings
-from kpibook.dag.launch import launch
+from kpibook.cli.launch import choose_settings, launch
 from kpibook.errors import UserError, count
-from kpibook.stages.folder import init_folder
-from kpibook.stages.request import Request
-from kpibook.stages.stage import Stage, insist_working_folder
-from kpibook.weeks import is_date, today
+from kpibook.model.settings import FILE, load_settings
+from kpibook.ops.folders import init_folder
+from kpibook.weeks import is_date
 
 app = new_app()
 
@@ -43,12 +42,12 @@ def doctor(
     """Try the config, the catalog, the archive and the stores, and say what a run would fetch."""
     from kpibook.doctor.examine import examine
 
-    insist_working_folder()
-    request = Request().with_config(
-        {"date": date, "start": start, "end": end, "accept_removals": accept_removals or None}
+    _, settings = choose_settings(
+        date=date, start=start, end=end, accept_removals=accept_removals or None
     )
-    stage = Stage(str(request.settings.date or today()), request)
-    raise typer.Exit(0 if examine(stage, partial(print, flush=True)) else 1)
+    raise typer.Exit(
+        0 if examine(Inputs.of(settings.day, settings), partial(print, flush=True)) else 1
+    )
 
 
 @app.command(context_settings=PASS_ON)
@@ -65,13 +64,22 @@ def run(
     """Build and seal the report for a date. Further arguments go to Snakemake."""
     if context.args and is_date(context.args[0]):
         raise UserError(f"A date goes after --date: kpibook run --date {context.args[0]}")
-    config = {"date": date, "start": start, "end": end, "decompose": decompose}
-    switches = {"refresh": refresh or None, "allow_incomplete": allow_incomplete or None}
-    switches["accept_removals"] = accept_removals or None
-    done = launch(Request().with_config(config | switches), context.args)
+    config, settings = choose_settings(
+        date=date,
+        start=start,
+        end=end,
+        decompose=decompose,
+        refresh=refresh or None,
+        allow_incomplete=allow_incomplete or None,
+        accept_removals=accept_removals or None,
+    )
+    name = settings.choose_report(config)
+    # Named here, so that midnight cannot come between the build and its headline.
+    launch(
+        config | ({"date": name} if is_date(name) and not context.args else {}), (), context.args
+    )
     if not context.args:
-        name = done.config.get("period") or str(done.settings.date)
-        show_report(done.settings.results_dir / name)
+        show_report(settings.workspace.report(name))
 
 
 @app.command(context_settings=PASS_ON)
@@ -92,6 +100,7 @@ def demo(
         write_observatory(place, url)
         init_folder(place)
         os.chdir(place)
-        done = launch(Request(config={"archive_url": url}), arguments)
+        config, settings = choose_settings(archive_url=url)
+        launch(config, (), arguments)
     if not arguments:
-        show_report(done.settings.results_dir / str(done.settings.date), below=place)
+        show_report(settings.workspace.report(settings.choose_report(config)), below=place)

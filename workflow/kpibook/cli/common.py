@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from kpibook.captures.capture import Capture
-from kpibook.config.settings import Settings, load_settings
 from kpibook.errors import plain_errors
-from kpibook.evidence.document import Document
-from kpibook.metrics import CAVEATS, CODES, TITLES, spell_caveats
-from kpibook.stages.stage import insist_working_folder
+from kpibook.folder import ReportFolder
+from kpibook.model.metrics import CAVEATS, METRICS, spell_caveats
+from kpibook.model.settings import Settings, load_settings
+from kpibook.model.workspace import PAGE, insist_working_folder
+from kpibook.sources import ARCHIVE
 
 Date = Annotated[
     str | None, typer.Option(metavar="YYYY-MM-DD", help="The report's date. Default: today in UTC.")
@@ -63,25 +63,26 @@ def split_arguments(first: str | None, context: typer.Context) -> tuple[str | No
 
 
 def print_headline(folder: Path) -> None:
-    report = Document.read(folder)
+    built = ReportFolder(folder)
+    report, captures = built.document, built.captures
     figures = ", ".join(
-        f"{TITLES[metric]} " + ("not scored" if it.reported is None else f"{it.reported:.1f}%")
+        f"{METRICS[metric].title} "
+        + ("not scored" if it.reported is None else f"{it.reported:.1f}%")
         for metric, it in report.headline.items()
     )
     print(f"{report.title}, revision {report.revision}: {figures}")
     summary = report.tables["summary.csv"]
     for row in (dict(zip(summary["columns"], it, strict=True)) for it in summary["rows"]):
         counts = {reason: int(row[f"cells_{reason}"]) for reason in CAVEATS}
-        print(f"  {CODES[row['metric']]} has {spell_caveats(counts)}.")
+        print(f"  {METRICS[row['metric']].code} has {spell_caveats(counts)}.")
     for mark in report.marks:
         print(mark)
-    captures = Capture.find_all(folder)
     if report.removals_accepted:
         from kpibook.captures.gaps import list_accepted
 
         accepted = [line for it in captures.values() for line in list_accepted(it)]
         print(*(f"  {it}" for it in dict.fromkeys(accepted or report.removals_accepted)), sep="\n")
-    archive = captures.get("archive")
+    archive = captures.get(ARCHIVE)
     if archive and archive.window and (week := archive.window.next_week):
         print(
             f"The week labelled {week} was not over when the archive was read. The first run of "
@@ -91,4 +92,4 @@ def print_headline(folder: Path) -> None:
 
 def show_report(folder: Path, below: Path = Path()) -> None:
     print_headline(folder)
-    print(f"Open {below / folder / 'index.html'}")
+    print(f"Open {below / folder / PAGE}")

@@ -5,11 +5,13 @@ import fnmatch
 import os
 import stat
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from kpibook.captures.inputs import Inputs
 from kpibook.cli.common import (
     PASS_ON,
     AcceptRemovals,
@@ -19,12 +21,13 @@ from kpibook.cli.common import (
     split_arguments,
     working_settings,
 )
-from kpibook.config.settings import read_day
-from kpibook.dag.launch import launch
+from kpibook.cli.launch import choose_settings, launch
 from kpibook.errors import UserError, count
-from kpibook.evidence.manifest import Manifest
-from kpibook.metrics import METRICS
-from kpibook.stages.request import Request, Selection
+from kpibook.model.metrics import METRICS
+from kpibook.model.settings import read_day
+from kpibook.model.workspace import SEALED, Workspace
+from kpibook.ops.folders import unpack_report
+from kpibook.sources import ARCHIVE
 from kpibook.weeks import DAY, is_date, shift_month, today, week_of
 
 app = new_app()
@@ -41,17 +44,23 @@ def period(
     With no name, bring up to date every period that newer reports have touched.
     """
     name, arguments = split_arguments(given, context)
-    settings = working_settings()
-    manifest = Manifest.read(settings.results_dir / "published")
-    chosen = launch(
-        Request(goal="periods").with_config({"period": name}), arguments
-    ).settings.period
-    names = [chosen] if chosen else manifest.periods_behind(settings.year_start_month)
+    config, settings = choose_settings(period=name)
+    workspace, manifest = settings.workspace, settings.workspace.read_manifest()
+    if not manifest.reports:
+        raise UserError("Periods are built from sealed reports. Run or import one first.")
+    names = (
+        [settings.period] if settings.period else manifest.periods_behind(settings.year_start_month)
+    )
+    launch(config, _list_targets(workspace, names), arguments)
     if not names:
         print("Every period is up to date.")
     for built in () if arguments else names:
-        show_report(settings.results_dir / built)
-        _print_caveats(settings.results_dir / built)
+        show_report(workspace.report(built))
+        _print_caveats(workspace.report(built))
+
+
+def _list_targets(workspace: Workspace, names: Sequence[str]) -> list[Path]:
+    return [*(workspace.report(name) / SEALED for name in names), workspace.front_door]
 
 
 def _print_caveats(folder: Path) -> None:
@@ -67,14 +76,17 @@ def _print_caveats(folder: Path) -> None:
         print(f"  This restates revision {sent['revision']}, which was sent. See restatement.csv.")
 
 
-def _known_dates(results: Path, first: str | None = None, last: str | None = None) -> list[str]:
+def _known_dates(
+    workspace: Workspace, first: str | None = None, last: str | None = None
+) -> list[str]:
     low = read_day(first) if first else dt.date.min
     high = read_day(last) if last else dt.date.max
     if high < low:
         raise UserError(f"{high} is before {low}. Give the earlier date first.")
-    started = [*results.glob("*/capture/archive"), *results.glob("*/weekly_delivery.csv")]
+    results = workspace.results
+    started = [*results.glob(f"*/capture/{ARCHIVE}"), *results.glob(f"*/{ARCHIVE.weekly_file}")]
     names = {path.relative_to(results).parts[0] for path in started}
-    names |= Manifest.read(results / "published").periods.keys()
+    names |= workspace.read_manifest().periods.keys()
     return sorted(name for name in names if is_date(name) and str(low) <= name <= str(high))
 
 
@@ -84,16 +96,16 @@ def dates(
     last: Annotated[str | None, typer.Argument(metavar="[TO]")] = None,
 ) -> None:
     """Print the known report dates, one a line."""
-    for name in _known_dates(working_settings().results_dir, first, last):
+    for name in _known_dates(working_settings().workspace, first, last):
         print(name)
 
 
-def _fill_range(results: Path, first: str | None, last: str | None) -> set[str]:
+def _fill_range(workspace: Workspace, first: str | None, last: str | None) -> set[str]:
     """The known dates in a range, and the first Monday of each month of it that has none."""
-    names = set(_known_dates(results, first, last))
+    names = set(_known_dates(workspace, first, last))
     if first:
         start, end = read_day(first), min(read_day(last or today()), today())
-        taken = {name[:7] for name in _known_dates(results)}
+        taken = {name[:7] for name in _known_dates(workspace)}
         for number in range((end.year - start.year + 1) * 12):
             monday = week_of(shift_month(start, number) - DAY)
             if str(start) <= monday <= str(end) and monday[:7] not in taken:
@@ -123,13 +135,12 @@ def backfill(
     Dates come as arguments or on standard input. A range means its known dates, and the first
     Monday of each month without one. With none of these, it is every known date.
     """
-    results = working_settings().results_dir
-    selection = Selection(
-        lens=None if lens.lower() == "all" else lens.lower(), metrics=metric.lower()
-    )
-    if timeseries != histograms:
-        selection.kind = "timeseries" if timeseries else "histograms"
-    if not fnmatch.filter(METRICS, selection.metrics):
+    from kpibook.stages.series import SeriesFilter, write_series
+
+    workspace = working_settings().workspace
+    kind = None if timeseries == histograms else "timeseries" if timeseries else "histograms"
+    only = SeriesFilter(kind, None if lens.lower() == "all" else lens.lower(), metric.lower())
+    if not fnmatch.filter(METRICS, only.metrics):
         raise UserError(f"'{metric}' matches none of {', '.join(METRICS)}.")
 
     is_piped = given == ["-"] or not (given or first or last or sys.stdin.isatty())
@@ -138,14 +149,29 @@ def backfill(
     # A pipe that came up empty must not turn into forcing every date.
     is_empty_pipe = is_piped and not names and (bool(given) or (force and _is_pipe()))
     if first or last or not (names or is_empty_pipe):
-        names |= _fill_range(results, first, last)
+        names |= _fill_range(workspace, first, last)
     if not names:
         raise UserError("There is no date to build. Give some, or a range with --from and --to.")
 
-    request = Request(goal="backfill", dates=sorted(names), selection=selection, force=force)
-    switches = {
-        "allow_incomplete": allow_incomplete or None,
-        "accept_removals": accept_removals or None,
-    }
-    launch(request.with_config({"refresh": False, **switches}))
-    print(f"{count(len(names), 'date')} up to date. Open {results / 'index.html'}")
+    config, settings = choose_settings(
+        refresh=False,
+        allow_incomplete=allow_incomplete or None,
+        accept_removals=accept_removals or None,
+    )
+    with workspace.lock():
+        reports = [Inputs.of(name, settings) for name in sorted(names)]
+        wanted = [
+            it.name for it in reports if _needs_building(it, force and only == SeriesFilter())
+        ]
+        for report in (it for it in reports if it.name not in wanted and it.is_sealed):
+            unpack_report(report)
+        if wanted:
+            targets = [workspace.report(name) / SEALED for name in wanted]
+            launch(config, targets, force=["prepare"] * force)
+        write_series(settings, only, sorted(names), force)
+    print(f"{count(len(names), 'date')} up to date. Open {workspace.front_door}")
+
+
+def _needs_building(report: Inputs, again: bool) -> bool:
+    entry = report.manifest.periods.get(report.name)
+    return entry is None or (again and all(it.origin != "imported" for it in entry.revisions))

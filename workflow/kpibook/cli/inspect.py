@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -43,11 +44,11 @@ def diff(
     """Say what changed from A to B, and why."""
     from kpibook.api import open_report
     from kpibook.audit.changes import compare, describe_changes
-    from kpibook.evidence.history import is_recalculation
-    from kpibook.tables import CHANGES
+    from kpibook.model.tables import CHANGES
+    from kpibook.packets.history import is_recalculation
 
     before, after = open_report(a), open_report(b)
-    sides = before.cells, after.cells, is_recalculation(before.folder, after.folder)
+    sides = before.cells, after.cells, is_recalculation(before, after)
     if as_csv:
         sys.stdout.buffer.write(CHANGES.encode(compare(*sides)))
         return
@@ -66,14 +67,11 @@ def investigate(
     """Open JupyterLab on a notebook about one instrument. Further arguments go to JupyterLab."""
     from kpibook.api import open_report
     from kpibook.bundled import NOTEBOOKS
-    from kpibook.config.settings import load_settings
-    from kpibook.dag.kernel import start_kernel
-    from kpibook.dag.startup import trim_overhead
     from kpibook.errors import UserError
-    from kpibook.evidence.redact import make_redactor
-
-    trim_overhead()
-    from kpibook.dag.execute import execute
+    from kpibook.files import write_atomic
+    from kpibook.model.settings import load_settings
+    from kpibook.packets.redact import make_redactor
+    from kpibook.runner.execute import encode_notebook, execute
 
     report = open_report(date)
     instrument, document = report.instrument(refdes), report.document
@@ -84,9 +82,11 @@ def investigate(
         print(f"{path} exists, and is opened as you left it. Delete it to start afresh.")
     else:
         parameters = {"report": date or document.name, "refdes": instrument.refdes}
-        template, redact = NOTEBOOKS / "investigate.ipynb", make_redactor(load_settings())
-        with start_kernel() as kernel:
-            _, failure = execute(kernel, template, path, parameters, redact)
+        with tempfile.TemporaryDirectory() as temporary:
+            notebook, failure = execute(
+                NOTEBOOKS / "investigate.ipynb", parameters, Path(temporary)
+            )
+        write_atomic(path, encode_notebook(notebook, make_redactor(load_settings())))
         if failure:
             raise UserError(failure)
         print(f"Wrote {path}")

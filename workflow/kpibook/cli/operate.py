@@ -9,9 +9,8 @@ import typer
 
 from kpibook.cli.common import new_app, working_settings
 from kpibook.cli.packets import refresh_front_door
-from kpibook.config.settings import Destination
 from kpibook.errors import UserError, count
-from kpibook.locks import RUN, hold_lock
+from kpibook.model.settings import Destination
 
 app = new_app()
 
@@ -24,12 +23,12 @@ def publish(
     recheck: Annotated[bool, typer.Option("--recheck", help="Compare what is there too.")] = False,
 ) -> None:
     """Copy sealed revisions, series and pages to a folder or bucket, as a static site."""
-    from kpibook.publish.site import publish_site
+    from kpibook.ops.site import publish_site
 
     settings = working_settings()
     if folder and "://" in folder:
         raise UserError("A bucket needs credentials, so it goes under `publish` in config.yaml.")
-    with hold_lock(settings.results_dir, RUN):
+    with settings.workspace.lock():
         print(publish_site(settings, Destination(url=folder) if folder else None, recheck))
 
 
@@ -40,7 +39,7 @@ def check_site(
     ] = None,
 ) -> None:
     """Confirm that the public URL serves the sealed bytes, with no credentials."""
-    from kpibook.publish.site import check_public
+    from kpibook.ops.site import check_public
 
     print(check_public(working_settings(), url))
 
@@ -50,12 +49,12 @@ def serve(port: Annotated[int, typer.Option(min=0, max=65535)] = 8000) -> None:
     """Serve the pages and the read API on loopback, behind KPIBOOK_TOKEN if that is set."""
     import uvicorn
 
-    from kpibook.publish.server import TOKEN_VARIABLE, make_app
+    from kpibook.ops.server import TOKEN_VARIABLE, make_app
 
     settings, token = working_settings(), os.environ.get(TOKEN_VARIABLE)
     if token == "":
         raise UserError(f"{TOKEN_VARIABLE} is set but empty. Give it a value, or unset it.")
-    if not (settings.results_dir / "index.html").exists():
+    if not settings.workspace.front_door.exists():
         refresh_front_door(settings)
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -70,7 +69,7 @@ def serve(port: Annotated[int, typer.Option(min=0, max=65535)] = 8000) -> None:
 @app.command()
 def maintain() -> None:
     """Preserve, publish, drill one revision, and announce what is new."""
-    from kpibook.publish.maintain import maintain as run_steps
+    from kpibook.ops.maintain import maintain as run_steps
 
     raise typer.Exit(0 if run_steps(working_settings(), print) else 1)
 
@@ -78,8 +77,8 @@ def maintain() -> None:
 @app.command()
 def health(as_json: Annotated[bool, typer.Option("--json")] = False) -> None:
     """Say how the last report, the copies and the drills stand. Exits with 1 unless all is well."""
-    from kpibook.publish.health import assess, describe_health
-    from kpibook.publish.ledger import Ledger
+    from kpibook.ops.health import assess, describe_health
+    from kpibook.ops.ledger import Ledger
 
     settings = working_settings()
     state = assess(settings, Ledger.read(settings.results_dir))
@@ -97,10 +96,10 @@ def prune(
     ] = False,
 ) -> None:
     """Delete old working folders whose captures have passed a drill from both copies."""
-    from kpibook.publish.prune import delete_folder, judge_folders
+    from kpibook.ops.prune import delete_folder, judge_folders
 
     settings = working_settings()
-    with hold_lock(settings.results_dir, RUN):
+    with settings.workspace.lock():
         judged = list(judge_folders(settings, keep))
         for folder, reason in judged:
             print(f"keep    {folder}: {reason}" if reason else f"delete  {folder}")
@@ -120,7 +119,7 @@ def recover(
     ] = None,
 ) -> None:
     """Rebuild a lost or damaged results/ from the archive copies."""
-    from kpibook.publish.recover import recover as bring_back
+    from kpibook.ops.recover import recover as bring_back
 
     settings = working_settings()
     for line in bring_back(settings, only):

@@ -7,26 +7,24 @@ from typing import Annotated
 import typer
 
 from kpibook.cli.common import new_app, working_settings
-from kpibook.config.settings import Settings, load_settings, read_day
 from kpibook.errors import UserError
+from kpibook.model.settings import Settings, load_settings, read_day
 
 app = new_app()
 Packet = Annotated[Path, typer.Argument(help="A packet's folder or ZIP.")]
 
 
 def refresh_front_door(settings: Settings) -> None:
-    from kpibook.evidence.manifest import Manifest
-    from kpibook.stages.request import Selection
     from kpibook.stages.series import write_series
 
-    if Manifest.read(settings.results_dir / "published").reports:
-        write_series(settings, Selection(), [], force=False)
+    if settings.workspace.read_manifest().reports:
+        write_series(settings)
 
 
 @app.command()
 def verify(packet: Packet) -> None:
     """Check a packet's checksums, and compute its tables again. Works anywhere, offline."""
-    from kpibook.evidence.verify import verify_packet
+    from kpibook.packets.verify import verify_packet
 
     try:
         verdict = verify_packet(packet)
@@ -41,7 +39,7 @@ def restore(
     packet: Packet, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()
 ) -> None:
     """Rebuild a working folder from a packet. Nothing that exists is replaced."""
-    from kpibook.stages.restore import restore_packet
+    from kpibook.ops.restore import restore_packet
 
     verdict = restore_packet(packet, folder)
     print(f"Restored {verdict.name}, revision {verdict.revision}, in {folder.resolve()}")
@@ -66,7 +64,7 @@ def import_(
     ] = None,
 ) -> None:
     """Take over the earlier tool's config, and seal its reports as they were published."""
-    from kpibook.stages.importer import import_checkout
+    from kpibook.ops.importer import import_checkout
 
     settings = load_settings()
     for line in import_checkout(
@@ -83,11 +81,11 @@ def sent(
     ],
 ) -> None:
     """Mark a revision as sent to the funder. Later ones then show how they restate it."""
-    from kpibook.evidence.history import History
-    from kpibook.evidence.seal import mark_sent
+    from kpibook.packets.history import History
+    from kpibook.packets.seal import mark_sent
 
     settings = working_settings()
-    sealed = History(settings.results_dir).resolve(name)
-    mark_sent(sealed.published, sealed.name, sealed.listed.revision)
+    sealed = History(settings.workspace).resolve(name)
+    mark_sent(settings.workspace.published, sealed.name, sealed.listed.revision)
     refresh_front_door(settings)
     print(f"{sealed} is marked as sent.")

@@ -1,11 +1,12 @@
 """The earlier tool's five commands. Each asks the same DAG for one stage."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from kpibook.captures.capture import TABLES, Source
+from kpibook.captures.inputs import Inputs
 from kpibook.cli.common import (
     AcceptRemovals,
     AllowIncomplete,
@@ -15,13 +16,17 @@ from kpibook.cli.common import (
     as_script,
     print_headline,
 )
-from kpibook.config.curated import BASELINE
-from kpibook.config.rows import CORRECTIONS, OVERRIDES, STATUS
-from kpibook.dag.launch import launch
+from kpibook.cli.launch import choose_settings, launch
 from kpibook.errors import UserError
-from kpibook.evidence.document import Document
-from kpibook.stages.request import Goal, Request
-from kpibook.stages.stage import Stage
+from kpibook.folder import ReportFolder
+from kpibook.model.curated import BASELINE_FILE
+from kpibook.model.document import FILE as DOCUMENT
+from kpibook.model.metrics import METRICS, heatmap_file, pivot_file
+from kpibook.model.rows import CORRECTIONS, OVERRIDES, STATUS
+from kpibook.model.tables import CELLS, KPI
+from kpibook.model.workspace import PAGE
+from kpibook.sources import ARCHIVE, ZARR
+from kpibook.sources.source import Source
 
 if TYPE_CHECKING:
     from kpibook.captures.gaps import Gap
@@ -31,32 +36,40 @@ def _stand_in(name: str) -> Any:
     return typer.Option(metavar="CSV", help=f"A what-if: use this in place of config/{name}.")
 
 
-def _build(goal: Goal, instead: dict[str, Path] | None = None, **config: object) -> Stage:
-    request = Request(goal=goal, instead=instead or {}).with_config(config)
-    done = launch(request, target="crawl_baseline" if goal == "baseline" else "all")
-    return Stage(str(done.settings.date), done)
+def _build(files: Sequence[str], **flags: object) -> Inputs:
+    """Ask Snakemake for these files of a date. Gives its inputs as they then stand."""
+    config, settings = choose_settings(**flags)
+    launch(config, [settings.workspace.report(name := settings.day) / file for file in files])
+    return Inputs.of(name, settings)
 
 
-def _fail_on(stage: Stage, gaps: "list[Gap]") -> None:
+def _fail_on(inputs: Inputs, gaps: "list[Gap]") -> None:
     from kpibook.captures.gaps import describe_gaps
 
     if gaps:
         opening, again = (
             "Part of a source could not be observed.",
-            f"Run `kpibook run --date {stage.name}`",
+            f"Run `kpibook run --date {inputs.name}`",
         )
         raise UserError(describe_gaps(opening, gaps, again, "go on without it"))
 
 
-def _crawl(source: Source, **config: Any) -> None:
-    stage = _build(source, refresh=True, **config)
-    print(f"Wrote {stage.folder / TABLES[source]}")
-    if (capture := stage.capture(source)) and not stage.settings.allow_incomplete:
-        blind = {refdes for refdes, _ in capture.unobserved(stage.curated)}
-        if blind:
-            from kpibook.captures.gaps import list_gaps
+def _crawl(source: Source, date: str | None, **flags: object) -> None:
+    _, settings = choose_settings(date=date, **flags)
+    kept = Inputs.of(settings.day, settings).captures.get(ARCHIVE)
+    if kept and kept.kind == "imported":
+        raise UserError(
+            f"{settings.day} was imported, and its sources have moved on since. To read them all "
+            f"the same, run: kpibook run --date {settings.day} --refresh"
+        )
+    inputs = _build([source.weekly_file], date=date, refresh=True, may_read=[source.name], **flags)
+    print(f"Wrote {inputs.folder / source.weekly_file}")
+    capture = inputs.captures[source]
+    blind = {refdes for refdes, _ in capture.unobserved(inputs.curated)}
+    if blind and not settings.allow_incomplete:
+        from kpibook.captures.gaps import list_gaps
 
-            _fail_on(stage, list_gaps(capture, blind))
+        _fail_on(inputs, list_gaps(capture, blind))
 
 
 @as_script
@@ -64,9 +77,11 @@ def crawl_baseline(start: Start = None, end: End = None, date: Date = None) -> N
     """Write config/original_expected.csv: each instrument's p95 week, by default over two years."""
     from kpibook.stages.baseline import SUMMARY
 
-    stage = _build("baseline", start=start, end=end, date=date)
-    print((stage.folder / SUMMARY).read_text("utf-8"), end="")
-    if None in stage.curated.baseline.values():
+    config, settings = choose_settings(start=start, end=end, date=date)
+    inputs = Inputs.of(settings.day, settings)
+    launch(config | {"date": inputs.name}, ["crawl_baseline"])
+    print((inputs.folder / SUMMARY).read_text("utf-8"), end="")
+    if None in inputs.curated.baseline.values():
         raise UserError("The baseline has gaps. Run crawl_baseline again when the archive answers.")
 
 
@@ -80,7 +95,7 @@ def crawl_archive(
 ) -> None:
     """List the raw archive anew, and write results/<date>/weekly_delivery.csv."""
     _crawl(
-        "archive",
+        ARCHIVE,
         start=start,
         end=end,
         date=date,
@@ -99,11 +114,11 @@ def crawl_science(
     accept_removals: AcceptRemovals = False,
 ) -> None:
     """Scan the zarr stores anew, and write results/<date>/weekly_science.csv."""
-    from kpibook.config.settings import load_settings
+    from kpibook.model.settings import load_settings
 
     decompose = decompose or bool(load_settings().decompose)
     _crawl(
-        "zarr",
+        ZARR,
         start=start,
         end=end,
         date=date,
@@ -116,7 +131,7 @@ def crawl_science(
 @as_script
 def compute_kpi(
     date: Date = None,
-    original: Annotated[Path | None, _stand_in(BASELINE)] = None,
+    original: Annotated[Path | None, _stand_in(BASELINE_FILE)] = None,
     overrides: Annotated[Path | None, _stand_in(CORRECTIONS)] = None,
     status: Annotated[Path | None, _stand_in(STATUS)] = None,
     instrument_overrides: Annotated[Path | None, _stand_in(OVERRIDES)] = None,
@@ -125,38 +140,34 @@ def compute_kpi(
 ) -> None:
     """Join the weekly tables with config/, offline. A what-if goes to results/<date>/what-if/."""
     given = {
-        BASELINE: original,
+        BASELINE_FILE: original,
         CORRECTIONS: overrides,
         STATUS: status,
         OVERRIDES: instrument_overrides,
     }
     instead = {name: path for name, path in given.items() if path}
-    stage = _build(
-        "what_if" if instead else "kpi",
-        instead,
-        date=date,
-        allow_incomplete=allow_incomplete or None,
-        accept_removals=accept_removals or None,
-    )
-    report = Document.read(stage.output)
+    flags: dict[str, object] = {
+        "date": date,
+        "allow_incomplete": allow_incomplete or None,
+        "may_read": [],
+    }
+    flags["accept_removals"] = accept_removals or None
     if instead:
-        from kpibook.stages.kpi import WHAT_IF_SUMMARY
+        from kpibook.ops.what_if import write_what_if
 
-        print(
-            "What-if, against config/ as it stands:",
-            (stage.output / WHAT_IF_SUMMARY).read_text("utf-8"),
-            sep="\n",
-            end="",
-        )
-        for mark in report.marks:
-            print(mark)
+        _, settings = choose_settings(**flags)
+        inputs = Inputs.of(settings.day, settings)
+        built, comparison = write_what_if(inputs, instead)
+        print("What-if, against config/ as it stands:", comparison, *built.document.marks, sep="\n")
     else:
-        print_headline(stage.output)
-    print(f"Wrote {stage.output / 'kpi.csv'}")
-    if not (report.complete or stage.settings.allow_incomplete):
-        from kpibook.stages.gate import explain_unobserved
+        inputs = _build([KPI.file, CELLS.file, *map(pivot_file, METRICS), DOCUMENT], **flags)
+        built = ReportFolder(inputs.folder)
+        print_headline(built.folder)
+    print(f"Wrote {built.folder / KPI.file}")
+    if not (built.document.complete or inputs.settings.allow_incomplete):
+        from kpibook.stages.evidence import explain_unobserved
 
-        _fail_on(stage, explain_unobserved(stage))
+        _fail_on(inputs, explain_unobserved(built, inputs.captures))
 
 
 @as_script
@@ -167,4 +178,5 @@ def plot_kpi(
     date: Date = None,
 ) -> None:
     """Bring a metric's heatmap up to date, offline, with the rest of the report stage."""
-    print(f"Wrote {_build('plot', date=date).folder / f'kpi_heatmap_{metric}.png'}")
+    inputs = _build([heatmap_file(metric), PAGE], date=date, may_read=[])
+    print(f"Wrote {inputs.folder / heatmap_file(metric)}")

@@ -5,17 +5,17 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import date
 
-from kpibook.config.curated import Curated
-from kpibook.config.settings import Settings
 from kpibook.doctor.checks import Section
 from kpibook.errors import count, name_some
-from kpibook.metrics import class_of, delivers_elsewhere, short_code
+from kpibook.model.curated import Curated
+from kpibook.model.listed import folder_days, size_range
+from kpibook.model.metrics import class_of, delivers_elsewhere, short_code
+from kpibook.model.settings import Settings
+from kpibook.model.tables import human_size
 from kpibook.scoring.delivery import day_of
-from kpibook.sources.archive import MAX_DEPTH, Listing, read_listing
+from kpibook.sources.archive.crawl import MAX_DEPTH, Listing, read_listing
 from kpibook.sources.faults import Mend, Replies
 from kpibook.sources.http import Server
-from kpibook.sources.listing import folder_days, size_range
-from kpibook.tables import human_size
 from kpibook.weeks import Window
 
 SAMPLES = 2

@@ -4,25 +4,25 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
-from kpibook.captures.capture import TABLES
 from kpibook.captures.earlier import find_dropped
+from kpibook.captures.inputs import Inputs
 from kpibook.captures.policy import Decision
-from kpibook.config.catalog import Catalog
-from kpibook.config.curated import BASELINE, Curated
 from kpibook.doctor.archive import SAMPLES, judge_archive, sort_by_layout, walk_down
 from kpibook.doctor.checks import Errands, Section
 from kpibook.doctor.stores import judge_stores
 from kpibook.errors import UserError, count, name_some, raise_all
-from kpibook.metrics import short_code
+from kpibook.model.catalog import Catalog
+from kpibook.model.curated import BASELINE_FILE, Curated
+from kpibook.model.metrics import short_code
+from kpibook.sources import SOURCES
 from kpibook.sources.catalog import fetch_catalog
 from kpibook.sources.faults import Replies, mention_reply
 from kpibook.sources.http import Server
-from kpibook.sources.objects import Objects
-from kpibook.sources.origin import Origin
-from kpibook.sources.scan import attempt
-from kpibook.sources.store import read_layout
+from kpibook.sources.zarr.objects import Objects
+from kpibook.sources.zarr.origin import Origin
+from kpibook.sources.zarr.scan import attempt
+from kpibook.sources.zarr.store import read_layout
 from kpibook.stages.baseline import MONTHS
-from kpibook.stages.stage import Stage
 from kpibook.weeks import Window
 
 CATALOG_SECONDS = 15.0
@@ -31,32 +31,32 @@ SOURCE_SECONDS = 35.0
 _STORES_AT_ONCE = 16
 
 
-def examine(stage: Stage, say: Callable[[str], None]) -> bool:
+def examine(inputs: Inputs, say: Callable[[str], None]) -> bool:
     """Say what was found, part by part. Gives whether a run is likely to go through."""
-    replies, curated = Replies(stage.settings.results_dir), stage.curated
-    decisions = [stage.decide("archive"), stage.decide("zarr")]
+    replies, curated = Replies(inputs.settings.results_dir), inputs.curated
+    decisions = [inputs.decide(source) for source in SOURCES.values()]
     window = decisions[0].window
-    catalog, listed = _try_catalog(stage, decisions[0], replies)
+    catalog, listed = _try_catalog(inputs, decisions[0], replies)
     sections = [_judge_config(curated, catalog, window), listed]
     for section in sections:
         say(section.describe())
-    for section in _try_sources(stage, catalog, window, replies):
+    for section in _try_sources(inputs, catalog, window, replies):
         say(section.describe())
         sections.append(section)
     for source, path in replies.kept.items():
         if source != "catalog":  # Its own message has said where.
             say(mention_reply(path))
-    say(_describe_run(stage, decisions, sections[2:]))
+    say(_describe_run(inputs, decisions, sections[2:]))
     problems = sum(len(section.problems) for section in sections)
     say(f"Found {count(problems, 'problem')}." if problems else "Found no problem.")
     return not problems
 
 
 def _try_catalog(
-    stage: Stage, decision: Decision, replies: Replies
+    inputs: Inputs, decision: Decision, replies: Replies
 ) -> tuple[Catalog | None, Section]:
     def fetch() -> Catalog:
-        return fetch_catalog(stage.settings, replies)
+        return fetch_catalog(inputs.settings, replies)
 
     catalog, section = None, Section("Catalog", "it could not be read.")
     try:
@@ -66,8 +66,8 @@ def _try_catalog(
         stores = sum(map(bool, catalog.stores.values()))
         section.summary = f"{count(len(catalog.stores), 'instrument')}, {stores} with a store."
         if decision.action == "read":
-            earlier = stage.list_earlier(decision)
-            find_dropped(stage.name, catalog.stores, earlier, stage.settings.accept_removals)
+            earlier = inputs.list_earlier(decision.window)
+            find_dropped(inputs.name, catalog.stores, earlier, inputs.settings.accept_removals)
     except UserError as error:
         section.problems.append(str(error))
     return catalog, section
@@ -75,7 +75,7 @@ def _try_catalog(
 
 def _judge_config(curated: Curated, catalog: Catalog | None, window: Window) -> Section:
     section = Section("Config", f"{count(len(curated.rules), 'curated row')}, and ")
-    if BASELINE not in curated.data:
+    if BASELINE_FILE not in curated.data:
         section.summary += "no baseline yet."
     else:
         section.summary += f"a baseline of {count(len(curated.baseline), 'instrument')}."
@@ -102,10 +102,10 @@ def _lacks_baseline(curated: Curated, refdes: str, window: Window) -> bool:
 
 
 def _try_sources(
-    stage: Stage, catalog: Catalog | None, window: Window, replies: Replies
+    inputs: Inputs, catalog: Catalog | None, window: Window, replies: Replies
 ) -> list[Section]:
     """With no catalog, the baseline still names instruments whose folders can be tried."""
-    settings, curated, origin = stage.settings, stage.curated, Origin.of(stage.settings)
+    settings, curated, origin = inputs.settings, inputs.curated, Origin.of(inputs.settings)
     layouts = sort_by_layout(
         catalog.stores if catalog else curated.baseline, settings, curated, window.weeks[-1]
     )
@@ -130,18 +130,18 @@ def _try_sources(
     ]
 
 
-def _describe_run(stage: Stage, decisions: list[Decision], sources: list[Section]) -> str:
+def _describe_run(inputs: Inputs, decisions: list[Decision], sources: list[Section]) -> str:
     weeks = decisions[0].window.weeks
     lines = [
-        f"A full run for {stage.name} covers {count(len(weeks), 'week')}, labelled {weeks[0]} to "
+        f"A full run for {inputs.name} covers {count(len(weeks), 'week')}, labelled {weeks[0]} to "
         f"{weeks[-1]}. It would fetch:"
     ]
-    is_placed = not decisions[0].current and (stage.folder / TABLES["archive"]).exists()
-    if BASELINE not in stage.curated.data:
+    is_placed = decisions[0].current and decisions[0].current.kind == "placed"
+    if BASELINE_FILE not in inputs.curated.data:
         lines.append(f"  first, {MONTHS} months of index pages for the baseline")
     for decision, section in zip(decisions, sources, strict=True):
         source = f"the {section.title.lower()}"
-        if decision.action == "read" and is_placed:
+        if is_placed and not (decision.gives_receipts):
             lines.append(f"  nothing from {source}, as a weekly table is placed for this date")
         elif decision.action == "read":
             lines.append(f"  {section.fetches or f'an amount from {source} that is not known yet'}")

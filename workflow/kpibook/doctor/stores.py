@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from kpibook.config.curated import Curated
 from kpibook.doctor.checks import Section
 from kpibook.errors import count, name_some
-from kpibook.metrics import short_code
+from kpibook.model.curated import Curated
+from kpibook.model.metrics import short_code
+from kpibook.sources import ZARR
 from kpibook.sources.faults import Mend, Replies
-from kpibook.sources.origin import StoreError
-from kpibook.sources.store import Survey
+from kpibook.sources.zarr.origin import StoreError
+from kpibook.sources.zarr.store import Survey
 from kpibook.weeks import Window
 
 
@@ -25,7 +26,7 @@ def judge_stores(
         if result is None:
             result = StoreError("no answer in time", Mend.RERUN)
         if isinstance(result, StoreError):
-            replies.keep("zarr", result.reply)
+            replies.keep(ZARR.name, result.reply)
             if any(curated.terms(refdes, week).needs("science") for week in window.weeks):
                 faults[str(result), result.mend.advice].append(short_code(refdes))
             else:

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.config.curated import Curated
-from kpibook.config.rules import EXCLUDE, Rule, Terms
-from kpibook.config.weekly import Key
-from kpibook.metrics import row_order
-from kpibook.tables import CELLS
+from kpibook.model.curated import Curated
+from kpibook.model.metrics import row_order
+from kpibook.model.tables import CELLS
+from kpibook.model.terms import EXCLUDE, CuratedRow, Terms
+from kpibook.model.weekly import Key
 
 Cell = dict[str, Any]
 
@@ -128,5 +128,5 @@ def _science_cell(weekly: Weekly, key: Key, terms: Terms, retention: Cell) -> Ce
     }
 
 
-def _text(rule: Rule | None) -> str:
+def _text(rule: CuratedRow | None) -> str:
     return rule.text if rule else ""

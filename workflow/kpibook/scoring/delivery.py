@@ -11,8 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kpibook.sources.listing import folder_days, size_range
-from kpibook.tables import DAILY_DELIVERY, FILE_OUTCOMES, WEEKLY_DELIVERY, human_size, records
+from kpibook.model.listed import folder_days, size_range
+from kpibook.model.tables import (
+    BASELINE,
+    DAILY_DELIVERY,
+    FILE_OUTCOMES,
+    WEEKLY_DELIVERY,
+    human_size,
+    records,
+)
+from kpibook.model.weekly import Key
 from kpibook.weeks import Window, week_of
 
 OUTCOMES = FILE_OUTCOMES.columns[1:]
@@ -97,33 +105,34 @@ def find_gaps(listings: pd.DataFrame, window: Window) -> dict[str, list[str]]:
     return {refdes: sorted(weeks) for refdes, weeks in sorted(gaps.items())}
 
 
-def sum_weeks(
-    daily: pd.DataFrame,
-    instruments: Sequence[str],
-    weeks: Sequence[str],
-    unobserved: Mapping[str, Collection[str]],
-) -> pd.DataFrame:
-    """A week with no file is 0 bytes. One that is unobserved is empty, never a partial sum."""
-    totals = daily.groupby(["refDes", daily.day.map(week_of)]).delivered_bytes.sum().to_dict()
-    rows: list[tuple[object, ...]] = []
-    for refdes in sorted(instruments):
-        for week in weeks:
-            size = int(totals.get((refdes, week), 0))
-            is_unknown = week in unobserved.get(refdes, ())
-            rows.append((refdes, week, *((None, "") if is_unknown else (size, human_size(size)))))
-    return WEEKLY_DELIVERY.frame(rows)
+def total_weeks(daily: pd.DataFrame, amounts: "pd.Series[int]") -> dict[Key, int]:
+    """An amount for each row of a daily table, summed by instrument and week."""
+    totals = amounts.groupby([daily.refDes, daily.day.map(week_of)]).sum()
+    return dict(zip(totals.index, map(int, totals), strict=True))
+
+
+def sum_weeks(daily: pd.DataFrame, keys: Collection[Key], known: Collection[Key]) -> pd.DataFrame:
+    """A week with no file is 0 bytes. One that is not `known` is empty, never a partial sum."""
+    totals = total_weeks(daily, daily.delivered_bytes)
+    return tabulate_weeks({key: totals.get(key, 0) if key in known else None for key in keys})
+
+
+def tabulate_weeks(sizes: Mapping[Key, int | None]) -> pd.DataFrame:
+    return WEEKLY_DELIVERY.frame(
+        (*key, size, "" if size is None else human_size(size))
+        for key, size in sorted(sizes.items())
+    )
 
 
 def p95(sizes: Sequence[float]) -> int:
     return round(float(np.percentile(sizes, 95)))
 
 
-def baseline_row(refdes: str, daily: pd.DataFrame) -> tuple[object, ...]:
-    """One instrument's row of the baseline: the p95 of its weeks with data."""
-    daily = daily[daily.delivered_bytes > 0]
-    if daily.empty:
-        return refdes, "", "", 0, 0, "0 B"
-    weekly = daily.groupby(daily.day.map(week_of)).delivered_bytes.sum().to_numpy(float)
-    size = p95(weekly.tolist())
-    first, last = (day.replace("-", "") for day in (daily.day.min(), daily.day.max()))
-    return refdes, first, last, len(weekly), size, human_size(size)
+def take_p95(daily: pd.DataFrame, instruments: Sequence[str]) -> pd.DataFrame:
+    """The baseline: each instrument's p95 over its weeks with data."""
+    rows: dict[object, tuple[object, ...]] = {it: (it, "", "", 0, 0, "0 B") for it in instruments}
+    for refdes, days in daily[daily.delivered_bytes > 0].groupby("refDes"):
+        weekly = days.groupby(days.day.map(week_of)).delivered_bytes.sum().tolist()
+        first, last = (day.replace("-", "") for day in (days.day.min(), days.day.max()))
+        rows[refdes] = refdes, first, last, len(weekly), p95(weekly), human_size(p95(weekly))
+    return BASELINE.frame(rows.values())

@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import pandas as pd
 
-from kpibook.metrics import CAVEATS, METRICS, spell_caveats
-from kpibook.tables import SUMMARY
+from kpibook.model.metrics import CAVEATS, METRICS, spell_caveats
+from kpibook.model.tables import SUMMARY
 from kpibook.weeks import describe_runs
 
 DECIMALS = 6

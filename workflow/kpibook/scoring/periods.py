@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kpibook.metrics import METRICS, row_order
-from kpibook.tables import CELLS, SOURCES, records
+from kpibook.model.metrics import METRICS, row_order
+from kpibook.model.tables import CELLS, PERIOD_SOURCES, records
 
 _SCORED = ("measured", "fixed")
 _STAND_INS: dict[str, tuple[str, ...]] = {
@@ -84,14 +84,14 @@ def assemble(
     origins = [(*key, *choice.source, "") for key, choice in best.items()]
     for key, choice in best.items():
         origins += [(*key, *it, name) for it, cells in choice.carried for name in cells.refDes]
-    sources = SOURCES.frame(sorted(origins, key=lambda row: (*row[:2], row[-1])))
+    sources = PERIOD_SOURCES.frame(sorted(origins, key=lambda row: (*row[:2], row[-1])))
     if not best:
         return CELLS.frame(), sources
     parts = [part for choice in best.values() for part in choice.list_cells()]
     return _in_report_order(pd.concat(parts, ignore_index=True)), sources
 
 
-class Sources:
+class PeriodSources:
     """`sources.csv`. A row with a refDes is an exception to the row of its week and metric."""
 
     def __init__(self, table: pd.DataFrame) -> None:
@@ -106,6 +106,6 @@ class Sources:
 def _in_report_order(cells: pd.DataFrame) -> pd.DataFrame:
     places = {name: n for n, name in enumerate(sorted(cells.refDes.unique(), key=row_order))}
     order = cells[["week"]].assign(
-        row=cells.refDes.map(places), metric=cells.metric.map(METRICS.index)
+        row=cells.refDes.map(places), metric=cells.metric.map(list(METRICS).index)
     )
     return cells.loc[order.sort_values(["row", "week", "metric"]).index].reset_index(drop=True)

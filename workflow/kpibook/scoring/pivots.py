@@ -4,13 +4,9 @@ import math
 
 import pandas as pd
 
-from kpibook.metrics import MEAN_ROW, METRICS, row_order
+from kpibook.model.metrics import MEAN_ROW, METRICS, row_order
+from kpibook.model.tables import KPI, human_size
 from kpibook.scoring.means import weekly_means
-from kpibook.tables import KPI, human_size
-
-
-def pivot_file(metric: str) -> str:
-    return f"kpi_pivot_{metric}.csv"
 
 
 def axes(cells: pd.DataFrame) -> tuple[list[str], list[str]]:

@@ -3,13 +3,17 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
-from kpibook.metrics import CLIMATOLOGY, GROSS_RANGE
-from kpibook.tables import FLAG_COLUMNS, WEEKLY_FLAGS, WEEKLY_SCIENCE_DECOMPOSED, records
+from kpibook.model.metrics import CLIMATOLOGY, GROSS_RANGE
+from kpibook.model.tables import FLAG_COLUMNS, WEEKLY_FLAGS, WEEKLY_SCIENCE, defuse, records
 from kpibook.weeks import week_of
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 FLAG_WORDS = dict(
     zip(
@@ -23,6 +27,28 @@ FLAG_WORDS = dict(
 def count_present(row: Any) -> Any:
     """Flags 1 to 4, of one row or of a whole frame."""
     return row.flag_1 + row.flag_2 + row.flag_3 + row.flag_4
+
+
+def label_flags(flags: pd.DataFrame) -> "xr.DataArray":
+    """Daily flag counts by `series`, `day`, `test` and `flag`.
+
+    A series is one parameter of one instrument, and is selected by `refDes` and `parameter`. As
+    two axes they would be nearly all padding. A day without such a count is NaN.
+    """
+    import xarray as xr
+
+    series = pd.MultiIndex.from_frame(flags[["refDes", "parameter"]])
+    axes = {"series": series, "day": pd.DatetimeIndex(flags.day), "test": pd.Index(flags.test)}
+    labels = {name: it.unique().sort_values() for name, it in axes.items()}
+    counts = np.full([*map(len, labels.values()), len(FLAG_COLUMNS)], np.nan)
+    places = tuple(labels[name].get_indexer(it) for name, it in axes.items())
+    counts[places] = flags[FLAG_COLUMNS].to_numpy(float)
+    coords = xr.Coordinates.from_pandas_multiindex(labels["series"], "series")
+    return xr.DataArray(counts, coords, (*axes, "flag"), "count").assign_coords(
+        day=labels["day"].to_numpy(),
+        test=labels["test"].to_numpy(object),
+        flag=list(FLAG_WORDS.values()),
+    )
 
 
 def sum_flag_weeks(flags: pd.DataFrame) -> pd.DataFrame:
@@ -50,7 +76,7 @@ def score_weeks(weekly_flags: pd.DataFrame) -> pd.DataFrame:
         if present := count_present(row):
             share = Fraction(100 * (present - row.flag_4), present)
             shares[row.refDes, row.week].setdefault(row.test, []).append(share)
-    return WEEKLY_SCIENCE_DECOMPOSED.frame(
+    return WEEKLY_SCIENCE.frame(
         (*key, _mean(by_test.get(GROSS_RANGE)), _mean(by_test.get(CLIMATOLOGY)))
         for key, by_test in sorted(shares.items())
     )
@@ -70,7 +96,9 @@ def describe_flags(weekly_flags: pd.DataFrame) -> dict[tuple[str, str], tuple[in
     found: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
     for row in records(weekly_flags[weekly_flags.test == GROSS_RANGE]):
         counts = {word: getattr(row, column) for column, word in FLAG_WORDS.items()}
-        text = f"{row.parameter}: " + ", ".join(f"{n} {word}" for word, n in counts.items() if n)
+        text = f"{defuse(row.parameter)}: " + ", ".join(
+            f"{n} {word}" for word, n in counts.items() if n
+        )
         if share := suspect.get((row.refDes, row.week, row.parameter)):
             text += f" (climatology: {share:.1f}% suspect)"
         found[row.refDes, row.week].append((count_present(row), text))

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import httpx
 
-from kpibook.config.catalog import Catalog, parse_catalog
-from kpibook.config.settings import Settings, local_path
-from kpibook.config.sheet import read_bytes
 from kpibook.errors import UserError
+from kpibook.model.catalog import Catalog, parse_catalog
+from kpibook.model.settings import Settings, local_path
+from kpibook.model.sheet import read_bytes
 from kpibook.sources.faults import Replies
 from kpibook.sources.http import FetchError, Server
 

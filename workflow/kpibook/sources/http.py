@@ -13,8 +13,8 @@ import httpx
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from kpibook import __version__
+from kpibook.sources.archive.listing import Index, NotAnIndex, parse_index
 from kpibook.sources.faults import Mend, SourceError
-from kpibook.sources.listing import Index, NotAnIndex, parse_index
 
 T = TypeVar("T")
 

@@ -1,1 +1,1 @@
-"""What each notebook calls: the edges at which the pure layers meet the working folder."""
+"""What the notebooks call, beside the layers below. A stage writes only to its scratch folder."""

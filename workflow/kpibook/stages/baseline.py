@@ -1,32 +1,41 @@
-"""The `crawl_baseline` stage: `config/original_expected.csv`, and how it moved."""
+"""The `crawl_baseline` stage: a new `original_expected.csv`, and how it moved."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 from itertools import groupby
 
 import pandas as pd
 
 from kpibook.audit.changes import describe_changes
-from kpibook.config.curated import BASELINE as BASELINE_FILE
-from kpibook.config.curated import Curated
-from kpibook.config.settings import read_day
 from kpibook.errors import UserError, count, name_some
-from kpibook.evidence.document import SYNTHETIC
-from kpibook.evidence.history import History
-from kpibook.files import write_all, write_atomic
+from kpibook.model.curated import BASELINE_FILE, Curated
+from kpibook.model.document import SYNTHETIC
+from kpibook.model.settings import read_day
+from kpibook.model.tables import (
+    BASELINE,
+    BASELINE_DAYS,
+    LISTINGS,
+    WEEKLY_DELIVERY,
+    encode_frames,
+    human_size,
+    records,
+)
+from kpibook.packets.history import History, rescore
 from kpibook.progress import log
 from kpibook.scoring import delivery
-from kpibook.sources.archive import Listing, crawl, file_receipts, listing_receipts
+from kpibook.sources import ARCHIVE
+from kpibook.sources.archive.crawl import crawl, file_receipts, listing_receipts
 from kpibook.sources.catalog import fetch_catalog
 from kpibook.sources.faults import Replies
-from kpibook.stages.stage import CONFIG, Stage
-from kpibook.tables import BASELINE, LISTINGS, WEEKLY_DELIVERY, human_size, records
+from kpibook.stages.stage import Stage
 from kpibook.weeks import Window, settled_day, shift_month, week_of
 
 MONTHS = 24
 ENOUGH_WEEKS = 8
 """Fewer than this, if also under half of the window, say less than an instrument's old row."""
-SUMMARY = "baseline/summary.md"
+FOLDER = "baseline"
+SUMMARY = f"{FOLDER}/summary.md"
+PROPOSED = f"{FOLDER}/{BASELINE_FILE}"
 _THIN = {
     True: "keep their old rows",
     False: "have no baseline until baseline_overrides.csv gives one",
@@ -35,79 +44,101 @@ _THIN = {
 
 @dataclass(frozen=True)
 class Survey:
-    window: Window
-    baseline: pd.DataFrame
-    weekly: pd.DataFrame
+    weeks: Sequence[str]
     listings: pd.DataFrame
+    daily: pd.DataFrame
     unobserved: dict[str, str]
     """The cause, by refDes."""
-    thin: dict[str, int]
-    """Instruments with too few weeks at full capacity, and how many they have."""
     unparsed: str
     """Where a reply that could not be parsed is kept, as a sentence, if there was one."""
 
+    @property
+    def observed(self) -> list[str]:
+        return [it for it in self.listings.refDes.unique() if it not in self.unobserved]
 
-def choose_window(stage: Stage, start: str | None, end: str | None) -> Window:
-    last = read_day(end) if end else date.fromisoformat(stage.name)
-    return Window.between(
-        read_day(start) if start else shift_month(last, -MONTHS), last, settled_day()
-    )
+    @property
+    def weekly(self) -> pd.DataFrame:
+        keys = {(refdes, week) for refdes in self.observed for week in self.weeks}
+        return delivery.sum_weeks(self.daily, keys, keys)
 
 
-def crawl_weeks(stage: Stage, window: Window) -> Survey:
-    """List the window, and work out one instrument at a time, so that memory stays flat."""
-    old, replies = stage.curated.check(), Replies(stage.folder)
+def survey_archive(stage: Stage, start: str | None, end: str | None, ticket: str | None) -> Survey:
+    """Crawl if a job's ticket or a person asks. Otherwise give what this date's crawl found."""
+    old, replies, kept = stage.curated.check(), Replies(stage.scratch), stage.folder / FOLDER
+    if stage.read_source or stage.holds(ticket):
+        last = read_day(end or stage.name)
+        first = read_day(start) if start else shift_month(last, -MONTHS)
+        window = Window.between(first, last, settled_day())
+        listings, daily = _crawl(stage, window, replies)
+    elif (kept / BASELINE_DAYS.file).exists():
+        window = Window.of(WEEKLY_DELIVERY.read(kept).week)
+        listings, daily = LISTINGS.read(kept), BASELINE_DAYS.read(kept)
+        first, last = read_day(start or window.start), read_day(end or window.end)
+        asked = Window.between(first, last, settled_day())
+        if not set(asked.weeks) <= set(window.weeks):
+            raise stage.refuse("baseline crawl of all those weeks")
+        window, daily = asked, daily[daily.day.map(week_of).isin(asked.weeks)]
+    else:
+        raise stage.refuse("baseline crawl")
+    unobserved: dict[str, str] = {}
+    for it in records(listings[listings.outcome != "read"]):
+        if it.outcome == "failed":
+            unobserved.setdefault(it.refDes, it.cause)
+        elif old.baseline.get(it.refDes, 0) != 0:
+            unobserved[it.refDes] = f"{it.cause}, though it may have data"
+    daily = daily[~daily.refDes.isin(list(unobserved)) & (daily.delivered_bytes > 0)]
+    if daily.empty:
+        raise UserError(
+            f"No instrument could be seen to have data from {first} to {last}, so the baseline "
+            "was left alone. Check `archive_url` and the dates." + replies.mention(ARCHIVE.name)
+        )
+    return Survey(window.weeks, listings, daily, unobserved, replies.mention(ARCHIVE.name).strip())
+
+
+def _crawl(stage: Stage, window: Window, replies: Replies) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The files are summed one instrument at a time, so that memory stays flat."""
     instruments = list(fetch_catalog(stage.settings, replies).stores)
     log.info(
         "baseline: crawling %d instruments, %s to %s", len(instruments), window.start, window.end
     )
     listings = crawl([(refdes, "") for refdes in instruments], window, stage.settings, replies)
-    rows, weekly, unobserved, thin = [], [], {}, {}
-    for refdes, group in groupby(listings, lambda listing: listing.refdes):
-        own = list(group)
-        if cause := _why_unobserved(own, old):
-            unobserved[refdes] = cause
-            rows.append(_old_row(refdes, old))
-            continue
-        files = delivery.classify_files(file_receipts(own), window, stage.settings.ignore)
-        daily = delivery.sum_days(files)
-        # The baseline is the original capacity, which a failed or reduced week does not show.
-        marked = [week for week in window.weeks if old.terms(refdes, week).status]
-        weeks = daily.day.map(week_of)
-        sound = ~weeks.isin(marked) & (daily.delivered_bytes > 0)
-        left, has_row = weeks[sound].nunique(), bool(old.baseline.get(refdes))
-        if left < min(ENOUGH_WEEKS, len(window.weeks) / 2) and (has_row or (marked and not left)):
-            thin[refdes] = left
-        is_kept = has_row and refdes in thin
-        rows.append(
-            _old_row(refdes, old) if is_kept else delivery.baseline_row(refdes, daily[sound])
+    days = (
+        delivery.sum_days(
+            delivery.classify_files(file_receipts(own), window, stage.settings.ignore)
         )
-        weekly.append(delivery.sum_weeks(daily, [refdes], window.weeks, {}))
-    if not any(frame.delivered_bytes.any() for frame in weekly):
-        raise UserError(
-            f"No instrument could be seen to have data from {window.start} to {window.end}, so the "
-            "baseline was left alone. Check `archive_url` and the dates."
-            + replies.mention("archive")
-        )
-    # Old reports still divide by a retired instrument's row, and curated rows still name it.
-    rows += [_old_row(refdes, old) for refdes in old.baseline if refdes not in instruments]
-    baseline = BASELINE.frame(sorted(rows, key=lambda row: str(row[0])))
-    return Survey(
-        window,
-        baseline,
-        pd.concat(weekly),
-        listing_receipts(listings),
-        unobserved,
-        thin,
-        replies.mention("archive").strip(),
+        for _, own in groupby(listings, lambda listing: listing.refdes)
     )
+    return listing_receipts(listings), pd.concat(days, ignore_index=True)
 
 
-def _why_unobserved(listings: list[Listing], old: Curated) -> str | None:
-    top = listings[0]
-    if top.outcome == "absent" and old.baseline.get(top.refdes, 0) != 0:
-        return f"{top.cause}, though it may have data"
-    return next((it.cause for it in listings if it.outcome == "failed"), None)
+def drop_marked_weeks(daily: pd.DataFrame, curated: Curated) -> pd.DataFrame:
+    """Without the weeks under a status row, which do not show the original capacity."""
+    keys = zip(daily.refDes, daily.day.map(week_of), strict=True)
+    return daily.loc[[curated.terms(*key).status is None for key in keys]]
+
+
+def find_thin(survey: Survey, sound: pd.DataFrame, old: Curated) -> dict[str, int]:
+    """The instruments with too few weeks at full capacity, and how many they have."""
+    counts, thin = sound.day.map(week_of).groupby(sound.refDes).nunique(), {}
+    for refdes in survey.observed:
+        left = int(counts.get(refdes, 0))
+        is_marked = any(old.terms(refdes, week).status for week in survey.weeks)
+        if left < min(ENOUGH_WEEKS, len(survey.weeks) / 2) and (
+            old.baseline.get(refdes) or (is_marked and not left)
+        ):
+            thin[refdes] = left
+    return thin
+
+
+def keep_old_rows(
+    fresh: pd.DataFrame, survey: Survey, thin: dict[str, int], old: Curated
+) -> pd.DataFrame:
+    """A retired instrument keeps its row too, since old reports still divide by it."""
+    rows = {row.refDes: tuple(row) for row in records(fresh)}
+    retired = old.baseline.keys() - rows.keys()
+    for refdes in {*survey.unobserved, *retired, *filter(old.baseline.get, thin)}:
+        rows[refdes] = _old_row(refdes, old)
+    return BASELINE.frame(rows[refdes] for refdes in sorted(rows))
 
 
 def _old_row(refdes: str, old: Curated) -> tuple[object, ...]:
@@ -119,25 +150,22 @@ def _old_row(refdes: str, old: Curated) -> tuple[object, ...]:
     return refdes, row["first_day"], row["last_day"], weeks, size, row["original_p95_weekly_human"]
 
 
-def write_baseline(stage: Stage, survey: Survey) -> pd.DataFrame:
-    """Replace the baseline, keeping the old one beside this notebook. Gives the rows that moved."""
+def write_baseline(
+    stage: Stage, survey: Survey, baseline: pd.DataFrame, thin: dict[str, int]
+) -> pd.DataFrame:
+    """Write it with its receipts and the file that it is to replace. Gives the rows that moved."""
     old = stage.curated
-    kept = {
-        table.file: table.encode(frame)
-        for table, frame in ((WEEKLY_DELIVERY, survey.weekly), (LISTINGS, survey.listings))
-    }
-    data = BASELINE.encode(survey.baseline)
-    if old.data.get(BASELINE_FILE, data) != data:
-        kept[f"replaced-{old.digest[:8]}.csv"] = old.data[BASELINE_FILE]
-    write_all(stage.folder / "baseline", kept)
-    write_atomic(CONFIG / BASELINE_FILE, data)
+    frames = {BASELINE: baseline, LISTINGS: survey.listings, BASELINE_DAYS: survey.daily}
+    files = encode_frames(frames | {WEEKLY_DELIVERY: survey.weekly})
+    if old.data.get(BASELINE_FILE, files[BASELINE_FILE]) != files[BASELINE_FILE]:
+        files[f"replaced-{old.digest[:8]}.csv"] = old.data[BASELINE_FILE]
+    stage.write({f"{FOLDER}/{name}": data for name, data in files.items()})
     for refdes, cause in survey.unobserved.items():
         effect = "keeps its old row" if old.baseline.get(refdes) is not None else "has no baseline"
         log.warning("%s: could not be observed (%s), and %s", refdes, cause, effect)
-    log.info("wrote %s: %d instruments", BASELINE_FILE, len(survey.baseline))
-    new = Curated.read(CONFIG)
-    moves = _moves(old, new, survey.window.weeks[-1])
-    write_atomic(stage.folder / SUMMARY, _summarise(stage, survey, moves, old, new).encode())
+    new = Curated.read(stage.workspace.config, {BASELINE_FILE: stage.scratch / PROPOSED})
+    moves = _moves(old, new, survey.weeks[-1])
+    stage.write({SUMMARY: _summarise(stage, survey, moves, thin, new).encode()})
     return moves
 
 
@@ -155,13 +183,13 @@ def _moves(old: Curated, new: Curated, week: str) -> pd.DataFrame:
 
 
 def _summarise(
-    stage: Stage, survey: Survey, moves: pd.DataFrame, old: Curated, new: Curated
+    stage: Stage, survey: Survey, moves: pd.DataFrame, thin: dict[str, int], new: Curated
 ) -> str:
     """Markdown, for the terminal and for the body of a pull request."""
-    weeks = survey.window.weeks
+    weeks, old = survey.weeks, stage.curated
     lines = [
         f"Baseline from the weeks labelled {weeks[0]} to {weeks[-1]}: "
-        f"{len(moves)} of {len(survey.baseline)} rows changed."
+        f"{len(moves)} of {len(new.baseline)} rows changed."
     ]
     if stage.settings.synthetic:
         lines += ["", f"{SYNTHETIC}."]
@@ -180,7 +208,7 @@ def _summarise(
     for has_row, effect in _THIN.items():
         named = [
             f"{it} ({count(weeks, 'week')})"
-            for it, weeks in survey.thin.items()
+            for it, weeks in thin.items()
             if bool(new.baseline[it]) == has_row
         ]
         if named:
@@ -188,7 +216,7 @@ def _summarise(
                 "",
                 f"These have too few weeks at full capacity, and {effect}: {', '.join(named)}.",
             ]
-    if (latest := History(stage.settings.results_dir).latest()) and old.baseline:
-        comparison = describe_changes(latest.rescore(old), latest.rescore(new))
+    if (latest := History(stage.workspace).latest()) and old.baseline:
+        comparison = describe_changes(rescore(latest, old), rescore(latest, new))
         lines += ["", f"The report of {latest.name} would move so:", "", "```", comparison, "```"]
     return "\n".join(lines) + "\n"

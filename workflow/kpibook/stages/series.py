@@ -1,24 +1,34 @@
-"""The `series` job: time series, histograms and the front door, from sealed reports alone."""
+"""Time series, histograms and the front door, from sealed reports alone."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from kpibook.config.settings import Settings
-from kpibook.config.sheet import suggest
 from kpibook.errors import UserError
-from kpibook.evidence.history import SCORE_COLUMNS, History
 from kpibook.files import encode_json, write_atomic
-from kpibook.metrics import METRICS
+from kpibook.model.metrics import METRICS
+from kpibook.model.settings import Settings
+from kpibook.model.sheet import suggest
+from kpibook.packets.history import SCORE_COLUMNS, History
 from kpibook.scoring.means import describe_caveats, scored
 from kpibook.scoring.periods import Candidate, assemble
 from kpibook.scoring.series import count_bins, histogram, make_lenses, time_series
-from kpibook.stages.request import Selection
 from kpibook.views.front_door import render_front_door
 from kpibook.weeks import Period
+
+
+@dataclass(frozen=True)
+class SeriesFilter:
+    """The series that a backfill is limited to."""
+
+    kind: str | None = None
+    """`timeseries` or `histograms`."""
+    lens: str | None = None
+    metrics: str = "*"
 
 
 class Series:
@@ -29,7 +39,7 @@ class Series:
         self._bins: dict[tuple[str, str], dict[str, Any]] = {}
         self._instruments: set[str] = set()
         self.caveats = {
-            name: _describe_caveats(history.resolve(name).cells(["metric", "reason"]))
+            name: _describe_caveats(history.resolve(name).read_cells(["metric", "reason"]))
             for name in history.manifest.periods.keys() - self.reports.keys()
         }
         """By report or period, and then metric."""
@@ -51,7 +61,7 @@ class Series:
     def _read_reports(self) -> Iterator[Candidate]:
         """One at a time, keeping of each only its histograms' counts."""
         for name in reversed(self.reports):
-            cells = self.history.resolve(name).cells(SCORE_COLUMNS)
+            cells = self.history.resolve(name).read_cells(SCORE_COLUMNS)
             self._instruments.update(cells.refDes.unique())
             self.caveats[name] = _describe_caveats(cells)
             for metric in METRICS:
@@ -80,26 +90,28 @@ def _describe_caveats(cells: pd.DataFrame) -> dict[str, str]:
     return {metric: describe_caveats(cells, metric) for metric in METRICS}
 
 
-def write_series(settings: Settings, selection: Selection, dates: list[str], force: bool) -> int:
+def write_series(
+    settings: Settings,
+    only: SeriesFilter | None = None,
+    dates: Sequence[str] = (),
+    force: bool = False,
+) -> int:
     """Write the selected files that are missing or out of date, and say how many that was."""
-    history = History(settings.results_dir)
+    history, only = History(settings.workspace), only or SeriesFilter()
     if not history.manifest.reports:
         raise UserError("No report is sealed yet. Run `kpibook run` or `kpibook import` first.")
     series, written = Series(history, settings.lenses), 0
-    if selection.lens and selection.lens not in series.lenses:
-        hint = (
-            suggest(selection.lens, series.lenses)
-            or f" {settings.results_dir}/index.html lists them."
-        )
-        raise UserError(f"There is no lens '{selection.lens}'.{hint}")
+    if only.lens and only.lens not in series.lenses:
+        hint = suggest(only.lens, series.lenses) or f" {settings.workspace.front_door} lists them."
+        raise UserError(f"There is no lens '{only.lens}'.{hint}")
     for lens, metric in series.points:
-        if selection.lens in (None, lens) and fnmatchcase(metric, selection.metrics):
-            for name, values in series.describe(lens, metric, selection.kind, dates):
-                path = settings.results_dir / "series" / lens / name
+        if only.lens in (None, lens) and fnmatchcase(metric, only.metrics):
+            for name, values in series.describe(lens, metric, only.kind, dates):
+                path = settings.workspace.series / lens / name
                 written += _write(path, encode_json(values), force)
     behind = history.manifest.periods_behind(settings.year_start_month)
     page = render_front_door(history.manifest, series.lenses, series.points, behind, series.caveats)
-    write_atomic(settings.results_dir / "index.html", page)
+    write_atomic(settings.workspace.front_door, page)
     return written
 
 

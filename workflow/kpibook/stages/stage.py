@@ -1,114 +1,172 @@
 """The first thing that every notebook opens."""
 
+import json
 import os
+import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from kpibook.captures.capture import Capture, Source
-from kpibook.captures.earlier import Earlier, list_earlier
-from kpibook.captures.policy import Decision, decide
-from kpibook.config.curated import Curated
-from kpibook.config.rows import STATUS
-from kpibook.config.settings import Settings
+from kpibook.captures.inputs import Inputs
+from kpibook.captures.record import read_source
 from kpibook.errors import UserError
-from kpibook.evidence.document import Options
-from kpibook.evidence.kept import list_sealed_captures
-from kpibook.evidence.manifest import Manifest
-from kpibook.progress import log_to
-from kpibook.stages.request import Request
-from kpibook.weeks import Period, is_date
+from kpibook.files import read_json, write_all
+from kpibook.folder import ReportFolder
+from kpibook.model import document, settings
+from kpibook.model.curated import Curated
+from kpibook.model.document import Document
+from kpibook.model.settings import READABLE, Settings, load_settings, read_name
+from kpibook.model.tables import Files
+from kpibook.model.workspace import CONFIG, PUBLISHED, Workspace, enter_working_folder
+from kpibook.progress import log, log_to
+from kpibook.sources.capture import Capture
+from kpibook.sources.source import Source
+from kpibook.weeks import is_date, name_weeks
 
-if TYPE_CHECKING:
-    from kpibook.captures.record import Recorder
-
-CONFIG = Path("config")
-DECOMPOSE_MARK = ".stamps/decompose"
-"""Present while a date's science table has `pct_climatology`, so that later runs keep it."""
-STARTED_MARK = ".stamps/started"
-"""Left by a run that was refused before its first job, so that `health` can tell."""
-
-
-def insist_working_folder() -> None:
-    if not CONFIG.is_dir():
-        above = next((it for it in Path.cwd().parents if (it / CONFIG / STATUS).exists()), None)
-        mend = f"Run this in {above}." if above else "Run `kpibook init` to start one here."
-        raise UserError(f"This is not a working folder: it has no config/. {mend}")
+PRIVATE_VARIABLE = "KPIBOOK_LOCATIONS"
+"""Gives a job the settings that may hold a secret. All else reaches it as parameters."""
+SCRATCH_PREFIX = "kpibook-"
+TICKET = "kpibook.ticket"
+"""A job leaves its ticket here, in its kernel's temporary folder, for as long as it runs."""
 
 
-def enter_working_folder() -> None:
-    """JupyterLab starts a kernel beside its notebook, which may be deep inside `results/`."""
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        if (folder / CONFIG).is_dir() and not (folder / "report.json").exists():
-            os.chdir(folder)
-            return
-    insist_working_folder()
+def load_job_settings(parameters: dict[str, Any], config: Path = CONFIG) -> Settings:
+    """A parameter that is None takes the value in `config.yaml`."""
+    given = {
+        key: it for key, it in parameters.items() if key in Settings.model_fields and it is not None
+    }
+    private = json.loads(os.environ.get(PRIVATE_VARIABLE, "{}"))
+    return load_settings(private | given, config / settings.FILE.name)
 
 
 @dataclass
-class Stage:
-    name: str
-    """A date or a period."""
-    request: Request
+class Stage(Inputs):
+    """A report's inputs, and a new folder for what is made of them.
+
+    No parameter can lead a notebook's writes elsewhere. Only `kpibook.runner` moves them on.
+    """
+
+    scratch: Path
+    read_source: bool
+
+    @staticmethod
+    def open(
+        report: str,
+        workspace: str = ".",
+        config: str = "config",
+        read_source: bool = False,
+        **given: Any,
+    ) -> "Stage":
+        name, start = read_name(report), Path(workspace).expanduser().resolve()
+        if not start.is_dir():
+            raise UserError(f"The workspace {workspace} does not exist. Give a working folder.")
+        if not isinstance(read_source, bool):
+            raise UserError(f"read_source is {read_source!r}. Write True or False.")
+        bag = next((it for it in (start, *start.parents) if (it / "bagit.txt").exists()), None)
+        if bag and not read_source and Document.read(bag / "data").name == name:
+            stage = _InPacket.of_bag(bag, config, given)
+        else:
+            enter_working_folder(start)
+            given |= {"refresh": True, "may_read": list(READABLE)} if read_source else {}
+            chosen = load_job_settings(given, Path(config))
+            place = Workspace(chosen.results_dir, Path(config))
+            stage = Stage(name, chosen, place, _make_scratch(name), read_source)
+        log_to(stage.scratch)
+        print(f"Reads {stage.folder}, and writes only to {stage.scratch}")
+        return stage
+
+    @cached_property
+    def built(self) -> ReportFolder:
+        """What the stages before this one have made."""
+        if not (built := ReportFolder(self.folder)).is_built:
+            raise UserError(
+                f"{self.folder / document.FILE} does not exist. Build it with Snakemake first."
+            )
+        return built
+
+    def holds(self, ticket: str | None) -> bool:
+        """Whether a job is running this. The ticket in a notebook that it left is spent."""
+        path = Path(tempfile.gettempdir(), TICKET)
+        return path.is_file() and path.read_text() == ticket
+
+    def capture(self, source: Source, ticket: str | None, threads: int = 1) -> Capture:
+        """The date's receipts. They are read anew only if a job's ticket or a person asks."""
+        insist_dated(self.name)
+        decision, kept = self.decide(source), self.captures.get(source)
+        window, is_job = decision.window, self.holds(ticket)
+        if decision.reads and (self.read_source or (is_job and ticket != (kept and kept.identity))):
+            log.info("%s: reading %s to %s, as %s", source, window.start, window.end, decision.why)
+            capture = read_source(self, source, self.scratch, ticket or "", threads)
+        elif kept is None or not kept.has_receipts:
+            raise self.refuse(
+                f"{source} receipts"
+                + (f", only a {source.weekly_file} that was {kept.kind}" if kept else "")
+            )
+        elif is_job or not (self.settings.start or self.settings.end):
+            log.info("%s: not read, as the capture of %s stands", source, kept.captured_at)
+            capture = kept
+        elif set(window.weeks) <= set(kept.weeks):
+            capture = kept.model_copy(update={"window": window})
+        else:
+            raise self.refuse(
+                f"{source} receipts for {name_weeks(sorted({*window.weeks} - {*kept.weeks}))}"
+            )
+        for refdes, weeks in capture.withheld().items():
+            log.warning(
+                "%s: data have gone, so %s count as unobserved", refdes, name_weeks(sorted(weeks))
+            )
+        return capture
+
+    def refuse(self, lacking: str) -> UserError:
+        return UserError(
+            f"{self.name} has no {lacking}. A notebook reads no source unless asked: set "
+            "read_source = True to read it into the scratch folder."
+        )
+
+    def write(self, files: Files) -> list[str]:
+        write_all(self.scratch, files)
+        log.info("wrote %s", ", ".join(files))
+        return list(files)
+
+
+class _InPacket(Stage):
+    """A notebook in a packet works from that packet's own inputs, wherever it lies."""
 
     @classmethod
-    def open(cls, name: str, **settings: Any) -> "Stage":
-        enter_working_folder()
-        stage = cls(name, Request.receive().with_config(settings))
-        log_to(stage.output)
+    def of_bag(cls, bag: Path, config: str, given: dict[str, Any]) -> "Stage":
+        data = bag / "data"
+        report, recorded = Document.read(data), read_json(data / "settings.json")
+        own = {
+            key: recorded[key] for key in ("synthetic", "year_start_month")
+        } | report.options.model_dump()
+        chosen = load_job_settings(
+            own | {k: it for k, it in given.items() if it is not None}, data / config
+        )
+        results = bag.parents[2] if bag.parent.parent.name == PUBLISHED else data
+        stage = cls(
+            report.name,
+            chosen,
+            Workspace(results, data / config),
+            _make_scratch(report.name),
+            False,
+        )
+        stage.built = ReportFolder(data)
+        stage.captures = stage.built.captures
+        stage.curated = Curated.read(data / config, sealed=True)
         return stage
 
     @property
-    def settings(self) -> Settings:
-        return self.request.settings
-
-    @property
-    def is_period(self) -> bool:
-        return not is_date(self.name)
-
-    @property
-    def is_what_if(self) -> bool:
-        return self.request.goal == "what_if"
-
-    @property
     def folder(self) -> Path:
-        return self.settings.results_dir / self.name
+        return self.built.folder
 
-    @property
-    def output(self) -> Path:
-        return self.folder / "what-if" if self.is_what_if else self.folder
 
-    @cached_property
-    def curated(self) -> Curated:
-        return Curated.read(CONFIG, self.request.instead)
+def _make_scratch(name: str) -> Path:
+    return Path(tempfile.mkdtemp(prefix=f"{SCRATCH_PREFIX}{name}-"))
 
-    @property
-    def options(self) -> Options:
-        decompose = self.settings.decompose
-        if decompose is None:
-            decompose = (self.folder / DECOMPOSE_MARK).exists()
-        return Options(ignore=self.settings.ignore, decompose=decompose)
 
-    def period_weeks(self, manifest: Manifest) -> list[str]:
-        return Period.parse(self.name, self.settings.year_start_month).weeks(manifest.weeks)
-
-    def capture(self, source: Source) -> Capture | None:
-        return Capture.find(self.folder, source)
-
-    def list_earlier(self, decision: Decision) -> list[Earlier]:
-        """The captures that a new one for this window is held against, latest first."""
-        sealed = list_sealed_captures(
-            self.settings.results_dir / "published", decision.window.weeks
+def insist_dated(name: str) -> None:
+    if not is_date(name):
+        raise UserError(
+            f"{name} is a period, which has no receipts. Its notebook is compute_period."
         )
-        return list_earlier(self.folder, sealed)
-
-    def recorder(self, decision: Decision) -> "Recorder":
-        from kpibook.captures.record import Recorder  # It needs pandas, and the plan does not.
-
-        earlier = self.list_earlier(decision)
-        return Recorder(self.folder, decision, self.settings, self.curated.check(), earlier)
-
-    def decide(self, source: Source) -> Decision:
-        offline = self.request.is_offline(source)
-        return decide(self.folder, source, self.settings, self.curated, offline=offline)

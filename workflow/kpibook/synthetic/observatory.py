@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpibook.config.rows import CORRECTIONS, HEADERS, OVERRIDES, STATUS
 from kpibook.files import write_all
+from kpibook.model.rows import CORRECTIONS, HEADERS, OVERRIDES, STATUS
 from kpibook.synthetic.archive import Archive
 from kpibook.synthetic.stores import join_digits, seconds, write_store
 from kpibook.weeks import DAY

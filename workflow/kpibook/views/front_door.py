@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kpibook.evidence.document import SYNTHETIC
-from kpibook.evidence.manifest import Manifest
-from kpibook.metrics import METRICS
+from kpibook.model.document import SYNTHETIC
+from kpibook.model.manifest import Manifest
+from kpibook.model.metrics import METRICS
 from kpibook.scoring.series import WHOLE_ARRAY
 from kpibook.views.html import frame_page, render
 from kpibook.views.spark import chart
@@ -51,7 +51,7 @@ def render_front_door(
         caveats=caveats,
         latest=manifest.reports[reports[0]],
         synthetic=synthetic,
-        weeks=column(WHOLE_ARRAY, METRICS[0], "week"),
+        weeks=column(WHOLE_ARRAY, "technical", "week"),
         trends={metric: chart(column(WHOLE_ARRAY, metric, "mean")) for metric in METRICS},
         lenses=[describe(lens) for lens in sorted(lenses, key=order)],
     )

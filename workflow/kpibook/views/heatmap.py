@@ -16,7 +16,7 @@ from matplotlib.patches import Patch
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D, IdentityTransform
 
-from kpibook.metrics import MEAN_ROW, MEANINGS, TITLES
+from kpibook.model.metrics import MEAN_ROW, METRICS
 from kpibook.scoring.means import weekly_means
 from kpibook.scoring.pivots import grid, whole_percent
 from kpibook.views import palette
@@ -26,10 +26,6 @@ MAX_LABELLED_WEEKS = 60
 MAX_LABELLED_ROWS = 250
 _LEFT, _RIGHT, _BOTTOM, _ROW = 2.25, 0.25, 0.85, 0.165
 """Inches."""
-
-
-def heatmap_file(metric: str) -> str:
-    return f"kpi_heatmap_{metric}.png"
 
 
 def draw_heatmap(cells: pd.DataFrame, metric: str, title: str, marks: Sequence[str] = ()) -> bytes:
@@ -49,9 +45,14 @@ def draw_heatmap(cells: pd.DataFrame, metric: str, title: str, marks: Sequence[s
         _annotate(axes, values, reasons)
     _label_axes(axes, names, weeks)
 
-    lines = [(f"{TITLES[metric]}: {title}", 12, "bold", palette.INK)]
+    lines = [(f"{METRICS[metric].title}: {title}", 12, "bold", palette.INK)]
     lines += [
-        (f"{MEANINGS[metric]}, in percent, by the Monday after each week", 9, "normal", palette.INK)
+        (
+            f"{METRICS[metric].meaning}, in percent, by the Monday after each week",
+            9,
+            "normal",
+            palette.INK,
+        )
     ]
     lines += [(mark, 9, "bold", "#a3201b") for mark in marks]
     for number, (text, points, weight, colour) in enumerate(lines):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from kpibook import metrics
 from kpibook.errors import count, name_some
+from kpibook.model import metrics
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -34,11 +34,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {
-        "METRICS": metrics.METRICS,
-        "TITLES": metrics.TITLES,
-        "MEANINGS": metrics.MEANINGS,
-    }
+    environment.globals["METRICS"] = metrics.METRICS
     environment.filters |= {
         "code": metrics.short_code,
         "counted": count,

@@ -9,10 +9,10 @@ import pandas as pd
 from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 
-from kpibook.config.rows import CORRECTIONS, OVERRIDES, STATUS
-from kpibook.config.rules import Rule
+from kpibook.model.rows import CORRECTIONS, OVERRIDES, STATUS
+from kpibook.model.tables import FLAG_COLUMNS, human_size
+from kpibook.model.terms import CuratedRow
 from kpibook.scoring.science import FLAG_WORDS
-from kpibook.tables import FLAG_COLUMNS, human_size
 from kpibook.views.palette import INK
 from kpibook.views.plots import FLAG_COLOURS, add_legend, new_axes, use_dates
 
@@ -29,7 +29,9 @@ def _edges(days: "pd.Index[Any]", step: int) -> np.ndarray:
     return np.append(starts, starts[-1] + step)
 
 
-def plot_delivery(refdes: str, delivery: pd.DataFrame, rules: Sequence[Rule], step: int) -> Figure:
+def plot_delivery(
+    refdes: str, delivery: pd.DataFrame, rules: Sequence[CuratedRow], step: int
+) -> Figure:
     """Bytes against what C1 expects, in steps of `step` days, with each curated window shaded."""
     figure, [axes] = new_axes(f"{refdes}: delivered by {'day' if step == 1 else 'week'}", 3.4)
     edges = _edges(delivery.index, step)

@@ -13,26 +13,11 @@ from pygments.lexers import PythonLexer
 from kpibook.files import write_atomic
 from kpibook.views.html import TEMPLATES, frame_page, render
 
-PAGE_TAG = "page"
-"""The outputs of the report notebook's cells with this tag are `index.html`."""
-
 
 def render_notebook(notebook: Any, title: str, marks: list[str]) -> bytes:
     """The page that goes in `notebooks/`, with the code."""
     body = _export(notebook).replace('href="./', 'href="../')
     return frame_page(title, body, marks)
-
-
-def render_index(notebook: Any, title: str, marks: list[str]) -> bytes:
-    """The report's page: its tagged outputs, with no code."""
-    sections = [
-        output.data["text/html"]
-        for cell in notebook.cells
-        if PAGE_TAG in cell.metadata.get("tags", ())
-        for output in cell.get("outputs", ())
-        if "text/html" in output.get("data", ())
-    ]
-    return frame_page(title, "\n".join(sections), marks)
 
 
 def mark_page(page: Path, marks: list[str]) -> None:

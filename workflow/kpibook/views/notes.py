@@ -5,10 +5,10 @@ from typing import Any
 
 from kpibook.audit.changes import CAUSES, total_by_cause
 from kpibook.audit.drivers import LOW
-from kpibook.config.rows import CORRECTIONS
 from kpibook.errors import count, name_some
-from kpibook.metrics import CAVEATS, MEANINGS, METRICS, TITLES, short_code
-from kpibook.tables import RESTATEMENT, records
+from kpibook.model.metrics import CAVEATS, METRICS, short_code
+from kpibook.model.rows import CORRECTIONS
+from kpibook.model.tables import RESTATEMENT, records
 from kpibook.views.story import Story
 from kpibook.weeks import DAY, Window, own_monday, split_runs
 
@@ -17,7 +17,7 @@ LEAST_POINTS = 0.05
 
 
 def draft_notes(story: Story) -> str:
-    report, window = story.report, Window.of(story.report.weeks)
+    report, window = story.document, Window.of(story.document.weeks)
     lines = [
         f"# Draft note: {report.title}",
         *(f"**{mark}.**" for mark in report.marks),
@@ -40,7 +40,8 @@ def _restatement(story: Story) -> list[str]:
         before, now = sent["reported"][metric], story.summary[metric].reported
         if None not in (before, now) and before != now:
             items.append(
-                f"- {TITLES[metric]} restates the {before:.1f}% that was sent, as {now:.1f}%."
+                f"- {METRICS[metric].title} restates the {before:.1f}% that was sent, "
+                f"as {now:.1f}%."
             )
             for row in records(causes[(causes.metric == metric) & (causes.points.abs() >= 0.005)]):
                 names = f": {name_some(row.instruments, 3)}" if row.instruments else ""
@@ -52,10 +53,10 @@ def _restatement(story: Story) -> list[str]:
 def _metric(story: Story, metric: str) -> list[str]:
     summary = story.summary[metric]
     if summary.reported is None:
-        return [f"## {TITLES[metric]}: not scored"]
+        return [f"## {METRICS[metric].title}: not scored"]
     lines = [
-        f"## {TITLES[metric]}: {summary.reported:.1f}%",
-        f"{MEANINGS[metric]}. In all, {100 - summary.unrounded:.3f} points were lost.",
+        f"## {METRICS[metric].title}: {summary.reported:.1f}%",
+        f"{METRICS[metric].meaning}. In all, {100 - summary.unrounded:.3f} points were lost.",
         f"Each cell is one instrument in one week. This figure has {story.caveats[metric]}.",
     ]
     if summary.missing_weeks:

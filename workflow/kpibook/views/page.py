@@ -1,6 +1,7 @@
 """The sections of `index.html`, in the order that a programme manager reads them."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from markupsafe import Markup
@@ -8,21 +9,23 @@ from markupsafe import Markup
 from kpibook.audit.changes import CAUSES, total_by_cause
 from kpibook.audit.drivers import LOW
 from kpibook.audit.explain import explain_cell, state_value
-from kpibook.metrics import METRICS, class_of, short_code, site_of
-from kpibook.scoring.periods import Sources
+from kpibook.model.metrics import METRICS, class_of, short_code, site_of
+from kpibook.model.tables import CHANGES, PERIOD_SOURCES, RESTATEMENT, Table, records
+from kpibook.scoring.periods import PeriodSources
 from kpibook.scoring.pivots import axes, whole_percent
-from kpibook.tables import CHANGES, RESTATEMENT, SOURCES, Table, records
 from kpibook.views import palette
-from kpibook.views.html import Html, render
+from kpibook.views.html import Html, frame_page, render
 from kpibook.views.spark import chart
 from kpibook.views.story import Story
 from kpibook.weeks import Window, describe_runs
 
 MAX_WEEKS = 53
 """The page's heatmaps show the latest weeks of a longer period. The pictures show them all."""
-_DOWNLOADS = {
+_DRAWN = {
     "kpi.xlsx": "the block for the funder's workbook, with pivots and drivers",
     "kpi_notes.md": "a draft of the note for the funder",
+}
+_TABLES = {
     "summary.csv": "the headline figures",
     "kpi.csv": "every instrument and week",
     "cells.csv": "every value, with its reason",
@@ -37,7 +40,7 @@ _DOWNLOADS = {
 
 
 def headline(story: Story) -> Html:
-    weeks, cells = story.report.weeks, story.cells
+    weeks, cells = story.document.weeks, story.cells
     trends = {
         metric: chart([float(means[week]) if week in means else None for week in weeks])
         for metric, means in story.means.items()
@@ -57,7 +60,7 @@ def headline(story: Story) -> Html:
 
 
 def attention(story: Story) -> Html:
-    return render("attention.html", alerts=story.alerts, weeks=story.report.weeks)
+    return render("attention.html", alerts=story.alerts, weeks=story.document.weeks)
 
 
 def drivers(story: Story) -> Html:
@@ -80,7 +83,7 @@ def heatmaps(story: Story) -> Html:
     labels = {it: short_code(it) if codes[short_code(it)] == 1 else it for it in instruments}
     # Most lines recur in many cells, so each is stored once and cells hold its number.
     lines: dict[tuple[str, str], int] = {}
-    sources = Sources(SOURCES.read_or_empty(story.folder))
+    sources = PeriodSources(PERIOD_SOURCES.read_or_empty(story.folder))
 
     def explain(cell: Any) -> list[int]:
         if cell is None:
@@ -140,7 +143,7 @@ def changes(story: Story) -> Html:
         rows = list(total_by_cause(table.read_or_empty(story.folder)).itertuples())
         return {metric: [row for row in rows if row.metric == metric] for metric in METRICS}
 
-    sources = SOURCES.read_or_empty(story.folder)
+    sources = PERIOD_SOURCES.read_or_empty(story.folder)
     origins: dict[tuple[str, str, str, str], list[str]] = {}
     for key, weeks in sources.groupby(["refDes", "report", "revision", "metric"]).week:
         refdes, report, revision, metric = map(str, key)
@@ -157,11 +160,17 @@ def changes(story: Story) -> Html:
 
 def links(story: Story, notebooks: list[str]) -> Html:
     """`notebooks` names the stages whose pages are, or are about to be, in `notebooks/`."""
-    files = {name: what for name, what in _DOWNLOADS.items() if (story.folder / name).exists()}
-    return render("links.html", report=story.report, files=files, notebooks=notebooks)
+    files = _DRAWN | {
+        name: what for name, what in _TABLES.items() if (story.folder / name).exists()
+    }
+    return render("links.html", report=story.document, files=files, notebooks=notebooks)
 
 
-def whole_page(story: Story) -> str:
-    """Every section, for a report that has no notebooks."""
-    sections = [section(story) for section in (headline, attention, drivers, heatmaps, changes)]
-    return "\n".join(section.text for section in [*sections, links(story, [])])
+def draw_sections(story: Story, notebooks: list[str]) -> dict[str, Html]:
+    sections = {it.__name__: it(story) for it in (headline, attention, drivers, heatmaps, changes)}
+    return sections | {"links": links(story, notebooks)}
+
+
+def join_sections(story: Story, sections: Mapping[str, Html]) -> bytes:
+    body = "\n".join(section.text for section in sections.values())
+    return frame_page(story.document.title, body, story.document.marks)

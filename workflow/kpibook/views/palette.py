@@ -19,7 +19,6 @@ GOLD = "#ffd23f"
 GREY = "#d9dbde"
 INK = "#1b2430"
 UNOBSERVED = "#7b2d8e"
-METRIC_COLOURS = {"technical": "#2166ac", "science": "#1b7f5f", "retention": "#b4571a"}
 GLYPHS = {"excluded": "\u00d7", "failed": "F", "store_behind": "B", "unobserved": "?"}
 """What a blank cell shows, so that no meaning rests on colour alone."""
 OTHER_BLANK = "\u00b7"

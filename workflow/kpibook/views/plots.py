@@ -1,6 +1,6 @@
 """The plots in the stage notebooks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,11 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from kpibook.metrics import GROSS_RANGE, METRICS, TITLES, short_code
+from kpibook.model.metrics import GROSS_RANGE, METRICS, short_code
+from kpibook.model.tables import FLAG_COLUMNS
 from kpibook.scoring.means import weekly_means
 from kpibook.scoring.science import FLAG_WORDS
-from kpibook.tables import FLAG_COLUMNS
-from kpibook.views import palette
 from kpibook.weeks import Window
 
 FLAG_COLOURS = dict(
@@ -87,8 +86,8 @@ def plot_weekly_means(cells: pd.DataFrame, weeks: Sequence[str]) -> Figure:
             [float(means.get(week, np.nan)) for week in weeks],
             marker=marker,
             markersize=4 if len(weeks) < 60 else 0,
-            color=palette.METRIC_COLOURS[metric],
-            label=TITLES[metric],
+            color=METRICS[metric].colour,
+            label=METRICS[metric].title,
         )
     axes.set_ylabel("percent", size=9)
     use_dates(axes)
@@ -96,9 +95,11 @@ def plot_weekly_means(cells: pd.DataFrame, weeks: Sequence[str]) -> Figure:
     return figure
 
 
-def plot_baseline_weeks(weekly: pd.DataFrame, baseline: Mapping[str, int | None]) -> Figure:
+def plot_baseline_weeks(weekly: pd.DataFrame, baseline: pd.DataFrame) -> Figure:
     figure, [axes] = new_axes("Weeks with data, against each instrument's p95")
-    capacity = weekly.refDes.map(baseline).astype(float)
+    capacity = weekly.refDes.map(baseline.set_index("refDes").original_p95_weekly_bytes).astype(
+        float
+    )
     shares = (100 * weekly.delivered_bytes.astype(float) / capacity)[weekly.delivered_bytes > 0]
     axes.hist(
         shares.dropna().clip(upper=149),

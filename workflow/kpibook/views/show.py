@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from IPython.display import Image
 
-from kpibook.captures.capture import Capture
-from kpibook.tables import records
+from kpibook.model.tables import records
+from kpibook.sources.capture import Capture
 from kpibook.views.html import Html, render
 
 if TYPE_CHECKING:

@@ -1,31 +1,15 @@
-"""A built report, read back from its folder for those who present it."""
+"""A built report, with the figures that those who present it share."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from kpibook.evidence.document import Document
-from kpibook.files import read_json
-from kpibook.metrics import METRICS
+from kpibook.folder import ReportFolder
+from kpibook.model.metrics import METRICS
+from kpibook.model.tables import ALERTS, DRIVERS, SUMMARY, records
 from kpibook.scoring.means import describe_caveats, weekly_means
-from kpibook.tables import ALERTS, CELLS, DRIVERS, SUMMARY, records
 
 
-@dataclass
-class Story:
-    folder: Path
-
-    @cached_property
-    def report(self) -> Document:
-        return Document.read(self.folder)
-
-    @cached_property
-    def cells(self) -> pd.DataFrame:
-        return CELLS.read(self.folder)
-
+class Story(ReportFolder):
     @cached_property
     def means(self) -> dict[str, dict[str, Any]]:
         return {metric: weekly_means(self.cells, metric) for metric in METRICS}
@@ -47,8 +31,3 @@ class Story:
     @cached_property
     def alerts(self) -> list[Any]:
         return records(ALERTS.read(self.folder))
-
-    @cached_property
-    def context(self) -> dict[str, Any]:
-        """What the report was compared with, from `metrics.json`."""
-        return dict(read_json(self.folder / "metrics.json")["context"])

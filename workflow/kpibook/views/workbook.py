@@ -10,9 +10,9 @@ from typing import Any
 import xlsxwriter
 from xlsxwriter.utility import xl_range
 
-from kpibook.metrics import METRICS, TITLES
+from kpibook.model.metrics import METRICS
+from kpibook.model.tables import DRIVERS, records
 from kpibook.scoring.pivots import make_pivot
-from kpibook.tables import DRIVERS, records
 from kpibook.views import palette
 from kpibook.views.story import Story
 from kpibook.weeks import Period
@@ -25,23 +25,23 @@ def make_workbook(story: Story, year_start: int) -> bytes:
     # Somebody's note must stay text, whatever it starts with.
     options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
     with xlsxwriter.Workbook(data, options) as book:
-        created = datetime.fromisoformat(story.report.weeks[-1])
-        book.set_properties({"title": story.report.title, "created": created})
+        created = datetime.fromisoformat(story.document.weeks[-1])
+        book.set_properties({"title": story.document.title, "created": created})
         style = cache(lambda **values: book.add_format(values))
         _write_hand_over(book.add_worksheet("Hand-over"), style, story, year_start)
         for metric in METRICS:
-            _write_pivot(book.add_worksheet(TITLES[metric]), style, story, metric)
+            _write_pivot(book.add_worksheet(METRICS[metric].title), style, story, metric)
         _write_drivers(book.add_worksheet("Drivers"), style, story)
         for sheet in book.worksheets():
             sheet.set_landscape()
             sheet.fit_to_pages(1, 0)
-            if marks := story.report.marks:
+            if marks := story.document.marks:
                 sheet.set_header("&L" + ". ".join(mark.partition(":")[0] for mark in marks))
     return data.getvalue()
 
 
 def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int) -> None:
-    report, weeks = story.report, story.report.weeks
+    report, weeks = story.document, story.document.weeks
     spans = defaultdict(list)
     for column, week in enumerate(weeks, 1):
         day = date.fromisoformat(week)
@@ -109,7 +109,7 @@ def _write_pivot(sheet: Any, style: Style, story: Story, metric: str) -> None:
             )
             sheet.write_number(row, column, min(score, 100), look)
     sheet.write_column(
-        len(pivot) + 2, 0, story.report.marks, style(bold=True, font_color="#a3201b")
+        len(pivot) + 2, 0, story.document.marks, style(bold=True, font_color="#a3201b")
     )
     sheet.set_column(0, 0, 33)
     sheet.set_column(1, len(pivot.columns), 11)
@@ -123,7 +123,7 @@ def _write_drivers(sheet: Any, style: Style, story: Story) -> None:
     for row, values in enumerate(records(drivers), 1):
         sheet.write_row(row, 0, values)
     sheet.write_column(
-        len(drivers) + 2, 0, story.report.marks, style(bold=True, font_color="#a3201b")
+        len(drivers) + 2, 0, story.document.marks, style(bold=True, font_color="#a3201b")
     )
     for column, width in enumerate([11, 33, 12, 7, 12, 14, 11, 50, 90]):
         sheet.set_column(column, column, width, style(num_format="0.000") if column == 2 else None)

@@ -1,0 +1,299 @@
+import json
+import shutil
+import uuid
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from kpibook.errors import UserError
+from kpibook.ops import health
+from kpibook.ops.ledger import edit_ledger
+from kpibook.synthetic.archive import Archive, Handler, serve
+from support.commands import shell
+from support.observatory import CTD, DATE, add_row, home
+from support.quick import build, score
+from support.reports import cells, snapshot
+
+KEYS = {"access_key_env": "TEST_KEY", "secret_key_env": "TEST_SECRET"}
+PUBLISHED = Path("results/published")
+
+
+@pytest.fixture(autouse=True)
+def a_week_after_the_report(monkeypatch):
+    monkeypatch.setattr(health, "today", lambda: date(2026, 8, 10))
+
+
+@pytest.fixture
+def vault(s3, site, monkeypatch):
+    """Archive 1 is a folder, and archive 2 is this bucket."""
+    name = f"vault-{uuid.uuid4().hex}"
+    s3.create_bucket(Bucket=name)
+    s3.put_bucket_versioning(Bucket=name, VersioningConfiguration={"Status": "Enabled"})
+    monkeypatch.setenv("TEST_KEY", "key")
+    monkeypatch.setenv("TEST_SECRET", "hunter2")
+    site.bucket = {"url": f"s3://{name}", "endpoint": s3.meta.endpoint_url}
+    site.configure(archives=[{"url": "disk"}, site.bucket | KEYS], publish={"url": "www"})
+    return name
+
+
+def age_drills(**days):
+    with edit_ledger(Path("results")) as ledger:
+        for drill, age in zip(ledger.drills.values(), days.values(), strict=True):
+            drill.checked_at = (datetime.now(UTC) - timedelta(days=age)).isoformat()
+
+
+def test_maintain_preserves_publishes_and_drills_the_oldest_check_that_is_a_week_old(
+    vault, kpibook
+):
+    build(), build("2026-08-04")
+    assert "lacks 2 revisions" in kpibook("health", status=1)
+    printed = kpibook("maintain")
+    assert (
+        printed.index("2 packets uploaded")
+        < printed.index("site is up to date")
+        < printed.index("replayed")
+    )
+    assert (kpibook("maintain") + printed).count("restored and replayed") == 4
+    assert kpibook("health").startswith("Healthy")
+    age_drills(first=6, second=6)
+    assert "No drill is due" in kpibook("maintain")
+    age_drills(first=8, second=30)
+    assert "gone 30 days without a drill" in kpibook("health", status=1)
+    assert "archive 2: 2026-08-04/" in kpibook("maintain")
+    assert "hunter2" not in Path("results/operations.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("credentials", "message"),
+    [
+        ({}, "has no credentials"),
+        ({"access_key_env": "TEST_KEY"}, "half a key pair"),
+        ({"profile": "kept", **KEYS}, "both a profile and keys"),
+        (KEYS | {"secret_key_env": "UNSET"}, "`secret_key_env` names is not set"),
+        ({"profile": "empty"}, "the profile 'empty' has no credentials"),
+        ({"profile": "absent"}, "no AWS profile 'absent'"),
+        ({"profile": "kept"}, None),
+    ],
+)
+def test_credentials_are_one_named_source_and_never_ambient(
+    vault, site, kpibook, monkeypatch, credentials, message
+):
+    keys = "aws_access_key_id=a\naws_secret_access_key=b\n"
+    Path("aws").write_text(f"[default]\n{keys}[kept]\n{keys}[empty]\n")
+    for name, value in {
+        "SHARED_CREDENTIALS_FILE": "aws",
+        "CONFIG_FILE": "none",
+        "ACCESS_KEY_ID": "c",
+        "SECRET_ACCESS_KEY": "d",
+        "PROFILE": "default",
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    site.configure(archives=[{"url": "disk"}, site.bucket | credentials])
+    build()
+    assert (message or "archive 2: 1 packet uploaded") in kpibook("maintain", status=bool(message))
+    assert Path("disk/manifest.json").exists()
+
+
+ANYONE = {
+    "Statement": [{"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": "s3:*", "Resource": "*"}]
+}
+
+
+@pytest.mark.parametrize(
+    ("call", "arguments", "message"),
+    [
+        (
+            "put_bucket_versioning",
+            {"VersioningConfiguration": {"Status": "Suspended"}},
+            "not versioned",
+        ),
+        ("put_bucket_acl", {"ACL": "public-read"}, "is public"),
+        ("put_bucket_policy", {"Policy": json.dumps(ANYONE)}, "is public"),
+    ],
+)
+def test_an_archive_bucket_must_be_private_and_versioned(
+    vault, s3, kpibook, call, arguments, message
+):
+    getattr(s3, call)(Bucket=vault, **arguments)
+    build()
+    assert message in kpibook("maintain", status=1)
+    assert "Contents" not in s3.list_objects_v2(Bucket=vault)
+
+
+@pytest.mark.parametrize(
+    "urls",
+    [["disk"], ["disk", "disk/second"], ["disk", "results/copy"], ["s3://one/a", "s3://one/b"]],
+)
+def test_the_copies_must_be_two_and_independent(site, kpibook, urls):
+    site.configure(archives=[{"url": it} for it in urls])
+    build()
+    kpibook("maintain", status=1)
+    assert not Path("disk").exists()
+
+
+@pytest.mark.parametrize("copy", [1, 2])
+def test_a_lost_results_folder_is_rebuilt_from_either_copy_alone(vault, kpibook, site, copy):
+    first = build()
+    add_row("instrument_status", f"{CTD},failed,2026-07-20,,,")
+    build(), build("2026-07")
+    kpibook("sent", f"{DATE}/{first.name}")
+    kpibook("maintain")
+    before = snapshot(PUBLISHED)
+    shutil.rmtree("results")
+    assert "kpibook recover" in kpibook("maintain", status=1)
+    kpibook("recover", "--from", copy)
+    site.requests.clear()
+    assert snapshot(PUBLISHED) == before
+    build()
+    assert (snapshot(PUBLISHED), site.requests) == (before, [])
+
+
+def corrupt(path):
+    path.write_bytes(path.read_bytes().replace(b"85.7", b"99.9"))
+
+
+def test_a_corrupt_copy_is_never_restored_and_the_other_serves(vault, kpibook):
+    build()
+    kpibook("maintain")
+    before = snapshot(PUBLISHED)
+    corrupt(next(Path("disk").glob("*/*.zip")))
+    shutil.rmtree("results")
+    assert "is corrupt" in kpibook("recover", "--from", 1, status=1)
+    assert "recovered from archive 2" in kpibook("recover")
+    assert snapshot(PUBLISHED) == before
+
+
+def test_a_copy_serves_without_its_manifest(vault, kpibook):
+    build()
+    add_row("instrument_status", f"{CTD},failed,2026-07-20,,,")
+    build()
+    kpibook("maintain")
+    before = snapshot(PUBLISHED / DATE)
+    Path("disk/manifest.json").write_text("junk")
+    shutil.rmtree("results")
+    kpibook("recover", "--from", 1)
+    assert snapshot(PUBLISHED / DATE) == before
+
+
+@pytest.mark.parametrize("pattern", ["*/*.zip", "*/*/data/kpi.csv", "manifest.json"])
+def test_damage_in_results_is_noticed_and_recover_mends_it(vault, kpibook, pattern):
+    build()
+    kpibook("sent", DATE)
+    kpibook("maintain")
+    before, damaged = snapshot(PUBLISHED), next(PUBLISHED.glob(pattern))
+    damaged.write_bytes(damaged.read_bytes() + b"<<<<")
+    age_drills(only=7)
+    assert "kpibook recover" in kpibook("maintain", status=1)
+    assert json.loads(kpibook("health", "--json", status=1))["healthy"] is False
+    kpibook("recover")
+    assert snapshot(PUBLISHED) == before
+    kpibook("maintain")
+    kpibook("health")
+
+
+def test_a_folder_that_has_gone_is_not_made_again_on_this_disk(vault, kpibook):
+    build()
+    kpibook("maintain")
+    shutil.rmtree("disk")
+    assert "is missing" in kpibook("prune", "--keep", 0, "--yes")
+    assert "Mount its disk" in kpibook("maintain", status=1)
+    Path("disk").mkdir()
+    assert "archive 1: 1 packet uploaded" in kpibook("maintain")
+
+
+def test_a_drill_does_not_claim_a_replay_of_another_calculation(vault, kpibook, monkeypatch):
+    build()
+    monkeypatch.setattr("kpibook.model.document.CALCULATION_VERSION", 3)
+    assert "restored and replayed" not in kpibook("maintain")
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    class Hook(Handler):
+        status, events = 200, []
+
+        def do_POST(self):
+            event = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            Hook.events += [event] * (Hook.status == 200)
+            self.reply(Hook.status)
+
+    with serve(Archive(), Hook) as url:
+        monkeypatch.setenv("KPIBOOK_WEBHOOK_URL", f"{url}hunter2")
+        yield Hook
+
+
+def test_a_failed_drill_is_recorded_once_and_recovery_clears_it(vault, kpibook, webhook):
+    build()
+    kpibook("maintain")
+    corrupt(next(Path("disk").glob("*/*.zip")))
+    age_drills(only=7)
+    kpibook("maintain", status=1)
+    state = json.loads(kpibook("health", "--json", status=1))
+    assert [it["state"] for it in state["copies"]] == ["failing", "ok"]
+    assert "is corrupt" in state["problems"][0]["message"]
+    assert "archive 1: 1 packet uploaded" in kpibook("maintain")
+    kpibook("health")
+    assert [event["kind"] for event in webhook.events] == ["failure", "recovery"]
+
+
+def test_each_alert_and_failure_is_announced_once_though_a_delivery_fails(
+    site, kpibook, webhook, monkeypatch
+):
+    site.archive.add(f"{home(CTD)}/2026/07/log.txt", 9)
+    build()
+    monkeypatch.setattr(health, "today", lambda: date(2026, 12, 1))
+    webhook.status = 500
+    assert (
+        "hunter2" not in kpibook("maintain", status=1) + Path("results/operations.json").read_text()
+    )
+    webhook.status = 200
+    with monkeypatch.context() as by_hand:
+        by_hand.delenv("KPIBOOK_WEBHOOK_URL")
+        kpibook("maintain")
+    for _ in range(3):
+        kpibook("maintain")
+    assert [event["kind"] for event in webhook.events] == [
+        "failure",
+        "alert",
+        "failure",
+        "recovery",
+    ]
+    assert len({event["id"] for event in webhook.events}) == 4
+    assert "over 40 days old" in kpibook("health", status=1)
+
+
+def test_health_needs_no_set_up_and_sees_a_run_that_did_not_seal(site, kpibook):
+    build()
+    assert "Copies    none are set up" in kpibook("health")
+    site.faults["CAMDSB901/"] = 500
+    with pytest.raises(UserError, match="incomplete"):
+        build("2026-08-10")
+    assert "2026-08-10 was started but not sealed" in kpibook("health", status=1)
+
+
+def test_prune_shows_first_and_deletes_only_what_has_passed_from_both_copies(vault, site, kpibook):
+    for day in (3, 4, 5, 6):
+        build(f"2026-08-0{day}")
+    assert "Would delete 0 folders" in kpibook("prune", "--keep", 0)
+    for _ in range(3):
+        kpibook("maintain")
+    Path("results/2026-08-04/my notes.txt").touch()
+    site.archive.add(f"{home(CTD)}/2026/07/late_20260721T0.dat", 9)
+
+    score("2026-08-05", refresh=True)
+    shown = kpibook("prune", "--keep", 0)
+    assert [line.split()[0] for line in shown.splitlines()] == [
+        "delete",
+        "keep",
+        "keep",
+        "keep",
+        "Would",
+    ]
+    assert Path("results", DATE).exists()
+    kpibook("prune", "--keep", 0, "--yes")
+    assert sorted(it.name[-2:] for it in Path("results").glob("2026-*")) == ["04", "05", "06"]
+
+    site.requests.clear()
+    shell("compute_kpi")
+    assert (cells(CTD, "technical"), site.requests) == ([100, 85.7, 100], [])

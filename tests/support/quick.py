@@ -1,0 +1,89 @@
+"""The real Snakefile, jobs and notebook cells, with no new process and no kernel.
+
+A build takes about a second in place of twenty. Only the drawing of pictures and of the notebooks'
+pages is left out. The tests that use `support.commands` leave out nothing.
+"""
+
+import io
+import json
+import os
+import shlex
+import threading
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from unittest.mock import patch
+
+import nbformat
+
+from kpibook.cli.launch import choose_settings, launch
+from kpibook.errors import UserError, plain_errors
+from kpibook.files import read_json
+from kpibook.folder import ReportFolder
+from kpibook.runner import jobs
+from support.observatory import DATE
+
+crashes = []
+
+
+def install(monkeypatch):
+    crashes.clear()
+    monkeypatch.setattr("snakemake.executors.local.Executor.cached_or_run", _run_job)
+    monkeypatch.setattr("kpibook.runner.notebook.execute", _run_cells)
+    monkeypatch.setattr("kpibook.views.show.figure", lambda *_: None)
+    monkeypatch.setattr("kpibook.views.notebook._export", lambda _: "")
+    monkeypatch.setattr("kpibook.stages.report.draw_heatmap", lambda *_: b"")
+
+
+_one_at_a_time = threading.Lock()
+
+
+def _run_job(executor, job, *_):
+    if job.shellcmd is None:  # The target, which only names its inputs.
+        return
+    try:
+        with _one_at_a_time, plain_errors():
+            jobs.run(*jobs.read_arguments(shlex.split(job.shellcmd)[3:]))
+    except SystemExit:
+        raise RuntimeError("The job failed.") from None
+    except Exception as error:
+        crashes.append(error)
+        raise
+
+
+def _run_cells(template, parameters, temporary):
+    notebook, names = nbformat.from_dict(json.loads(template.read_bytes())), {}
+    try:
+        with patch("tempfile.tempdir", str(temporary)), redirect_stdout(io.StringIO()):
+            for cell in (it for it in notebook.cells if it.cell_type == "code"):
+                exec("".join(cell.source), names)
+                if "parameters" in cell.metadata.get("tags", ()):
+                    assert parameters.keys() <= names.keys()
+                    names |= parameters
+    except UserError as error:
+        return notebook, str(error)
+    return notebook, None
+
+
+def make(name, *files, force=(), **settings):
+    """Ask Snakemake for these files of a report. What it prints on failing is raised."""
+    config, chosen = choose_settings(**settings)
+    folder = chosen.workspace.report(name)
+    try:
+        with redirect_stderr(printed := io.StringIO()):
+            launch(config, [folder / file for file in files], force=force)
+    except SystemExit:
+        if crashes:
+            raise crashes.pop() from None
+        lines = [it for it in printed.getvalue().splitlines() if not it.endswith(" s)")]
+        raise UserError("\n".join(lines)) from None
+    return ReportFolder(folder)
+
+
+def score(name=DATE, **settings):
+    return make(name, "kpi.csv", **settings)
+
+
+def build(name=DATE, **settings):
+    """Gives the packet's folder."""
+    folder = make(name, "sealed.json", **settings).folder
+    return Path(os.path.normpath(folder / read_json(folder / "sealed.json")["packet"]))

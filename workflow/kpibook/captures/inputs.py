@@ -1,0 +1,201 @@
+"""What a report is a function of: what was captured for it, and what was curated."""
+
+import shutil
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+
+from kpibook.captures import earlier, policy
+from kpibook.captures.placed import Derived, describe_table
+from kpibook.errors import UserError, raise_all
+from kpibook.files import read_all, sha256, staging, sweep_scratch, write_all, write_atomic
+from kpibook.folder import ReportFolder, Sealed
+from kpibook.model.catalog import Catalog
+from kpibook.model.curated import BASELINE_FILE, Curated
+from kpibook.model.document import Options
+from kpibook.model.manifest import Manifest
+from kpibook.model.settings import Settings
+from kpibook.model.sheet import read_bytes
+from kpibook.model.workspace import Workspace
+from kpibook.sources import ARCHIVE, SOURCES, ZARR
+from kpibook.sources.capture import Capture, Earlier
+from kpibook.sources.faults import Replies
+from kpibook.sources.source import Source
+from kpibook.weeks import Period, Window, is_date
+
+
+@dataclass
+class Inputs:
+    """Only `prepare` writes. Until it has run, the rest answers as if it had."""
+
+    name: str
+    """A date or a period."""
+    settings: Settings
+    workspace: Workspace
+
+    @classmethod
+    def of(cls, name: str, settings: Settings) -> "Inputs":
+        return cls(name, settings, settings.workspace)
+
+    @property
+    def folder(self) -> Path:
+        return self.workspace.report(self.name)
+
+    @cached_property
+    def curated(self) -> Curated:
+        return Curated.read(self.workspace.config)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return self.workspace.read_manifest()
+
+    @cached_property
+    def packet(self) -> Sealed | None:
+        """The current revision."""
+        entry = self.manifest.periods.get(self.name)
+        return Sealed(self.workspace, self.name, entry.now) if entry else None
+
+    @property
+    def period_weeks(self) -> list[str]:
+        return Period.parse(self.name, self.settings.year_start_month).weeks(self.manifest.weeks)
+
+    @property
+    def basis(self) -> str | None:
+        """For a period, a hash of the revisions that it would be built from."""
+        return None if is_date(self.name) else self.manifest.basis(self.period_weeks)
+
+    @property
+    def is_sealed(self) -> bool:
+        """Whether what is built in the folder is the current revision, with both bag and ZIP."""
+        packet, built = self.packet, ReportFolder(self.folder)
+        return bool(
+            packet
+            and built.is_built
+            and built.document.revision == packet.listed.revision
+            and self.manifest.periods[self.name].basis == self.basis
+            and packet.bag.is_dir()
+            and packet.bag.with_suffix(".zip").is_file()
+        )
+
+    @cached_property
+    def derived(self) -> dict[Source, Derived]:
+        return {it: Derived.recall(self.folder, it, self.packet) for it in SOURCES.values()}
+
+    @property
+    def options(self) -> Options:
+        given = self.settings.decompose
+        decompose = self.derived[ZARR].decompose if given is None else given
+        return Options(ignore=self.settings.ignore, decompose=decompose)
+
+    @cached_property
+    def captures(self) -> dict[Source, Capture]:
+        """Its own, or one that it has lost and its packet keeps, or a newly placed table."""
+        own = ReportFolder(self.folder).captures
+        found = {it: self._find_capture(it, own) for it in SOURCES.values() if is_date(self.name)}
+        return {source: capture for source, capture in found.items() if capture}
+
+    def _find_capture(self, source: Source, own: dict[Source, Capture]) -> Capture | None:
+        table, capture = self.folder / source.weekly_file, own.get(source)
+        ours, data = self.derived[source].sha256, read_bytes(table) if table.exists() else None
+        placed = None if data is None or sha256(data) in ours else data
+        if capture is None and self.packet and (kept := Capture.find(self.packet.folder, source)):
+            # Its sources have moved on since. But a table may be placed over it, or withdrawn.
+            capture = kept if (placed is None if kept.has_receipts else not own) else None
+        if placed is None:
+            return capture
+        if capture and capture.has_receipts:
+            if ours:
+                raise UserError(
+                    f"{table} was changed by hand, but this date has receipts. Delete the file to "
+                    f"derive it again, or move {capture.folder} away to use the file as it is."
+                )
+            return capture
+        return (
+            capture
+            if capture and capture.read_weekly() == placed
+            else self._place(source, placed, capture)
+        )
+
+    def _place(self, source: Source, data: bytes, before: Capture | None) -> Capture:
+        table, day = self.folder / source.weekly_file, date.fromisoformat(self.name)
+        placed = describe_table(source, data, str(table), self.settings.synthetic, day)
+        if source.is_primary:
+            # Those that were accepted for the table before this one stay accepted.
+            known = set(before.dropped if before else ()) - set(placed.instruments)
+            expected, accept = set(self.curated.baseline) - known, self.settings.accept_removals
+            lacking = earlier.find_unplaced(table, placed.instruments, expected, accept)
+            placed.dropped = sorted({*known, *lacking})
+        placed.folder = self.folder
+        return placed
+
+    def insist_scorable(self) -> None:
+        """Raise unless there is a delivery capture and a baseline, or a run may fetch them."""
+        if ARCHIVE not in self.captures and not self.decide(ARCHIVE).reads:
+            latest = self.manifest.latest_report
+            raise UserError(
+                f"{self.folder / ARCHIVE.weekly_file} does not exist. Run: {ARCHIVE.command} "
+                f"--date {self.name}" + (f". The latest sealed date is {latest}." if latest else "")
+            )
+        if BASELINE_FILE not in self.curated.data and "baseline" not in self.settings.may_read:
+            raise UserError(
+                f"{self.curated.sources[BASELINE_FILE]} does not exist. Run: crawl_baseline"
+            )
+
+    def decide(self, source: Source) -> policy.Decision:
+        report = self.workspace.report(self.name)
+        return policy.decide(report, source, self.captures, self.settings, self.curated)
+
+    def list_earlier(self, window: Window) -> list[Earlier]:
+        return earlier.list_earlier(self.workspace, self.name, self.captures.values(), window)
+
+    @property
+    def must_check_catalog(self) -> bool:
+        """Whether there are slips to complete the list of, or a first baseline to crawl."""
+        lacks_baseline = BASELINE_FILE not in self.curated.data
+        return bool(self.curated.problems) or (
+            lacks_baseline and "baseline" in self.settings.may_read
+        )
+
+    def check_catalog(self, window: Window, replies: Replies) -> tuple[Catalog, list[str]]:
+        """Fetch the catalog, and raise every slip at once. Gives it, and who has left it."""
+        from kpibook.sources.catalog import fetch_catalog  # httpx is slow to import.
+
+        try:
+            catalog = fetch_catalog(self.settings, replies)
+        except UserError as error:
+            raise_all([*self.curated.problems, str(error)])
+            raise
+        before, accept = self.list_earlier(window), self.settings.accept_removals
+        dropped = earlier.find_dropped(self.name, catalog.stores, before, accept)
+        self.curated.check(catalog.stores, window.weeks)
+        return catalog, dropped
+
+    def list_chores(self) -> list[str]:
+        """What `prepare` has to do."""
+        chores = ["clear what a kill left"] * any(self.folder.glob("capture/.*.tmp"))
+        for source, capture in self.captures.items():
+            if capture.folder == self.folder:
+                chores.append(f"adopt {source.weekly_file}")
+            elif capture.folder.parent.parent != self.folder:
+                chores.append(f"take the {source} capture from the packet")
+            elif not (capture.has_receipts or (self.folder / source.weekly_file).exists()):
+                chores.append(f"put {source.weekly_file} back")
+        return chores
+
+    def prepare(self) -> None:
+        """Give the folder its captures, before any job can delete a table that was placed."""
+        sweep_scratch(self.folder / "capture")
+        for source, capture in self.captures.items():
+            table = self.folder / source.weekly_file
+            if capture.folder == self.folder:
+                capture = capture.commit(self.folder, {table.name: capture.read_weekly()})
+            elif capture.folder.parent.parent != self.folder:
+                with staging(home := self.folder / "capture" / source.name) as fresh:
+                    write_all(fresh, read_all(capture.folder))
+                    fresh.rename(home)
+            if not (capture.has_receipts or table.exists()):
+                write_atomic(table, capture.read_weekly())
+        for source, derived in self.derived.items():
+            derived.note(self.folder, source)
+        shutil.rmtree(self.folder / ".stamps", ignore_errors=True)

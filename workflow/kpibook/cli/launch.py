@@ -1,0 +1,70 @@
+"""Start Snakemake on the bundled Snakefile, in this process and in the current folder."""
+
+import io
+import json
+import logging
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, redirect_stderr
+
+from kpibook import bundled
+from kpibook.errors import UserError
+from kpibook.model.settings import Settings, load_settings
+from kpibook.model.workspace import insist_working_folder
+from kpibook.runner.startup import trim_overhead
+
+_LEAST_FREE_BYTES = 2**20
+
+
+def choose_settings(**flags: object) -> tuple[dict[str, object], Settings]:
+    """The flags that were given, as Snakemake's config, and the settings that follow from them."""
+    insist_working_folder()
+    settings = load_settings(flags)
+    return settings.export(*(key for key, it in flags.items() if it is not None)), settings
+
+
+def launch(
+    config: Mapping[str, object],
+    targets: Sequence[object] = (),
+    arguments: Sequence[str] = (),
+    force: Sequence[object] = (),
+) -> None:
+    """Exit if Snakemake fails. It gives its own account only when the user passes it arguments."""
+    trim_overhead()
+    from snakemake.cli import args_to_api, parse_args
+    from snakemake.logging import logger
+    from snakemake_interface_logger_plugins.common import LogEvent
+
+    if shutil.disk_usage(".").free < _LEAST_FREE_BYTES:  # Snakemake could not even log it.
+        raise UserError("No space left on device. Free some, and run again.")
+    options = [*map(str, targets), "--snakefile", str(bundled.SNAKEFILE), "--cores", "all"]
+    options += ["--workflow-profile", str(bundled.PROFILES / "default")]
+    options += ["--forcerun", *map(str, force)] * bool(force)
+    with nullcontext() if arguments else redirect_stderr(io.StringIO()):  # It names its profile.
+        parser, parsed = parse_args([*options, *(arguments or ["--quiet", "all"])])
+    parsed.config = [
+        *(f"{key}={json.dumps(it)}" for key, it in config.items()),
+        *(parsed.config or ()),
+    ]
+
+    errors: list[logging.LogRecord] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        errors.extend([record] * (record.levelno >= logging.ERROR))
+        return True
+
+    logger.addFilter(note)
+    # Taken before the DAG is built, so that a run that has waited finds its work done.
+    with nullcontext() if arguments else load_settings(config).workspace.lock():
+        try:
+            succeeded = args_to_api(parsed, parser)
+        finally:
+            logger.removeFilter(note)
+    if not succeeded:
+        # A job that fails has given its one message.
+        if not (
+            arguments or any(getattr(it, "event", None) == LogEvent.JOB_ERROR for it in errors)
+        ):
+            print(*(it.getMessage() for it in errors), sep="\n", file=sys.stderr)
+        raise SystemExit(1)

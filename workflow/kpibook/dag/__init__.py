@@ -1,1 +1,0 @@
-"""The Snakemake side: the plan that the Snakefile reads, and the job that every rule runs."""

@@ -1,0 +1,237 @@
+"""From captures and curated files to the bytes of every replayed file.
+
+The notebooks take these steps one by one, and a replay takes them in a row.
+Nothing here reads a clock or a source.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from kpibook.audit.drivers import rank_drivers
+from kpibook.errors import UserError
+from kpibook.files import digest, sha256
+from kpibook.model import document
+from kpibook.model.curated import Curated
+from kpibook.model.document import Coverage, Document, Figures, Options, Origin
+from kpibook.model.metrics import METRICS, pivot_file
+from kpibook.model.tables import (
+    CELLS,
+    DAILY_DELIVERY,
+    DRIVERS,
+    KPI,
+    PERIOD_SOURCES,
+    RECORDS,
+    STORES,
+    SUMMARY,
+    WEEKLY_DELIVERY,
+    WEEKLY_FLAGS,
+    WEEKLY_SCIENCE,
+    Files,
+    Frames,
+    encode_csv,
+    records,
+)
+from kpibook.model.weekly import Key
+from kpibook.scoring import science
+from kpibook.scoring.cells import Cell, Weekly, score_cells
+from kpibook.scoring.means import summarise
+from kpibook.scoring.pivots import make_kpi, make_pivot
+from kpibook.sources import ARCHIVE, SOURCES, ZARR
+from kpibook.sources.capture import Capture
+from kpibook.sources.source import Source
+from kpibook.weeks import Window, week_of
+
+Captures = Mapping[Source, Capture]
+
+PUBLISHED_TABLES = [KPI.file, *map(pivot_file, METRICS)]
+"""Those that the earlier tool derived too."""
+_IN_FULL = [*PUBLISHED_TABLES, SUMMARY.file, DRIVERS.file, PERIOD_SOURCES.file]
+
+
+def derive_tables(captures: Captures, curated: Curated, options: Options) -> Frames:
+    derived = (source.method.derive(it, curated, options) for source, it in captures.items())
+    return {table: frame for frames in derived for table, frame in frames.items()}
+
+
+def join_cells(
+    captures: Captures, tables: Frames, curated: Curated, strict: bool = True
+) -> pd.DataFrame:
+    """Join the derived tables with the curated files.
+
+    Today's curated files may name instruments that an old report lacks: `strict=False` lets them.
+    """
+    archive, zarr = captures[ARCHIVE], captures.get(ZARR)
+    delivered = {
+        (it.refDes, it.week): it.delivered_bytes for it in records(tables[WEEKLY_DELIVERY])
+    }
+    instruments = sorted({refdes for refdes, _ in delivered})
+    weeks = sorted({week for _, week in delivered})
+    curated.check(instruments, weeks if strict else ())
+    scanned = zarr if zarr and zarr.has_receipts else None
+    outcomes = {it.refDes: it.outcome for it in records(scanned.load(STORES))} if scanned else {}
+    withheld = scanned.withheld() if scanned else {}
+
+    def why_no_science(refdes: str, week: str) -> str:
+        if scanned is None:
+            return "not_recorded"
+        outcome = outcomes.get(refdes, "no_store" if refdes in scanned.dropped else "unobserved")
+        if week in withheld.get(refdes, ()) or (outcome == "read" and week not in scanned.weeks):
+            return "unobserved"
+        return "no_data" if outcome == "read" else str(outcome)
+
+    scores = records(tables[WEEKLY_SCIENCE].reindex(columns=WEEKLY_SCIENCE.columns)) if zarr else []
+    days = science.count_record_days(scanned.load(RECORDS)) if scanned else {}
+    keys = ((refdes, week) for refdes in instruments for week in weeks)
+    observed = Weekly(
+        instruments,
+        weeks,
+        delivered,
+        "unobserved" if archive.has_receipts else "not_recorded",
+        {(it.refDes, it.week): (it.pct_science, it.pct_climatology) for it in scores},
+        why_no_science,
+        zarr is not None,
+        _delivery_detail(tables[DAILY_DELIVERY], delivered) if archive.has_receipts else {},
+        science.describe_flags(science.drop_weeks(tables[WEEKLY_FLAGS], withheld))
+        if scanned
+        else {},
+        {key: days.get(key, 0) for key in keys if why_no_science(*key) == "no_data"},
+    )
+    return score_cells(observed, curated)
+
+
+def score_report(captures: Captures, curated: Curated, options: Options) -> pd.DataFrame:
+    return join_cells(captures, derive_tables(captures, curated, options), curated)
+
+
+def _delivery_detail(daily: pd.DataFrame, delivered: Mapping[Key, int | None]) -> dict[Key, Cell]:
+    daily = daily.assign(days_with_data=daily.delivered_bytes > 0)
+    columns = ["low_bytes", "high_bytes", "files", "days_with_data"]
+    weekly = daily.groupby(["refDes", daily.day.map(week_of)])[columns].sum()
+    found = dict(zip(weekly.index, weekly.to_numpy("int64").tolist(), strict=True))
+    return {
+        key: dict(zip(columns, found.get(key, [0] * len(columns)), strict=True))
+        for key, size in delivered.items()
+        if size is not None
+    }
+
+
+def encode_report(
+    name: str,
+    captures: Captures,
+    tables: Frames,
+    cells: pd.DataFrame,
+    curated: Curated,
+    options: Options,
+) -> Files:
+    """Every replayed file of a dated report, the derived tables among them."""
+    files = tabulate_kpis(cells)
+    for source, capture in captures.items():
+        files |= capture.encode({table: tables[table] for table in source.tables})
+    counted = {source for source, capture in captures.items() if capture.has_receipts}
+    used = Options(
+        ignore=options.ignore if ARCHIVE in counted else [],
+        decompose=options.decompose and ZARR in counted,
+    )
+    return tabulate(
+        cells,
+        files,
+        name=name,
+        weeks=captures[ARCHIVE].weeks,
+        inputs=[[it.fingerprint() for it in captures.values()], curated.digest, used.model_dump()],
+        origin="receipts" if counted == captures.keys() else "weekly_tables",
+        kinds={source: capture.kind for source, capture in captures.items()},
+        synthetic=any(capture.synthetic for capture in captures.values()),
+        options=used,
+        accepted=sorted({refdes for capture in captures.values() for refdes in capture.accepted}),
+    )
+
+
+def replay_report(name: str, captures: Captures, curated: Curated, options: Options) -> Files:
+    """The same, from nothing but the inputs."""
+    if ARCHIVE not in captures:
+        raise UserError(f"{name} has no delivery capture. Run: {ARCHIVE.command} --date {name}")
+    tables = derive_tables(captures, curated, options)
+    return encode_report(
+        name, captures, tables, join_cells(captures, tables, curated), curated, options
+    )
+
+
+def encode_period(
+    name: str,
+    weeks: Sequence[str],
+    cells: pd.DataFrame,
+    sources: pd.DataFrame,
+    synthetic: bool,
+    accepted: Sequence[str],
+) -> Files:
+    """A period's replayed files. Its receipts are the sealed cells, and where each came from."""
+    files = {CELLS.file: CELLS.encode(cells), PERIOD_SOURCES.file: PERIOD_SOURCES.encode(sources)}
+    return tabulate(
+        cells,
+        files | tabulate_kpis(cells),
+        name=name,
+        weeks=weeks,
+        inputs=[*map(sha256, files.values()), *accepted],
+        origin="reports",
+        kinds=dict.fromkeys(SOURCES.values(), "reports"),
+        synthetic=synthetic,
+        accepted=accepted,
+    )
+
+
+def tabulate_kpis(cells: pd.DataFrame) -> Files:
+    pivots = {pivot_file(metric): encode_csv(make_pivot(cells, metric)) for metric in METRICS}
+    return {KPI.file: KPI.encode(make_kpi(cells)), **pivots}
+
+
+def tabulate(
+    cells: pd.DataFrame,
+    files: Files,
+    *,
+    name: str,
+    weeks: Sequence[str],
+    inputs: object,
+    origin: Origin,
+    kinds: Mapping[Source, str],
+    synthetic: bool,
+    options: Options | None = None,
+    accepted: Sequence[str] = (),
+) -> Files:
+    """Add the cells, summary, drivers and `report.json` to a report's other replayed files."""
+    summary, window = summarise(cells, weeks), Window.of(weeks)
+    files = files | {
+        CELLS.file: files.get(CELLS.file) or CELLS.encode(cells),
+        SUMMARY.file: SUMMARY.encode(summary),
+        DRIVERS.file: DRIVERS.encode(rank_drivers(cells)),
+    }
+    version = document.LEGACY_CALCULATION if origin == "imported" else document.CALCULATION_VERSION
+    report = Document(
+        calculation_version=version,
+        name=name,
+        revision=digest([inputs, list(weeks), synthetic, version])[:16],
+        origin=origin,
+        synthetic=synthetic,
+        complete=not (cells.reason == "unobserved").any(),
+        partial=origin == "reports" and bool((summary.missing_weeks != "").any()),
+        bounds={"start": f"{window.first_day}T00:00:00Z", "end": f"{window.stop_day}T00:00:00Z"},
+        weeks=list(weeks),
+        options=options or Options(),
+        coverage={
+            name: _coverage(kinds.get(source, "none"), cells[cells.metric.isin(source.metrics)])
+            for name, source in SOURCES.items()
+        },
+        removals_accepted=list(accepted),
+        headline={row.metric: Figures(**row._asdict()) for row in records(summary)},
+        tables=document.describe_tables(files, _IN_FULL),
+    )
+    return files | {document.FILE: report.encode()}
+
+
+def _coverage(kind: str, cells: pd.DataFrame) -> Coverage:
+    return Coverage(
+        kind=kind,
+        cells=len(cells),
+        reasons={str(reason): size for reason, size in cells.groupby("reason").size().items()},
+        unobserved_instruments=sorted(cells.refDes[cells.reason == "unobserved"].unique()),
+    )

@@ -1,0 +1,102 @@
+"""The three metrics, and the reasons that a cell can have."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kpibook.errors import count
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    code: str
+    source: str
+    """The source that it is measured in."""
+    meaning: str
+    colour: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.code} {self.name.capitalize()}"
+
+
+METRICS = {
+    metric.name: metric
+    for metric in [
+        Metric(
+            "technical", "C1", "archive", "Data delivered, against what was expected", "#2166ac"
+        ),
+        Metric("science", "C2", "zarr", "Data that passed the QARTOD gross-range test", "#1b7f5f"),
+        Metric(
+            "retention", "C3", "archive", "Data delivered, against the original capacity", "#b4571a"
+        ),
+    ]
+}
+
+REASONS = {
+    "measured": "computed from the source",
+    "fixed": "set by a curated row",
+    "excluded": "left out by a curated row",
+    "failed": "the instrument is marked failed, so nothing was expected",
+    "no_baseline": "no data are expected, so there is nothing to divide by",
+    "no_store": "the catalog names no zarr store",
+    "no_qartod": "the store has no gross-range flags",
+    "no_data": "the store has no flagged record in this week",
+    "store_behind": "the store has records on under half of the days that raw files arrived",
+    "unobserved": "the source could not be read, or has lost data that it held",
+    "not_recorded": "the weekly tables hold no value, and there is no receipt to say why",
+}
+CAVEATS = {
+    "fixed": "fixed",
+    "excluded": "excluded",
+    "store_behind": "behind",
+    "no_baseline": "without a baseline",
+}
+"""Counted beside every headline, which takes these cells on trust or leaves them out."""
+GROSS_RANGE = "gross_range_test"
+CLIMATOLOGY = "climatology_test"
+MEAN_ROW = "ALL_INSTRUMENTS_MEAN"
+
+
+def spell_caveats(counts: Mapping[str, int]) -> str:
+    """What a headline takes on trust or leaves out, as "312 cells fixed, 39 excluded"."""
+    parts: list[str] = []
+    for reason, size in counts.items():
+        if size:
+            parts.append(f"{f'{size:,}' if parts else count(size, 'cell')} {CAVEATS[reason]}")
+    return ", ".join(parts) or "no cell fixed, excluded, behind or without a baseline"
+
+
+def short_code(refdes: str) -> str:
+    """The last part of a refDes, by which people know an instrument."""
+    return refdes.rpartition("-")[2]
+
+
+def node_of(refdes: str) -> str:
+    return "-".join(refdes.split("-")[:2])
+
+
+def site_of(refdes: str) -> str:
+    return refdes.partition("-")[0]
+
+
+def class_of(refdes: str) -> str:
+    """OOI's five-character instrument class. Unlike the catalog's, it outlives the instrument."""
+    return short_code(refdes)[:5]
+
+
+def delivers_elsewhere(refdes: str) -> bool:
+    """Seismometers and low-frequency hydrophones have no folder in the archive."""
+    return class_of(refdes).startswith(("OBS", "HYDLF"))
+
+
+def row_order(refdes: str) -> tuple[str, str]:
+    return short_code(refdes), refdes
+
+
+def pivot_file(metric: str) -> str:
+    return f"kpi_pivot_{metric}.csv"
+
+
+def heatmap_file(metric: str) -> str:
+    return f"kpi_heatmap_{metric}.png"

@@ -1,0 +1,130 @@
+"""Read the rows of the three files that people curate."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from humanfriendly import format_size
+
+from kpibook.model.metrics import METRICS
+from kpibook.model.sheet import Row, Sheet, parse_sheet
+from kpibook.model.slips import find_note_slips, find_score_slips
+from kpibook.model.terms import EXCLUDE, CuratedRow, Values
+from kpibook.model.values import (
+    DateReader,
+    is_glob,
+    parse_pattern,
+    parse_percent,
+    parse_size,
+)
+
+CORRECTIONS = "baseline_overrides.csv"
+STATUS = "instrument_status.csv"
+OVERRIDES = "instrument_overrides.csv"
+HEADERS = {
+    CORRECTIONS: "refDes,start_date,end_date,original_p95_weekly,note",
+    STATUS: "refDes,status,start_date,end_date,reduced_weekly,note",
+    OVERRIDES: "refDes,start_date,end_date,pct_technical,pct_retention,pct_science,note",
+}
+_REQUIRED = {
+    CORRECTIONS: ["refDes", "original_p95_weekly"],
+    STATUS: ["refDes", "status"],
+    OVERRIDES: ["refDes"],
+}
+MAX_GLOB_ROWS = 1000
+"""In one file. Each has to be tried on every instrument in every week."""
+
+
+def read_rules(
+    name: str, data: bytes, source: str, is_sealed: bool
+) -> tuple[list[CuratedRow], Sheet]:
+    """The rows that are sound, and the sheet, which holds the complaints about the others."""
+    rules: list[CuratedRow] = []
+    optional = [column for column in HEADERS[name].split(",") if column not in _REQUIRED[name]]
+    aliases = {"effective_date": "start_date", "notes": "note"}
+    sheet = parse_sheet(data, source, _REQUIRED[name], optional, aliases)
+    globs = [row for row in sheet.rows if is_glob(row["refDes"])]
+    if len(globs) > MAX_GLOB_ROWS and not is_sealed:
+        limit = f"the limit of {MAX_GLOB_ROWS:,} rows with a glob"
+        sheet.complain(globs[MAX_GLOB_ROWS].line, f"this is past {limit}. Use wider globs.")
+        return rules, sheet
+    dates = DateReader(row[key] for row in sheet.rows for key in ("start_date", "end_date"))
+    for row, pattern in named_rows(sheet, parse_pattern):
+        problems = len(sheet.problems)
+        start, end = sheet.parse(row, "start_date", dates), sheet.parse(row, "end_date", dates)
+        if start and end and end <= start:
+            sheet.complain(row.line, f"end_date {end} must be after start_date {start}.")
+        values = _VALUE_READERS[name](sheet, row)
+        if len(sheet.problems) == problems:
+            _doubt_row(sheet, row, dates, name == OVERRIDES)
+            note = " ".join(row["note"].split())
+            rule = CuratedRow(name, row.line, pattern, start, end, values, note, _spell(values))
+            rules.append(rule)
+    return rules, sheet
+
+
+def named_rows(sheet: Sheet, parser: Callable[[str], str]) -> Iterable[tuple[Row, str]]:
+    for row in sheet.rows:
+        if not row["refDes"]:
+            sheet.complain(row.line, "refDes is empty. Fill it in, or delete the row.")
+        elif name := sheet.parse(row, "refDes", parser):
+            yield row, name
+
+
+def _doubt_row(sheet: Sheet, row: Row, dates: DateReader, has_scores: bool) -> None:
+    slips = [
+        *find_score_slips(row, [f"pct_{metric}" for metric in METRICS]),
+        *find_note_slips(row, sheet.separator, has_scores),
+    ]
+    for column in ("start_date", "end_date"):
+        if doubt := dates.doubt_year(row[column]):
+            slips.append(f"{column} {row[column]!r} {doubt}")
+    for slip in slips:
+        sheet.doubt(row.line, slip)
+
+
+def _read_correction(sheet: Sheet, row: Row) -> Values:
+    size = sheet.parse(row, "original_p95_weekly", partial(parse_size, separator=sheet.separator))
+    if not row["original_p95_weekly"] and not row["start_date"]:
+        sheet.complain(row.line, "original_p95_weekly is empty. Give a size, such as 500 MiB.")
+    return {} if size is None else {"size": size}
+
+
+def _read_status(sheet: Sheet, row: Row) -> Values:
+    status = row["status"].lower()
+    size = sheet.parse(row, "reduced_weekly", partial(parse_size, separator=sheet.separator))
+    if status not in ("failed", "reduced"):
+        sheet.complain(
+            row.line,
+            f"unknown status '{row['status'][:80]}'. Write failed or reduced; to mark a repair, "
+            "give the earlier row an end_date.",
+        )
+    elif status == "reduced" and not row["reduced_weekly"]:
+        sheet.complain(row.line, "reduced needs a size in reduced_weekly, such as 500 MiB.")
+    return {"status": status, "size": (size or 0) if status == "reduced" else 0}
+
+
+def _read_override(sheet: Sheet, row: Row) -> Values:
+    scores = {metric: sheet.parse(row, f"pct_{metric}", _parse_score) for metric in METRICS}
+    return {metric: score for metric, score in scores.items() if score is not None}
+
+
+def _parse_score(text: str) -> str | float:
+    try:
+        return EXCLUDE if text.lower() == EXCLUDE else parse_percent(text)
+    except ValueError:
+        raise ValueError("is not a score. Write 0 to 100, or exclude, or nothing.") from None
+
+
+def _spell(values: Values) -> str:
+    if values.get("status") == "failed":
+        return "failed"
+    if "size" in values:
+        size = format_size(values["size"], binary=True)
+        return f"{'reduced to' if 'status' in values else 'capacity'} {size} a week"
+    scores = (
+        f"{METRICS[metric].code} {value}".removesuffix(".0") for metric, value in values.items()
+    )
+    return ", ".join(scores) or "compute normally"
+
+
+_VALUE_READERS = {CORRECTIONS: _read_correction, STATUS: _read_status, OVERRIDES: _read_override}

@@ -1,0 +1,230 @@
+"""Every table's columns, declared once, and the bytes that a table is written as.
+
+pandas is imported where it is used, so that a command or the Snakefile can name a table quickly.
+"""
+
+from __future__ import annotations
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from humanfriendly import format_size
+
+from kpibook.errors import damaged_file
+from kpibook.model.metrics import CAVEATS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Files = dict[str, bytes]
+"""Encoded files, by their names in a report's folder."""
+Frames = dict["Table", "pd.DataFrame"]
+
+MAX_TABLE_BYTES = 2**30
+_DTYPES = {"": "object", "text": "object", "int": "Int64", "float": "float64"}
+# A spreadsheet may split a line at a semicolon or a tab, so a formula can start there too.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])")
+
+
+def defuse(text: str) -> str:
+    """Keep a spreadsheet from running text as a formula."""
+    return _FORMULA.sub(r"\1'", text)
+
+
+@cache
+def human_size(size: int) -> str:
+    return str(format_size(size, binary=True))
+
+
+def encode_csv(frame: pd.DataFrame) -> bytes:
+    return frame.to_csv(index=False, lineterminator="\r\n").encode()
+
+
+def records(frame: pd.DataFrame) -> list[Any]:
+    """A frame's rows as named tuples of plain values, with None for a blank."""
+    return list(frame.astype(object).where(frame.notna(), None).itertuples(index=False))
+
+
+@dataclass(frozen=True)
+class Table:
+    """A CSV file.
+
+    `spec` names the columns. `:int` and `:float` are numbers that may be blank. `:text` is
+    somebody's words, which are defused on the way out. The rest are plain strings.
+    `added` names the strings that format 1 lacks, which read as empty there.
+    `optional` names the columns that a frame, and so its file, may go without.
+    """
+
+    file: str
+    spec: str
+    added: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {word.partition(":")[0]: word.partition(":")[2] for word in self.spec.split()}
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.kinds)
+
+    @property
+    def dtypes(self) -> dict[str, str]:
+        return {column: _DTYPES[kind] for column, kind in self.kinds.items()}
+
+    def frame(self, rows: Iterable[Sequence[object]] = ()) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(list(rows), columns=self.columns, dtype=object).astype(self.dtypes)
+
+    def _choose_columns(self, present: Collection[str]) -> list[str]:
+        return [it for it in self.columns if it in present or it not in self.optional]
+
+    def encode(self, frame: pd.DataFrame) -> bytes:
+        texts = [column for column, kind in self.kinds.items() if kind == "text"]
+        safe = frame.assign(**{column: frame[column].map(cache(defuse)) for column in texts})
+        dtypes = {name: self.dtypes[name] for name in self._choose_columns(frame.columns)}
+        data = encode_csv(safe[list(dtypes)].astype(dtypes))
+        return gzip.compress(data, compresslevel=3, mtime=0) if self.file.endswith(".gz") else data
+
+    def _unpack(self, data: bytes) -> bytes:
+        if self.file.endswith(".gz"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_TABLE_BYTES + 1)
+            if len(data) > MAX_TABLE_BYTES:
+                raise ValueError(f"it unpacks to over {MAX_TABLE_BYTES >> 30} GiB")
+        return data
+
+    def decode(self, data: bytes, only: Sequence[str] | None = None) -> pd.DataFrame:
+        import pandas as pd
+
+        numbers = [column for column, kind in self.kinds.items() if kind in ("int", "float")]
+        data = self._unpack(data)
+        header = io.BytesIO(data).readline().decode().rstrip().split(",")
+        wanted = list(only or self._choose_columns(header))
+        lacking = [name for name in self.added if name in wanted and name not in header]
+        # Parsing as float and then converting is several times quicker than parsing as Int64,
+        # and exact up to 9 PB.
+        frame = pd.read_csv(
+            io.BytesIO(data),
+            usecols=[name for name in wanted if name not in lacking],
+            dtype={name: "float64" if name in numbers else "object" for name in self.columns},
+            keep_default_na=False,
+            na_values={column: [""] for column in numbers},
+        ).assign(**dict.fromkeys(lacking, ""))
+        return frame.astype({name: self.dtypes[name] for name in frame.columns})
+
+    def read(self, folder: Path, only: Sequence[str] | None = None) -> pd.DataFrame:
+        with _naming_damage(folder / self.file) as data:
+            return self.decode(data, only)
+
+    def read_text(self, folder: Path) -> bytes:
+        """The CSV as it was written, before any compression."""
+        with _naming_damage(folder / self.file) as data:
+            return self._unpack(data)
+
+    def read_or_empty(self, folder: Path) -> pd.DataFrame:
+        return self.read(folder) if (folder / self.file).exists() else self.frame()
+
+
+def encode_frames(frames: Frames) -> Files:
+    return {table.file: table.encode(frame) for table, frame in frames.items()}
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[bytes]:
+    data = path.read_bytes()
+    try:
+        yield data
+    except (EOFError, OSError, TypeError, ValueError, zlib.error):
+        raise damaged_file(path) from None
+
+
+FLAG_COLUMNS = ["flag_1", "flag_2", "flag_3", "flag_4", "flag_9", "no_flag"]
+_FLAG_SPEC = " ".join(f"{column}:int" for column in FLAG_COLUMNS)
+
+# Receipts. They hold exactly what the source said, so nothing in them is defused.
+LISTINGS = Table(
+    "listings.csv.gz",
+    "refDes folder outcome files:int folders:int cause tries:int read_at mend",
+    added=("mend",),
+)
+FILES = Table("files.csv.gz", "refDes folder name size")
+STORES = Table(
+    "stores.csv",
+    "refDes outcome damage length:int bytes_fetched:int cause read_at mend",
+    added=("mend",),
+)
+RECORDS = Table("records.csv.gz", "refDes day records:int repeated:int")
+FLAGS = Table("flags.csv.gz", f"refDes day parameter test bins:int {_FLAG_SPEC} from_results:int")
+
+# Derived from receipts.
+DAILY_DELIVERY = Table(
+    "daily_delivery.csv",
+    "refDes day files:int delivered_bytes:int low_bytes:int high_bytes:int misfiled:int",
+)
+FILE_OUTCOMES = Table(
+    "file_outcomes.csv",
+    "refDes counted:int outside:int undated:int duplicate:int ignored:int",
+)
+SKIPPED_FILES = Table("skipped_files.csv", "refDes folder:text name:text size outcome")
+WEEKLY_DELIVERY = Table("weekly_delivery.csv", "refDes week delivered_bytes:int delivered_human")
+WEEKLY_FLAGS = Table("weekly_flags.csv", f"refDes week parameter:text test:text {_FLAG_SPEC}")
+WEEKLY_SCIENCE = Table(
+    "weekly_science.csv",
+    "refDes week pct_science:float pct_climatology:float",
+    optional=("pct_climatology",),
+)
+BASELINE = Table(
+    "original_expected.csv",
+    "refDes first_day last_day weeks_with_data:int original_p95_weekly_bytes:int "
+    "original_p95_weekly_human",
+)
+BASELINE_DAYS = Table("daily_delivery.csv.gz", "refDes day delivered_bytes:int")
+
+# Derived from the weekly tables and the curated files.
+CELLS = Table(
+    "cells.csv",
+    "refDes week metric value:float reason computed:float delivered_bytes:int low_bytes:int "
+    "high_bytes:int files:int days_with_data:int expected_bytes:int baseline_bytes:int "
+    "climatology:float present:int flags:text status_row:text baseline_row:text override_row:text",
+)
+KPI = Table(
+    "kpi.csv",
+    "refDes week delivered_human c1_expected_human pct_technical:float c3_expected_human "
+    "pct_retention:float pct_science:float pct_climatology:float",
+)
+DRIVERS = Table(
+    "drivers.csv",
+    "metric refDes points_lost:float rank:int mean_score:float weeks_scored:int weeks_low:int "
+    "low_weeks curated:text",
+)
+SUMMARY = Table(
+    "summary.csv",
+    "metric reported:float unrounded:float weeks:int complete missing_weeks cells_scored:int "
+    "cells_unobserved:int " + " ".join(f"cells_{reason}:int" for reason in CAVEATS),
+)
+PERIOD_SOURCES = Table("sources.csv", "week metric report revision refDes", added=("refDes",))
+
+# Derived from these and from earlier revisions.
+COMPARISON = Table(
+    "comparison.csv",
+    "metric previous_period previous:float previous_weeks:int reported:float change:float",
+)
+CHECKS = Table("checks.csv", "check refDes left:int right:int status")
+CHANGES = Table(
+    "changes.csv", "metric refDes week before:float after:float points:float cause detail:text"
+)
+RESTATEMENT = Table("restatement.csv", CHANGES.spec)
+ALERTS = Table(
+    "alerts.csv",
+    "rank:int id rule rule_version:int subject instruments first_week last_week weeks:int open "
+    "severity:float message:text advice evidence:text curated_file curated_row",
+)

@@ -1,0 +1,79 @@
+"""What a curated row says, and what the rows together say of an instrument in a week."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+from kpibook.weeks import own_monday
+
+EXCLUDE = "exclude"
+
+Values = dict[str, str | int | float]
+
+
+@dataclass(frozen=True, eq=False)
+class CuratedRow:
+    """One curated row. `values` holds only the cells that were filled in."""
+
+    file: str
+    line: int
+    """0 for a row that is only being tried."""
+    pattern: str
+    start: date | None
+    end: date | None
+    values: Values
+    note: str
+    said: str
+    """The values in words."""
+
+    @property
+    def is_trial(self) -> bool:
+        return self.line == 0
+
+    def covers(self, week: str) -> bool:
+        return (self.start or date.min) <= own_monday(week) < (self.end or date.max)
+
+    @cached_property
+    def text(self) -> str:
+        dates = f"{f' from {self.start}' if self.start else ''}"
+        dates += f"{f' until {self.end}' if self.end else ''}"
+        note = f": {self.note}" if self.note else ""
+        return f"{self.file}:{self.line or 'new'} ({self.said},{dates or ' always'}){note}"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the curated files say of one instrument in one week."""
+
+    baseline: int | None
+    """The automatic p95: 0 without a row, None if it could not be observed."""
+    correction: CuratedRow | None
+    status: CuratedRow | None
+    overrides: Mapping[str, CuratedRow]
+
+    @property
+    def failed(self) -> bool:
+        return self.status is not None and self.status.values["status"] == "failed"
+
+    @property
+    def expects_nothing(self) -> bool:
+        """Whether a missing archive folder means no data, rather than a folder that was renamed."""
+        return self.expected("retention") == 0
+
+    def expected(self, metric: str) -> int | None:
+        """The denominator of C1 or C3."""
+        if metric == "technical" and self.status:
+            return int(self.status.values["size"])
+        return int(self.correction.values["size"]) if self.correction else self.baseline
+
+    def override(self, metric: str) -> str | float | None:
+        """`exclude`, a fixed score or None. Fixed C1 and C3 scores lapse in a failed week."""
+        value = self.overrides[metric].values[metric] if metric in self.overrides else None
+        return None if self.failed and metric != "science" and value != EXCLUDE else value
+
+    def needs(self, metric: str) -> bool:
+        """Whether the source could change the cell's value. It beats a fixed C2, but not C1."""
+        if metric == "science":
+            return self.override(metric) != EXCLUDE
+        return self.override(metric) is None and self.expected(metric) != 0

@@ -1,0 +1,73 @@
+"""Where everything is in a working folder."""
+
+import os
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from kpibook.errors import UserError
+from kpibook.locks import RUN, hold_lock
+from kpibook.model.document import FILE as DOCUMENT
+from kpibook.model.manifest import Manifest
+from kpibook.model.rows import STATUS
+
+CONFIG = Path("config")
+PUBLISHED = "published"
+SERIES = "series"
+PAGE = "index.html"
+SEALED = "sealed.json"
+"""In a report's folder, it names the packet that the report was sealed as."""
+JOBS = ".jobs"
+"""What the jobs note for their next run. It may be deleted, at the cost of an offline rebuild."""
+
+
+@dataclass(frozen=True)
+class Workspace:
+    results: Path
+    config: Path = CONFIG
+
+    @property
+    def published(self) -> Path:
+        return self.results / PUBLISHED
+
+    @property
+    def series(self) -> Path:
+        return self.results / SERIES
+
+    @property
+    def front_door(self) -> Path:
+        return self.results / PAGE
+
+    def report(self, name: str) -> Path:
+        return self.results / name
+
+    def packet(self, name: str, revision: str) -> Path:
+        return self.published / name / revision
+
+    def count_series(self) -> int:
+        return sum(len(names) for _, _, names in os.walk(self.series))
+
+    def read_manifest(self) -> Manifest:
+        return Manifest.read(self.published)
+
+    def lock(self, name: str = RUN) -> AbstractContextManager[None]:
+        return hold_lock(self.results, name)
+
+
+def insist_working_folder() -> None:
+    if not CONFIG.is_dir():
+        above = next((it for it in Path.cwd().parents if (it / CONFIG / STATUS).exists()), None)
+        mend = f"Run this in {above}." if above else "Run `kpibook init` to start one here."
+        raise UserError(f"This is not a working folder: it has no config/. {mend}")
+
+
+def enter_working_folder(start: Path = Path()) -> None:
+    """JupyterLab starts a kernel beside its notebook, which may be deep inside `results/`."""
+    for folder in (start.resolve(), *start.resolve().parents):
+        if (folder / CONFIG).is_dir() and not (folder / DOCUMENT).exists():
+            os.chdir(folder)
+            return
+    raise UserError(
+        f"{start.resolve()} is not in a working folder, which has config/. Go to one, or run "
+        "`kpibook init` to start one."
+    )

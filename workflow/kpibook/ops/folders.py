@@ -1,0 +1,45 @@
+"""Start a working folder, and give a report's folder back what its packet holds."""
+
+from pathlib import Path
+
+from kpibook import bundled
+from kpibook.captures.inputs import Inputs
+from kpibook.files import list_files, write_all, write_atomic
+from kpibook.model.rows import HEADERS
+from kpibook.weeks import is_date
+
+_PACKET_ONLY = ("evidence.json", "settings.json", "versions.json")
+
+
+def init_folder(folder: Path) -> list[str]:
+    """Write each starting file that the folder lacks, and name those. Nothing is replaced."""
+    files = {
+        f"config/{name}": bundled.ROOT / "config" / name
+        for name in (*HEADERS, "config.yaml", "README.md")
+    }
+    files |= {f"profiles/{name}": path for name, path in list_files(bundled.PROFILES).items()}
+    files |= {
+        f".github/workflows/{name}": it
+        for name, it in list_files(bundled.ROOT / ".github/workflows").items()
+    }
+    files |= {
+        "Snakefile": bundled.SCAFFOLD / "Snakefile",
+        ".gitattributes": bundled.SCAFFOLD / "gitattributes",
+        ".gitignore": bundled.SCAFFOLD / "gitignore",
+        "results/README.md": bundled.ROOT / "results" / "README.md",
+        "envs/requirements.txt": bundled.ROOT / "envs" / "requirements.txt",
+    }
+    new = {name: path.read_bytes() for name, path in files.items() if not (folder / name).exists()}
+    write_all(folder, new)
+    return list(new)
+
+
+def unpack_report(inputs: Inputs) -> None:
+    """Give a report's folder each file of its current packet that it lacks."""
+    if is_date(inputs.name):
+        inputs.prepare()
+    for name, path in list_files(inputs.packet.folder).items() if inputs.packet else ():
+        if not (
+            name in _PACKET_ONLY or name.startswith("capture/") or (inputs.folder / name).exists()
+        ):
+            write_atomic(inputs.folder / name, path.read_bytes())

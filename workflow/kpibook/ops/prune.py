@@ -1,0 +1,79 @@
+"""Delete old working folders, once their every capture is safe in both copies."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from kpibook.errors import UserError
+from kpibook.files import list_files
+from kpibook.folder import Sealed
+from kpibook.model.settings import Settings
+from kpibook.ops.copies import fetch_packet, label_copies, last_passed
+from kpibook.ops.ledger import Ledger
+from kpibook.ops.targets import open_target
+from kpibook.ops.what_if import WHAT_IF
+from kpibook.packets.history import History
+from kpibook.packets.seal import find_damage
+from kpibook.sources.capture import Capture
+from kpibook.weeks import is_date
+
+_OURS = re.compile(
+    r"\.(jobs|stamps)/.*|sealed\.json|comparison\.txt|capture/\w+/attempt-\d+\.ipynb"
+    r"|notebooks/crawl_baseline\.\w+|unparsed/\w+\.txt"
+)
+"""Files of kpibook's own that a packet may lack."""
+
+
+def judge_folders(settings: Settings, keep: int) -> Iterator[tuple[Path, str | None]]:
+    """Each dated folder but the newest `keep`, with the reason to keep it, or None."""
+    history, ledger = History(settings.workspace), Ledger.read(settings.results_dir)
+    found = (
+        it for it in settings.results_dir.glob("*") if is_date(it.name) and not it.is_symlink()
+    )
+    for folder in sorted(found, reverse=True)[keep:][::-1]:
+        sealed = history.get(folder.name)
+        if sealed is None:
+            yield folder, "it was never sealed"
+        elif not last_passed(str(sealed), ledger, settings.archives):
+            yield folder, "its current revision has not passed a drill from both copies"
+        else:
+            yield folder, _what_would_be_lost(folder, sealed) or _what_has_gone(settings, sealed)
+
+
+def delete_folder(folder: Path) -> None:
+    """Renamed first, so that a kill cannot leave half a capture in force."""
+    shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}.pruned.tmp")))
+
+
+def _what_has_gone(settings: Settings, sealed: Sealed) -> str | None:
+    """The drill may be weeks old."""
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            for label, place in label_copies(settings).items():
+                fetch_packet(open_target(label, place), str(sealed), sealed.listed, Path(scratch))
+    except UserError as error:
+        return str(error)
+    return None
+
+
+def _what_would_be_lost(folder: Path, sealed: Sealed) -> str | None:
+    if find_damage(sealed.bag, sealed.listed):
+        return "its packet in published/ is damaged"
+    for source, own in Capture.find_all(folder).items():
+        if (
+            source not in sealed.captures
+            or own.fingerprint() != sealed.captures[source].fingerprint()
+        ):
+            return f"its {source} capture is newer than its revision"
+    packed = list_files(sealed.folder)
+    for name, path in list_files(folder).items():
+        # No rerun gives back an edited note, a table placed by hand or a baseline's crawl.
+        is_unique = name == "kpi_notes.md" or name.startswith(("weekly_", "baseline/"))
+        if name in packed and is_unique and path.read_bytes() != packed[name].read_bytes():
+            return f"{name} differs from the sealed one"
+        plain = name.removeprefix(f"{WHAT_IF}/")
+        if plain not in packed and not _OURS.fullmatch(plain):
+            return f"{name} is in no packet"
+    return None

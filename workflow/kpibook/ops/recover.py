@@ -1,0 +1,121 @@
+"""Rebuild a lost or damaged `results/` from the archive copies."""
+
+import re
+import tempfile
+from collections.abc import Generator, Iterator, Mapping
+from pathlib import Path
+
+from kpibook.captures.inputs import Inputs
+from kpibook.errors import UserError, raise_all
+from kpibook.model.manifest import FILE, Entry, Manifest, Revision, edit_manifest
+from kpibook.model.settings import Settings
+from kpibook.model.workspace import Workspace
+from kpibook.ops.copies import fetch_packet, label_copies, list_revisions
+from kpibook.ops.folders import unpack_report
+from kpibook.ops.targets import Target, open_target
+from kpibook.packets.bag import open_bag
+from kpibook.packets.seal import admit, find_damage
+from kpibook.packets.verify import verify_bag
+from kpibook.weeks import timestamp
+
+_PACKET = re.compile(r"([-\w]+/[0-9a-f]{16})\.zip")
+
+
+def recover(settings: Settings, only: int | None) -> Iterator[str]:
+    """Fetch each revision that `results/` lacks or has damaged, from a copy that has it whole."""
+    copies, manifests, keys = list[Target](), list[Manifest](), set[str]()
+    for number, (label, place) in enumerate(label_copies(settings).items(), 1):
+        try:
+            if only in (None, number):
+                copy = open_target(label, place)
+                keys |= {match[1] for name in copy.sizes() if (match := _PACKET.fullmatch(name))}
+                manifests += filter(None, [copy.read_manifest(FILE)])
+                copies.append(copy)
+        except UserError as error:
+            yield str(error)
+    if not keys:
+        raise UserError(
+            "No archive copy with a packet could be read. Check `archives` in config.yaml."
+        )
+    if not manifests:
+        yield "No copy has a sound manifest, so each latest seal is current and none is sent."
+    manifests.sort(key=lambda it: len(it.every_revision()))
+    listed = {key: it for manifest in manifests for key, it in list_revisions(manifest).items()}
+    with settings.workspace.lock():
+        lost = yield from _fetch_all(
+            copies, dict.fromkeys(sorted(keys)) | listed, settings.workspace
+        )
+        _restore_state(settings, manifests[-1] if manifests else Manifest())
+    raise_all(lost)
+
+
+def _set_aside(results: Path, path: Path) -> None:
+    if path.exists():
+        place = results / "damaged" / timestamp().replace(":", "") / path.relative_to(results)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(place)
+
+
+def _fetch_all(
+    copies: list[Target], wanted: Mapping[str, Revision | None], workspace: Workspace
+) -> Generator[str, None, list[str]]:
+    results, published, lost = workspace.results, workspace.published, []
+    try:
+        held = list_revisions(Manifest.read(published))
+    except UserError:
+        _set_aside(results, published / FILE)
+        held = {}
+    for key, listed in wanted.items():
+        if key not in held or find_damage(published / key, held[key]):
+            try:
+                label = _fetch_from_any(copies, key, listed or held.get(key), workspace)
+                yield f"{key}: recovered from {label}"
+            except UserError as error:
+                lost.append(str(error))
+    return lost
+
+
+def _fetch_from_any(
+    copies: list[Target], key: str, listed: Revision | None, workspace: Workspace
+) -> str:
+    causes, place = [], workspace.published / key
+    for copy in copies:
+        try:
+            with (
+                tempfile.TemporaryDirectory() as scratch,
+                open_bag(fetch_packet(copy, key, listed, Path(scratch))) as bag,
+            ):
+                if listed is None:  # There is no checksum to go by.
+                    verify_bag(bag)
+                elif find_damage(place, listed):
+                    _set_aside(workspace.results, place)
+                    _set_aside(workspace.results, place.with_suffix(".zip"))
+                admit(workspace.published, bag, current=False)
+            return copy.label
+        except UserError as error:
+            causes.append(str(error))
+    raise UserError(" ".join([*causes, "Try the other copy, or a bucket's earlier version."]))
+
+
+def _restore_state(settings: Settings, kept: Manifest) -> None:
+    workspace = settings.workspace
+    with edit_manifest(workspace.published) as manifest:
+        for name, entry in manifest.periods.items():
+            entry.revisions.sort(key=lambda it: it.sealed_at)
+            if name in kept.periods:
+                _take_state(entry, kept.periods[name])
+            elif not workspace.report(name).exists():
+                manifest.add(name, entry.revisions[-1])
+    for name in manifest.periods:
+        if not workspace.report(name).exists():
+            unpack_report(Inputs.of(name, settings))
+
+
+def _take_state(entry: Entry, kept: Entry) -> None:
+    """Which revisions were sent, and which is current unless newer work has been sealed here."""
+    order = [it.revision for it in kept.revisions]
+    entry.revisions.sort(key=lambda it: [*order, it.revision].index(it.revision))
+    if kept.find(entry.current) and entry.find(kept.current):
+        entry.current, entry.basis = kept.current, kept.basis
+        entry.previous = kept.previous if kept.previous and entry.find(kept.previous) else None
+    entry.sent = [it for it in kept.sent if it not in entry.sent and entry.find(it)] + entry.sent

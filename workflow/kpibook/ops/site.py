@@ -1,0 +1,148 @@
+"""The static site: sealed revisions, series and pages, with the manifest last."""
+
+import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+
+from kpibook.errors import UserError, count, name_some
+from kpibook.files import encode_json, sha256, sha256_file
+from kpibook.model.manifest import MEND, Manifest, Revision
+from kpibook.model.settings import Destination, Settings
+from kpibook.model.workspace import PAGE, PUBLISHED, SERIES
+from kpibook.ops.targets import IMMUTABLE, REVALIDATE, Target, open_target, overlap
+from kpibook.packets.bag import MANIFEST as BAG_MANIFEST
+from kpibook.packets.bag import TAG_MANIFEST
+from kpibook.stages.series import write_series
+
+MANIFEST = f"{PUBLISHED}/manifest.json"
+_CHECKSUMS = "checksums.json"
+"""What has been uploaded and read back, so that the next publish need not fetch it again."""
+_AT_ONCE = 8
+
+
+def sealed_checksums(results: Path, name: str, listed: Revision) -> dict[str, str]:
+    """The checksum that each file of a revision was sealed with, by its path in the site."""
+    bag = f"{PUBLISHED}/{name}/{listed.revision}"
+    sums = {TAG_MANIFEST: listed.sha256[TAG_MANIFEST]}
+    for manifest in (TAG_MANIFEST, BAG_MANIFEST):
+        lines = read_checked(results, f"{bag}/{manifest}", sums[manifest]).decode().splitlines()
+        sums |= {line[66:]: line[:64] for line in lines}
+    return {
+        f"{bag}.zip": listed.sha256["zip"],
+        **{f"{bag}/{file}": it for file, it in sums.items()},
+    }
+
+
+def read_checked(results: Path, name: str, checksum: str) -> bytes:
+    path = results / name
+    if not path.is_file() or sha256(data := path.read_bytes()) != checksum:
+        raise UserError(f"{name} is missing or has changed since it was sealed. {MEND}")
+    return data
+
+
+def _layers(results: Path, manifest: Manifest) -> Iterator[tuple[dict[str, str], str]]:
+    """The site's files in the order that keeps every link whole, with how each may be cached."""
+    series = sorted(results.glob(f"{SERIES}/**/*.json"))
+    revisions = (sealed_checksums(results, *it) for it in manifest.every_revision())
+    yield {name: checksum for files in revisions for name, checksum in files.items()}, IMMUTABLE
+    yield (
+        {it.relative_to(results).as_posix(): sha256_file(it) for it in series},
+        REVALIDATE,
+    )
+    yield {PAGE: sha256_file(results / PAGE)}, REVALIDATE
+
+
+def _open_site(settings: Settings, destination: Destination | None) -> Target:
+    if settings.shadow:
+        raise UserError("`shadow` is on, so nothing is published. Set `shadow: false` to go live.")
+    if (destination := destination or settings.publish) is None:
+        raise UserError(
+            "There is nowhere to publish to. Name a folder, or set `publish` in config.yaml."
+        )
+    others = [Destination(url=str(settings.results_dir)), *settings.archives]
+    if any(overlap(destination, other) for other in others):
+        raise UserError("The site may not share a folder or bucket with results/ or an archive.")
+    return open_target("the site", destination)
+
+
+def publish_site(
+    settings: Settings, place: Destination | None = None, recheck: bool = False
+) -> str:
+    """With `recheck`, what is already there is fetched and compared, not taken on trust."""
+    results, target = settings.results_dir, _open_site(settings, place)
+    write_series(settings)
+    manifest = settings.workspace.read_manifest()
+    target.insist_not_ahead(MANIFEST, manifest)
+    sizes, known = target.sizes(), {}
+    if PAGE in sizes and not any(name.startswith(f"{PUBLISHED}/") for name in sizes):
+        raise UserError("The site's place holds somebody else's index.html. Choose another.")
+    if not recheck:
+        with suppress(ValueError, TypeError):
+            known = dict(json.loads(target.get(_CHECKSUMS) or b"{}"))
+
+    def upload(name: str, checksum: str, cache: str) -> bool:
+        if (
+            known.get(name) == checksum
+            and (results / name).is_file()
+            and sizes.get(name) == (results / name).stat().st_size
+        ):
+            return False
+        data = read_checked(results, name, checksum)
+        if name in sizes and target.get(name) == data:  # An interrupted publish got this far.
+            return False
+        target.put(name, data, cache)
+        return True
+
+    uploaded, done = 0, dict[str, str]()
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        for files, cache in _layers(results, manifest):
+            uploaded += sum(pool.map(upload, files, files.values(), [cache] * len(files)))
+            done |= files
+    for name, data in (
+        (_CHECKSUMS, encode_json(done)),
+        (MANIFEST, (results / MANIFEST).read_bytes()),
+    ):
+        if target.get(name) != data:
+            target.put(name, data, REVALIDATE)
+            uploaded += 1
+    return f"The site is up to date: {count(uploaded, 'file')} uploaded and read back."
+
+
+def check_public(settings: Settings, url: str | None = None) -> str:
+    """Fetch every file as a stranger would, and compare its bytes."""
+    if (url := url or settings.public_url) is None:
+        raise UserError("There is no URL to check. Give one, or set `public_url` in config.yaml.")
+    results = settings.results_dir
+    if "@" in url or "?" in url or not url.startswith(("http://", "https://")):
+        raise UserError(
+            "The public URL must be HTTP(S), with no login and no query: readers have neither."
+        )
+    if not (results / MANIFEST).exists() or not (results / PAGE).exists():
+        raise UserError("There is nothing to compare the site with. Run `kpibook publish` first.")
+    layers = _layers(results, settings.workspace.read_manifest())
+    wanted = {name: checksum for files, _ in layers for name, checksum in files.items()}
+
+    def fault(name: str, checksum: str) -> str | None:
+        try:
+            reply = client.get(f"{url.rstrip('/')}/{quote(name)}")
+        except (httpx.HTTPError, httpx.InvalidURL):
+            return f"{name} (no answer)"
+        if reply.status_code != httpx.codes.OK:
+            return f"{name} (HTTP {reply.status_code})"
+        return None if sha256(reply.content) == checksum else f"{name} (other bytes)"
+
+    client = httpx.Client(timeout=settings.timeout_seconds, follow_redirects=True)
+    with closing(client), ThreadPoolExecutor(_AT_ONCE) as pool:
+        first = fault(MANIFEST, sha256_file(results / MANIFEST))
+        faults = [first] if first else list(filter(None, pool.map(fault, wanted, wanted.values())))
+    if faults:
+        raise UserError(
+            f"The public URL does not serve what was sealed: {name_some(faults, 3)}. Run "
+            "`kpibook publish --recheck`, and see that the site is public and no cache is stale."
+        )
+    return f"The public URL serves all {len(wanted) + 1:,} files, with no credentials."

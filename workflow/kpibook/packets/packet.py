@@ -1,0 +1,150 @@
+"""What goes into a packet, and the two files that tell an auditor what it proves."""
+
+import platform
+from importlib import metadata
+
+from kpibook import __version__
+from kpibook.audit.checks import MEANINGS, totals
+from kpibook.bundled import code_digest
+from kpibook.files import encode_json, list_files
+from kpibook.folder import ReportFolder
+from kpibook.model import document
+from kpibook.model.curated import CURATED_FILES
+from kpibook.model.metrics import METRICS, heatmap_file
+from kpibook.model.settings import RECORDED, Settings
+from kpibook.model.tables import CHECKS, Files
+from kpibook.model.workspace import CONFIG, PAGE
+from kpibook.packets.redact import make_redactor
+from kpibook.packets.seal import EVIDENCE, README
+from kpibook.progress import LOG
+from kpibook.weeks import timestamp
+
+PACKET_LINK = ("<!--packet-->", "<!--/packet-->")
+_EXTRAS = [
+    *("checks.csv", "changes.csv", "restatement.csv", "comparison.csv", "alerts.csv"),
+    *("metrics.json", PAGE, "kpi_notes.md", "kpi.xlsx", *map(heatmap_file, METRICS)),
+    *(f"{CONFIG}/{name}" for name in CURATED_FILES),
+    "baseline/*",
+]
+_REPLAYS = {
+    "receipts": "from the receipts in capture/ and the curated files in config/",
+    "weekly_tables": "from capture/ and config/; one or both weekly tables came without receipts",
+    "imported": "from the published tables, which have no receipts and so are taken on trust",
+    "reports": "from cells.csv, which was taken from the sealed reports named in sources.csv",
+}
+_NOT_PROVED = [
+    "That the sources told the truth: receipts are kpibook's own record of what they said.",
+    "That the curated rows are right: they are the data team's statements.",
+    "That files hold good data: C1 and C3 count listed bytes, which are rounded by up to 5.2%.",
+    "That notebooks, pages, pictures, the workbook, changes and alerts are right: "
+    "they are only checksummed.",
+    "Who made this packet: it is not signed. Compare its revision and checksum with a "
+    "manifest that you trust.",
+]
+_README = """\
+{title}, revision {revision}
+{marks}
+This packet holds data KPIs of the OOI Regional Cabled Array for the weeks
+labelled {first} to {last}, and what they were computed from. A week runs from
+Monday to Sunday in UTC and is labelled by the Monday after it.
+
+  data/index.html      the report: open it in a browser, with no network
+  data/summary.csv     the three headline figures
+  data/cells.csv       every value, with its reason
+  data/report.json     the revision, its bounds, coverage and tables
+  data/evidence.json   what was checked, what could not be, and what is not proved
+  data/capture/        what the sources said
+  data/config/         the curated files, as they were used
+  data/notebooks/      each stage as it ran
+
+To check that no file has changed, run this here:
+
+  sha256sum --strict -c tagmanifest-sha256.txt manifest-sha256.txt
+
+To compute the tables again and compare them, install kpibook {version} and run:
+
+  kpibook verify .
+
+The folder is a BagIt 1.0 bag (RFC 8493).
+"""
+
+
+def describe_evidence(built: ReportFolder) -> dict[str, object]:
+    report, checks = built.document, totals(CHECKS.read(built.folder))
+    return {
+        "schema_version": 1,
+        "name": report.name,
+        "revision": report.revision,
+        "sealed_at": timestamp(),
+        "kpibook_version": __version__,
+        "calculation_version": report.calculation_version,
+        "marks": report.marks,
+        "captures": {
+            source.name: capture.model_dump(
+                include={"kind", "captured_at", "catalog_captured_at", "attempts"}
+            )
+            for source, capture in built.captures.items()
+        },
+        "replayable_from_receipts": report.origin == "receipts",
+        "replay": _REPLAYS[report.origin],
+        "replayed_files": [*report.tables, document.FILE],
+        "checks": checks,
+        "checked": [MEANINGS[name] for name, status in checks.items() if status != "unavailable"],
+        "not_checked": [
+            f"{MEANINGS[name]}: there are no receipts here to count"
+            for name, status in checks.items()
+            if status == "unavailable"
+        ],
+        "not_proved": _NOT_PROVED,
+    }
+
+
+def list_stages(built: ReportFolder) -> list[str]:
+    """The notebooks that a report comes by, in order."""
+    if built.document.origin == "reports":
+        return ["compute_period", "reconcile", "report", "evidence"]
+    first = ["crawl_baseline"] * (built.folder / "notebooks/crawl_baseline.html").exists()
+    reading = [source.stage for source in built.captures if built.find_receipts(source)]
+    return [*first, *reading, "compute_kpi", "reconcile", "report", "evidence"]
+
+
+def gather_packet(built: ReportFolder, settings: Settings) -> Files:
+    """Every file of a report's packet."""
+    folder, report = built.folder, built.document
+    paths = {name: folder / name for name in [*report.tables, document.FILE]}
+    notebooks = [
+        f"notebooks/{it}.{kind}" for it in list_stages(built) for kind in ("ipynb", "html")
+    ]
+    for pattern in [*_EXTRAS, *notebooks]:
+        paths |= {path.relative_to(folder).as_posix(): path for path in folder.glob(pattern)}
+    recorded = settings.disclose(*RECORDED)
+    for source, capture in built.captures.items():
+        recorded |= capture.read_with
+        paths |= {f"capture/{source}/{n}": it for n, it in list_files(capture.folder).items()}
+    files = {name: path.read_bytes() for name, path in paths.items()}
+    for name in {"index.html", "notebooks/report.html"} & files.keys():
+        # A packet cannot hold itself.
+        before, _, rest = files[name].partition(PACKET_LINK[0].encode())
+        files[name] = before + rest.partition(PACKET_LINK[1].encode())[2]
+    if (folder / LOG).exists():
+        files[LOG] = make_redactor(settings)((folder / LOG).read_text("utf-8", "replace")).encode()
+    readme = _README.format(
+        title=report.title,
+        revision=report.revision,
+        marks="".join(f"{mark}.\n" for mark in report.marks),
+        first=report.weeks[0],
+        last=report.weeks[-1],
+        version=__version__,
+    )
+    versions = {
+        "kpibook": __version__,
+        "code_sha256": code_digest(),
+        "python": platform.python_version(),
+        "libraries": dict(sorted((it.name.lower(), it.version) for it in metadata.distributions())),
+    }
+    return files | {
+        README: readme.encode(),
+        EVIDENCE: encode_json(describe_evidence(built)),
+        "settings.json": encode_json(recorded),
+        "versions.json": encode_json(versions),
+    }

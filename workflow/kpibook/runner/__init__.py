@@ -1,0 +1,1 @@
+"""What every rule runs: `python -m kpibook.runner`."""

@@ -1,0 +1,3 @@
+from kpibook.runner.jobs import main
+
+main()

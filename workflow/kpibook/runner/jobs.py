@@ -1,0 +1,90 @@
+"""`python -m kpibook.runner JOB FILE LOG JSON...`, where the JSON objects hold the parameters.
+
+For a notebook, FILE is its template and LOG its executed copy. Any other job writes its ticket,
+with what it did, to FILE.
+"""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from kpibook.captures.inputs import Inputs
+from kpibook.errors import UserError, plain_errors
+from kpibook.files import encode_json, write_atomic
+from kpibook.packets.redact import make_redactor
+from kpibook.progress import log, log_to
+from kpibook.runner.notebook import run_notebook
+from kpibook.sources import SOURCES
+from kpibook.sources.faults import Replies
+from kpibook.stages.stage import load_job_settings
+from kpibook.weeks import timestamp
+
+
+def prepare(inputs: Inputs) -> dict[str, Any]:
+    chores, decisions = inputs.list_chores(), map(inputs.decide, SOURCES.values())
+    fresh = next((it for it in decisions if it.action == "read"), None)
+    # A capture's job does this too. Here it comes before the first baseline's long crawl.
+    if fresh and inputs.must_check_catalog:
+        inputs.check_catalog(fresh.window, Replies(inputs.folder))
+    inputs.prepare()
+    return {"done": chores}
+
+
+def seal(inputs: Inputs) -> dict[str, Any]:
+    from kpibook.stages.evidence import seal_report
+
+    bag = seal_report(inputs)
+    return {"revision": bag.name, "packet": os.path.relpath(bag, inputs.folder)}
+
+
+def front_door(inputs: Inputs) -> dict[str, Any]:
+    from kpibook.stages.series import write_series
+
+    return {"written": write_series(inputs.settings), "series": inputs.workspace.count_series()}
+
+
+_JOBS: dict[str, Callable[[Inputs], dict[str, Any]]] = {
+    it.__name__: it for it in (prepare, seal, front_door)
+}
+
+
+def run(job: str, file: Path, kept: Path, parameters: dict[str, Any]) -> None:
+    started, name = time.monotonic(), parameters.get("report", "")
+    inputs = Inputs.of(name, load_job_settings(parameters))
+    title = f"{name} {kept.stem}".strip()
+    try:
+        # A job can outlive a Snakemake that was killed, so the next run's job waits for it.
+        with inputs.workspace.lock(title.replace(" ", "-")):
+            if job == "notebook":
+                run_notebook(inputs, file, kept, parameters)
+            else:
+                write_atomic(kept, f"{timestamp()} {parameters['ticket']}\n".encode())
+                write_atomic(
+                    file, encode_json(_JOBS[job](inputs) | {"ticket": parameters["ticket"]})
+                )
+    except UserError as error:
+        message = make_redactor(inputs.settings)(str(error))
+        if name:
+            log_to(inputs.folder)
+            log.error("%s: %s", kept.stem, message)
+        if job != "notebook":
+            write_atomic(kept, f"{timestamp()} {message}\n".encode())
+        raise
+    if job != "prepare":
+        print(f"{title} ({time.monotonic() - started:.1f} s)", file=sys.stderr)
+
+
+def read_arguments(arguments: Sequence[str]) -> tuple[str, Path, Path, dict[str, Any]]:
+    job, file, kept, *objects = arguments
+    parameters = {key: value for text in objects for key, value in json.loads(text).items()}
+    parameters.pop("content", None)  # It is there for Snakemake to compare.
+    return job, Path(file), Path(kept), parameters
+
+
+def main() -> None:
+    with plain_errors():
+        run(*read_arguments(sys.argv[1:]))

@@ -1,0 +1,48 @@
+"""A kernel of the interpreter that is running, whatever a notebook's metadata ask for."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import KernelManager
+
+_LONGEST_FOLDER = 70
+"""A socket's whole path holds about 100 bytes, and clusters often set a longer TMPDIR."""
+
+
+class _Manager(KernelManager):
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        argv += ["--HistoryManager.enabled=False", "--IPKernelApp.log_level=ERROR"]
+        # Every notebook needs these, and they load while the caller imports papermill.
+        argv += ["--IPKernelApp.exec_lines=import kpibook.stages.stage, kpibook.views.show"]
+        return KernelSpec(argv=argv, language="python")
+
+
+@contextmanager
+def start_kernel(temporary: Path) -> Iterator[KernelManager]:
+    """On sockets in a private folder, as parallel kernels race for TCP ports.
+
+    The notebook has `temporary` as its temporary folder.
+    """
+    is_short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
+    with tempfile.TemporaryDirectory(prefix="kpibook", dir=None if is_short else "/tmp") as scratch:
+        manager = _Manager(
+            transport="ipc",
+            ip=f"{scratch}/ipc",
+            connection_file=f"{scratch}/kernel.json",
+            client_class="jupyter_client.asynchronous.AsyncKernelClient",
+        )
+        # With no IPython folder, none of the user's start-up files can change a report.
+        manager.start_kernel(
+            env=os.environ | {"IPYTHONDIR": scratch, "MPLBACKEND": "agg", "TMPDIR": str(temporary)}
+        )
+        try:
+            yield manager
+        finally:
+            manager.shutdown_kernel(now=True)  # A graceful one stalls for seconds.

@@ -1,0 +1,88 @@
+"""Run a stage's notebook, and move what it made into the report. Nothing else does that."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from kpibook.captures.inputs import Inputs
+from kpibook.errors import UserError
+from kpibook.files import read_all, write_all, write_atomic
+from kpibook.folder import ReportFolder
+from kpibook.model.curated import BASELINE_FILE
+from kpibook.model.document import SYNTHETIC
+from kpibook.model.tables import CHANGES, RESTATEMENT, Files
+from kpibook.packets.redact import make_redactor
+from kpibook.progress import LOG
+from kpibook.runner.execute import encode_notebook, execute
+from kpibook.sources import SOURCES
+from kpibook.sources.capture import Capture
+from kpibook.sources.faults import UNPARSED
+from kpibook.stages.stage import SCRATCH_PREFIX, TICKET
+
+_BASELINE = f"baseline/{BASELINE_FILE}"
+
+
+def run_notebook(inputs: Inputs, template: Path, kept: Path, parameters: dict[str, Any]) -> None:
+    """Leave the executed notebook at `kept` with its page, and then raise if it failed."""
+    with tempfile.TemporaryDirectory(prefix="kpibook") as place:
+        temporary = Path(place)
+        (temporary / TICKET).write_text(parameters.get("ticket", ""))
+        notebook, failure = execute(template, parameters, temporary)
+        scratch = next(temporary.glob(f"{SCRATCH_PREFIX}{inputs.name}-*"), temporary / "none")
+        redact = make_redactor(inputs.settings)
+
+        def relocate(text: str) -> str:
+            return text.replace(f"{scratch}/", f"{inputs.folder}/").replace(
+                str(scratch), "a scratch folder"
+            )
+
+        data = encode_notebook(notebook, lambda text: redact(relocate(text)))
+        # What a source said cannot be had again, so it is kept even if a later cell failed.
+        for capture in Capture.find_all(scratch).values():
+            from kpibook.captures.record import keep_capture
+
+            keep_capture(inputs, capture, data)
+        files = {
+            name: it for name, it in read_all(scratch).items() if not name.startswith("capture/")
+        }
+    inputs.folder.mkdir(parents=True, exist_ok=True)
+    with (inputs.folder / LOG).open("a", encoding="utf-8") as file:
+        file.write(relocate(files.pop(LOG, b"").decode()))
+    write_atomic(kept, data)
+    _deliver(
+        inputs, {name: it for name, it in files.items() if not failure or name.startswith(UNPARSED)}
+    )
+    _write_page(inputs, notebook, kept)
+    if failure:
+        raise UserError(relocate(failure))
+
+
+def _deliver(inputs: Inputs, files: Files) -> None:
+    for source in SOURCES.values():
+        if source.weekly_file in files:
+            inputs.derived[source].note(inputs.folder, source, files[source.weekly_file])
+    if CHANGES.file in files and RESTATEMENT.file not in files:
+        (inputs.folder / RESTATEMENT.file).unlink(missing_ok=True)
+    write_all(inputs.folder, files)
+    if _BASELINE in files:
+        write_atomic(inputs.workspace.config / BASELINE_FILE, files[_BASELINE])
+
+
+def _write_page(inputs: Inputs, notebook: Any, kept: Path) -> None:
+    """Each page carries the marks of its report, which only the finished cells can settle."""
+    from kpibook.views.notebook import mark_page, render_notebook
+
+    built, reading = (
+        ReportFolder(inputs.folder),
+        ["crawl_baseline", *(it.stage for it in SOURCES.values())],
+    )
+    if built.is_built and kept.stem not in reading:
+        marks = built.document.marks
+        for page in (kept.with_name(f"{it}.html") for it in reading if kept.stem == "compute_kpi"):
+            if page.exists():
+                mark_page(page, marks)
+    else:
+        captures = built.captures.values()
+        marks = [SYNTHETIC] * (inputs.settings.synthetic or any(it.synthetic for it in captures))
+    page_bytes = render_notebook(notebook, f"{kept.stem}, {inputs.name}", marks)
+    write_atomic(kept.with_suffix(".html"), page_bytes)

@@ -1,0 +1,24 @@
+"""The raw archive, whose index pages say how many bytes arrived."""
+
+from kpibook.model import tables
+from kpibook.model.weekly import parse_delivery
+from kpibook.sources.source import Source
+
+ARCHIVE = Source(
+    name="archive",
+    stage="crawl_archive",
+    command="crawl_archive",
+    located_by=("sites", "archive_url", "path_overrides"),
+    requests=tables.LISTINGS,
+    outcome_columns=("refDes", "folder", "outcome"),
+    receipts=(tables.FILES,),
+    tables=(
+        tables.WEEKLY_DELIVERY,
+        tables.DAILY_DELIVERY,
+        tables.FILE_OUTCOMES,
+        tables.SKIPPED_FILES,
+    ),
+    parse_weekly=parse_delivery,
+    spell_amount=tables.human_size,
+    is_primary=True,
+)

@@ -1,0 +1,117 @@
+"""The archive's receipts: how they are made, weighed and turned into tables."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from kpibook.errors import UserError
+from kpibook.model.curated import Curated
+from kpibook.model.document import Options
+from kpibook.model.listed import size_range
+from kpibook.model.tables import (
+    DAILY_DELIVERY,
+    FILE_OUTCOMES,
+    FILES,
+    LISTINGS,
+    SKIPPED_FILES,
+    WEEKLY_DELIVERY,
+    Frames,
+    records,
+)
+from kpibook.model.weekly import Key, parse_delivery
+from kpibook.progress import log
+from kpibook.scoring import delivery
+from kpibook.sources.capture import Capture, Reading
+from kpibook.weeks import Window
+
+
+def read(reading: Reading) -> Frames | None:
+    from kpibook.sources.archive.crawl import crawl, file_receipts, listing_receipts
+
+    base, whole, again = reading.base, list(reading.catalog.stores), []
+    if base:
+        needed = {refdes for refdes, _ in base.unobserved(reading.curated)}
+        # What has gone may come back in any of its folders, so those start from the top.
+        whole, old = sorted(needed & base.withheld().keys()), base.load(LISTINGS)
+        failed = old[(old.outcome != "read") & old.refDes.isin({*base.gaps, *needed} - {*whole})]
+        again = list(zip(failed.refDes, failed.folder, strict=True))
+    try:
+        starts = [*((refdes, "") for refdes in whole), *again]
+        found = crawl(starts, reading.window, reading.settings, reading.replies)
+    except UserError:
+        if not reading.is_base_in_force:
+            raise
+        log.warning("the archive gave no answer, so the capture stays as it was")
+        return None
+    tables = reading.merge(
+        {LISTINGS: listing_receipts(found), FILES: file_receipts(found)},
+        lambda old: (
+            ~(old.refDes.isin(whole) | old.set_index(["refDes", "folder"]).index.isin(again))
+        ),
+    )
+    listings = tables[LISTINGS]
+    reading.capture.gaps = delivery.find_gaps(listings, reading.window)
+    reading.capture.absent = listings.refDes[listings.outcome == "absent"].tolist()
+    return tables
+
+
+def classify_files(capture: Capture, ignore: Sequence[str]) -> pd.DataFrame:
+    """Each listed file, with its day and its one outcome."""
+    return delivery.classify_files(capture.load(FILES), Window.of(capture.weeks), ignore)
+
+
+def sum_weeks(capture: Capture, daily: pd.DataFrame, curated: Curated) -> pd.DataFrame:
+    """Bytes by instrument and week: empty where unobserved, and as given in a placed table."""
+    if not capture.has_receipts:
+        sizes = parse_delivery(capture.read_weekly(), WEEKLY_DELIVERY.file)
+        return delivery.tabulate_weeks(sizes)
+    return delivery.sum_weeks(daily, capture.list_keys(), capture.list_known(curated))
+
+
+def collect(
+    capture: Capture, files: pd.DataFrame, daily: pd.DataFrame, weekly: pd.DataFrame
+) -> Frames:
+    return {
+        WEEKLY_DELIVERY: weekly,
+        DAILY_DELIVERY: daily,
+        FILE_OUTCOMES: delivery.count_outcomes(files, capture.instruments),
+        SKIPPED_FILES: files[~files.outcome.isin(["counted", "outside"])],
+    }
+
+
+def derive(capture: Capture, curated: Curated, options: Options) -> Frames:
+    files = classify_files(capture, options.ignore)
+    daily = delivery.sum_days(files)
+    return collect(capture, files, daily, sum_weeks(capture, daily, curated))
+
+
+def weigh(capture: Capture, ignore: Sequence[str]) -> dict[Key, int]:
+    """The bytes that count, by today's rules and settings, so old and new are measured alike."""
+    if not capture.has_receipts:
+        sizes = parse_delivery(capture.read_weekly(), str(capture.folder / WEEKLY_DELIVERY.file))
+        return {key: size for key, size in sizes.items() if size is not None}
+    daily = delivery.sum_days(classify_files(capture, ignore))
+    return dict.fromkeys(capture.list_keys(), 0) | delivery.total_weeks(
+        daily, daily.delivered_bytes
+    )
+
+
+def itemise(capture: Capture) -> "pd.Series[int]":
+    files = capture.load(FILES)
+    sizes = files["size"].map(lambda size: size_range(size)[0])
+    return sizes.groupby([files.refDes, files["name"]], sort=False).max()
+
+
+def log_skipped(capture: Capture, tables: Frames) -> None:
+    """Say in `pipeline.log` what was left out, and why."""
+    weekly, listings = tables[WEEKLY_DELIVERY], capture.load(LISTINGS)
+    blind = set(weekly.refDes[weekly.delivered_bytes.isna()])
+    for row in records(listings[listings.outcome != "read"]):
+        say, effect = log.info, "0 bytes, as none are expected"
+        if row.refDes in blind:
+            say, effect = log.warning, "its weeks are unobserved"
+        say("%s: skipped /%s (%s): %s", row.refDes, row.folder, row.cause, effect)
+    for row in records(tables[FILE_OUTCOMES]):
+        if row.undated or row.duplicate or row.ignored:
+            skipped = f"{row.undated} undated, {row.duplicate} duplicate and {row.ignored} ignored"
+            log.info("%s: skipped %s files; see skipped_files.csv", row.refDes, skipped)

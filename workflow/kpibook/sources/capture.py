@@ -1,0 +1,313 @@
+"""A capture on disk: `results/<date>/capture/<source>/`, replaced whole or not at all."""
+
+import csv
+import shutil
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, ValidationError
+
+from kpibook.errors import UserError, damaged_file
+from kpibook.files import encode_json, sha256, sha256_file, staging, write_all
+from kpibook.model.catalog import Catalog
+from kpibook.model.curated import Curated
+from kpibook.model.settings import Settings
+from kpibook.model.sheet import read_bytes
+from kpibook.model.tables import Files, Frames, Table, encode_csv, encode_frames
+from kpibook.model.weekly import Key
+from kpibook.sources import SOURCES, ZARR
+from kpibook.sources.faults import Mend, Replies
+from kpibook.sources.source import Source
+from kpibook.weeks import Window, timestamp
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RECORD = "capture.json"
+CATALOG = "catalog.csv"
+UNFINISHED = ".unfinished"
+"""The suffix of a refresh that had gaps, and so did not replace the capture."""
+SUPERSEDED = ".superseded-"
+"""The suffix of a capture that is kept because it holds something that its successor lacks."""
+
+
+class Loss(BaseModel):
+    """Weeks for which an instrument's receipts cannot speak, though its others can."""
+
+    refdes: str
+    weeks: list[str]
+    cause: str
+    mend: Mend
+    accepted: bool = False
+
+
+class Removal(BaseModel):
+    """A week in which an instrument has lost over half of its bytes, or of its flags."""
+
+    refdes: str
+    week: str
+    before: int
+    after: int
+    seen_in: str
+    """The date of the report whose capture held `before`."""
+    seen_at: str
+    accepted: bool = False
+
+    @property
+    def key(self) -> Key:
+        return self.refdes, self.week
+
+    @property
+    def weeks(self) -> list[str]:
+        return [self.week]
+
+
+def _find_source(name: object) -> Source:
+    if str(name) not in SOURCES:
+        raise ValueError("no such source")
+    return SOURCES[str(name)]
+
+
+class Capture(BaseModel):
+    format: Literal[1, 2] = 2
+    source: Annotated[Source, PlainValidator(_find_source), PlainSerializer(str)]
+    kind: Literal["receipts", "placed", "imported"]
+    """`placed` and `imported` captures hold a weekly table and no receipts."""
+    window: Window | None
+    captured_at: str = Field(default_factory=timestamp)
+    """Of the first attempt, so no receipt is older."""
+    catalog_captured_at: str | None = None
+    read_with: dict[str, Any] = {}
+    """The settings that said where to read, as far as they may be disclosed."""
+    attempts: int = 1
+    ticket: str = ""
+    """Of the job that made it. See `kpibook.dag`."""
+    synthetic: bool = False
+    instruments: list[str]
+    gaps: dict[str, list[str]] = {}
+    """By refDes, the weeks of a listing or a store that could not be read."""
+    absent: list[str] = []
+    """Instruments whose archive folder is 404, or lists no year."""
+    losses: list[Loss] = []
+    removals: list[Removal] = []
+    dropped: list[str] = []
+    """Instruments that were expected here, and whose going the user has accepted."""
+    sha256: dict[str, str] = {}
+    """Of each file of receipts."""
+    folder: Path = Field(default=Path(), exclude=True)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Capture | None":
+        if not folder.is_dir():
+            return None
+        try:
+            capture = cls.model_validate_json((folder / RECORD).read_bytes())
+        except (OSError, ValidationError):
+            raise UserError(
+                f"{folder / RECORD} is missing, damaged, or from a newer kpibook. Restore it from "
+                "git, or move that folder away to have it restored from its packet or read anew."
+            ) from None
+        capture.folder = folder
+        for name, checksum in capture.sha256.items():
+            path = folder / Path(name).name
+            if not path.is_file() or sha256_file(path) != checksum:
+                raise damaged_file(path)
+        if (capture.format, capture.source, capture.kind) == (1, ZARR, "receipts"):
+            capture.losses = _find_format_1_losses(capture)
+        return capture
+
+    @classmethod
+    def find(cls, report: Path, source: Source) -> "Capture | None":
+        """The capture in force. After a kill between the two renames of `commit`, the old one."""
+        folder = report / "capture" / source.name
+        return cls.read(folder) or cls.read(folder.with_suffix(".outgoing"))
+
+    @classmethod
+    def find_all(cls, report: Path) -> "dict[Source, Capture]":
+        return {source: it for source in SOURCES.values() if (it := cls.find(report, source))}
+
+    @classmethod
+    def find_unfinished(cls, report: Path, source: Source) -> "Capture | None":
+        return cls.read(report / "capture" / f"{source}{UNFINISHED}")
+
+    @property
+    def weeks(self) -> tuple[str, ...]:
+        return self.window.weeks if self.window else ()
+
+    @property
+    def identity(self) -> str:
+        return self.ticket or f"captured at {self.captured_at}, attempt {self.attempts}"
+
+    def load(self, table: Table) -> "pd.DataFrame":
+        """One of its receipts, which is empty if it has none."""
+        return table.read(self.folder) if self.has_receipts else table.frame()
+
+    def read_weekly(self) -> bytes:
+        """The table that it holds in place of receipts."""
+        return read_bytes(self.folder / self.source.weekly_file)
+
+    def encode(self, derived: Frames) -> Files:
+        """The tables that were derived from it. One that was placed keeps its bytes."""
+        if self.has_receipts:
+            return encode_frames(derived)
+        return {self.source.weekly_file: self.read_weekly()}
+
+    def fingerprint(self) -> list[object]:
+        """What it observed, without when, where, or how many tries it took."""
+        source = self.source
+        if self.has_receipts:
+            outcomes = encode_csv(source.requests.read(self.folder, source.outcome_columns))
+            parts = [outcomes, *(table.read_text(self.folder) for table in source.receipts)]
+        else:
+            parts = [self.read_weekly()]
+        state_of_loss = [sorted(self.unread()), self.accepted]
+        return [source.name, self.kind, self.weeks, *state_of_loss, *map(sha256, parts)]
+
+    def list_keys(self) -> set[Key]:
+        """Each of its instruments in each of its weeks."""
+        return {(refdes, week) for refdes in self.instruments for week in self.weeks}
+
+    @property
+    def has_receipts(self) -> bool:
+        return self.kind == "receipts"
+
+    @property
+    def accepted(self) -> list[str]:
+        """The instruments whose removals, or whose going, the user has accepted."""
+        return sorted({*self.dropped, *(it.refdes for it in self.list_accepted())})
+
+    def _list_shortfalls(self) -> list[Loss | Removal]:
+        return [*self.losses, *self.removals]
+
+    def list_accepted(self) -> list[Loss | Removal]:
+        return [it for it in self._list_shortfalls() if it.accepted]
+
+    def withheld(self) -> dict[str, set[str]]:
+        """By refDes, the weeks that have receipts, but of less than there is known to have been."""
+        weeks: dict[str, set[str]] = defaultdict(set)
+        for it in self._list_shortfalls():
+            if not it.accepted:
+                weeks[it.refdes].update(it.weeks)
+        return dict(weeks)
+
+    def list_known(self, curated: Curated) -> set[Key]:
+        """The weeks that have a figure. That of a missing folder is 0 if nothing is expected."""
+        return {
+            (refdes, week)
+            for refdes, week in self.list_keys()
+            if refdes not in self.absent or curated.terms(refdes, week).expects_nothing
+        } - self._list_faults()
+
+    def _list_faults(self) -> set[Key]:
+        parts = (self.gaps, self.withheld())
+        return {(refdes, week) for part in parts for refdes in part for week in part[refdes]}
+
+    def unread(self) -> set[Key]:
+        """Each instrument and week that the capture cannot speak for."""
+        return self._list_faults() | {(it, week) for it in self.absent for week in self.weeks}
+
+    def list_observed(self) -> set[Key]:
+        accepted = {it.key for it in self.removals if it.accepted}  # Its folder may be 404.
+        return self.list_keys() - self.unread() | accepted
+
+    def unobserved(self, curated: Curated) -> set[Key]:
+        """Those of them that a score rests on."""
+        return {
+            (refdes, week)
+            for refdes, week in self.unread() - self.list_known(curated)
+            if any(map(curated.terms(refdes, week).needs, self.source.metrics))
+        }
+
+    def commit(self, report: Path, files: Mapping[str, bytes], suffix: str = "") -> "Capture":
+        """Write this capture in full, then swap it in. Any that was there is set aside."""
+        folder = report / "capture" / f"{self.source}{suffix}"
+        outgoing = folder.with_suffix(".outgoing")
+        self.sha256 = {name: sha256(it) for name, it in files.items() if ".csv" in name}
+        with staging(folder) as fresh:
+            write_all(fresh, {**files, RECORD: encode_json(self.model_dump(mode="json"))})
+            if folder.exists() and suffix:
+                set_aside(folder)
+            elif folder.exists():
+                set_aside(outgoing)
+                folder.rename(outgoing)
+            fresh.rename(folder)
+        if not suffix:
+            set_aside(outgoing)
+        return self.model_copy(update={"folder": folder})
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A capture that a new one is held against."""
+
+    report: str
+    capture: Capture
+
+    @property
+    def seen_at(self) -> str:
+        """A table without receipts tells of the day of its report, whenever it was handed in."""
+        return self.capture.captured_at if self.capture.has_receipts else self.report
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One read of one source, as its reader is given it."""
+
+    capture: Capture
+    """The new one. The reader notes in it what could not be read."""
+    window: Window
+    catalog: Catalog
+    base: Capture | None
+    """What a resumed read builds on."""
+    is_base_in_force: bool
+    earlier: Sequence[Earlier]
+    settings: Settings
+    curated: Curated
+    replies: Replies
+    threads: int
+
+    def merge(self, found: Frames, keep: "Callable[[pd.DataFrame], pd.Series[bool]]") -> Frames:
+        """New receipts with those to `keep` of the base, in the order of one unbroken read."""
+        import pandas as pd
+
+        merged = dict(found)
+        for table in found:
+            old = self.base.load(table) if self.base else table.frame()
+            if len(old := old[keep(old)]):
+                both = pd.concat([old, found[table]], ignore_index=True)
+                merged[table] = both.sort_values(table.columns[:2], kind="stable")
+        return merged
+
+
+def _find_format_1_losses(capture: Capture) -> list[Loss]:
+    """Format 1 counted torn stores and missing chunks, and does not say which weeks that spoilt."""
+    path = capture.folder / "stores.csv"
+    text = path.read_text("utf-8", "replace")
+    stores = list(csv.DictReader(text.splitlines(), restval=""))
+    if not text.endswith("\n") or len(stores) != len(capture.instruments):
+        raise damaged_file(path)
+    cause = "kpibook 0.1 found it torn or lacking chunks"
+    return [
+        Loss(refdes=store["refDes"], weeks=list(capture.weeks), cause=cause, mend=Mend.RERUN)
+        for store in stores
+        if {"torn", "missing_chunks"} & set(store["damage"].split())
+    ]
+
+
+def set_aside(folder: Path) -> None:
+    if folder.exists():
+        stamp = timestamp().replace(":", "")
+        folder.rename(folder.with_suffix(f"{SUPERSEDED}{stamp}-{uuid.uuid4().hex[:8]}"))
+
+
+def list_superseded(report: Path, source: Source) -> set[Path]:
+    return set(report.glob(f"capture/{source}{SUPERSEDED}*"))
+
+
+def discard(folder: Path) -> None:
+    """Renamed first, so that a kill cannot leave half a capture."""
+    shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}.tmp")))

@@ -1,0 +1,18 @@
+"""The zarr stores, whose flags say how much passed QARTOD."""
+
+from kpibook.model import tables
+from kpibook.model.weekly import parse_science
+from kpibook.sources.source import Source
+
+ZARR = Source(
+    name="zarr",
+    stage="score_qartod",
+    command="crawl_science",
+    located_by=("zarr_url", "s3_endpoint", "s3_region"),
+    requests=tables.STORES,
+    outcome_columns=("refDes", "outcome"),
+    receipts=(tables.RECORDS, tables.FLAGS),
+    tables=(tables.WEEKLY_SCIENCE, tables.WEEKLY_FLAGS),
+    parse_weekly=parse_science,
+    spell_amount="{:,} flags".format,
+)

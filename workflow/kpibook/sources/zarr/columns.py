@@ -1,0 +1,244 @@
+"""Read rows of a zarr array, holding at most one of its chunks."""
+
+import itertools
+import math
+import struct
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpibook.sources.faults import Mend
+from kpibook.sources.zarr.blosc import BloscChunk
+from kpibook.sources.zarr.flags import FLAGS
+from kpibook.sources.zarr.metadata import Array
+from kpibook.sources.zarr.objects import Objects
+from kpibook.sources.zarr.origin import StoreError
+
+MAX_CHUNK_BYTES = 8 * 2**30
+_STRING_BYTES = 100
+"""What zarr needs for each variable-length string while it decodes a chunk."""
+_PACKED_STRING_BYTES = 9
+_SLAB_BYTES = 2**21
+_SHARD_ITEMS = 12_000_000
+"""A shard that holds more is read in equal parts, each of which stands for a chunk here."""
+_LOOKUPS_AT_ONCE = 8
+_PACKING = ("scale_factor", "add_offset", "_Unsigned")
+_FILLS = ("_FillValue", "missing_value")
+
+
+class Column:
+    """An array whose first axis is time.
+
+    Chunks as OOI writes them (Blosc, C order, whole rows) are decoded block by block. Any other
+    layout is decoded by zarr, a whole chunk at a time. Timestamps and flags come with the values
+    that xarray would give them, unless they are asked for `as_stored`.
+    """
+
+    def __init__(self, objects: Objects, array: Array, *, as_stored: bool = False) -> None:
+        self.objects, self.name, self._described = objects, array.name, array
+        self.array: Any = array.open(objects)
+        self.shape: tuple[int, ...] = array.shape or ()
+        self.bins = math.prod(self.shape[1:])
+        self._file_shape: tuple[int, ...] = self.array.shards or self.array.chunks
+        if 0 in (*self._file_shape, *self.array.chunks):
+            raise array.refuse(f"the chunks of {array.name} have no length")
+        self.rows = self._count_rows()
+        self._stored: np.dtype[Any] = self.array.dtype
+        self.is_varying = self._stored.kind in "OT"
+        self.is_blosc = self._has_plain_blosc_chunks() and not (as_stored and self.is_varying)
+        # Flags are digits, so a byte for each letter holds all that they say.
+        self.is_narrowed = self.is_blosc and not as_stored and self._stored.str[:2] == "<U"
+        if self.is_narrowed:
+            self._stored = np.dtype(f"S{self._stored.itemsize // 4}")
+        self._encoding = {} if as_stored else self._find_encoding(array)
+        self.dtype = self._decode(np.zeros((0, *self.array.shape[1:]), self._stored)).dtype
+        self.absent: set[int] = set()
+        """The chunks that were asked for and are not there. Their rows read as fill."""
+        self._held: tuple[int, Any] | None = None
+        if self.working_bytes > MAX_CHUNK_BYTES:
+            raise array.refuse(f"a chunk needs more than the limit of {MAX_CHUNK_BYTES >> 30} GiB")
+
+    @property
+    def has_one_letter(self) -> bool:
+        return self.dtype.str[1:] in ("U1", "S1")
+
+    @property
+    def working_bytes(self) -> int:
+        """About how much memory a read of this array takes."""
+        items = self.rows * math.prod(map(max, self.array.chunks[1:], self.array.shape[1:]))
+        if self.is_varying:
+            return items * (_PACKED_STRING_BYTES if self.is_blosc else _STRING_BYTES)
+        if not self.is_blosc:
+            return 2 * items * self._stored.itemsize
+        return self.rows * 8 if self.name == "time" else _SLAB_BYTES
+
+    def read(self, start: int, stop: int) -> NDArray[Any]:
+        parts = []
+        for number in range(start // self.rows, (stop - 1) // self.rows + 1):
+            offset = number * self.rows
+            with self._decoding(number):
+                if self._held is None or self._held[0] != number:
+                    self._held = None
+                    self._held = number, self._load(number)
+                rows = max(start - offset, 0), min(stop - offset, self.rows)
+                parts.append(self._take(self._held[1], *rows))
+        return self._decode(parts[0] if len(parts) == 1 else np.concatenate(parts))
+
+    def read_ends(self, number: int, length: int) -> list[NDArray[Any]]:
+        """The first and last blocks among a chunk's first `length` rows, or all of those rows."""
+        if not self.is_blosc:
+            return [self.read(number * self.rows, number * self.rows + length)]
+        with self._decoding(number):
+            chunk = BloscChunk.remote(partial(self.objects.probe, self.keys(number)[0]))
+            if chunk is None:
+                self.absent.add(number)
+                return []
+            self._check_size(chunk)
+            block = max(chunk.block // self._stored.itemsize, 1)
+            last = (length - 1) // block * block
+            spans = [(0, length)] if last <= block else [(0, block), (last, length)]
+            return [self._decode(self._take(chunk, *span)) for span in spans]
+
+    def keys(self, number: int) -> list[str]:
+        """The objects that hold a chunk's rows: one, unless the bins are split too."""
+        across = zip(self.array.shape[1:], self._file_shape[1:], strict=True)
+        first = number * self.rows // self._file_shape[0]
+        places = itertools.product([first], *(range(-(-size // step)) for size, step in across))
+        return [f"{self.name}/{self.array.metadata.encode_chunk_key(it)}" for it in places]
+
+    def count_unwritten(self, time_rows: int) -> int:
+        """The leading chunks that it lacks, if it has time's chunk length as late ones do."""
+
+        def exists(number: int) -> bool:
+            return any(map(self.objects.find_version, self.keys(number)))
+
+        if self.rows != time_rows or exists(0):
+            return 0
+        numbers = range(1, -(-self.shape[0] // self.rows))
+        with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
+            first = next(itertools.compress(numbers, pool.map(exists, numbers)), 0)
+            pool.shutdown(cancel_futures=True)
+        return first
+
+    def _count_rows(self) -> int:
+        inner, width = self.array.chunks[0], math.prod(self.array.shape[1:])
+        inside = self._file_shape[0] // inner
+        most = min(max(_SHARD_ITEMS // max(inner * width, 1), 1), inside)
+        return int(inner * next(it for it in range(most, 0, -1) if inside % it == 0))
+
+    def _find_encoding(self, array: Array) -> dict[str, Any]:
+        """The attributes that change what a stored number means here. OOI's arrays have none."""
+        if self._stored.kind not in "iuf":
+            return {}
+        encoding = array.encoding(self.array.fill_value)
+        fills = np.hstack([[], *(encoding[key] for key in _FILLS if key in encoding)])
+        if self.name == "time":  # Masking would make floats of 64-bit counts, and lose digits.
+            hides = self._stored.str[1:] not in ("i8", "u8") and (fills == fills).any()
+        else:
+            hides = np.isin(fills, FLAGS).any()
+        if not hides and encoding.keys().isdisjoint(_PACKING):
+            return {}
+        return {key: encoding[key] for key in (*_PACKING, *_FILLS) if key in encoding}
+
+    def _decode(self, values: NDArray[Any]) -> NDArray[Any]:
+        if not self._encoding:
+            return self._described.join_letters(values)
+        import xarray as xr  # Slow to import, and most scans do without it.
+
+        axes = [f"axis_{number}" for number in range(values.ndim)]
+        packed = xr.Dataset({"values": (axes, values, self._encoding)})
+        return xr.decode_cf(packed)["values"].to_numpy()
+
+    def _has_plain_blosc_chunks(self) -> bool:
+        whole_rows = all(map(int.__ge__, self.array.chunks[1:], self.array.shape[1:]))
+        spec = self.array.metadata.to_dict()
+        if self.array.metadata.zarr_format == 2:
+            codecs = [
+                codec["id"] for codec in [*(spec["filters"] or ()), spec["compressor"]] if codec
+            ]
+            plain = spec["order"] == "C" or self.array.ndim == 1
+        else:
+            codecs = [codec["name"] for codec in spec["codecs"] if codec["name"] != "bytes"]
+            plain = spec["codecs"][0].get("configuration", {}).get("endian") != "big"
+        expected = ["vlen-utf8", "blosc"] if self.is_varying else ["blosc"]
+        return whole_rows and plain and codecs == expected
+
+    @contextmanager
+    def _decoding(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except (StoreError, MemoryError):
+            raise
+        except Exception as error:  # Each codec has its own exception for bad bytes.
+            cause = f"chunk {self.keys(number)[0]} is corrupt"
+            raise StoreError(cause, Mend.TELL_KEEPERS) from error
+
+    def _check_size(self, chunk: BloscChunk) -> None:
+        if chunk.size != math.prod(self.array.chunks) * self.array.dtype.itemsize:
+            raise ValueError("the chunk is not of the shape that the metadata give")
+
+    def _load(self, number: int) -> BloscChunk | NDArray[Any] | None:
+        chunk: BloscChunk | NDArray[Any] | None = None
+        if self.is_blosc and (data := self.objects.get(self.keys(number)[0])) is not None:
+            chunk = BloscChunk.in_memory(data)
+            if self.is_varying:
+                chunk = unpack_short_strings(chunk, self.array.chunks)
+            else:
+                self._check_size(chunk)
+        if chunk is None and not (self.is_blosc and self._is_absent(number)):
+            chunk = self.array[number * self.rows : (number + 1) * self.rows]
+        if self._is_absent(number):
+            self.absent.add(number)
+        return chunk
+
+    def _is_absent(self, number: int) -> bool:
+        """Of a chunk that has been read."""
+        return any(self.objects.versions.get(key, "") is None for key in self.keys(number))
+
+    def _take(self, chunk: BloscChunk | NDArray[Any] | None, start: int, stop: int) -> NDArray[Any]:
+        if chunk is None:
+            shape = (stop - start, *self.array.shape[1:])
+            blank = np.zeros(shape, "S4" if self.is_varying else self._stored)
+            if self.array.fill_value is not None:
+                blank[...] = self.array.fill_value
+            return blank
+        if isinstance(chunk, BloscChunk):
+            width = math.prod(self.array.chunks[1:]) * self._stored.itemsize
+            read = chunk.read_letters if self.is_narrowed else chunk.read
+            flat = read(start * width, stop * width).view(self._stored)
+            rows = flat.reshape(-1, *self.array.chunks[1:])
+        else:
+            rows = chunk[start:stop]
+        return rows[(slice(None), *map(slice, self.array.shape[1:]))]
+
+
+def unpack_short_strings(chunk: BloscChunk, shape: tuple[int, ...]) -> NDArray[np.bytes_] | None:
+    """Decode vlen-utf8 with no Python object for each string. None unless all are short and plain.
+
+    The format is a count, then a 4-byte length and the text of each string. In short printable
+    strings the length bytes are the only ones under 32, so every fourth of those starts a string.
+    """
+    (total,) = struct.unpack("<I", chunk.read(0, 4).tobytes())
+    if total != math.prod(shape):
+        raise ValueError("the chunk is not of the shape that the metadata give")
+    letters = np.zeros((total, 8), np.uint8)
+    offset, done = 4, 0
+    while done < total:
+        slab = chunk.read(offset, min(offset + _SLAB_BYTES, chunk.size))
+        starts = np.flatnonzero(slab < 32)[::4]
+        lengths = slab[starts]
+        whole = int(np.searchsorted(starts + 4 + lengths, len(slab), side="right"))
+        starts, lengths = starts[:whole], lengths[:whole]
+        ends = starts + 4 + lengths
+        if not whole or starts[0] or lengths.max() > 8 or (starts[1:] != ends[:-1]).any():
+            return None
+        for place in range(int(lengths.max())):
+            letter = slab.take(starts + (4 + place), mode="clip")
+            letters[done : done + whole, place] = letter * (lengths > place)
+        offset, done = offset + int(ends[-1]), done + whole
+    return letters.view("S8").reshape(shape) if offset == chunk.size else None

@@ -1,0 +1,135 @@
+"""The objects of one zarr store on S3, HTTP or disk, and the version of each that was read."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import obstore
+from obstore.store import MemoryStore
+from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest
+from zarr.core.buffer import Buffer, BufferPrototype
+from zarr.storage import ObjectStore
+
+from kpibook.sources.faults import Mend, SourceError
+from kpibook.sources.http import Server, join_folder
+from kpibook.sources.zarr.origin import Denied, NoRanges, Origin, StoreError
+
+T = TypeVar("T")
+
+CHANGED = "the store changed while it was being read"
+
+
+def _version(meta: Any) -> str:
+    # Apache marks an ETag weak only for the first second of a file's life.
+    return f"{(meta['e_tag'] or '').removeprefix('W/')} {meta['size']} {meta['last_modified']}"
+
+
+@dataclass
+class Objects:
+    """An object that is denied reads as one that is absent, since S3 may not tell them apart."""
+
+    origin: Origin
+    store: str
+    versions: dict[str, str | None] = field(default_factory=dict)
+    """Of each object that a count rests on. None for one that was absent."""
+    fetched: list[int] = field(default_factory=list)
+    """The size of each reply."""
+    denied: set[str] = field(default_factory=set)
+
+    def _ask(self, key: str, request: Callable[[Any, str], T]) -> T | None:
+        try:
+            return self.origin.ask(lambda client: request(client, f"{self.store}/{key}"))
+        except Denied:
+            self.denied.add(key)
+        except FileNotFoundError:
+            pass
+        return None
+
+    def get(self, key: str, **options: Any) -> memoryview | None:
+        """An object, or the `range` of it that obstore's options name."""
+
+        def request(client: Any, path: str) -> tuple[str | None, memoryview | None]:
+            reply = obstore.get(client, path, options=options or None)  # type: ignore[arg-type]
+            return _version(reply.meta), memoryview(reply.bytes())
+
+        version, data = self._ask(key, request) or (None, None)
+        self.note({key: version})
+        self.fetched += [] if data is None else [len(data)]
+        return data
+
+    def probe(self, key: str, start: int, stop: int) -> memoryview | None:
+        """Part of an object, which may end before `stop`. Its version is not kept."""
+        try:
+            part = self._ask(key, lambda *place: obstore.get_range(*place, start=start, end=stop))
+        except NoRanges:
+            whole = self.get(key)
+            return None if whole is None else whole[start:stop]
+        self.fetched += [] if part is None else [len(part)]
+        return None if part is None else memoryview(part)
+
+    def find_version(self, key: str) -> str | None:
+        return self._ask(key, lambda *place: _version(obstore.head(*place)))
+
+    def list_folders(self) -> list[str]:
+        try:
+            if self.origin.url.startswith(("http://", "https://")):
+                return self._read_index()
+            found = self.origin.ask(lambda client: obstore.list_with_delimiter(client, self.store))
+        except SourceError as error:
+            cause = f"it has no consolidated metadata, and its arrays cannot be listed ({error})"
+            raise StoreError(
+                cause, Mend.RERUN if error.mend.may_pass else Mend.TELL_KEEPERS
+            ) from None
+        return [prefix.rpartition("/")[2] for prefix in found["common_prefixes"]]
+
+    def _read_index(self) -> list[str]:
+        """Not with obstore, which refuses a page that comes with no Content-Length."""
+        url = join_folder(self.origin.url, f"{self.store}/")
+        with closing(Server(self.origin.timeout)) as server:
+            return [name.rstrip("/") for name in server.get_index(url)[0].folders]
+
+    def note(self, versions: dict[str, str | None]) -> None:
+        for key, version in versions.items():
+            if self.versions.setdefault(key, version) != version:
+                raise StoreError(CHANGED)
+
+    def confirm(self) -> None:
+        """Check that nothing that was read has changed since: a rebuild is not atomic."""
+        for key in list(self.versions):
+            self.note({key: self.find_version(key)})
+
+
+class ZarrView(ObjectStore):  # type: ignore[type-arg]
+    """Lets zarr read chunks through `Objects`, so that its reads are counted and versioned too."""
+
+    def __init__(self, objects: Objects) -> None:
+        super().__init__(MemoryStore(), read_only=True)
+        self.objects = objects
+        self._whole: dict[str, memoryview | None] = {}
+
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        if byte_range is None:
+            data = await asyncio.to_thread(self.objects.get, key)
+        else:
+            data = await asyncio.to_thread(self._get_part, key, byte_range)
+        return None if data is None else prototype.buffer.from_bytes(data)
+
+    def _get_part(self, key: str, part: ByteRequest) -> memoryview | None:
+        """Part of a shard. From a server that has no ranges, the shard is fetched once and held."""
+        asked: object
+        if isinstance(part, RangeByteRequest):
+            asked, span = (part.start, part.end), slice(part.start, part.end)
+        elif isinstance(part, OffsetByteRequest):
+            asked, span = {"offset": part.offset}, slice(part.offset, None)
+        else:
+            asked, span = {"suffix": part.suffix}, slice(-part.suffix, None)
+        if key not in self._whole:
+            with suppress(NoRanges):
+                return self.objects.get(key, range=asked)
+            self._whole[key] = self.objects.get(key)
+        whole = self._whole[key]
+        return None if whole is None else whole[span]

@@ -1,0 +1,176 @@
+"""Where the zarr stores are, and how to ask there: anonymously, and with patience."""
+
+import base64
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from obstore.exceptions import BaseError, GenericError, NotSupportedError, PermissionDeniedError
+from obstore.store import HTTPStore, LocalStore, S3Store
+from tenacity import Retrying, retry_if_exception_type, wait_random_exponential
+
+from kpibook.model.settings import Settings, local_path
+from kpibook.sources.faults import Mend, SourceError
+from kpibook.sources.http import is_passing
+
+T = TypeVar("T")
+
+UNREACHABLE = "the server could not be reached"
+PATIENCE_SECONDS = 30.0
+"""How long a server may go on answering that it is too busy."""
+
+_CUT = "a chunk is corrupt: it is empty or cut short"
+_connecting = threading.Lock()
+
+
+class StoreError(SourceError):
+    """Why a store could not be read."""
+
+
+class Denied(StoreError):
+    """HTTP 403. Where listing is not allowed, S3 gives it for a key that does not exist too."""
+
+
+class Busy(StoreError):
+    """HTTP 503 or 429, as S3's SlowDown."""
+
+
+class NoRanges(StoreError):
+    """A plain web server may serve only whole files."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the stores are. It is small, and travels to dask's workers."""
+
+    url: str
+    endpoint: str | None = None
+    region: str = "us-west-2"
+    timeout: float = 15
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Origin":
+        url = settings.zarr_url
+        if not url.startswith(("s3://", "http://", "https://")):
+            url = str(local_path(url).resolve())
+        return cls(url, settings.s3_endpoint, settings.s3_region, settings.timeout_seconds)
+
+    def ask(self, request: Callable[[Any], T]) -> T:
+        """Call `request` with obstore's client. It raises FileNotFoundError or a StoreError."""
+        with _connecting:
+            connection = _connect(self)
+        return connection.ask(request)
+
+
+@dataclass
+class _Connection:
+    client: Any
+    last_answer: float = 0.0
+    gave_up: float = -1.0
+
+    def ask(self, request: Callable[[Any], T]) -> T:
+        started = time.monotonic()
+
+        def is_hopeless(_: object) -> bool:
+            """Once one request has waited in vain, the rest wait only if any was answered since."""
+            now = time.monotonic()
+            if now - started > PATIENCE_SECONDS:
+                self.gave_up = now
+            return self.gave_up > max(self.last_answer, now - PATIENCE_SECONDS)
+
+        def attempt() -> T:
+            with _plain_causes():
+                return request(self.client)
+
+        answer = Retrying(
+            retry=retry_if_exception_type(Busy),
+            stop=is_hopeless,
+            wait=wait_random_exponential(multiplier=0.5, max=3),
+            reraise=True,
+        )(attempt)
+        self.last_answer = time.monotonic()
+        return answer
+
+
+@cache
+def _connect(origin: Origin) -> _Connection:
+    parts = urlsplit(origin.url)
+    patience = timedelta(seconds=origin.timeout)
+    client: Any = {"allow_http": True, "connect_timeout": patience, "read_timeout": patience}
+    client["timeout"] = 40 * patience  # A whole chunk, on a slow line.
+    retry: Any = {"max_retries": 2, "retry_timeout": 2 * patience}
+    if parts.scheme == "s3":
+        endpoint: Any = {"endpoint": origin.endpoint.rstrip("/")} if origin.endpoint else {}
+        with _without_aws_variables():
+            bucket = S3Store(
+                parts.netloc,
+                prefix=parts.path.strip("/") or None,
+                region=origin.region,
+                skip_signature=True,
+                client_options=client,
+                retry_config=retry,
+                **endpoint,
+            )
+        return _Connection(bucket)
+    if parts.scheme in ("http", "https"):
+        if parts.username:
+            login = unquote(f"{parts.username}:{parts.password or ''}").encode()
+            client["default_headers"] = {"Authorization": b"Basic " + base64.b64encode(login)}
+        url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        return _Connection(HTTPStore(url, client_options=client, retry_config=retry))
+    if not local_path(origin.url).is_dir():
+        raise StoreError("the folder that `zarr_url` names does not exist", Mend.CHECK_STORE)
+    return _Connection(LocalStore(origin.url))
+
+
+@contextmanager
+def _without_aws_variables() -> Iterator[None]:
+    """obstore reads them as it builds a client, has no switch for that, and lets some beat ours."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("AWS_")}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+@contextmanager
+def _plain_causes() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise
+    except PermissionDeniedError:
+        raise Denied("access was denied (HTTP 403)", Mend.CHECK_STORE) from None
+    except (BaseError, OSError) as error:
+        raise _explain(error) from None
+
+
+def _explain(error: Exception) -> StoreError:
+    text = str(error)
+    if "error sending request" in text:
+        return StoreError(UNREACHABLE)
+    if "without LOCATION" in text:  # How S3 turns away a request that went to another region.
+        return StoreError(
+            "the bucket is not in the region that `s3_region` names", Mend.CHECK_STORE
+        )
+    if match := re.search(r"status code: (\d{3})", text):
+        status = int(match[1])
+        if status in (429, 503):
+            return Busy(f"HTTP {status}: the server stayed too busy to answer")
+        if status == 416:
+            return StoreError(_CUT, Mend.TELL_KEEPERS)
+        return StoreError(f"HTTP {status}", Mend.RERUN if is_passing(status) else Mend.CHECK_STORE)
+    if "Requested range was invalid" in text:
+        return StoreError(_CUT, Mend.TELL_KEEPERS)
+    about_range = "range request" in text.lower() or "content-range" in text.lower()
+    if isinstance(error, GenericError | NotSupportedError) and about_range:
+        return NoRanges("the server does not serve part of a file", Mend.CHECK_STORE)
+    return StoreError("a read failed part-way")

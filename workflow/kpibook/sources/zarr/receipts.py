@@ -1,0 +1,156 @@
+"""The stores' receipts: how they are made, weighed and turned into tables."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from kpibook.errors import name_some
+from kpibook.model.curated import Curated
+from kpibook.model.document import Options
+from kpibook.model.metrics import GROSS_RANGE, REASONS
+from kpibook.model.tables import (
+    FLAGS,
+    RECORDS,
+    STORES,
+    WEEKLY_FLAGS,
+    WEEKLY_SCIENCE,
+    Frames,
+    records,
+)
+from kpibook.model.weekly import Key, parse_science
+from kpibook.progress import log
+from kpibook.scoring import science
+from kpibook.scoring.delivery import total_weeks
+from kpibook.sources.capture import Capture, Loss, Reading
+from kpibook.sources.faults import Mend
+from kpibook.weeks import week_of
+
+
+def read(reading: Reading) -> Frames:
+    from kpibook.sources.zarr.scan import scan_stores
+
+    capture, base = reading.capture, reading.base
+    stores, window = reading.catalog.stores, reading.window
+    if base and base.window:
+        stores, window = {it: stores[it] for it, _ in sorted(base.unread())}, base.window
+    found = scan_stores(stores, window, reading.settings, reading.threads, reading.replies)
+    tables = reading.merge(
+        {STORES: found.stores, RECORDS: found.records, FLAGS: found.flags},
+        lambda old: ~old.refDes.isin(list(stores)),
+    )
+    failed = tables[STORES].refDes[tables[STORES].outcome == "unobserved"]
+    capture.window, capture.gaps = window, {refdes: list(window.weeks) for refdes in failed}
+    capture.losses = [
+        *_list_losses(found.lost),
+        *_find_once_written(reading, tables[FLAGS], found.unwritten),
+        *(it for it in (base.losses if base else ()) if it.refdes not in stores),
+    ]
+    return tables
+
+
+def _list_losses(lost: Mapping[tuple[str, str], list[str]]) -> list[Loss]:
+    chunks: dict[str, list[str]] = defaultdict(list)
+    for refdes, key in sorted(lost):
+        chunks[refdes].append(key)
+    return [
+        Loss(
+            refdes=refdes,
+            weeks=sorted({week for key in keys for week in lost[refdes, key]}),
+            cause=f"chunks are missing ({name_some(keys, 3)})",
+            mend=Mend.TELL_KEEPERS,
+        )
+        for refdes, keys in chunks.items()
+    ]
+
+
+def _find_once_written(
+    reading: Reading, flags: pd.DataFrame, unwritten: Mapping[tuple[str, str], list[str]]
+) -> list[Loss]:
+    """A variable that lacks its leading chunks was not added late if it was seen there before.
+
+    `unwritten` has the weeks that needed such chunks, by refDes and parameter.
+    """
+    unjudged = {(r, week, name) for (r, name), weeks in unwritten.items() for week in weeks}
+    now, lost = _count_by_parameter(flags) if unjudged else {}, defaultdict(list)
+    for it in reading.earlier if unjudged else ():
+        observed = it.capture.list_observed()
+        shared = {key for key in unjudged if key[:2] in observed}
+        then = _count_by_parameter(it.capture.load(FLAGS)) if shared else {}
+        unjudged -= shared
+        for key in sorted(shared & then.keys()):
+            if any(map(int.__lt__, now.get(key, (0, 0)), then[key])):
+                lost[key[0], key[2], it.report].append(key[1])
+    cause = "the first chunks of the flags of {} have gone since the report of {}"
+    accepted = reading.settings.accept_removals
+    return [
+        Loss(
+            refdes=refdes,
+            weeks=weeks,
+            cause=cause.format(*about),
+            mend=Mend.ACCEPT,
+            accepted=accepted,
+        )
+        for (refdes, *about), weeks in lost.items()
+    ]
+
+
+def _count_by_parameter(flags: pd.DataFrame) -> dict[tuple[str, str, str], tuple[int, int]]:
+    """By refDes, week and parameter: its gross-range flags, and those that are its own digits."""
+    days = flags[flags.test == GROSS_RANGE]
+    total = science.count_present(days) + days.flag_9
+    both = pd.DataFrame({"total": total, "own": total - days.from_results})
+    sums = both.groupby([days.refDes, days.day.map(week_of), days.parameter]).sum()
+    return {key: (int(total), int(own)) for key, total, own in sums.itertuples()}
+
+
+def load_flags(capture: Capture | None) -> pd.DataFrame:
+    """The counts of each flag by instrument, day, parameter and test, in the capture's weeks."""
+    if capture is None:
+        return FLAGS.frame()
+    flags = capture.load(FLAGS)
+    return flags[flags.day.map(week_of).isin(capture.weeks)]
+
+
+def score_weeks(
+    capture: Capture | None, weekly_flags: pd.DataFrame, decompose: bool
+) -> pd.DataFrame:
+    """C2 by instrument and week: left out where data were lost, and as given in a placed table."""
+    if capture and not capture.has_receipts:
+        given = parse_science(capture.read_weekly(), WEEKLY_SCIENCE.file)
+        return WEEKLY_SCIENCE.frame((*key, *scores) for key, scores in given.items())
+    sound = science.drop_weeks(weekly_flags, capture.withheld() if capture else {})
+    scores = science.score_weeks(sound)
+    return (
+        scores if decompose else scores[scores.pct_science.notna()].drop(columns="pct_climatology")
+    )
+
+
+def derive(capture: Capture, curated: Curated, options: Options) -> Frames:
+    flags = science.sum_flag_weeks(load_flags(capture))
+    return {WEEKLY_SCIENCE: score_weeks(capture, flags, options.decompose), WEEKLY_FLAGS: flags}
+
+
+def weigh(capture: Capture, ignore: Sequence[str]) -> dict[Key, int]:
+    """The gross-range flags that are present."""
+    flags = capture.load(FLAGS)
+    days = flags[flags.test == GROSS_RANGE]
+    return dict.fromkeys(capture.list_keys(), 0) | total_weeks(days, science.count_present(days))
+
+
+def itemise(capture: Capture) -> "pd.Series[int]":
+    flags = capture.load(FLAGS).set_index(FLAGS.columns[:4])
+    return pd.Series(science.count_present(flags), dtype="int64")
+
+
+def log_skipped(capture: Capture, scores: pd.DataFrame) -> None:
+    """Say in `pipeline.log` what was left out, and why."""
+    scored, weeks = scores.groupby("refDes").pct_science.count(), len(capture.weeks)
+    for row in records(capture.load(STORES)):
+        if row.outcome != "read":
+            say = log.warning if row.cause else log.info
+            say("%s: skipped (%s)", row.refDes, row.cause or REASONS[row.outcome])
+        elif row.damage:
+            log.warning("%s: the store is damaged (%s)", row.refDes, row.damage)
+        if row.outcome == "read" and (blank := weeks - scored.get(row.refDes, 0)):
+            log.warning("%s: no score in %d of %d weeks", row.refDes, blank, weeks)

@@ -1,0 +1,152 @@
+"""Count the flags of one time chunk, and tell chunks that were lost from those never written."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpibook.model.metrics import GROSS_RANGE
+from kpibook.sources.zarr import flags
+from kpibook.sources.zarr.columns import Column
+from kpibook.sources.zarr.objects import Objects
+from kpibook.sources.zarr.parameters import Parameter
+from kpibook.sources.zarr.store import Survey
+from kpibook.sources.zarr.timeaxis import Selection, select_rows
+
+_SLAB_ITEMS = 2**19
+_FAIL = flags.FLAGS.index(4)
+
+Day = int | NDArray[np.int16]
+"""The one day of a stretch of rows, or the day of each."""
+
+
+@dataclass
+class Tally:
+    """What one time chunk holds of the window, day by day."""
+
+    objects: Objects
+    span: tuple[float, float]
+    records: NDArray[np.int64]
+    repeated: NDArray[np.int64]
+    damage: set[str]
+    counts: dict[tuple[str, str], NDArray[np.int64]] = field(default_factory=dict)
+    """By parameter and test: a row for each day, of each flag class and then `from_results`."""
+    absent: dict[tuple[str, int], set[int]] = field(default_factory=lambda: defaultdict(set))
+    """By array and chunk: the days that needed a chunk which is not there."""
+    junk: set[str] = field(default_factory=set)
+    """The arrays that had something else in the place of a flag."""
+
+
+def tally_chunk(survey: Survey, number: int, later: Sequence[int] = ()) -> Tally:
+    """Count one time chunk's flags, leaving out timestamps that the `later` chunks store again."""
+    objects = Objects(survey.objects.origin, survey.objects.store)
+    others = (survey.read_times(other, objects) for other in later) if later else None
+    chosen = select_rows(survey.read_times(number, objects), survey.edges, others)
+    tally = Tally(objects, chosen.span, chosen.records, chosen.repeated, chosen.damage)
+    for parameter in survey.parameters:
+        if chosen.start < chosen.stop and parameter.bins:
+            _count_parameter(parameter, chosen, number * survey.rows, tally)
+    return tally
+
+
+def _count_parameter(parameter: Parameter, chosen: Selection, offset: int, tally: Tally) -> None:
+    executed, results = (
+        Column(tally.objects, it) if it else None for it in (parameter.executed, parameter.results)
+    )
+    tests, length = parameter.tests, len(chosen.records)
+    gross, one_letter = tests.index(GROSS_RANGE), bool(executed and executed.has_one_letter)
+    counts = np.zeros((len(tests), length, flags.CLASSES + 1), np.int64)
+    for start, stop, day in _slabs(chosen, max(_SLAB_ITEMS // parameter.bins, 1)):
+        rows, place = (offset + start, offset + stop), day if isinstance(day, int) else slice(None)
+        digits = [np.zeros((stop - start, parameter.bins), np.uint8)]
+        if executed:
+            digits = flags.executed_digits(executed.read(*rows), len(tests))
+            _note_absent(tally, executed, rows, day)
+        own, counted = digits[gross], [_count(it, day, length) for it in digits]
+        for other, found in zip(digits, counted, strict=True):
+            if other is not own and found[..., _FAIL].any():
+                tally.damage |= _find_stray_fails(own, other, day)
+        if flags.is_in_doubt(counted[gross], one_letter):
+            if parameter.results_fault:
+                raise parameter.results_fault
+            if results:
+                aggregate = flags.result_digits(results.read(*rows)).reshape(own.shape)
+                _note_absent(tally, results, rows, day)
+                counted[gross] = _count(flags.choose_flags(own, aggregate, one_letter), day, length)
+                supplied = _count(np.where(flags.is_flag(own), 0, aggregate), day, length)
+                counts[gross, place, -1] += supplied[..., :-1].sum(axis=-1)
+        counts[:, place, :-1] += counted
+    tally.counts |= {(parameter.name, test): it for test, it in zip(tests, counts, strict=True)}
+    # A 2-D variable is padded with NaN on purpose.
+    unflagged = parameter.bins == 1 and counts[gross, :, -2].any()
+    if unflagged or (executed and counts[gross, :, -1].any()):
+        tally.junk.add(parameter.main.name)
+
+
+def _find_stray_fails(own: flags.Digits, other: flags.Digits, day: Day) -> set[str]:
+    """Only gross range is set up to fail values, so a 4 elsewhere suggests another order."""
+    fail = flags.DIGITS[_FAIL]
+    is_stray = ((other == fail) & (own != fail)).reshape(len(own), -1).any(axis=1)
+    return {"stray_fails"} if (is_stray & (np.asarray(day) >= 0)).any() else set()
+
+
+def _note_absent(tally: Tally, column: Column, rows: tuple[int, int], day: Day) -> None:
+    for number in column.absent:
+        start, stop = (max(it * column.rows - rows[0], 0) for it in (number, number + 1))
+        days = np.broadcast_to(day, rows[1] - rows[0])[start:stop]
+        tally.absent[column.name, number].update(np.unique(days[days >= 0]).tolist())
+
+
+def _slabs(chosen: Selection, rows: int) -> Iterator[tuple[int, int, Day]]:
+    """Stretches of rows that fit the processor's cache, with their one day or each row's day."""
+    if chosen.days is not None:
+        for start in range(0, len(chosen.days), rows):
+            days = chosen.days[start : start + rows]
+            if (last := int(days.max())) >= 0:
+                first = chosen.start + start
+                yield first, first + len(days), last if days.min() == last else days
+    elif chosen.bounds is not None:
+        bounds = chosen.bounds.tolist()
+        for day in np.flatnonzero(chosen.records).tolist():
+            for start in range(bounds[day], bounds[day + 1], rows):
+                yield start, min(start + rows, bounds[day + 1]), day
+
+
+def _count(digits: flags.Digits, day: Day, length: int) -> NDArray[np.int64]:
+    if isinstance(day, int):
+        return np.array(flags.count_flags(digits))
+    return flags.count_flags_by_day(digits, day, length)
+
+
+def conclude(survey: Survey, tallies: Mapping[int, Tally]) -> Survey:
+    """Add to the survey what its tallies show together, and confirm that the store stood still.
+
+    A variable that was added late has no chunks for earlier history, and holds fill at the start
+    of its first. Neither is damage.
+    """
+    arrays = {a.name: (it, a) for it in survey.parameters for a in (it.executed, it.results) if a}
+
+    @cache
+    def open_column(name: str) -> Column:
+        return Column(survey.objects, arrays[name][1])
+
+    @cache
+    def count_unwritten(name: str) -> int:
+        return open_column(name).count_unwritten(survey.rows)
+
+    for number, tally in tallies.items():
+        survey.damage |= tally.damage
+        for (name, chunk), days in tally.absent.items():
+            if days and chunk >= count_unwritten(name):
+                survey.lost.setdefault(open_column(name).keys(chunk)[0], set()).update(days)
+                survey.damage.add("missing_chunks")
+            elif days:
+                survey.unwritten.setdefault(arrays[name][0].name, set()).update(days)
+        for name in tally.junk - {name for (name, _), days in tally.absent.items() if days}:
+            if not count_unwritten(name) or number > count_unwritten(name):
+                survey.damage.add("junk_flags")
+    survey.objects.confirm()
+    return survey

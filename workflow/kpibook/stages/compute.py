@@ -1,0 +1,77 @@
+"""What `compute_kpi` and `compute_period` call, beside the rules."""
+
+import pandas as pd
+
+from kpibook.errors import UserError, name_some
+from kpibook.model import document
+from kpibook.model.curated import BASELINE_FILE, Curated
+from kpibook.model.document import Document
+from kpibook.model.settings import name_week
+from kpibook.model.tables import COMPARISON, Files, records
+from kpibook.packets.history import SCORE_COLUMNS, History
+from kpibook.progress import log
+from kpibook.scoring.means import DECIMALS, summarise
+from kpibook.sources import ARCHIVE, SOURCES, ZARR
+from kpibook.sources.capture import Capture
+from kpibook.stages.stage import Stage, insist_dated
+from kpibook.weeks import Period, is_date
+
+
+def load_inputs(stage: Stage) -> tuple[Capture, Capture | None, Curated]:
+    """The archive's capture, the stores' if there is one, and the curated files."""
+    insist_dated(stage.name)
+    if ARCHIVE not in stage.captures:
+        raise UserError(f"{stage.name} has no capture. Run: {ARCHIVE.command} --date {stage.name}")
+    if BASELINE_FILE not in stage.curated.data:
+        raise UserError(
+            f"{stage.curated.sources[BASELINE_FILE]} does not exist. Run: crawl_baseline"
+        )
+    return stage.captures[ARCHIVE], stage.captures.get(ZARR), stage.curated.check()
+
+
+def assemble_period(stage: Stage, history: History) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A period's cells, and the revision that each came from."""
+    if is_date(stage.name):
+        raise UserError(f"{stage.name} is a date. Its notebook is compute_kpi.")
+    cells, sources = history.assemble(stage.period_weeks)
+    if cells.empty:
+        raise UserError(f"No sealed report has scored a week of {stage.name}.")
+    return cells, sources
+
+
+def compare_with_previous(stage: Stage, history: History, summary: pd.DataFrame) -> pd.DataFrame:
+    """`comparison.csv`. The whole record has no period before it, and so no rows."""
+    before = Period.parse(stage.name, stage.settings.year_start_month).previous()
+    if before is None:
+        return COMPARISON.frame()
+    weeks, rows = before.weeks(()), []
+    earlier = summarise(history.assemble(weeks, SCORE_COLUMNS)[0], weeks)
+    for then, now in zip(records(earlier), records(summary), strict=True):
+        is_known = None not in (now.reported, then.reported)
+        change = round(now.reported - then.reported, DECIMALS) if is_known else None
+        rows.append((now.metric, before.name, then.reported, then.weeks, now.reported, change))
+    return COMPARISON.frame(rows)
+
+
+def choose_example(
+    cells: pd.DataFrame, metric: str, refdes: str | None, week: str | None
+) -> pd.DataFrame:
+    """One measured cell, or none: the lowest above 0 among those that fit."""
+    fits = (cells.metric == metric) & (cells.reason == "measured")
+    fits &= cells.refDes.str.contains((refdes or "").upper(), regex=False)
+    found = cells[fits & (cells.week == name_week(week))] if week else cells[fits]
+    return found.sort_values("value", key=lambda it: it.mask(it == 0), kind="stable").head(1)
+
+
+def write_report(stage: Stage, files: Files) -> Document:
+    """Write the replayed files, but for those that the capturing stages have written."""
+    theirs = {table.file for source in SOURCES.values() for table in source.tables}
+    stage.write({name: data for name, data in files.items() if name not in theirs})
+    report = Document.model_validate_json(files[document.FILE])
+    for source, coverage in report.coverage.items():
+        if coverage.kind == "none":
+            log.warning("there is no weekly_science.csv, so C2 is blank (not_recorded)")
+        if names := coverage.unobserved_instruments:
+            log.warning("%s: unobserved cells in %s", source, name_some(names, 200))
+    log.info("%s", ". ".join([f"revision {report.revision}", *report.marks]))
+    return report

@@ -1,0 +1,163 @@
+"""The `reconcile` stage: checks, changes, alerts and `metrics.json`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from kpibook import __version__
+from kpibook.audit.alerts import Detail, raise_alerts
+from kpibook.audit.changes import compare
+from kpibook.audit.checks import MEANINGS, run_checks, totals
+from kpibook.captures.inputs import Inputs
+from kpibook.files import encode_json
+from kpibook.folder import ReportFolder, Sealed
+from kpibook.model.curated import BASELINE_FILE
+from kpibook.model.metrics import METRICS
+from kpibook.model.tables import (
+    ALERTS,
+    CHANGES,
+    CHECKS,
+    COMPARISON,
+    DAILY_DELIVERY,
+    FILE_OUTCOMES,
+    FLAG_COLUMNS,
+    LISTINGS,
+    PERIOD_SOURCES,
+    RECORDS,
+    RESTATEMENT,
+    SKIPPED_FILES,
+    STORES,
+    WEEKLY_FLAGS,
+    Files,
+    encode_frames,
+    records,
+)
+from kpibook.packets.history import History, is_recalculation, scores_differently
+from kpibook.progress import log
+from kpibook.sources import ARCHIVE, ZARR
+from kpibook.weeks import Period, is_date
+
+_ALERTS_REMEMBERED = 3
+"""How many earlier reports an alert may take its id from."""
+
+
+class Reconciliation:
+    """A built report, beside the revisions that came before it."""
+
+    def __init__(self, built: ReportFolder, inputs: Inputs) -> None:
+        self.built, self.inputs, self.history = built, inputs, History(inputs.workspace)
+        self.folder, self.report, self.cells = built.folder, built.document, built.cells
+        self.predecessor = self.history.predecessor(self.report.name, self.report.revision)
+        sent = self.history.last_sent(self.report.name)
+        self.sent = sent if sent and sent.listed.revision != self.report.revision else None
+
+    def check(self) -> pd.DataFrame:
+        checks = run_checks(self.built)
+        for row in records(checks[checks.status == "failed"]):
+            log.error("%s: check failed: %s", row.refDes, MEANINGS[row.check])
+        return checks
+
+    def compare(self, before: Sealed | None) -> pd.DataFrame:
+        if before is None:
+            return CHANGES.frame()
+        return compare(before.read_cells(), self.cells, is_recalculation(before, self.built))
+
+    def raise_alerts(self, changes: pd.DataFrame) -> pd.DataFrame:
+        name, load = self.report.name, self.built.load
+        detail = Detail(
+            flags=load(ZARR, WEEKLY_FLAGS),
+            stores=load(ZARR, STORES),
+            daily=load(ARCHIVE, DAILY_DELIVERY),
+            skipped=load(ARCHIVE, SKIPPED_FILES),
+            changes=changes,
+            listings=load(ARCHIVE, LISTINGS),
+        )
+        earlier = [self.history.get(name), *self.history.earlier_reports(name)[:_ALERTS_REMEMBERED]]
+        if not is_date(name):  # A period calls an episode what its reports called it.
+            earlier += map(self.history.get, self.history.manifest.touching(self.report.weeks))
+        known = [ALERTS.read_or_empty(sealed.folder) for sealed in earlier if sealed]
+        curated = self.built.curated if is_date(name) else self.inputs.curated
+        return raise_alerts(self.cells, curated, detail, known)
+
+    def encode(self, checks: pd.DataFrame, changes: pd.DataFrame, alerts: pd.DataFrame) -> Files:
+        """Those tables, `metrics.json`, and the restatement of a revision that was sent."""
+        report, frames = self.report, {CHECKS: checks, CHANGES: changes, ALERTS: alerts}
+        frames |= {RESTATEMENT: self.compare(self.sent)} if self.sent else {}
+        metrics = {
+            "schema_version": 1,
+            "provenance": {
+                "synthetic_data": report.synthetic,
+                "name": report.name,
+                "revision": report.revision,
+                "origin": report.origin,
+                "calculation_version": report.calculation_version,
+                "kpibook_version": __version__,
+            },
+            "checks": totals(checks),
+            "counts": self._count() | {"alerts": _tally(alerts.rule)},
+            "context": {
+                "compared_with": _figures(self.predecessor),
+                "sent": _figures(self.sent),
+                "earlier": self._earlier(),
+                "rescore": self._dates_to_rescore(),
+            },
+        }
+        return encode_frames(frames) | {"metrics.json": encode_json(metrics)}
+
+    def _count(self) -> dict[str, Any]:
+        """A count that has no receipts behind it is null."""
+        counts: dict[str, Any] = dict.fromkeys(["listings", "files", "stores", "records", "flags"])
+        if archive := self.built.find_receipts(ARCHIVE):
+            counts["listings"] = _tally(archive.load(LISTINGS).outcome)
+            counts["files"] = _sums(FILE_OUTCOMES.read(self.folder), FILE_OUTCOMES.columns[1:])
+        if zarr := self.built.find_receipts(ZARR):
+            counts["stores"] = _tally(zarr.load(STORES).outcome)
+            counts["records"] = _sums(zarr.load(RECORDS), ["records", "repeated"])
+            by_test = WEEKLY_FLAGS.read(self.folder).groupby("test")
+            counts["flags"] = {test: _sums(group, FLAG_COLUMNS) for test, group in by_test}
+        return counts | {"cells": _tally(self.cells.reason)}
+
+    def _earlier(self) -> dict[str, Any] | None:
+        """The report or period before this one, for the headline's trend."""
+        name = self.report.name
+        if is_date(name):
+            return _figures(next(iter(self.history.earlier_reports(name)), None))
+        if not (rows := records(COMPARISON.read_or_empty(self.folder))):
+            return None
+        before = Period.parse(rows[0].previous_period, self.inputs.settings.year_start_month)
+        part = " (partial)" * any(0 < it.previous_weeks < len(before.weeks(())) for it in rows)
+        return {"name": before.name + part, "reported": {it.metric: it.previous for it in rows}}
+
+    def _dates_to_rescore(self) -> list[str]:
+        curated = self.inputs.curated
+        if is_date(self.report.name) or BASELINE_FILE not in curated.data:
+            return []
+        dates = [
+            sealed.name
+            for (name, revision), used in PERIOD_SOURCES.read(self.folder).groupby(
+                ["report", "revision"]
+            )
+            if (sealed := self.history.get(str(name), str(revision)))
+            and scores_differently(
+                sealed, curated.check(), set(zip(used.week, used.metric, used.refDes, strict=True))
+            )
+        ]
+        for date in dates:
+            log.warning("%s would score differently with the curated files as they now stand", date)
+        return dates
+
+
+def _figures(sealed: Sealed | None) -> dict[str, Any] | None:
+    if sealed is None:
+        return None
+    reported = {metric: sealed.listed.headline[metric].reported for metric in METRICS}
+    return {"name": sealed.name, "revision": sealed.listed.revision, "reported": reported}
+
+
+def _tally(values: "pd.Series[str]") -> Mapping[Any, int]:
+    return values.value_counts().sort_index().to_dict()
+
+
+def _sums(frame: pd.DataFrame, columns: list[str]) -> dict[str, int]:
+    return {column: int(frame[column].sum()) for column in columns}
