@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SNAKEFILES := Snakefile workflow/rules workflow/kpibook/scaffold/Snakefile
 
-.PHONY: setup demo doctor report check lint test bench format lock
+.PHONY: setup demo doctor report check lint test bench format lock dag
 
 setup: .venv/.installed
 
@@ -49,3 +49,8 @@ format: setup
 
 lock: setup
 	$(BIN)/uv pip compile --quiet --universal --no-header --no-annotate --python-version 3.11 --all-extras pyproject.toml --output-file envs/requirements.txt
+
+# The picture in docs/design.md. It needs Graphviz.
+dag: setup
+	$(BIN)/snakemake results/2026-08-03/sealed.json results/2026-07/cells.csv results/index.html \
+		--rulegraph | tred | dot -Tsvg -Grankdir=LR > docs/dag.svg

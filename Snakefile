@@ -5,13 +5,19 @@
 
 from contextlib import suppress
 
-from kpibook.dag import Build
+from kpibook.errors import plain_errors
+from kpibook.locks import RUN, take_lock
+from kpibook.model.settings import load_settings
+from kpibook.model.workspace import insist_working_folder
 
-# This checks the command line's settings and the file's together, and names the line of a slip.
-build = Build(workflow, dict(config))
-settings, workspace = build.settings, build.workspace
+# Check the command line's settings and the file's together, and name the line of any slip.
+with plain_errors():
+    insist_working_folder()
+    given = dict(config)
+    settings = load_settings(given)
+    workspace = settings.workspace
 
-# The file is optional, and may be empty or UTF-16. Snakemake's own reader refuses all three.
+# The file may be missing, empty or in UTF-16. Snakemake's own reader refuses all three.
 with suppress(WorkflowError, UnicodeError):
 
     configfile: "config/config.yaml"
@@ -21,26 +27,31 @@ report: "workflow/report/workflow.rst"
 
 
 include: "workflow/rules/common.smk"
+include: "workflow/rules/tickets.smk"
 include: "workflow/rules/capture.smk"
 include: "workflow/rules/score.smk"
 include: "workflow/rules/report.smk"
 include: "workflow/rules/seal.smk"
 
 
+# One run at a time. Snakemake's own lock is off, since it would outlive a kill.
+locks = []
+
+
 onstart:
-    build.lock()
+    locks.append(take_lock(workspace.results, RUN))
 
 
 onsuccess:
-    build.unlock()
+    locks.pop().release()
 
 
 onerror:
-    build.unlock()
+    locks.pop().release()
 
 
 rule all:
     default_target: True
     input:
-        expand(rules.seal.output, report=build.report),
+        expand(rules.seal.output, report=settings.choose_report(given)),
         rules.front_door.output.page,

@@ -14,7 +14,7 @@ from support.commands import shell
 
 LAYERS = [
     *("model", "scoring", "sources", "folder", "captures", "audit", "derive", "views", "packets"),
-    *("stages", "runner", "dag", "ops", "doctor", "api", "synthetic", "cli"),
+    *("stages", "runner", "ops", "doctor", "api", "synthetic", "cli"),
 ]
 
 
@@ -30,7 +30,7 @@ def test_imports_run_one_way():
 
 
 def test_the_commands_and_the_snakefile_start_without_pandas():
-    code = "import sys, kpibook.cli.main, kpibook.cli.stages, kpibook.dag, kpibook.runner.jobs"
+    code = "import sys, kpibook.cli.main, kpibook.cli.stages, kpibook.runner.jobs"
     assert shell("python", "-c", f"{code}; print('pandas' in sys.modules)") == "False\n"
 
 

@@ -14,7 +14,7 @@ from support.commands import shell
 from support.observatory import write_config
 from support.reports import read
 from support.scans import write_real_record
-from support.servers import apache, real_frame, upload
+from support.servers import apache, real_frame, upload, write_sparse
 
 DAYS = [date(2025, 7, 5) + timedelta(n) for n in range(18)]
 FILES_A_DAY = {"HYDBB": 288, "CAMDS": 144, "CAMHD": 8, "OBSBB": 0, "OBSSP": 0, "HYDLF": 0}
@@ -76,7 +76,7 @@ def test_the_bytes_that_were_put_there_come_out(rca, s3):
             upload(s3, "real" if row["refDes"] == PCO2 else "store", "array", row["zarrFile"])
 
     with apache(frame=real_frame(rca)) as (root, url):
-        archive.write_sparse(root)
+        write_sparse(archive, root)
         sources = [
             f"sites={rca}/catalog/sitesDictionary.csv",
             f"archive_url={url}",

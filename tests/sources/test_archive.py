@@ -14,7 +14,7 @@ from kpibook.weeks import Window
 from support.observatory import CAMERA, CTD, DATE, MIB, OBS, WEEKS, home
 from support.quick import build, score
 from support.reports import cells, read
-from support.servers import apache, free_port
+from support.servers import apache, free_port, write_sparse
 
 DAY = "CAMDSB901/2026/07/22/"
 
@@ -201,7 +201,7 @@ def test_an_archive_that_is_down_is_one_message_after_bounded_requests(site, fau
 
 def test_a_folder_that_links_to_itself_is_refused_at_the_depth_limit(site):
     with apache() as (root, url):
-        site.archive.write_sparse(root)
+        write_sparse(site.archive, root)
         (root / home(CAMERA) / "2026/07/22/again").symlink_to(".")
         score(archive_url=url)
     assert cells(CAMERA, "technical") == [100, "unobserved", 100]

@@ -6,7 +6,7 @@ import pytest
 from kpibook.model.listed import size_range
 from kpibook.sources.archive.listing import NotAnIndex, parse_index
 from kpibook.synthetic.archive import FOOTER, HEADER, Archive, apache_size
-from support.servers import apache, nginx, real_frame
+from support.servers import apache, nginx, real_frame, write_sparse
 
 NAMES = [
     "OO-HYEA2--YDH-2025-06-24T00:05:00.000000Z.mseed",
@@ -49,7 +49,7 @@ def test_apache_pages_give_every_name_and_a_range_that_holds_every_size(set_up):
     for name, size in files.items():
         archive.add(f"x/{name}", size)
     with apache(**SET_UPS[set_up]) as (root, url):
-        archive.write_sparse(root)
+        write_sparse(archive, root)
         index = parse_index(httpx.get(f"{url}x/").content, f"{url}x/")
     assert index.folders == ["sub folder/"]
     assert dict(index.files) == {name: apache_size(size) for name, size in files.items()}
@@ -64,7 +64,7 @@ def test_nginx_pages_give_every_name_with_its_exact_size():
     for size, name in enumerate(NAMES, 5_000_000):
         archive.add(f"x/{name}", size)
     with nginx() as (root, url):
-        archive.write_sparse(root)
+        write_sparse(archive, root)
         index, empty = (
             parse_index(httpx.get(url + it).content, url + it) for it in ("x/", "x/empty/")
         )

@@ -157,3 +157,13 @@ def real_frame(rca):
     """The header and footer of the real archive's pages."""
     page = (rca / "archive/day.html").read_text()
     return page.partition("<pre>")[0], page.partition("</pre>\n")[2]
+
+
+def write_sparse(archive, root):
+    for folder, children in archive.folders.items():
+        place = root / folder.strip("/")
+        place.mkdir(parents=True, exist_ok=True)
+        for name, size in children.items():
+            if size is not None:
+                with (place / name).open("wb") as file:
+                    file.truncate(size)

@@ -12,7 +12,7 @@ from kpibook.model.document import FILE, Document
 from kpibook.model.manifest import MEND, Revision
 from kpibook.model.tables import CELLS, Table
 from kpibook.model.workspace import CONFIG, Workspace
-from kpibook.sources import ARCHIVE
+from kpibook.sources import ARCHIVE, SOURCES
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
 
@@ -44,7 +44,7 @@ class ReportFolder:
 
     @cached_property
     def captures(self) -> dict[Source, Capture]:
-        return Capture.find_all(self.folder)
+        return {it: found for it in SOURCES.values() if (found := Capture.find(self.folder, it))}
 
     @cached_property
     def context(self) -> dict[str, Any]:

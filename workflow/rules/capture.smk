@@ -1,20 +1,22 @@
 # Needs the catalog, the archive and the stores, unless the date has its captures.
 # Yields bytes and flags by day and week.
 #
-# Snakemake deletes outputs, so a capture, a placed table and the baseline are none. A rerun of these
-# rules reads a source only when the ticket is new, and the capture decides that.
+# Snakemake deletes outputs, so a capture, a placed table and the baseline are none. A rerun of
+# these rules reads a source only when the ticket is new, and the capture decides that.
 
 READING = [
     *("start", "end", "refresh", "allow_incomplete", "accept_removals"),
     *("synthetic", "timeout_seconds"),
 ]
 CRAWLING = ["path_overrides", "connections"]
+# A window in config.yaml is a report's, and not the baseline's.
+BASELINE_WINDOW = settings.export(*(key for key in ("start", "end") if key in given))
 
 
 # Adopts a table that was placed by hand, and brings a pruned date's captures back from its packet.
 rule prepare:
     input:
-        build.trust_only_records(REPORT / ".jobs/prepare.json"),
+        recorded(REPORT / ".jobs/prepare.json"),
     output:
         note=REPORT / ".jobs/prepare.json",
     log:
@@ -25,19 +27,19 @@ rule prepare:
     conda:
         ENVIRONMENT
     params:
-        options=build.options(),
-        ticket=build.ticket(REPORT / ".jobs/prepare.json", build.why_prepare),
-        switches=build.switches(*READING, "may_read"),
+        options=options(),
+        ticket=prepare_ticket,
+        switches=switches(*READING, "may_read"),
     shell:
-        job("prepare")
+        JOB
 
 
 rule crawl_archive:
     input:
         rules.prepare.output,
-        build.ask(dag.insist_receipts(ARCHIVE)),
+        receipts_of(ARCHIVE),
         # The denominators decide whether a folder that is 404 means 0 bytes.
-        curated=build.curated_files(BASELINE_FILE, CORRECTIONS),
+        curated=curated_files(BASELINE_FILE, CORRECTIONS),
         template=NOTEBOOKS / "crawl_archive.ipynb",
     output:
         [REPORT / table.file for table in ARCHIVE.tables],
@@ -54,10 +56,10 @@ rule crawl_archive:
         runtime=30,
         crawls=1,
     params:
-        options=build.options("ignore"),
-        ticket=build.capture_ticket(ARCHIVE),
-        switches=build.switches(*READING, *CRAWLING),
-        content=build.content("crawl_archive", dag.curated(BASELINE_FILE, CORRECTIONS)),
+        options=options("ignore"),
+        ticket=capture_ticket(ARCHIVE),
+        switches=switches(*READING, *CRAWLING),
+        content=content("crawl_archive", curated(BASELINE_FILE, CORRECTIONS)),
     shell:
         NOTEBOOK
 
@@ -65,7 +67,7 @@ rule crawl_archive:
 rule score_qartod:
     input:
         rules.prepare.output,
-        build.ask(dag.insist_receipts(ZARR)),
+        receipts_of(ZARR),
         template=NOTEBOOKS / "score_qartod.ipynb",
     output:
         [REPORT / table.file for table in ZARR.tables],
@@ -81,10 +83,11 @@ rule score_qartod:
         runtime=120,
         crawls=1,
     params:
-        options=build.options("decompose"),
-        ticket=build.capture_ticket(ZARR),
-        switches=build.switches(*READING, "s3_region", "threads"),
-        content=build.content("score_qartod"),
+        options=options("decompose"),
+        ticket=capture_ticket(ZARR),
+        switches=switches(*READING, "s3_region"),
+        threads=lambda wildcards, threads: json.dumps({"threads": threads}),
+        content=content("score_qartod"),
     shell:
         NOTEBOOK
 
@@ -102,9 +105,9 @@ rule crawl_baseline:
         runtime=60,
         crawls=1,
     params:
-        options=build.options("ignore"),
-        ticket=build.baseline_ticket,
-        switches=build.switches(*CRAWLING, "synthetic", "timeout_seconds", **build.baseline_window),
+        options=options("ignore"),
+        ticket=baseline_ticket,
+        switches=switches(*CRAWLING, "synthetic", "timeout_seconds", **BASELINE_WINDOW),
     shell:
         NOTEBOOK
 
@@ -120,4 +123,4 @@ use rule crawl_baseline as first_baseline with:
         **executed("crawl_baseline"),
     priority: 2
     params:
-        switches=build.switches(*CRAWLING, "synthetic", "timeout_seconds"),
+        switches=switches(*CRAWLING, "synthetic", "timeout_seconds"),

@@ -5,8 +5,8 @@
 # It also writes restatement.csv, but only once a revision has been sent, so that is no output.
 rule reconcile:
     input:
-        tables=build.ask(scores),
-        earlier=build.ask(build.earlier_seals),
+        tables=scores,
+        earlier=earlier_seals,
         template=NOTEBOOKS / "reconcile.ipynb",
     output:
         shown("alerts.csv", "table"),
@@ -21,8 +21,8 @@ rule reconcile:
         mem_mb=1500,
         runtime=15,
     params:
-        options=build.options("year_start_month"),
-        content=build.content("reconcile", dag.history),
+        options=options("year_start_month"),
+        content=content("reconcile", history),
     shell:
         NOTEBOOK
 
@@ -30,7 +30,7 @@ rule reconcile:
 rule report:
     input:
         rules.reconcile.output,
-        tables=build.ask(scores),
+        tables=scores,
         template=NOTEBOOKS / "report.ipynb",
     output:
         *(shown(heatmap_file(it), "heatmap", metric=METRICS[it].title) for it in METRICS),
@@ -45,7 +45,7 @@ rule report:
         mem_mb=1500,
         runtime=15,
     params:
-        options=build.options("year_start_month"),
-        content=build.content("report"),
+        options=options("year_start_month"),
+        content=content("report"),
     shell:
         NOTEBOOK

@@ -13,8 +13,8 @@ SCORES = [
 rule compute_kpi:
     input:
         rules.prepare.output,
-        tables=build.ask(derived_tables),
-        curated=build.curated_files(*CURATED_FILES),
+        tables=derived_tables,
+        curated=curated_files(*CURATED_FILES),
         template=NOTEBOOKS / "compute_kpi.ipynb",
     output:
         *SCORES,
@@ -29,16 +29,16 @@ rule compute_kpi:
         mem_mb=1500,
         runtime=15,
     params:
-        options=build.options("ignore", "decompose"),
-        content=build.content("compute_kpi", dag.captured, dag.curated(*CURATED_FILES)),
+        options=options("ignore", "decompose"),
+        content=content("compute_kpi", captured, curated(*CURATED_FILES)),
     shell:
         NOTEBOOK
 
 
 rule compute_period:
     input:
-        build.trust_only_records(REPORT / "cells.csv"),
-        cells=build.ask(build.sealed_cells),
+        recorded(REPORT / "cells.csv"),
+        cells=sealed_cells,
         template=NOTEBOOKS / "compute_period.ipynb",
     output:
         *SCORES,
@@ -54,7 +54,7 @@ rule compute_period:
         mem_mb=1500,
         runtime=15,
     params:
-        options=build.options("year_start_month"),
-        content=build.content("compute_period", dag.sealed_reports),
+        options=options("year_start_month"),
+        content=content("compute_period", revisions),
     shell:
         NOTEBOOK

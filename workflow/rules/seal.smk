@@ -5,7 +5,7 @@
 # Its output is temporary, so that every seal comes straight after a replay.
 rule evidence:
     input:
-        files=build.ask(whole_report),
+        files=whole_report,
         template=NOTEBOOKS / "evidence.ipynb",
     output:
         temp(REPORT / ".jobs/replayed.json"),
@@ -17,9 +17,9 @@ rule evidence:
         mem_mb=1500,
         runtime=15,
     params:
-        options=build.options("ignore", "decompose"),
-        switches=build.switches("allow_incomplete"),
-        content=build.content("evidence"),
+        options=options("ignore", "decompose"),
+        switches=switches("allow_incomplete"),
+        content=content("evidence"),
     shell:
         NOTEBOOK
 
@@ -27,7 +27,7 @@ rule evidence:
 rule seal:
     input:
         rules.evidence.output,
-        files=build.ask(whole_report),
+        files=whole_report,
     output:
         note=REPORT / "sealed.json",
     log:
@@ -36,11 +36,11 @@ rule seal:
     conda:
         ENVIRONMENT
     params:
-        options=build.options(),
-        ticket=build.ticket(REPORT / "sealed.json", why_seal),
-        switches=build.switches(*RECORDED),
+        options=options(),
+        ticket=seal_ticket,
+        switches=switches(*RECORDED),
     shell:
-        job("seal")
+        JOB
 
 
 FRONT_DOOR = workspace.results / ".jobs/front_door.json"
@@ -49,8 +49,8 @@ FRONT_DOOR = workspace.results / ".jobs/front_door.json"
 # It rewrites only those files of series/ that are out of date, so they are no outputs.
 rule front_door:
     input:
-        build.trust_only_records(workspace.front_door),
-        seals=lambda wildcards: build.seals(),
+        recorded(workspace.front_door),
+        seals=seals,
     output:
         page=workspace.front_door,
         note=FRONT_DOOR,
@@ -61,7 +61,7 @@ rule front_door:
         ENVIRONMENT
     params:
         options=lambda wildcards: json.dumps(settings.export("lenses", "year_start_month")),
-        ticket=build.ticket(FRONT_DOOR, build.why_front_door(FRONT_DOOR)),
-        content=build.content(None, lambda inputs: inputs.manifest.encode()),
+        ticket=front_door_ticket,
+        content=content(None, lambda inputs: inputs.manifest.encode()),
     shell:
-        job("front_door")
+        JOB

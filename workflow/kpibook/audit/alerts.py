@@ -2,105 +2,106 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from kpibook.audit.findings import Dossier, Finding
-from kpibook.audit.rules import RULES
+from kpibook.audit import delivery_rules, science_rules
+from kpibook.audit.findings import AlertRule, Dossier, Finding
 from kpibook.files import digest
+from kpibook.folder import ReportFolder
 from kpibook.model.curated import Curated
 from kpibook.model.metrics import node_of
 from kpibook.model.tables import (
     ALERTS,
+    DAILY_DELIVERY,
+    LISTINGS,
+    SKIPPED_FILES,
+    STORES,
+    WEEKLY_FLAGS,
     records,
 )
+from kpibook.sources import ARCHIVE, ZARR
 from kpibook.weeks import own_monday
 
-
-@dataclass(frozen=True)
-class Detail:
-    """What receipts and the comparison add to the cells. Any of it may be empty."""
-
-    flags: pd.DataFrame
-    stores: pd.DataFrame
-    daily: pd.DataFrame
-    skipped: pd.DataFrame
-    changes: pd.DataFrame
-    listings: pd.DataFrame
+RULES = {
+    name: rule
+    for name, rule in (vars(delivery_rules) | vars(science_rules)).items()
+    if isinstance(rule, AlertRule)
+}
 
 
 def raise_alerts(
-    cells: pd.DataFrame, curated: Curated, detail: Detail, earlier: Sequence[pd.DataFrame]
+    built: ReportFolder, curated: Curated, changes: pd.DataFrame, earlier: Sequence[pd.DataFrame]
 ) -> pd.DataFrame:
     """Open alerts first, each by what is at stake. `earlier` alerts hand their ids on."""
-    dossiers = _dossiers(cells, detail)
     groups: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
-    for dossier in dossiers.values():
+    for dossier in _gather_dossiers(built, changes).values():
         for name, rule in RULES.items():
             for found in rule.find(dossier):
                 # A node's instruments share power and a cable, so they stop together.
-                subject = node_of(found.refdes) if name == "stopped" else found.refdes
+                subject = node_of(dossier.refdes) if name == "stopped" else dossier.refdes
                 onset = found.weeks[0] if rule.is_episode else ""
-                groups[name, subject, found.about, onset].append(found)
+                groups[name, subject, found.about, onset].append(
+                    replace(found, refdes=dossier.refdes)
+                )
     known = [alert for frame in earlier for alert in records(frame)]
-    last_week, rows, taken = cells.week.max(), [], set[str]()
+    last_week, rows, taken = built.cells.week.max(), [], set[str]()
     for key, group in groups.items():
-        inherited = [it for it in _continued(group, known) if it not in taken]
+        inherited = [it for it in _continued(key[0], group, known) if it not in taken]
         identity = inherited[0] if inherited else f"{key[0]}-{digest(key)[:10]}"
         taken.add(identity)
-        rows.append(_row(identity, group, last_week, curated))
+        rows.append(_row(identity, key[0], group, last_week, curated))
     rows.sort(key=lambda row: (row["open"] == "false", -row["severity"], row["id"]))
     return ALERTS.frame([rank, *row.values()] for rank, row in enumerate(rows, 1))
 
 
-def _dossiers(cells: pd.DataFrame, detail: Detail) -> dict[str, Dossier]:
-    dossiers = {refdes: Dossier(refdes) for refdes in cells.refDes.unique()}
+def _gather_dossiers(built: ReportFolder, changes: pd.DataFrame) -> dict[str, Dossier]:
+    dossiers = {refdes: Dossier(refdes) for refdes in built.cells.refDes.unique()}
 
     def own(frame: pd.DataFrame) -> list[tuple[Dossier, Any]]:
         return [(dossiers[row.refDes], row) for row in records(frame) if row.refDes in dossiers]
 
-    changes = detail.changes
-    for dossier, cell in own(cells):
+    for dossier, cell in own(built.cells):
         dossier.cells.setdefault(cell.metric, {})[cell.week] = cell
-    for dossier, _ in own(detail.listings[detail.listings.outcome == "absent"]):
+    for dossier, _ in own(built.load(ARCHIVE, LISTINGS).query("outcome == 'absent'")):
         dossier.has_no_folder = True
-    for dossier, row in own(detail.flags):
+    for dossier, row in own(built.load(ZARR, WEEKLY_FLAGS)):
         dossier.flags.append(row)
-    for dossier, row in own(detail.stores):
+    for dossier, row in own(built.load(ZARR, STORES)):
         dossier.damage = row.damage.split()
-    for dossier, row in own(detail.daily[detail.daily.misfiled > 0]):
+    for dossier, row in own(built.load(ARCHIVE, DAILY_DELIVERY).query("misfiled > 0")):
         dossier.misfiled.append(row)
     # An instrument's own folder holds manuals and calibration papers, which are no data.
-    skipped = detail.skipped
+    skipped = built.load(ARCHIVE, SKIPPED_FILES)
     for dossier, row in own(skipped[(skipped.outcome == "undated") & (skipped.folder != "")]):
         dossier.undated.append(row.name)
-    for dossier, row in own(
-        changes[(changes.cause == "late_data") & (changes.metric == "retention")]
-    ):
+    for dossier, row in own(changes.query("cause == 'late_data' and metric == 'retention'")):
         dossier.late.append(row)
     return dossiers
 
 
-def _continued(group: list[Finding], known: list[Any]) -> list[str]:
+def _continued(name: str, group: list[Finding], known: list[Any]) -> list[str]:
     """The ids of earlier alerts for the same episode, whose start may have left the window."""
     first = group[0]
-    if not RULES[first.rule].is_episode:
+    if not RULES[name].is_episode:
         return []
     return [
         alert.id
         for alert in known
-        if alert.rule == first.rule
+        if alert.rule == name
         and any(found.refdes in alert.instruments.split() for found in group)
         and alert.first_week <= max(found.weeks[-1] for found in group)
         and alert.last_week >= own_monday(first.weeks[0]).isoformat()
     ]
 
 
-def _row(identity: str, group: list[Finding], last_week: str, curated: Curated) -> dict[str, Any]:
+def _row(
+    identity: str, name: str, group: list[Finding], last_week: str, curated: Curated
+) -> dict[str, Any]:
     first, weeks = group[0], sorted({week for found in group for week in found.weeks})
-    rule, is_shared = RULES[first.rule], len(group) > 1
+    rule, is_shared = RULES[name], len(group) > 1
     together = f"{len(group)} instruments on this node stopped together, with no status row"
     offers = [
         curated.spell_row(it.curated_file, {"refDes": it.refdes, **it.curated_row})
@@ -114,7 +115,7 @@ def _row(identity: str, group: list[Finding], last_week: str, curated: Curated) 
         )
     return {
         "id": identity,
-        "rule": first.rule,
+        "rule": name,
         "rule_version": rule.version,
         "subject": node_of(first.refdes) if is_shared else first.refdes,
         "instruments": " ".join(found.refdes for found in group),

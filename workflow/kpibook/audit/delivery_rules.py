@@ -5,7 +5,7 @@ from itertools import pairwise
 from statistics import mean, median
 from typing import Any
 
-from kpibook.audit.findings import STRAY, Dossier, Finding
+from kpibook.audit.findings import STRAY, Dossier, Finding, alert
 from kpibook.errors import count, name_some
 from kpibook.model.metrics import delivers_elsewhere
 from kpibook.model.rows import CORRECTIONS, STATUS
@@ -27,11 +27,10 @@ def _failed_row(dossier: Dossier, run: list[str]) -> dict[str, str]:
     return row if run[-1] == dossier.weeks[-1] else row | {"end_date": run[-1]}
 
 
+@alert("If it failed, add the status row. If not, find where its data went.", is_episode=True)
 def stopped(dossier: Dossier) -> Iterator[Finding]:
     for run in dossier.runs("technical", lambda c: c.reason == "measured" and _is_silent(c)):
         yield Finding(
-            "stopped",
-            dossier.refdes,
             run,
             len(run),
             f"Stopped for {count(len(run), 'week')}, with no status row that marks it failed",
@@ -41,6 +40,7 @@ def stopped(dossier: Dossier) -> Iterator[Finding]:
         )
 
 
+@alert("Check Nereus. If it was down, add the status row.", is_episode=True)
 def hidden_outage(dossier: Dossier) -> Iterator[Finding]:
     # A seismometer has no denominator, so it has no computed score and cannot match.
     for run in dossier.runs(
@@ -48,8 +48,6 @@ def hidden_outage(dossier: Dossier) -> Iterator[Finding]:
     ):
         cell = dossier.of("technical")[run[0]]
         yield Finding(
-            "hidden_outage",
-            dossier.refdes,
             run,
             len(run),
             f"A fixed score of {cell.value:g} hides {count(len(run), 'week')} with no data",
@@ -59,6 +57,7 @@ def hidden_outage(dossier: Dossier) -> Iterator[Finding]:
         )
 
 
+@alert("If it works again, give its status row an end_date.", is_episode=True)
 def failed_but_delivering(dossier: Dossier) -> Iterator[Finding]:
     c1, c3 = dossier.of("technical"), dossier.of("retention")
     for run in dossier.runs(
@@ -70,8 +69,6 @@ def failed_but_delivering(dossier: Dossier) -> Iterator[Finding]:
         if len(run) == 1 and not (before and before.reason == "failed"):
             continue
         yield Finding(
-            "failed_but_delivering",
-            dossier.refdes,
             run,
             len(run) / 2,
             f"Marked failed, yet delivered for {count(len(run), 'week')}",
@@ -89,13 +86,12 @@ def _decline(scores: list[float]) -> float:
     return fall if fall >= 10 and is_steady else 0
 
 
+@alert("Have the instrument looked at before it stops.")
 def steady_decline(dossier: Dossier) -> Iterator[Finding]:
     recent = dossier.recent_scores()
     scores = list(recent.values())
     if fall := _decline(scores):
         yield Finding(
-            "steady_decline",
-            dossier.refdes,
             list(recent),
             len(scores) * fall / 100,
             f"C1 fell steadily, from {scores[0]} to {scores[-1]}",
@@ -103,6 +99,7 @@ def steady_decline(dossier: Dossier) -> Iterator[Finding]:
         )
 
 
+@alert("If this is its intended rate, add the row. If not, the loss is real.")
 def stale_baseline(dossier: Dossier) -> Iterator[Finding]:
     recent = dossier.recent_scores()
     scores = list(recent.values())
@@ -120,8 +117,6 @@ def stale_baseline(dossier: Dossier) -> Iterator[Finding]:
             else {"original_p95_weekly": usual}
         )
         yield Finding(
-            "stale_baseline",
-            dossier.refdes,
             list(recent),
             len(scores) * min(abs(100 - level), 50) / (200 if level < 100 else 800),
             f"C1 is flat near {level:.1f}, so the baseline looks too "
@@ -132,6 +127,7 @@ def stale_baseline(dossier: Dossier) -> Iterator[Finding]:
         )
 
 
+@alert("Give its full week in baseline_overrides.csv, or run crawl_baseline.")
 def no_baseline(dossier: Dossier) -> Iterator[Finding]:
     """A correction of 0 says that nothing is expected, so only the automatic 0 is in question."""
     lacking = [
@@ -151,8 +147,6 @@ def no_baseline(dossier: Dossier) -> Iterator[Finding]:
             "original_p95_weekly": human_size(p95(sizes)),
         }
     yield Finding(
-        "no_baseline",
-        dossier.refdes,
         weeks,
         len(weeks) / 2,
         f"{'Delivers' if sizes else 'Has a status row'} with no baseline, so it is left out of C3",
@@ -162,6 +156,7 @@ def no_baseline(dossier: Dossier) -> Iterator[Finding]:
     )
 
 
+@alert("If it was renamed, add it to `path_overrides`. Then run crawl_baseline, and refresh.")
 def missing_folder(dossier: Dossier) -> Iterator[Finding]:
     """A folder that was renamed before the first baseline gives a baseline of 0."""
     cells = dossier.of("retention").values()
@@ -169,38 +164,30 @@ def missing_folder(dossier: Dossier) -> Iterator[Finding]:
     if weeks and dossier.has_no_folder and not delivers_elsewhere(dossier.refdes):
         message = "Has no folder in the archive and no baseline, so it is left out of C1 and C3"
         evidence = "its folder is 404, or lists no year"
-        yield Finding("missing_folder", dossier.refdes, weeks, len(weeks) / 2, message, evidence)
+        yield Finding(weeks, len(weeks) / 2, message, evidence)
 
 
+@alert("Have them renamed, or add a glob for them to `ignore`.", version=2)
 def undated_files(dossier: Dossier) -> Iterator[Finding]:
     if dossier.undated:
         message = f"{count(len(dossier.undated), 'file')} with no date in the name went uncounted"
-        yield Finding(
-            "undated_files",
-            dossier.refdes,
-            dossier.weeks,
-            0.2,
-            message,
-            name_some(dossier.undated, 3),
-        )
+        yield Finding(dossier.weeks, 0.2, message, name_some(dossier.undated, 3))
 
 
+@alert("They count for the date in their names. Have them moved.")
 def misfiled_files(dossier: Dossier) -> Iterator[Finding]:
     if dossier.misfiled:
         total = count(sum(row.misfiled for row in dossier.misfiled), "file")
         days = name_some([row.day for row in dossier.misfiled])
         message = f"{total} lay in another date's folder"
-        yield Finding(
-            "misfiled_files", dossier.refdes, dossier.weeks, 0.1, message, f"dated {days}"
-        )
+        yield Finding(dossier.weeks, 0.1, message, f"dated {days}")
 
 
+@alert("If these weeks went to the funder, restate them.", is_episode=True)
 def late_data(dossier: Dossier) -> Iterator[Finding]:
     late = {row.week: row for row in dossier.late if row.after - row.before >= 1}
     for run in split_runs(late):
         yield Finding(
-            "late_data",
-            dossier.refdes,
             run,
             min(sum(late[week].after - late[week].before for week in run) / 400, 1),
             f"Data for {count(len(run), 'week')} arrived after they were reported",

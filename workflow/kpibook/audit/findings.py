@@ -1,6 +1,6 @@
-"""What an alert rule looks at, and what it finds."""
+"""What an alert rule looks at, what it finds, and how it is declared."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,8 +58,6 @@ class Dossier:
 
 @dataclass(frozen=True)
 class Finding:
-    rule: str
-    refdes: str
     weeks: list[str]
     weight: float
     """About how many instrument-weeks of score are at stake."""
@@ -70,3 +68,20 @@ class Finding:
     """Its cells, by column, but for refDes."""
     about: str = ""
     """Tells apart two findings of one rule on one instrument."""
+    refdes: str = ""
+    """Filled in from the dossier."""
+
+
+@dataclass(frozen=True)
+class AlertRule:
+    find: Callable[[Dossier], Iterator[Finding]]
+    advice: str
+    is_episode: bool
+    """An episode has a first week, and can recur. A condition just holds or does not."""
+    version: int
+    """Raise it when the rule's threshold or meaning changes."""
+
+
+def alert(advice: str, *, is_episode: bool = False, version: int = 1) -> Callable[..., AlertRule]:
+    """Make a function an alert rule of that name."""
+    return lambda find: AlertRule(find, advice, is_episode, version)

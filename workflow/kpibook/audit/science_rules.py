@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from statistics import mean
 from typing import Any
 
-from kpibook.audit.findings import Dossier, Finding
+from kpibook.audit.findings import Dossier, Finding, alert
 from kpibook.errors import count
 from kpibook.model.metrics import GROSS_RANGE
 from kpibook.model.rows import OVERRIDES
@@ -21,13 +21,12 @@ DAMAGE = {
 }
 
 
+@alert("Tell the store's keepers. Until it catches up, C2 is blank.", is_episode=True, version=2)
 def store_stalled(dossier: Dossier) -> Iterator[Finding]:
     c2 = dossier.of("science")
     for run in dossier.runs("science", lambda c: c.reason == "store_behind"):
         days = count(sum(c2[week].days_with_data for week in run), "day")
         yield Finding(
-            "store_stalled",
-            dossier.refdes,
             run,
             len(run) / 2,
             f"Raw data flowed for {count(len(run), 'week')}, but the store has records on {days}",
@@ -35,6 +34,7 @@ def store_stalled(dossier: Dossier) -> Iterator[Finding]:
         )
 
 
+@alert("Ask the store's keepers in which order its digits now are.")
 def digit_order(dossier: Dossier) -> Iterator[Finding]:
     """Scores each week twice: as the store labels its digits, and by the place that has 4s."""
     if "stray_fails" not in dossier.damage:
@@ -48,8 +48,6 @@ def digit_order(dossier: Dossier) -> Iterator[Finding]:
     own = {(r.week, r.parameter): r for r in rows if r.test == GROSS_RANGE and r.week in weeks}
     scores = [_mean_score(own, weeks), _mean_score(own | swapped, weeks)]
     yield Finding(
-        "digit_order",
-        dossier.refdes,
         weeks,
         len(weeks) * max(abs(scores[0] - scores[1]), 10) / 100,
         f"C2 is {scores[0]:.1f} as scored, but {scores[1]:.1f} if its tests have changed places",
@@ -67,6 +65,7 @@ def _mean_score(rows: Mapping[tuple[str, str], Any], weeks: list[str]) -> float:
     return float(mean([mean(it) for it in shares if it] or [0]))
 
 
+@alert("If the test's limits are wrong, add the row until they are mended.")
 def always_fails(dossier: Dossier) -> Iterator[Finding]:
     c2 = dossier.of("science")
     rows = [r for r in dossier.flags if r.test == GROSS_RANGE and count_present(r)]
@@ -77,8 +76,6 @@ def always_fails(dossier: Dossier) -> Iterator[Finding]:
         if len(own) >= 2 and all(row.flag_4 >= 0.99 * count_present(row) for row in own):
             weeks = sorted(row.week for row in own)
             yield Finding(
-                "always_fails",
-                dossier.refdes,
                 weeks,
                 len(weeks) / len(parameters),
                 f"{parameter} fails gross range in every week",
@@ -89,15 +86,14 @@ def always_fails(dossier: Dossier) -> Iterator[Finding]:
             )
 
 
+@alert("Either the sensor or the test's limits are wrong. Find out which.")
 def failing_qartod(dossier: Dossier) -> Iterator[Finding]:
     c2 = dossier.of("science")
     runs = dossier.runs("science", lambda c: c.reason == "measured" and c.value < 80)
     run = runs[-1] if runs and runs[-1][-1] == dossier.weeks[-1] else []
-    if len(run) >= 3 and not any(always_fails(dossier)):
+    if len(run) >= 3 and not any(always_fails.find(dossier)):
         scores = [c2[week].value for week in run]
         yield Finding(
-            "failing_qartod",
-            dossier.refdes,
             run,
             sum(100 - score for score in scores) / 200,
             f"C2 has been under 80 for {len(run)} weeks, and is now {scores[-1]}",
@@ -105,8 +101,9 @@ def failing_qartod(dossier: Dossier) -> Iterator[Finding]:
         )
 
 
+@alert("Tell the store's keepers. Only weeks that it left sound were scored.")
 def damaged_store(dossier: Dossier) -> Iterator[Finding]:
     if kinds := [kind for kind in dossier.damage if kind != "stray_fails"]:  # It has its own rule.
         words = "; ".join(DAMAGE[kind] for kind in kinds)
         message = f"The store is damaged: {words}"
-        yield Finding("damaged_store", dossier.refdes, dossier.weeks, 0.5, message, " ".join(kinds))
+        yield Finding(dossier.weeks, 0.5, message, " ".join(kinds))

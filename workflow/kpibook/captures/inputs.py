@@ -24,6 +24,8 @@ from kpibook.sources.faults import Replies
 from kpibook.sources.source import Source
 from kpibook.weeks import Period, Window, is_date
 
+CHECK_CATALOG = "check config/ against the catalog"
+
 
 @dataclass
 class Inputs:
@@ -38,7 +40,7 @@ class Inputs:
     def of(cls, name: str, settings: Settings) -> "Inputs":
         return cls(name, settings, settings.workspace)
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self.workspace.report(self.name)
 
@@ -82,7 +84,7 @@ class Inputs:
     def derived(self) -> dict[Source, Derived]:
         return {it: Derived.recall(self.folder, it, self.packet) for it in SOURCES.values()}
 
-    @property
+    @cached_property
     def options(self) -> Options:
         given = self.settings.decompose
         decompose = self.derived[ZARR].decompose if given is None else given
@@ -102,20 +104,16 @@ class Inputs:
         if capture is None and self.packet and (kept := Capture.find(self.packet.folder, source)):
             # Its sources have moved on since. But a table may be placed over it, or withdrawn.
             capture = kept if (placed is None if kept.has_receipts else not own) else None
-        if placed is None:
+        if placed is not None and capture and capture.has_receipts and ours:
+            raise UserError(
+                f"{table} was changed by hand, but this date has receipts. Delete the file to "
+                f"derive it again, or move {capture.folder} away to use the file as it is."
+            )
+        if placed is None or (
+            capture and (capture.has_receipts or capture.read_weekly() == placed)
+        ):
             return capture
-        if capture and capture.has_receipts:
-            if ours:
-                raise UserError(
-                    f"{table} was changed by hand, but this date has receipts. Delete the file to "
-                    f"derive it again, or move {capture.folder} away to use the file as it is."
-                )
-            return capture
-        return (
-            capture
-            if capture and capture.read_weekly() == placed
-            else self._place(source, placed, capture)
-        )
+        return self._place(source, placed, capture)
 
     def _place(self, source: Source, data: bytes, before: Capture | None) -> Capture:
         table, day = self.folder / source.weekly_file, date.fromisoformat(self.name)
@@ -137,12 +135,34 @@ class Inputs:
                 f"{self.folder / ARCHIVE.weekly_file} does not exist. Run: {ARCHIVE.command} "
                 f"--date {self.name}" + (f". The latest sealed date is {latest}." if latest else "")
             )
-        if BASELINE_FILE not in self.curated.data and "baseline" not in self.settings.may_read:
+        if BASELINE_FILE not in self.curated.data and not self.needs_baseline:
             raise UserError(
                 f"{self.curated.sources[BASELINE_FILE]} does not exist. Run: crawl_baseline"
             )
 
+    def insist_receipts(self, source: Source) -> None:
+        if not self.decide(source).gives_receipts:
+            raise UserError(
+                f"{self.name} has no {source} receipts to derive tables from. To read the source, "
+                f"run: kpibook run --date {self.name} --refresh"
+            )
+
+    def list_reports(self, may_be_none: bool) -> list[Sealed]:
+        """Those that a period is made of."""
+        known, found = self.manifest.weeks, self.manifest.touching(self.period_weeks)
+        self.curated.check()
+        if not (may_be_none or known):
+            raise UserError("Periods are built from sealed reports. Run or import one first.")
+        if not (may_be_none or found):
+            raise UserError(
+                f"No sealed report holds a week of {self.name}. They hold the weeks labelled "
+                f"{min(known)} to {max(known)}."
+            )
+        return [Sealed(self.workspace, *it) for it in found.items()]
+
     def decide(self, source: Source) -> policy.Decision:
+        if not is_date(self.name):
+            raise UserError(f"{self.name} is a period, and its notebook is compute_period.")
         report = self.workspace.report(self.name)
         return policy.decide(report, source, self.captures, self.settings, self.curated)
 
@@ -150,12 +170,8 @@ class Inputs:
         return earlier.list_earlier(self.workspace, self.name, self.captures.values(), window)
 
     @property
-    def must_check_catalog(self) -> bool:
-        """Whether there are slips to complete the list of, or a first baseline to crawl."""
-        lacks_baseline = BASELINE_FILE not in self.curated.data
-        return bool(self.curated.problems) or (
-            lacks_baseline and "baseline" in self.settings.may_read
-        )
+    def needs_baseline(self) -> bool:
+        return BASELINE_FILE not in self.curated.data and "baseline" in self.settings.may_read
 
     def check_catalog(self, window: Window, replies: Replies) -> tuple[Catalog, list[str]]:
         """Fetch the catalog, and raise every slip at once. Gives it, and who has left it."""
@@ -171,9 +187,17 @@ class Inputs:
         self.curated.check(catalog.stores, window.weeks)
         return catalog, dropped
 
-    def list_chores(self) -> list[str]:
-        """What `prepare` has to do."""
+    def list_chores(self, is_dry_run: bool = False) -> list[str]:
+        """What the `prepare` job has to do. Slips are raised now, unless it will find them all."""
         chores = ["clear what a kill left"] * any(self.folder.glob("capture/.*.tmp"))
+        decisions = [self.decide(source) for source in SOURCES.values()]
+        if not any(it.action == "read" for it in decisions):
+            kept, weeks = self.captures.get(ARCHIVE) or decisions[0].base, decisions[0].window.weeks
+            self.curated.check(kept.instruments if kept else (), weeks if kept else ())
+        elif is_dry_run:
+            self.curated.check()
+        if self.curated.problems or self.needs_baseline:
+            chores.append(CHECK_CATALOG)
         for source, capture in self.captures.items():
             if capture.folder == self.folder:
                 chores.append(f"adopt {source.weekly_file}")

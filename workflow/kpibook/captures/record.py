@@ -10,6 +10,7 @@ from kpibook.errors import UserError
 from kpibook.files import read_all, write_all
 from kpibook.model.catalog import parse_catalog
 from kpibook.model.tables import encode_frames
+from kpibook.progress import log
 from kpibook.sources.capture import (
     CATALOG,
     UNFINISHED,
@@ -50,24 +51,17 @@ def read_source(
     capture.instruments = list(catalog.stores)
     capture.dropped = sorted({*dropped, *(current.dropped if current else ())} - {*catalog.stores})
 
-    curated, is_in_force = inputs.curated.check(), base is not None and base is current
+    curated = inputs.curated.check()
     earlier = [it for it in inputs.list_earlier(window) if it.capture.source is source]
-    receipts = source.method.read(
-        Reading(
-            capture,
-            window,
-            catalog,
-            base,
-            is_in_force,
-            earlier,
-            settings,
-            curated,
-            replies,
-            threads,
-        )
-    )
-    if receipts is None:
-        return inputs.captures[source]
+    reading = Reading(capture, window, catalog, base, earlier, settings, curated, replies, threads)
+    try:
+        receipts = source.method.read(reading)
+    except UserError as error:
+        # With the archive down, an incomplete report can still be built from what it has.
+        if base is None or base is not current or not source.is_primary:
+            raise
+        log.warning("%s: the capture stays as it was. %s", source, error)
+        return base
     files = encode_frames(receipts) | {CATALOG: catalog.data}
     if base:
         files |= {path.name: path.read_bytes() for path in base.folder.glob("attempt-*")}

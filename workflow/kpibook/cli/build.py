@@ -37,14 +37,12 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> N
 
 @app.command()
 def doctor(
-    date: Date = None, start: Start = None, end: End = None, accept_removals: AcceptRemovals = False
+    date: Date = None, start: Start = None, end: End = None, accept_removals: AcceptRemovals = None
 ) -> None:
     """Try the config, the catalog, the archive and the stores, and say what a run would fetch."""
     from kpibook.doctor.examine import examine
 
-    _, settings = choose_settings(
-        date=date, start=start, end=end, accept_removals=accept_removals or None
-    )
+    _, settings = choose_settings(date=date, start=start, end=end, accept_removals=accept_removals)
     raise typer.Exit(
         0 if examine(Inputs.of(settings.day, settings), partial(print, flush=True)) else 1
     )
@@ -56,23 +54,17 @@ def run(
     date: Date = None,
     start: Start = None,
     end: End = None,
-    refresh: Annotated[bool, typer.Option("--refresh", help="Read the sources again.")] = False,
+    refresh: Annotated[
+        bool | None, typer.Option("--refresh", help="Read the sources again.")
+    ] = None,
     decompose: Annotated[bool | None, typer.Option(help="Add pct_climatology.")] = None,
-    allow_incomplete: AllowIncomplete = False,
-    accept_removals: AcceptRemovals = False,
+    allow_incomplete: AllowIncomplete = None,
+    accept_removals: AcceptRemovals = None,
 ) -> None:
     """Build and seal the report for a date. Further arguments go to Snakemake."""
     if context.args and is_date(context.args[0]):
         raise UserError(f"A date goes after --date: kpibook run --date {context.args[0]}")
-    config, settings = choose_settings(
-        date=date,
-        start=start,
-        end=end,
-        decompose=decompose,
-        refresh=refresh or None,
-        allow_incomplete=allow_incomplete or None,
-        accept_removals=accept_removals or None,
-    )
+    config, settings = choose_settings(**context.params)
     name = settings.choose_report(config)
     # Named here, so that midnight cannot come between the build and its headline.
     launch(

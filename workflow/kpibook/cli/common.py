@@ -21,10 +21,11 @@ End = Annotated[
     str | None, typer.Option(metavar="YYYY-MM-DD", help="The window's last day, included.")
 ]
 AllowIncomplete = Annotated[
-    bool, typer.Option("--allow-incomplete", help="Accept unobserved cells, marked so.")
+    bool | None, typer.Option("--allow-incomplete", help="Accept unobserved cells, marked so.")
 ]
 AcceptRemovals = Annotated[
-    bool, typer.Option("--accept-removals", help="Take it as real that a source has lost data.")
+    bool | None,
+    typer.Option("--accept-removals", help="Take it as real that a source has lost data."),
 ]
 PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
 

@@ -46,11 +46,11 @@ def period(
     name, arguments = split_arguments(given, context)
     config, settings = choose_settings(period=name)
     workspace, manifest = settings.workspace, settings.workspace.read_manifest()
-    if not manifest.reports:
-        raise UserError("Periods are built from sealed reports. Run or import one first.")
     names = (
         [settings.period] if settings.period else manifest.periods_behind(settings.year_start_month)
     )
+    if not manifest.reports:
+        raise UserError("Periods are built from sealed reports. Run or import one first.")
     launch(config, _list_targets(workspace, names), arguments)
     if not names:
         print("Every period is up to date.")
@@ -127,8 +127,8 @@ def backfill(
     lens: Annotated[str, typer.Option(help="One lens, or all.")] = "all",
     metric: Annotated[str, typer.Option(help="A glob of metrics, such as 'tech*'.")] = "*",
     force: Annotated[bool, typer.Option("--force", help="Rebuild what exists too.")] = False,
-    allow_incomplete: AllowIncomplete = False,
-    accept_removals: AcceptRemovals = False,
+    allow_incomplete: AllowIncomplete = None,
+    accept_removals: AcceptRemovals = None,
 ) -> None:
     """Build what is missing for some dates, in one DAG.
 
@@ -154,9 +154,7 @@ def backfill(
         raise UserError("There is no date to build. Give some, or a range with --from and --to.")
 
     config, settings = choose_settings(
-        refresh=False,
-        allow_incomplete=allow_incomplete or None,
-        accept_removals=accept_removals or None,
+        refresh=False, allow_incomplete=allow_incomplete, accept_removals=accept_removals
     )
     with workspace.lock():
         reports = [Inputs.of(name, settings) for name in sorted(names)]

@@ -15,14 +15,16 @@ from kpibook.cli.common import (
     Start,
     as_script,
     print_headline,
+    working_settings,
 )
 from kpibook.cli.launch import choose_settings, launch
 from kpibook.errors import UserError
 from kpibook.folder import ReportFolder
-from kpibook.model.curated import BASELINE_FILE
+from kpibook.model.curated import BASELINE_FILE, CURATED_FILES
 from kpibook.model.document import FILE as DOCUMENT
 from kpibook.model.metrics import METRICS, heatmap_file, pivot_file
 from kpibook.model.rows import CORRECTIONS, OVERRIDES, STATUS
+from kpibook.model.settings import Settings
 from kpibook.model.tables import CELLS, KPI
 from kpibook.model.workspace import PAGE
 from kpibook.sources import ARCHIVE, ZARR
@@ -47,22 +49,20 @@ def _fail_on(inputs: Inputs, gaps: "list[Gap]") -> None:
     from kpibook.captures.gaps import describe_gaps
 
     if gaps:
-        opening, again = (
-            "Part of a source could not be observed.",
-            f"Run `kpibook run --date {inputs.name}`",
-        )
+        opening = "Part of a source could not be observed."
+        again = f"Run `kpibook run --date {inputs.name}`"
         raise UserError(describe_gaps(opening, gaps, again, "go on without it"))
 
 
-def _crawl(source: Source, date: str | None, **flags: object) -> None:
-    _, settings = choose_settings(date=date, **flags)
+def _crawl(source: Source, **flags: object) -> None:
+    _, settings = choose_settings(**flags)
     kept = Inputs.of(settings.day, settings).captures.get(ARCHIVE)
     if kept and kept.kind == "imported":
         raise UserError(
             f"{settings.day} was imported, and its sources have moved on since. To read them all "
             f"the same, run: kpibook run --date {settings.day} --refresh"
         )
-    inputs = _build([source.weekly_file], date=date, refresh=True, may_read=[source.name], **flags)
+    inputs = _build([source.weekly_file], refresh=True, may_read=[source.name], **flags)
     print(f"Wrote {inputs.folder / source.weekly_file}")
     capture = inputs.captures[source]
     blind = {refdes for refdes, _ in capture.unobserved(inputs.curated)}
@@ -87,71 +87,47 @@ def crawl_baseline(start: Start = None, end: End = None, date: Date = None) -> N
 
 @as_script
 def crawl_archive(
+    context: typer.Context,
     start: Start = None,
     end: End = None,
     date: Date = None,
-    allow_incomplete: AllowIncomplete = False,
-    accept_removals: AcceptRemovals = False,
+    allow_incomplete: AllowIncomplete = None,
+    accept_removals: AcceptRemovals = None,
 ) -> None:
     """List the raw archive anew, and write results/<date>/weekly_delivery.csv."""
-    _crawl(
-        ARCHIVE,
-        start=start,
-        end=end,
-        date=date,
-        allow_incomplete=allow_incomplete or None,
-        accept_removals=accept_removals or None,
-    )
+    _crawl(ARCHIVE, **context.params)
 
 
 @as_script
 def crawl_science(
+    context: typer.Context,
     start: Start = None,
     end: End = None,
     date: Date = None,
     decompose: Annotated[bool, typer.Option("--decompose", help="Add pct_climatology.")] = False,
-    allow_incomplete: AllowIncomplete = False,
-    accept_removals: AcceptRemovals = False,
+    allow_incomplete: AllowIncomplete = None,
+    accept_removals: AcceptRemovals = None,
 ) -> None:
     """Scan the zarr stores anew, and write results/<date>/weekly_science.csv."""
-    from kpibook.model.settings import load_settings
-
-    decompose = decompose or bool(load_settings().decompose)
-    _crawl(
-        ZARR,
-        start=start,
-        end=end,
-        date=date,
-        decompose=decompose,
-        allow_incomplete=allow_incomplete or None,
-        accept_removals=accept_removals or None,
-    )
+    _crawl(ZARR, **context.params | {"decompose": decompose or bool(working_settings().decompose)})
 
 
 @as_script
 def compute_kpi(
+    context: typer.Context,
     date: Date = None,
     original: Annotated[Path | None, _stand_in(BASELINE_FILE)] = None,
     overrides: Annotated[Path | None, _stand_in(CORRECTIONS)] = None,
     status: Annotated[Path | None, _stand_in(STATUS)] = None,
     instrument_overrides: Annotated[Path | None, _stand_in(OVERRIDES)] = None,
-    allow_incomplete: AllowIncomplete = False,
-    accept_removals: AcceptRemovals = False,
+    allow_incomplete: AllowIncomplete = None,
+    accept_removals: AcceptRemovals = None,
 ) -> None:
     """Join the weekly tables with config/, offline. A what-if goes to results/<date>/what-if/."""
-    given = {
-        BASELINE_FILE: original,
-        CORRECTIONS: overrides,
-        STATUS: status,
-        OVERRIDES: instrument_overrides,
-    }
-    instead = {name: path for name, path in given.items() if path}
-    flags: dict[str, object] = {
-        "date": date,
-        "allow_incomplete": allow_incomplete or None,
-        "may_read": [],
-    }
-    flags["accept_removals"] = accept_removals or None
+    given = zip(CURATED_FILES, (original, overrides, status, instrument_overrides), strict=True)
+    instead = {name: path for name, path in given if path}
+    flags = {key: it for key, it in context.params.items() if key in Settings.model_fields}
+    flags["may_read"] = []
     if instead:
         from kpibook.ops.what_if import write_what_if
 

@@ -12,11 +12,7 @@ from kpibook.files import digest
 from kpibook.model.rows import CORRECTIONS, HEADERS, OVERRIDES, STATUS, named_rows, read_rules
 from kpibook.model.sheet import Row, Sheet, parse_sheet, read_bytes, suggest
 from kpibook.model.terms import CuratedRow, Terms
-from kpibook.model.values import (
-    is_glob,
-    parse_count,
-    parse_refdes,
-)
+from kpibook.model.values import is_glob, parse_count, parse_refdes
 
 BASELINE_FILE = "original_expected.csv"
 CURATED_FILES = (BASELINE_FILE, CORRECTIONS, STATUS, OVERRIDES)

@@ -9,13 +9,7 @@ from kpibook.model.metrics import METRICS
 from kpibook.model.sheet import Row, Sheet, parse_sheet
 from kpibook.model.slips import find_note_slips, find_score_slips
 from kpibook.model.terms import EXCLUDE, CuratedRow, Values
-from kpibook.model.values import (
-    DateReader,
-    is_glob,
-    parse_pattern,
-    parse_percent,
-    parse_size,
-)
+from kpibook.model.values import DateReader, is_glob, parse_pattern, parse_percent, parse_size
 
 CORRECTIONS = "baseline_overrides.csv"
 STATUS = "instrument_status.csv"

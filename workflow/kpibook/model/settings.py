@@ -23,6 +23,8 @@ FILE = CONFIG / "config.yaml"
 LOCATIONS = ("sites", "archive_url", "zarr_url", "s3_endpoint")
 PRIVATE = (*LOCATIONS, "dask_scheduler", "results_dir")
 """These may hold a secret or a local path, so no shell line or kept notebook shows them."""
+PRIVATE_VARIABLE = "KPIBOOK_LOCATIONS"
+"""Gives them to a job. All else reaches it as parameters."""
 RECORDED = [
     *("date", "start", "end", "period", "decompose", "allow_incomplete", "accept_removals"),
     *("ignore", "path_overrides", "connections", "timeout_seconds"),

@@ -171,8 +171,7 @@ DAILY_DELIVERY = Table(
     "refDes day files:int delivered_bytes:int low_bytes:int high_bytes:int misfiled:int",
 )
 FILE_OUTCOMES = Table(
-    "file_outcomes.csv",
-    "refDes counted:int outside:int undated:int duplicate:int ignored:int",
+    "file_outcomes.csv", "refDes counted:int outside:int undated:int duplicate:int ignored:int"
 )
 SKIPPED_FILES = Table("skipped_files.csv", "refDes folder:text name:text size outcome")
 WEEKLY_DELIVERY = Table("weekly_delivery.csv", "refDes week delivered_bytes:int delivered_human")

@@ -103,8 +103,7 @@ def _report_problem(settings: Settings, report: dict[str, Any] | None) -> dict[s
         it for it in settings.results_dir.glob("*") if any((it / mark).exists() for mark in marks)
     )
     newest = max(
-        (it.name for it in started if is_date(it.name) and not is_ahead(it.name)),
-        default="",
+        (it.name for it in started if is_date(it.name) and not is_ahead(it.name)), default=""
     )
     if newest > (report["date"] if report else ""):
         problem = (

@@ -13,7 +13,7 @@ from kpibook.captures.placed import describe_table
 from kpibook.derive import PUBLISHED_TABLES, replay_report
 from kpibook.errors import UserError, raise_all
 from kpibook.files import list_files, sha256, write_all, write_atomic
-from kpibook.folder import Sealed
+from kpibook.folder import ReportFolder, Sealed
 from kpibook.model.curated import BASELINE_FILE, CURATED_FILES, Curated
 from kpibook.model.document import Document, Options
 from kpibook.model.settings import Settings
@@ -112,7 +112,7 @@ def _build(
             where, data = f"reports/{name}/{table}", published[table]
             data = _relabel(data, where) if table in (relabel or ()) else data
             describe_table(source, data, where, settings.synthetic).commit(folder, {table: data})
-    captures = Capture.find_all(folder)
+    captures = ReportFolder(folder).captures
     if relabel:
         files = replay_report(name, captures, curated, Options())
     else:

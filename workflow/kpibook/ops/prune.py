@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kpibook.errors import UserError
 from kpibook.files import list_files
-from kpibook.folder import Sealed
+from kpibook.folder import ReportFolder, Sealed
 from kpibook.model.settings import Settings
 from kpibook.ops.copies import fetch_packet, label_copies, last_passed
 from kpibook.ops.ledger import Ledger
@@ -16,7 +16,6 @@ from kpibook.ops.targets import open_target
 from kpibook.ops.what_if import WHAT_IF
 from kpibook.packets.history import History
 from kpibook.packets.seal import find_damage
-from kpibook.sources.capture import Capture
 from kpibook.weeks import is_date
 
 _OURS = re.compile(
@@ -61,7 +60,7 @@ def _what_has_gone(settings: Settings, sealed: Sealed) -> str | None:
 def _what_would_be_lost(folder: Path, sealed: Sealed) -> str | None:
     if find_damage(sealed.bag, sealed.listed):
         return "its packet in published/ is damaged"
-    for source, own in Capture.find_all(folder).items():
+    for source, own in ReportFolder(folder).captures.items():
         if (
             source not in sealed.captures
             or own.fingerprint() != sealed.captures[source].fingerprint()

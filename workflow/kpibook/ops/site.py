@@ -50,10 +50,7 @@ def _layers(results: Path, manifest: Manifest) -> Iterator[tuple[dict[str, str],
     series = sorted(results.glob(f"{SERIES}/**/*.json"))
     revisions = (sealed_checksums(results, *it) for it in manifest.every_revision())
     yield {name: checksum for files in revisions for name, checksum in files.items()}, IMMUTABLE
-    yield (
-        {it.relative_to(results).as_posix(): sha256_file(it) for it in series},
-        REVALIDATE,
-    )
+    yield ({it.relative_to(results).as_posix(): sha256_file(it) for it in series}, REVALIDATE)
     yield {PAGE: sha256_file(results / PAGE)}, REVALIDATE
 
 

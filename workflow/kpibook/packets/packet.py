@@ -17,6 +17,7 @@ from kpibook.model.workspace import CONFIG, PAGE
 from kpibook.packets.redact import make_redactor
 from kpibook.packets.seal import EVIDENCE, README
 from kpibook.progress import LOG
+from kpibook.views.html import render
 from kpibook.weeks import timestamp
 
 PACKET_LINK = ("<!--packet-->", "<!--/packet-->")
@@ -41,32 +42,6 @@ _NOT_PROVED = [
     "Who made this packet: it is not signed. Compare its revision and checksum with a "
     "manifest that you trust.",
 ]
-_README = """\
-{title}, revision {revision}
-{marks}
-This packet holds data KPIs of the OOI Regional Cabled Array for the weeks
-labelled {first} to {last}, and what they were computed from. A week runs from
-Monday to Sunday in UTC and is labelled by the Monday after it.
-
-  data/index.html      the report: open it in a browser, with no network
-  data/summary.csv     the three headline figures
-  data/cells.csv       every value, with its reason
-  data/report.json     the revision, its bounds, coverage and tables
-  data/evidence.json   what was checked, what could not be, and what is not proved
-  data/capture/        what the sources said
-  data/config/         the curated files, as they were used
-  data/notebooks/      each stage as it ran
-
-To check that no file has changed, run this here:
-
-  sha256sum --strict -c tagmanifest-sha256.txt manifest-sha256.txt
-
-To compute the tables again and compare them, install kpibook {version} and run:
-
-  kpibook verify .
-
-The folder is a BagIt 1.0 bag (RFC 8493).
-"""
 
 
 def describe_evidence(built: ReportFolder) -> dict[str, object]:
@@ -128,14 +103,7 @@ def gather_packet(built: ReportFolder, settings: Settings) -> Files:
         files[name] = before + rest.partition(PACKET_LINK[1].encode())[2]
     if (folder / LOG).exists():
         files[LOG] = make_redactor(settings)((folder / LOG).read_text("utf-8", "replace")).encode()
-    readme = _README.format(
-        title=report.title,
-        revision=report.revision,
-        marks="".join(f"{mark}.\n" for mark in report.marks),
-        first=report.weeks[0],
-        last=report.weeks[-1],
-        version=__version__,
-    )
+    readme = render("README.txt", report=report, version=__version__).text
     versions = {
         "kpibook": __version__,
         "code_sha256": code_digest(),

@@ -31,6 +31,7 @@ def execute(
                 complete_parameters(template, parameters),
                 kernel_name="python3",
                 progress_bar=False,
+                request_save_on_cell_execute=False,
                 stderr_file=sys.stderr,
                 km=kernel,
             )

@@ -1,7 +1,9 @@
-"""`python -m kpibook.runner JOB FILE LOG JSON...`, where the JSON objects hold the parameters.
+"""The command line of every job. The JSON objects together are its parameters.
 
-For a notebook, FILE is its template and LOG its executed copy. Any other job writes its ticket,
-with what it did, to FILE.
+    python -m kpibook.runner notebook TEMPLATE EXECUTED JSON...
+    python -m kpibook.runner job NOTE LOG JSON...
+
+A job is named by its log. It writes its ticket, with what it did, to NOTE.
 """
 
 import json
@@ -12,7 +14,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from kpibook.captures.inputs import Inputs
+from kpibook.captures.inputs import CHECK_CATALOG, Inputs
 from kpibook.errors import UserError, plain_errors
 from kpibook.files import encode_json, write_atomic
 from kpibook.packets.redact import make_redactor
@@ -28,7 +30,7 @@ def prepare(inputs: Inputs) -> dict[str, Any]:
     chores, decisions = inputs.list_chores(), map(inputs.decide, SOURCES.values())
     fresh = next((it for it in decisions if it.action == "read"), None)
     # A capture's job does this too. Here it comes before the first baseline's long crawl.
-    if fresh and inputs.must_check_catalog:
+    if fresh and CHECK_CATALOG in chores:
         inputs.check_catalog(fresh.window, Replies(inputs.folder))
     inputs.prepare()
     return {"done": chores}
@@ -64,7 +66,7 @@ def run(job: str, file: Path, kept: Path, parameters: dict[str, Any]) -> None:
             else:
                 write_atomic(kept, f"{timestamp()} {parameters['ticket']}\n".encode())
                 write_atomic(
-                    file, encode_json(_JOBS[job](inputs) | {"ticket": parameters["ticket"]})
+                    file, encode_json(_JOBS[kept.stem](inputs) | {"ticket": parameters["ticket"]})
                 )
     except UserError as error:
         message = make_redactor(inputs.settings)(str(error))
@@ -74,7 +76,7 @@ def run(job: str, file: Path, kept: Path, parameters: dict[str, Any]) -> None:
         if job != "notebook":
             write_atomic(kept, f"{timestamp()} {message}\n".encode())
         raise
-    if job != "prepare":
+    if kept.stem != "prepare":
         print(f"{title} ({time.monotonic() - started:.1f} s)", file=sys.stderr)
 
 

@@ -15,7 +15,6 @@ from kpibook.packets.redact import make_redactor
 from kpibook.progress import LOG
 from kpibook.runner.execute import encode_notebook, execute
 from kpibook.sources import SOURCES
-from kpibook.sources.capture import Capture
 from kpibook.sources.faults import UNPARSED
 from kpibook.stages.stage import SCRATCH_PREFIX, TICKET
 
@@ -32,26 +31,22 @@ def run_notebook(inputs: Inputs, template: Path, kept: Path, parameters: dict[st
         redact = make_redactor(inputs.settings)
 
         def relocate(text: str) -> str:
-            return text.replace(f"{scratch}/", f"{inputs.folder}/").replace(
-                str(scratch), "a scratch folder"
-            )
+            moved = text.replace(f"{scratch}/", f"{inputs.folder}/")
+            return moved.replace(str(scratch), "a scratch folder")
 
         data = encode_notebook(notebook, lambda text: redact(relocate(text)))
         # What a source said cannot be had again, so it is kept even if a later cell failed.
-        for capture in Capture.find_all(scratch).values():
+        for capture in ReportFolder(scratch).captures.values():
             from kpibook.captures.record import keep_capture
 
             keep_capture(inputs, capture, data)
-        files = {
-            name: it for name, it in read_all(scratch).items() if not name.startswith("capture/")
-        }
+        lasting = (LOG, UNPARSED) if failure else ""
+        files = {name: it for name, it in read_all(scratch).items() if name.startswith(lasting)}
     inputs.folder.mkdir(parents=True, exist_ok=True)
     with (inputs.folder / LOG).open("a", encoding="utf-8") as file:
         file.write(relocate(files.pop(LOG, b"").decode()))
     write_atomic(kept, data)
-    _deliver(
-        inputs, {name: it for name, it in files.items() if not failure or name.startswith(UNPARSED)}
-    )
+    _deliver(inputs, {name: it for name, it in files.items() if not name.startswith("capture/")})
     _write_page(inputs, notebook, kept)
     if failure:
         raise UserError(relocate(failure))
@@ -72,10 +67,8 @@ def _write_page(inputs: Inputs, notebook: Any, kept: Path) -> None:
     """Each page carries the marks of its report, which only the finished cells can settle."""
     from kpibook.views.notebook import mark_page, render_notebook
 
-    built, reading = (
-        ReportFolder(inputs.folder),
-        ["crawl_baseline", *(it.stage for it in SOURCES.values())],
-    )
+    built = ReportFolder(inputs.folder)
+    reading = ["crawl_baseline", *(it.stage for it in SOURCES.values())]
     if built.is_built and kept.stem not in reading:
         marks = built.document.marks
         for page in (kept.with_name(f"{it}.html") for it in reading if kept.stem == "compute_kpi"):

@@ -85,7 +85,7 @@ class Capture(BaseModel):
     """The settings that said where to read, as far as they may be disclosed."""
     attempts: int = 1
     ticket: str = ""
-    """Of the job that made it. See `kpibook.dag`."""
+    """Of the job that made it. See `workflow/rules/tickets.smk`."""
     synthetic: bool = False
     instruments: list[str]
     gaps: dict[str, list[str]] = {}
@@ -125,10 +125,6 @@ class Capture(BaseModel):
         """The capture in force. After a kill between the two renames of `commit`, the old one."""
         folder = report / "capture" / source.name
         return cls.read(folder) or cls.read(folder.with_suffix(".outgoing"))
-
-    @classmethod
-    def find_all(cls, report: Path) -> "dict[Source, Capture]":
-        return {source: it for source in SOURCES.values() if (it := cls.find(report, source))}
 
     @classmethod
     def find_unfinished(cls, report: Path, source: Source) -> "Capture | None":
@@ -263,7 +259,6 @@ class Reading:
     catalog: Catalog
     base: Capture | None
     """What a resumed read builds on."""
-    is_base_in_force: bool
     earlier: Sequence[Earlier]
     settings: Settings
     curated: Curated

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 class Method(Protocol):
     """The functions in a source's `receipts.py`."""
 
-    def read(self, reading: Reading) -> Frames | None:
-        """The receipts, with what they lack noted in the capture. None keeps the old capture."""
+    def read(self, reading: Reading) -> Frames:
+        """The receipts, with what they lack noted in the capture."""
 
     def weigh(self, capture: Capture, ignore: Sequence[str]) -> dict[Key, int]:
         """How much a capture holds of each instrument and week."""

@@ -4,28 +4,21 @@ import pandas as pd
 
 from kpibook.errors import UserError, name_some
 from kpibook.model import document
-from kpibook.model.curated import BASELINE_FILE, Curated
+from kpibook.model.curated import Curated
 from kpibook.model.document import Document
 from kpibook.model.settings import name_week
-from kpibook.model.tables import COMPARISON, Files, records
-from kpibook.packets.history import SCORE_COLUMNS, History
+from kpibook.model.tables import Files
+from kpibook.packets.history import History
 from kpibook.progress import log
-from kpibook.scoring.means import DECIMALS, summarise
 from kpibook.sources import ARCHIVE, SOURCES, ZARR
 from kpibook.sources.capture import Capture
-from kpibook.stages.stage import Stage, insist_dated
-from kpibook.weeks import Period, is_date
+from kpibook.stages.stage import Stage
+from kpibook.weeks import is_date
 
 
 def load_inputs(stage: Stage) -> tuple[Capture, Capture | None, Curated]:
     """The archive's capture, the stores' if there is one, and the curated files."""
-    insist_dated(stage.name)
-    if ARCHIVE not in stage.captures:
-        raise UserError(f"{stage.name} has no capture. Run: {ARCHIVE.command} --date {stage.name}")
-    if BASELINE_FILE not in stage.curated.data:
-        raise UserError(
-            f"{stage.curated.sources[BASELINE_FILE]} does not exist. Run: crawl_baseline"
-        )
+    stage.insist_scorable()
     return stage.captures[ARCHIVE], stage.captures.get(ZARR), stage.curated.check()
 
 
@@ -37,20 +30,6 @@ def assemble_period(stage: Stage, history: History) -> tuple[pd.DataFrame, pd.Da
     if cells.empty:
         raise UserError(f"No sealed report has scored a week of {stage.name}.")
     return cells, sources
-
-
-def compare_with_previous(stage: Stage, history: History, summary: pd.DataFrame) -> pd.DataFrame:
-    """`comparison.csv`. The whole record has no period before it, and so no rows."""
-    before = Period.parse(stage.name, stage.settings.year_start_month).previous()
-    if before is None:
-        return COMPARISON.frame()
-    weeks, rows = before.weeks(()), []
-    earlier = summarise(history.assemble(weeks, SCORE_COLUMNS)[0], weeks)
-    for then, now in zip(records(earlier), records(summary), strict=True):
-        is_known = None not in (now.reported, then.reported)
-        change = round(now.reported - then.reported, DECIMALS) if is_known else None
-        rows.append((now.metric, before.name, then.reported, then.weeks, now.reported, change))
-    return COMPARISON.frame(rows)
 
 
 def choose_example(

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from kpibook import __version__
-from kpibook.audit.alerts import Detail, raise_alerts
+from kpibook.audit.alerts import raise_alerts
 from kpibook.audit.changes import compare
 from kpibook.audit.checks import MEANINGS, run_checks, totals
 from kpibook.captures.inputs import Inputs
@@ -19,14 +19,12 @@ from kpibook.model.tables import (
     CHANGES,
     CHECKS,
     COMPARISON,
-    DAILY_DELIVERY,
     FILE_OUTCOMES,
     FLAG_COLUMNS,
     LISTINGS,
     PERIOD_SOURCES,
     RECORDS,
     RESTATEMENT,
-    SKIPPED_FILES,
     STORES,
     WEEKLY_FLAGS,
     Files,
@@ -64,21 +62,13 @@ class Reconciliation:
         return compare(before.read_cells(), self.cells, is_recalculation(before, self.built))
 
     def raise_alerts(self, changes: pd.DataFrame) -> pd.DataFrame:
-        name, load = self.report.name, self.built.load
-        detail = Detail(
-            flags=load(ZARR, WEEKLY_FLAGS),
-            stores=load(ZARR, STORES),
-            daily=load(ARCHIVE, DAILY_DELIVERY),
-            skipped=load(ARCHIVE, SKIPPED_FILES),
-            changes=changes,
-            listings=load(ARCHIVE, LISTINGS),
-        )
+        name = self.report.name
         earlier = [self.history.get(name), *self.history.earlier_reports(name)[:_ALERTS_REMEMBERED]]
         if not is_date(name):  # A period calls an episode what its reports called it.
             earlier += map(self.history.get, self.history.manifest.touching(self.report.weeks))
         known = [ALERTS.read_or_empty(sealed.folder) for sealed in earlier if sealed]
         curated = self.built.curated if is_date(name) else self.inputs.curated
-        return raise_alerts(self.cells, curated, detail, known)
+        return raise_alerts(self.built, curated, changes, known)
 
     def encode(self, checks: pd.DataFrame, changes: pd.DataFrame, alerts: pd.DataFrame) -> Files:
         """Those tables, `metrics.json`, and the restatement of a revision that was sent."""

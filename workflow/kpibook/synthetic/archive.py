@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 HEADER = """<HTML>
@@ -71,15 +70,6 @@ class Archive:
         for number, size in enumerate(sizes):
             when = midnight + timedelta(seconds=number * 86400 // len(sizes))
             self.add(f"{home}/{file_path(code, when)}", size)
-
-    def write_sparse(self, root: Path) -> None:
-        for folder, children in self.folders.items():
-            place = root / folder.strip("/")
-            place.mkdir(parents=True, exist_ok=True)
-            for name, size in children.items():
-                if size is not None:
-                    with (place / name).open("wb") as file:
-                        file.truncate(size)
 
     def page(self, folder: str) -> bytes | None:
         if folder not in self.folders:

@@ -46,14 +46,8 @@ def draw_heatmap(cells: pd.DataFrame, metric: str, title: str, marks: Sequence[s
     _label_axes(axes, names, weeks)
 
     lines = [(f"{METRICS[metric].title}: {title}", 12, "bold", palette.INK)]
-    lines += [
-        (
-            f"{METRICS[metric].meaning}, in percent, by the Monday after each week",
-            9,
-            "normal",
-            palette.INK,
-        )
-    ]
+    meaning = f"{METRICS[metric].meaning}, in percent, by the Monday after each week"
+    lines += [(meaning, 9, "normal", palette.INK)]
     lines += [(mark, 9, "bold", "#a3201b") for mark in marks]
     for number, (text, points, weight, colour) in enumerate(lines):
         place = 0.15 / size[0], 1 - (0.28 + 0.22 * number) / size[1]

@@ -88,10 +88,7 @@ def heatmaps(story: Story) -> Html:
     def explain(cell: Any) -> list[int]:
         if cell is None:
             return []
-        found = [
-            ("", state_value(cell)),
-            *explain_cell(cell, sources.find(cell)),
-        ]
+        found = [("", state_value(cell)), *explain_cell(cell, sources.find(cell))]
         return [lines.setdefault(line, len(lines)) for line in found]
 
     why = {

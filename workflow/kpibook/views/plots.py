@@ -1,4 +1,4 @@
-"""The plots in the stage notebooks."""
+"""What the plots in the notebooks share."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from kpibook.model.metrics import GROSS_RANGE, METRICS, short_code
+from kpibook.model.metrics import METRICS
 from kpibook.model.tables import FLAG_COLUMNS
 from kpibook.scoring.means import weekly_means
-from kpibook.scoring.science import FLAG_WORDS
 from kpibook.weeks import Window
 
 FLAG_COLOURS = dict(
@@ -30,6 +29,8 @@ def new_axes(title: str, height: float = 2.8, rows: int = 1) -> tuple[Figure, li
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=8)
+        axes.xaxis.label.set_fontsize(9)
+        axes.yaxis.label.set_fontsize(9)
     return figure, panels
 
 
@@ -53,27 +54,9 @@ def plot_instruments_by_day(daily: pd.DataFrame, window: Window, title: str) -> 
     )
     edges = pd.date_range(window.first_day, window.stop_day)
     axes.stairs(counts.to_numpy(), edges, fill=True, color="#4393c3")
-    axes.set_ylabel("instruments", size=9)
+    axes.set_ylabel("instruments")
     axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     use_dates(axes)
-    return figure
-
-
-def plot_flag_shares(weekly_flags: pd.DataFrame, most: int = 20) -> Figure:
-    """The parameters with the largest share of anything but a pass."""
-    own = weekly_flags[weekly_flags.test == GROSS_RANGE]
-    counts = own.groupby(["refDes", "parameter"])[FLAG_COLUMNS].sum().astype(float)
-    shares = (100 * counts.div(counts.sum(axis=1), axis=0)).nsmallest(most, "flag_1")[::-1]
-    figure, [axes] = new_axes("Gross-range flags, worst parameters first", 1.4 + 0.22 * len(shares))
-    rows, left = np.arange(len(shares)), np.zeros(len(shares))
-    for column, colour in FLAG_COLOURS.items():
-        axes.barh(rows, shares[column], left=left, color=colour, label=FLAG_WORDS[column])
-        left = left + shares[column].to_numpy()
-    labels = [f"{short_code(refdes)} {parameter}" for refdes, parameter in shares.index]
-    axes.set_yticks(rows, labels, parse_math=False)
-    axes.set_xlim(0, 100)
-    axes.set_xlabel("percent of values in the window", size=9)
-    add_legend(figure, axes)
     return figure
 
 
@@ -89,24 +72,7 @@ def plot_weekly_means(cells: pd.DataFrame, weeks: Sequence[str]) -> Figure:
             color=METRICS[metric].colour,
             label=METRICS[metric].title,
         )
-    axes.set_ylabel("percent", size=9)
+    axes.set_ylabel("percent")
     use_dates(axes)
     add_legend(figure, axes)
-    return figure
-
-
-def plot_baseline_weeks(weekly: pd.DataFrame, baseline: pd.DataFrame) -> Figure:
-    figure, [axes] = new_axes("Weeks with data, against each instrument's p95")
-    capacity = weekly.refDes.map(baseline.set_index("refDes").original_p95_weekly_bytes).astype(
-        float
-    )
-    shares = (100 * weekly.delivered_bytes.astype(float) / capacity)[weekly.delivered_bytes > 0]
-    axes.hist(
-        shares.dropna().clip(upper=149),
-        [1.25 + 2.5 * n for n in range(61)],
-        color="#4393c3",
-        log=True,
-    )
-    axes.set_xlabel("percent of the p95", size=9)
-    axes.set_ylabel("instrument-weeks", size=9)
     return figure

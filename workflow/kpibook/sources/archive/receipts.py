@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from kpibook.errors import UserError
 from kpibook.model.curated import Curated
 from kpibook.model.document import Options
 from kpibook.model.listed import size_range
@@ -25,7 +24,7 @@ from kpibook.sources.capture import Capture, Reading
 from kpibook.weeks import Window
 
 
-def read(reading: Reading) -> Frames | None:
+def read(reading: Reading) -> Frames:
     from kpibook.sources.archive.crawl import crawl, file_receipts, listing_receipts
 
     base, whole, again = reading.base, list(reading.catalog.stores), []
@@ -35,14 +34,8 @@ def read(reading: Reading) -> Frames | None:
         whole, old = sorted(needed & base.withheld().keys()), base.load(LISTINGS)
         failed = old[(old.outcome != "read") & old.refDes.isin({*base.gaps, *needed} - {*whole})]
         again = list(zip(failed.refDes, failed.folder, strict=True))
-    try:
-        starts = [*((refdes, "") for refdes in whole), *again]
-        found = crawl(starts, reading.window, reading.settings, reading.replies)
-    except UserError:
-        if not reading.is_base_in_force:
-            raise
-        log.warning("the archive gave no answer, so the capture stays as it was")
-        return None
+    starts = [*((refdes, "") for refdes in whole), *again]
+    found = crawl(starts, reading.window, reading.settings, reading.replies)
     tables = reading.merge(
         {LISTINGS: listing_receipts(found), FILES: file_receipts(found)},
         lambda old: (

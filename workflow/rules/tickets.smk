@@ -1,0 +1,84 @@
+# Some jobs keep things that may be no rule's output, such as a capture or a packet. One of their
+# params is a ticket. It is new when the job has work to do, and says why. Otherwise it is the one
+# that the job last recorded, so Snakemake sees no change.
+
+import uuid
+
+from snakemake.io import IOFile
+from snakemake.settings.enums import RerunTrigger
+
+from kpibook.files import read_json
+from kpibook.model.settings import read_day
+from kpibook.weeks import insist_not_ahead
+
+RUN_ID = uuid.uuid4().hex[:8]
+
+
+def issue(why, recorded=""):
+    return json.dumps({"ticket": f"{why} (run {RUN_ID})" if why else recorded})
+
+
+def read_note(path):
+    with suppress(FileNotFoundError, ValueError):
+        return read_json(path)
+    return {"ticket": ""}
+
+
+def capture_ticket(source):
+    """The capture decides whether a read is due, and keeps the ticket of the job that made it."""
+
+    @per_report
+    def choose(inputs):
+        decision, kept = inputs.decide(source), inputs.captures.get(source)
+        return issue(decision.reads and decision.why, kept.identity if kept else "")
+
+    return choose
+
+
+@per_report
+def baseline_ticket(inputs):
+    insist_not_ahead(read_day(inputs.name))
+    return issue("a baseline is wanted")
+
+
+@per_report
+def prepare_ticket(inputs):
+    chores = inputs.list_chores(is_dry_run=workflow.dryrun)
+    return issue(", ".join(chores), read_note(inputs.folder / ".jobs/prepare.json")["ticket"])
+
+
+@per_report
+def seal_ticket(inputs):
+    # Snakemake leaves a deleted file alone until a job needs it, and a report needs them all.
+    files = [*whole_report(inputs), *expand(rules.evidence.log, report=inputs.name)]
+    why = not all(map(os.path.exists, files)) and "a file of the report is missing"
+    why = why if inputs.is_sealed else "this build is not the current revision"
+    return issue(why, read_note(inputs.folder / "sealed.json")["ticket"])
+
+
+def front_door_ticket(wildcards):
+    note = read_note(workspace.results / ".jobs/front_door.json")
+    return issue(
+        note.get("series") != workspace.count_series() and "series are missing", note["ticket"]
+    )
+
+
+def recorded(output):
+    """An input function for the first rule of a chain. It adds no file, but stops two guesses.
+
+    Snakemake takes a file that it has no record of making, as in a clone, to be up to date. And it
+    compares no params under the profile that kpibook 0.1 put in each working folder.
+    """
+
+    def check(wildcards):
+        path = IOFile(str(output).format(**wildcards))
+        workflow.dag_settings.rerun_triggers = {*workflow.rerun_triggers, RerunTrigger.PARAMS}
+        if (
+            workflow.is_main_process
+            and os.path.exists(path)
+            and not workflow.persistence.metadata(path)
+        ):
+            workflow.dag.forcefiles.add(path)
+        return []
+
+    return check
