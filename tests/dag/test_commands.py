@@ -26,6 +26,7 @@ def test_the_five_commands_build_a_report_stage_by_stage(site):
     )
     long = Path("scratch" * 15).resolve()  # Longer than a socket's path may be.
     long.mkdir()
+    site.configure(start=None, date=None, may_read=[])  # The command overrides that.
     shell("crawl_science", "--date", DATE, "--decompose", TMPDIR=str(long))
 
     site.requests.clear()

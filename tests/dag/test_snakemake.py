@@ -3,18 +3,21 @@
 import os
 import re
 import shutil
+import subprocess
 import zipfile
 from pathlib import Path
 
+import psutil
 import pytest
 
 from kpibook.errors import UserError
 from kpibook.folder import ReportFolder
 from kpibook.model.workspace import Workspace
-from support.commands import shell, would_run
+from support.commands import environment, shell, would_run
 from support.observatory import CAMERA, CTD, DATE, OBS, WEEKS, add_row
 from support.quick import build, make, score
 from support.reports import cells, read, snapshot
+from support.servers import running
 
 REPORT, LATER = Path("results", DATE), "2026-08-04"
 
@@ -171,6 +174,9 @@ def test_a_placed_table_is_no_output(site, kpibook):
         text := "\n".join(["refDes,week,delivered_bytes", *rows])
     )
     kpibook("run", "--delete-all-output")
+    assert "only copy" in kpibook(
+        "run", "--delete-all-output", "--config", "refresh=true", status=1
+    )
     assert "no archive receipts" in kpibook("run", table, "--forceall", status=1)
     assert table.read_text() == text
 
@@ -184,3 +190,44 @@ def test_a_table_that_was_edited_after_its_job_is_not_sealed(site):
     with pytest.raises(UserError, match=r"summary.csv:2 has .*99"):
         build()
     assert not Path("results/published").exists()
+
+
+def test_results_that_were_put_back_are_not_taken_for_those_that_snakemake_made(site):
+    score()
+    shutil.copytree("results", "earlier")
+    add_row("instrument_status", f"{CAMERA},failed,2026-07-13,,,")
+    score()
+    shutil.rmtree("results")
+    shutil.copytree("earlier", "results", copy_function=shutil.copyfile)
+    score()
+    assert cells(CAMERA, "technical") == ["failed"] * 3
+
+
+def test_a_notebook_that_was_saved_by_hand_is_not_sealed(site):
+    Path("config/original_expected.csv").unlink()
+    make(DATE, "index.html")
+    for path in REPORT.glob("notebooks/*.ipynb"):
+        path.write_text(path.read_text().replace("start = None", "start = 'a trial'"))
+    sealed = snapshot(build() / "data/notebooks", "*.ipynb")
+    assert not [name for name, data in sealed.items() if b"a trial" in data]
+    assert Path("score_qartod.ipynb") in sealed
+
+
+def test_the_front_door_alone_builds_no_report(site, kpibook):
+    build()
+    site.configure(date=LATER)
+    kpibook("run", "front_door")
+    assert [it.name for it in Path("results").glob("2*")] == [DATE]
+
+
+def test_a_job_that_is_killed_is_told_of(site):
+    def kill_the_job(handler):
+        job = next(
+            it for it in psutil.Process(run.pid).children(True) if "kpibook.runner" in it.cmdline()
+        )
+        for process in [job, *job.children()]:
+            process.kill()
+
+    site.faults["/2026/07/22/"] = kill_the_job
+    with running(["crawl_archive"], env=environment(), stderr=subprocess.PIPE, text=True) as run:
+        assert "A job was killed" in run.stderr.read()

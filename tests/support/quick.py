@@ -8,6 +8,7 @@ import io
 import json
 import os
 import shlex
+import subprocess
 import threading
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -31,7 +32,7 @@ def install(monkeypatch):
     monkeypatch.setattr("kpibook.runner.notebook.execute", _run_cells)
     monkeypatch.setattr("kpibook.views.show.figure", lambda *_: None)
     monkeypatch.setattr("kpibook.views.notebook._export", lambda _: "")
-    monkeypatch.setattr("kpibook.stages.report.draw_heatmap", lambda *_: b"")
+    monkeypatch.setattr("kpibook.views.files.draw_heatmap", lambda *_: b"")
 
 
 _one_at_a_time = threading.Lock()
@@ -43,11 +44,17 @@ def _run_job(executor, job, *_):
     try:
         with _one_at_a_time, plain_errors():
             jobs.run(*jobs.read_arguments(shlex.split(job.shellcmd)[3:]))
-    except SystemExit:
-        raise RuntimeError("The job failed.") from None
+    except SystemExit as stop:
+        status = stop.code
     except Exception as error:
         crashes.append(error)
-        raise
+        status = 1
+    else:
+        return
+    try:
+        raise subprocess.CalledProcessError(status, job.shellcmd)
+    except subprocess.CalledProcessError as error:  # As Snakemake itself wraps it.
+        raise RuntimeError("The job failed.") from error
 
 
 def _run_cells(template, parameters, temporary):

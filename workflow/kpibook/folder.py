@@ -1,12 +1,13 @@
 """A report's folder, whether it is in `results/` or in a packet."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kpibook.errors import UserError
-from kpibook.files import read_json, sha256
+from kpibook.files import read_json, sha256, sha256_file
 from kpibook.model.curated import Curated
 from kpibook.model.document import FILE, Document
 from kpibook.model.manifest import MEND, Revision
@@ -85,3 +86,12 @@ class Sealed(ReportFolder):
         if ARCHIVE not in self.captures:
             raise UserError(f"The packet {self} has lost its capture. {MEND}")
         return list(self.captures.values())
+
+
+def is_as_run(notebook: Path) -> bool:
+    """Whether nobody has saved an executed notebook since its job, whose page has its checksum."""
+    page = notebook.with_suffix(".html")
+    noted = re.search(
+        rb"SHA-256 <code>(\w+)</code></p>\s*</main>", page.read_bytes() if page.exists() else b""
+    )
+    return noted is None or noted[1].decode() == sha256_file(notebook)

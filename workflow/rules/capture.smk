@@ -5,7 +5,7 @@
 # these rules reads a source only when the ticket is new, and the capture decides that.
 
 READING = [
-    *("start", "end", "refresh", "allow_incomplete", "accept_removals"),
+    *("start", "end", "refresh", "may_read", "allow_incomplete", "accept_removals"),
     *("synthetic", "timeout_seconds"),
 ]
 CRAWLING = ["path_overrides", "connections"]
@@ -16,7 +16,7 @@ BASELINE_WINDOW = settings.export(*(key for key in ("start", "end") if key in gi
 # Adopts a table that was placed by hand, and brings a pruned date's captures back from its packet.
 rule prepare:
     input:
-        recorded(REPORT / ".jobs/prepare.json"),
+        recorded("prepare"),
     output:
         note=REPORT / ".jobs/prepare.json",
     log:
@@ -29,13 +29,14 @@ rule prepare:
     params:
         options=options(),
         ticket=prepare_ticket,
-        switches=switches(*READING, "may_read"),
+        switches=switches(*READING),
     shell:
         JOB
 
 
 rule crawl_archive:
     input:
+        recorded("crawl_archive"),
         rules.prepare.output,
         receipts_of(ARCHIVE),
         # The denominators decide whether a folder that is 404 means 0 bytes.
@@ -66,6 +67,7 @@ rule crawl_archive:
 
 rule score_qartod:
     input:
+        recorded("score_qartod"),
         rules.prepare.output,
         receipts_of(ZARR),
         template=NOTEBOOKS / "score_qartod.ipynb",
@@ -123,4 +125,5 @@ use rule crawl_baseline as first_baseline with:
         **executed("crawl_baseline"),
     priority: 2
     params:
+        ticket=first_baseline_ticket,
         switches=switches(*CRAWLING, "synthetic", "timeout_seconds"),

@@ -8,7 +8,6 @@ import sys
 
 from kpibook.bundled import NOTEBOOKS, PACKAGE, ROOT, code_digest
 from kpibook.captures.inputs import Inputs
-from kpibook.errors import UserError
 from kpibook.files import digest, sha256, sha256_file
 from kpibook.folder import ReportFolder
 from kpibook.model.curated import BASELINE_FILE, CURATED_FILES
@@ -98,7 +97,7 @@ def whole_report(inputs):
 
 def receipts_of(source):
     """Adds no file, but keeps a rule from taking a placed table for its own output."""
-    return per_report(lambda inputs: inputs.insist_receipts(source) or [])
+    return per_report(lambda inputs: inputs.insist_receipts(source, workflow.executor_plugin) or [])
 
 
 def curated_files(*names):
@@ -114,11 +113,11 @@ def curated_files(*names):
 
 
 def asked_for(file=r".*"):
-    """The reports that have this file among the run's targets. A rule's name asks for them all."""
+    """The reports that have this file among the run's targets. A user's rule may mean `all`."""
     targets = [os.path.relpath(it) for it in workflow.dag_settings.targets]
     pattern = f"{re.escape(os.path.relpath(workspace.results))}/({DATE}|{PERIOD})/{file}"
     names = {match[1] for it in targets if (match := re.fullmatch(pattern, it))}
-    is_default = not targets or any(os.sep not in it for it in targets)
+    is_default = not targets or any(os.sep not in it and it != "front_door" for it in targets)
     return sorted(names | {settings.choose_report(given)} if is_default else names)
 
 

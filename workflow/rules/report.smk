@@ -5,6 +5,7 @@
 # It also writes restatement.csv, but only once a revision has been sent, so that is no output.
 rule reconcile:
     input:
+        recorded("reconcile"),
         tables=scores,
         earlier=earlier_seals,
         template=NOTEBOOKS / "reconcile.ipynb",
@@ -29,6 +30,7 @@ rule reconcile:
 
 rule report:
     input:
+        recorded("report"),
         rules.reconcile.output,
         tables=scores,
         template=NOTEBOOKS / "report.ipynb",

@@ -12,6 +12,7 @@ SCORES = [
 
 rule compute_kpi:
     input:
+        recorded("compute_kpi"),
         rules.prepare.output,
         tables=derived_tables,
         curated=curated_files(*CURATED_FILES),
@@ -37,7 +38,7 @@ rule compute_kpi:
 
 rule compute_period:
     input:
-        recorded(REPORT / "cells.csv"),
+        recorded("compute_period"),
         cells=sealed_cells,
         template=NOTEBOOKS / "compute_period.ipynb",
     output:

@@ -5,6 +5,7 @@
 # Its output is temporary, so that every seal comes straight after a replay.
 rule evidence:
     input:
+        recorded("evidence"),
         files=whole_report,
         template=NOTEBOOKS / "evidence.ipynb",
     output:
@@ -26,6 +27,7 @@ rule evidence:
 
 rule seal:
     input:
+        recorded("seal"),
         rules.evidence.output,
         files=whole_report,
     output:
@@ -43,13 +45,10 @@ rule seal:
         JOB
 
 
-FRONT_DOOR = workspace.results / ".jobs/front_door.json"
-
-
 # It rewrites only those files of series/ that are out of date, so they are no outputs.
 rule front_door:
     input:
-        recorded(workspace.front_door),
+        recorded("front_door"),
         seals=seals,
     output:
         page=workspace.front_door,

@@ -3,14 +3,17 @@
 # that the job last recorded, so Snakemake sees no change.
 
 import uuid
+from pathlib import Path
 
 from snakemake.io import IOFile
 from snakemake.settings.enums import RerunTrigger
 
 from kpibook.files import read_json
+from kpibook.folder import is_as_run
 from kpibook.model.settings import read_day
 from kpibook.weeks import insist_not_ahead
 
+FRONT_DOOR = workspace.results / ".jobs/front_door.json"
 RUN_ID = uuid.uuid4().hex[:8]
 
 
@@ -42,6 +45,12 @@ def baseline_ticket(inputs):
 
 
 @per_report
+def first_baseline_ticket(inputs):
+    """Asked again just before the job, when a run that this one waited for may have crawled it."""
+    return issue(inputs.needs_baseline and "there is no baseline")
+
+
+@per_report
 def prepare_ticket(inputs):
     chores = inputs.list_chores(is_dry_run=workflow.dryrun)
     return issue(", ".join(chores), read_note(inputs.folder / ".jobs/prepare.json")["ticket"])
@@ -57,28 +66,33 @@ def seal_ticket(inputs):
 
 
 def front_door_ticket(wildcards):
-    note = read_note(workspace.results / ".jobs/front_door.json")
+    note = read_note(FRONT_DOOR)
     return issue(
         note.get("series") != workspace.count_series() and "series are missing", note["ticket"]
     )
 
 
-def recorded(output):
-    """An input function for the first rule of a chain. It adds no file, but stops two guesses.
+def recorded(name):
+    """An input function that adds no file. It has a job run again unless its files are its own.
 
-    Snakemake takes a file that it has no record of making, as in a clone, to be up to date. And it
-    compares no params under the profile that kpibook 0.1 put in each working folder.
+    Snakemake takes a file to be up to date if it has no record of making it, as in a clone, or if
+    another has been put in its place. Nor would it compare params under the profile of kpibook 0.1.
     """
 
+    def is_foreign(path):
+        if path.endswith(".ipynb"):
+            return not is_as_run(Path(path))
+        if path.endswith((".html", ".log", ".md", ".xlsx")):  # People may save these as they read.
+            return False
+        record = workflow.persistence.metadata(IOFile(path))
+        return record is None or record.endtime != os.path.getmtime(path)
+
     def check(wildcards):
-        path = IOFile(str(output).format(**wildcards))
         workflow.dag_settings.rerun_triggers = {*workflow.rerun_triggers, RerunTrigger.PARAMS}
-        if (
-            workflow.is_main_process
-            and os.path.exists(path)
-            and not workflow.persistence.metadata(path)
-        ):
-            workflow.dag.forcefiles.add(path)
+        chosen = getattr(rules, name)
+        files = expand([*chosen.output, *chosen.log], **wildcards)
+        if workflow.is_main_process and any(map(is_foreign, filter(os.path.exists, files))):
+            workflow.dag.forcefiles.add(files[0])
         return []
 
     return check

@@ -140,7 +140,12 @@ class Inputs:
                 f"{self.curated.sources[BASELINE_FILE]} does not exist. Run: crawl_baseline"
             )
 
-    def insist_receipts(self, source: Source) -> None:
+    def insist_receipts(self, source: Source, runs_jobs: bool) -> None:
+        """Raise unless a source's tables may be a rule's outputs, which Snakemake can delete."""
+        if not runs_jobs and (kept := self.captures.get(source)) and kept.folder == self.folder:
+            raise UserError(
+                f"{self.folder / source.weekly_file} is its only copy. Run the date first."
+            )
         if not self.decide(source).gives_receipts:
             raise UserError(
                 f"{self.name} has no {source} receipts to derive tables from. To read the source, "

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, redirect_stderr
 
 from kpibook import bundled
-from kpibook.errors import UserError
+from kpibook.errors import INTERRUPTED, UserError
 from kpibook.model.settings import Settings, load_settings
 from kpibook.model.workspace import insist_working_folder
 from kpibook.runner.startup import trim_overhead
@@ -34,7 +34,6 @@ def launch(
     trim_overhead()
     from snakemake.cli import args_to_api, parse_args
     from snakemake.logging import logger
-    from snakemake_interface_logger_plugins.common import LogEvent
 
     if shutil.disk_usage(".").free < _LEAST_FREE_BYTES:  # Snakemake could not even log it.
         raise UserError("No space left on device. Free some, and run again.")
@@ -48,10 +47,13 @@ def launch(
         *(parsed.config or ()),
     ]
 
-    errors: list[logging.LogRecord] = []
+    errors: list[tuple[str, int | None]] = []
 
     def note(record: logging.LogRecord) -> bool:
-        errors.extend([record] * (record.levelno >= logging.ERROR))
+        """Each error, with the exit status of the job that it is about."""
+        if record.levelno >= logging.ERROR:
+            cause = getattr(sys.exception(), "__context__", None)
+            errors.append((record.getMessage(), getattr(cause, "returncode", None)))
         return True
 
     logger.addFilter(note)
@@ -61,10 +63,10 @@ def launch(
             succeeded = args_to_api(parsed, parser)
         finally:
             logger.removeFilter(note)
-    if not succeeded:
-        # A job that fails has given its one message.
-        if not (
-            arguments or any(getattr(it, "event", None) == LogEvent.JOB_ERROR for it in errors)
-        ):
-            print(*(it.getMessage() for it in errors), sep="\n", file=sys.stderr)
-        raise SystemExit(1)
+    if succeeded:
+        return
+    statuses = {status for _, status in errors if status is not None}
+    if arguments or statuses & {1, INTERRUPTED}:  # Snakemake, or the job, has said why.
+        sys.exit(1)
+    killed = "A job was killed, most often for want of memory. Run again, with --cores 1."
+    raise UserError(killed if statuses else "\n".join(text for text, _ in errors))

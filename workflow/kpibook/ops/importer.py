@@ -30,7 +30,7 @@ from kpibook.sources import ARCHIVE, SOURCES
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
 from kpibook.stages.reconcile import Reconciliation
-from kpibook.stages.report import draw_files
+from kpibook.views.files import draw_files
 from kpibook.views.page import draw_sections, join_sections
 from kpibook.views.story import Story
 from kpibook.weeks import WEEK, is_date

@@ -7,7 +7,7 @@ from kpibook import __version__
 from kpibook.audit.checks import MEANINGS, totals
 from kpibook.bundled import code_digest
 from kpibook.files import encode_json, list_files
-from kpibook.folder import ReportFolder
+from kpibook.folder import ReportFolder, is_as_run
 from kpibook.model import document
 from kpibook.model.curated import CURATED_FILES
 from kpibook.model.metrics import METRICS, heatmap_file
@@ -92,6 +92,7 @@ def gather_packet(built: ReportFolder, settings: Settings) -> Files:
     ]
     for pattern in [*_EXTRAS, *notebooks]:
         paths |= {path.relative_to(folder).as_posix(): path for path in folder.glob(pattern)}
+    paths = {name: it for name, it in paths.items() if it.suffix != ".ipynb" or is_as_run(it)}
     recorded = settings.disclose(*RECORDED)
     for source, capture in built.captures.items():
         recorded |= capture.read_with

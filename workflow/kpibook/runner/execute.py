@@ -40,6 +40,8 @@ def execute(
             if error.ename != UserError.__name__:
                 failure = f"{template.stem} failed with {error.ename}: {failure}\n"
                 failure += "Its executed notebook has the traceback."
+        except KeyboardInterrupt:  # The job can still keep a capture that was just made.
+            failure = "Interrupted. Run it again to go on."
         except DeadKernelError:
             failure = f"The kernel of {template.stem} died, most often for want of memory."
     return _read(path), failure

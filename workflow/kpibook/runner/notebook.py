@@ -6,7 +6,7 @@ from typing import Any
 
 from kpibook.captures.inputs import Inputs
 from kpibook.errors import UserError
-from kpibook.files import read_all, write_all, write_atomic
+from kpibook.files import read_all, sha256_file, write_all, write_atomic
 from kpibook.folder import ReportFolder
 from kpibook.model.curated import BASELINE_FILE
 from kpibook.model.document import SYNTHETIC
@@ -77,5 +77,5 @@ def _write_page(inputs: Inputs, notebook: Any, kept: Path) -> None:
     else:
         captures = built.captures.values()
         marks = [SYNTHETIC] * (inputs.settings.synthetic or any(it.synthetic for it in captures))
-    page_bytes = render_notebook(notebook, f"{kept.stem}, {inputs.name}", marks)
+    page_bytes = render_notebook(notebook, sha256_file(kept), f"{kept.stem}, {inputs.name}", marks)
     write_atomic(kept.with_suffix(".html"), page_bytes)

@@ -35,7 +35,6 @@ ENOUGH_WEEKS = 8
 """Fewer than this, if also under half of the window, say less than an instrument's old row."""
 FOLDER = "baseline"
 SUMMARY = f"{FOLDER}/summary.md"
-PROPOSED = f"{FOLDER}/{BASELINE_FILE}"
 _THIN = {
     True: "keep their old rows",
     False: "have no baseline until baseline_overrides.csv gives one",
@@ -65,7 +64,7 @@ class Survey:
 def survey_archive(stage: Stage, start: str | None, end: str | None, ticket: str | None) -> Survey:
     """Crawl if a job's ticket or a person asks. Otherwise give what this date's crawl found."""
     old, replies, kept = stage.curated.check(), Replies(stage.scratch), stage.folder / FOLDER
-    if stage.read_source or stage.holds(ticket):
+    if stage.read_source or (ticket and stage.holds(ticket)):
         last = read_day(end or stage.name)
         first = read_day(start) if start else shift_month(last, -MONTHS)
         window = Window.between(first, last, settled_day())
@@ -163,7 +162,9 @@ def write_baseline(
     for refdes, cause in survey.unobserved.items():
         effect = "keeps its old row" if old.baseline.get(refdes) is not None else "has no baseline"
         log.warning("%s: could not be observed (%s), and %s", refdes, cause, effect)
-    new = Curated.read(stage.workspace.config, {BASELINE_FILE: stage.scratch / PROPOSED})
+    new = Curated.read(
+        stage.workspace.config, {BASELINE_FILE: stage.scratch / FOLDER / BASELINE_FILE}
+    )
     moves = _moves(old, new, survey.weeks[-1])
     stage.write({SUMMARY: _summarise(stage, survey, moves, thin, new).encode()})
     return moves

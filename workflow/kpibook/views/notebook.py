@@ -14,9 +14,10 @@ from kpibook.files import write_atomic
 from kpibook.views.html import TEMPLATES, frame_page, render
 
 
-def render_notebook(notebook: Any, title: str, marks: list[str]) -> bytes:
+def render_notebook(notebook: Any, checksum: str, title: str, marks: list[str]) -> bytes:
     """The page that goes in `notebooks/`, with the code."""
     body = _export(notebook).replace('href="./', 'href="../')
+    body += f'<p class="quiet">The executed notebook has SHA-256 <code>{checksum}</code></p>'
     return frame_page(title, body, marks)
 
 

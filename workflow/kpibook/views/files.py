@@ -1,4 +1,4 @@
-"""The `report` stage: the pictures, the workbook, the draft note and the page."""
+"""What a report shows beside its page: the pictures, the workbook and the draft note."""
 
 from kpibook.model.metrics import METRICS, heatmap_file
 from kpibook.model.tables import Files
