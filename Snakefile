@@ -3,12 +3,17 @@
 #     snakemake --cores all --config date=2026-08-03
 #     snakemake --cores all results/2026-08-03/kpi.csv results/fy-2026-q3/index.html
 
+import sys
 from contextlib import suppress
 
 from kpibook.errors import plain_errors
 from kpibook.locks import RUN, take_lock
 from kpibook.model.settings import load_settings
 from kpibook.model.workspace import insist_working_folder
+from kpibook.packets.redact import hide_settings
+
+# Snakemake is about to print its command line, and to log it.
+sys.argv = hide_settings(sys.argv)
 
 # Check the command line's settings and the file's together, and name the line of any slip.
 with plain_errors():

@@ -6,6 +6,7 @@ from contextlib import chdir
 from datetime import date
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.crawl import instruments
 from benchmarks.measure import Row, cached, command, new_working_folder
@@ -33,10 +34,12 @@ def _seal_history(work: Path, names: list[str], months: int) -> None:
             inputs = Inputs.of(str(day), load_settings())
             files = replay_report(inputs.name, inputs.captures, inputs.curated, inputs.options)
             files |= inputs.curated.copies | {CHECKS.file: CHECKS.encode(CHECKS.frame())}
+            files |= {"metrics.json": b'{"context": {"sent": null}}'}
             inputs.prepare()
             write_all(inputs.folder, files)
             packet = gather_packet(ReportFolder(inputs.folder), inputs.settings)
-            seal(inputs.workspace.published, packet)
+            with patch("kpibook.packets.seal.check_shown"):
+                seal(inputs.workspace.published, packet)
             shutil.rmtree(inputs.folder)
 
 

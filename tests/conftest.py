@@ -101,7 +101,10 @@ def s3():
 
 @pytest.fixture
 def kpibook(monkeypatch, capsys):
-    """Run a command in this process, with its jobs as in `support.quick`. Gives what it printed."""
+    """Run a command in this process, with its jobs as in `support.quick`. Gives what it printed.
+
+    With `status=None` any will do, and it gives that too.
+    """
     from kpibook.cli.main import main
 
     def run(*arguments, status=0):
@@ -111,7 +114,7 @@ def kpibook(monkeypatch, capsys):
             main()
         assert not quick.crashes, quick.crashes
         printed = "".join(capsys.readouterr())
-        assert (stop.value.code or 0) == status, printed
-        return printed
+        assert status in (None, stop.value.code or 0), printed
+        return (stop.value.code, printed) if status is None else printed
 
     return run

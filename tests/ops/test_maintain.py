@@ -202,10 +202,13 @@ def test_a_folder_that_has_gone_is_not_made_again_on_this_disk(vault, kpibook):
     assert "archive 1: 1 packet uploaded" in kpibook("maintain")
 
 
-def test_a_drill_does_not_claim_a_replay_of_another_calculation(vault, kpibook, monkeypatch):
+def test_a_drill_says_when_todays_rules_score_a_packet_differently(vault, kpibook, monkeypatch):
     build()
     monkeypatch.setattr("kpibook.model.document.CALCULATION_VERSION", 3)
-    assert "restored and replayed" not in kpibook("maintain")
+    monkeypatch.setattr("kpibook.scoring.delivery.day_of", lambda name: "2026-07-20")
+    printed = kpibook("maintain")
+    assert "today's rules score it differently" in printed
+    assert "restored and replayed" not in printed
 
 
 @pytest.fixture
@@ -220,6 +223,7 @@ def webhook(monkeypatch):
 
     with serve(Archive(), Hook) as url:
         monkeypatch.setenv("KPIBOOK_WEBHOOK_URL", f"{url}hunter2")
+        monkeypatch.setattr("kpibook.ops.webhook.PAUSE_SECONDS", 0)
         yield Hook
 
 

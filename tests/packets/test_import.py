@@ -65,7 +65,7 @@ def test_own_monday_labels_are_corrected_in_a_further_revision(june, kpibook):
         history.get("2026-06-29", it.revision)
         for it in history.manifest.periods["2026-06-29"].revisions
     )
-    assert history.resolve("2026-06-29") == second
+    assert history.resolve("2026-06-29").listed == second.listed
     was, now = (
         read(it.folder / "kpi_pivot_science.csv").set_index("refDes") for it in (first, second)
     )

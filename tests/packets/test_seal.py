@@ -17,7 +17,6 @@ from kpibook.model.manifest import Manifest
 from kpibook.model.settings import load_settings
 from kpibook.packets.packet import gather_packet
 from kpibook.packets.seal import seal
-from kpibook.packets.verify import verify_packet
 from kpibook.synthetic.archive import serve
 from support.observatory import CTD, DATE, MIB, Observatory, add_row, home
 from support.quick import build, make
@@ -127,7 +126,7 @@ def test_seals_at_once_all_reach_the_manifest(site):
 
 
 @pytest.mark.parametrize("lost", ["manifest", "bag", "zip"])
-def test_what_is_deleted_comes_back_from_what_is_left(site, lost):
+def test_what_is_deleted_comes_back_from_what_is_left(site, lost, kpibook):
     build("2026-08-04")
     bag = build()
     before = snapshot(PUBLISHED)
@@ -137,7 +136,7 @@ def test_what_is_deleted_comes_back_from_what_is_left(site, lost):
         (PUBLISHED / "manifest.json" if lost == "manifest" else bag.with_suffix(".zip")).unlink()
     build()
     assert snapshot(PUBLISHED) == before
-    assert verify_packet(bag).replayed
+    kpibook("verify", bag)
 
 
 def test_a_manifest_that_is_rebuilt_keeps_a_recurring_revision_current(site, monkeypatch):

@@ -15,6 +15,8 @@ from kpibook.api import open_report
 from kpibook.bundled import ROOT
 from kpibook.errors import UserError
 from kpibook.model.manifest import Manifest
+from kpibook.packets.bundle import open_packet
+from kpibook.packets.seal import admit
 from support.observatory import CAMERA, CTD, DATE, Observatory
 from support.quick import build, score
 from support.reports import cells, read, snapshot
@@ -32,15 +34,32 @@ def old_folder(isolated):
 def test_every_revision_opens_whole(kpibook):
     for packet in PUBLISHED.glob("*/*.zip"):
         name = packet.parent.name
-        state = "Verified" if name == "2026-07-13" else "Intact, but not replayed"
-        assert kpibook("verify", packet).startswith(state)
+        kpibook("verify", packet, status=0 if name == "2026-07-13" else 3)
         assert kpibook("restore", packet, name).startswith(f"Restored {name}")
+        assert (name / packet).read_bytes() == packet.read_bytes()
         sensor = open_report(f"{name}/{packet.stem}").instrument(CTD)
         assert "C1 Technical: 100.0%" in sensor.explain(sensor.cells.week.min())
     assert len(list(Path().glob("2026-*"))) == 4
     assert "No cell changed" in open_report("2026-07-13").what_if(
         "instrument_status.csv", f"{CAMERA},failed,2027-01-04,,,"
     )
+
+
+def test_verify_lists_the_cells_that_todays_rules_score_differently(kpibook):
+    for name in (DATE, "2026-07"):
+        printed = kpibook("verify", next(PUBLISHED.glob(f"{name}/*.zip")), status=3)
+        assert "what kpibook 0.1.0 sealed" in printed
+        assert f"{CTD} 2026-07-27 technical: sealed as 85.7, and now 100.0" in printed
+        assert f"{CAMERA} 2026-07-20 technical: sealed as 103.6, and now 100.0" in printed
+        assert f"{CTD} 2026-07-20" not in printed
+
+
+def test_an_old_packet_is_untouched_and_its_lost_zip_comes_back_uncompressed():
+    before = snapshot(PUBLISHED, "*/**/*")
+    (archive := next(PUBLISHED.glob("2026-07-13/*.zip"))).unlink()
+    with open_packet(archive.with_suffix("")) as packet:
+        admit(PUBLISHED, packet)
+    assert snapshot(PUBLISHED, "*/**/*") == before
 
 
 def test_a_date_reruns_offline_to_a_new_revision_beside_the_old_one(kpibook):

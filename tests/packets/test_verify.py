@@ -1,6 +1,5 @@
 import getpass
 import gzip
-import hashlib
 import json
 import re
 import shutil
@@ -15,9 +14,9 @@ import pytest
 from kpibook.bundled import ROOT
 from kpibook.model import document
 from kpibook.model.settings import Settings
-from kpibook.packets.bag import write_zip
 from kpibook.packets.redact import make_redactor
 from support.commands import shell
+from support.forger import edit, recompute_checksums
 from support.observatory import CAMERA, CTD, DATE, add_row, home
 from support.quick import build, score
 from support.reports import read, snapshot, vouch_for
@@ -43,9 +42,10 @@ def test_other_tools_take_the_packet_for_a_sound_bag(packet):
     )
 
 
-def test_the_zip_follows_from_the_bag(packet, bag):
-    write_zip(bag, Path("again.zip"), packet.name)
-    assert Path("again.zip").read_bytes() == packet.with_suffix(".zip").read_bytes()
+def test_the_zip_holds_just_the_bag_in_under_half_the_space(packet):
+    shell("python", "-m", "zipfile", "--extract", packet.with_suffix(".zip"), ".")
+    assert snapshot(packet.name) == snapshot(packet)
+    assert packet.with_suffix(".zip").stat().st_size < sum(map(len, snapshot(packet).values())) / 2
 
 
 def test_the_packet_holds_its_own_inputs_and_audit_trail(packet):
@@ -129,8 +129,7 @@ def test_a_folder_and_a_zip_verify_anywhere(packet, kpibook):
 @pytest.mark.parametrize("released", RELEASED, ids=lambda path: path.name)
 def test_a_released_packet_still_verifies_and_restores(released, kpibook):
     """This also fails when results change and CALCULATION_VERSION does not."""
-    is_current = released.name == f"calculation-{document.CALCULATION_VERSION}.zip"
-    assert kpibook("verify", released).startswith("Verified" if is_current else "Intact")
+    assert kpibook("verify", released).startswith("Verified")
     kpibook("restore", released)
     assert "100.0%, fixed" in kpibook("explain", "HYDBBA901", DATE)
 
@@ -143,23 +142,6 @@ def test_the_current_calculation_has_a_released_packet_that_the_demo_reproduces(
         assert (
             released.read(f"{packet.name}/data/report.json")
             == (packet / "data/report.json").read_bytes()
-        )
-
-
-def edit(path, old, new):
-    unpack, pack = (gzip.decompress, gzip.compress) if path.suffix == ".gz" else (bytes, bytes)
-    data = unpack(path.read_bytes())
-    assert old in data
-    path.write_bytes(pack(data.replace(old, new, 1)))
-
-
-def recompute_checksums(bag):
-    for name in ("manifest-sha256.txt", "tagmanifest-sha256.txt"):
-        files = [line[66:] for line in (bag / name).read_text().splitlines()]
-        (bag / name).write_text(
-            "".join(
-                f"{hashlib.sha256((bag / it).read_bytes()).hexdigest()}  {it}\n" for it in files
-            )
         )
 
 
@@ -197,7 +179,7 @@ def test_damage_is_named(bag, kpibook, spoil, message):
             "report.json",
             b'"calculation_version": 2',
             b'"calculation_version": 7',
-            "different revisions",
+            "none that this release knows",
         ),
     ],
 )
@@ -217,11 +199,9 @@ def test_a_forged_page_is_caught_beside_its_manifest(demo, copy_here, packet, kp
     assert "is not the packet that" in kpibook("verify", bag, status=1)
 
 
-def test_another_calculation_version_is_checked_and_names_its_release(packet, kpibook, monkeypatch):
+def test_the_next_release_verifies_this_ones_packets_by_its_own_rules(packet, kpibook, monkeypatch):
     monkeypatch.setattr(document, "CALCULATION_VERSION", 3)
-    printed = kpibook("verify", packet)
-    assert printed.startswith("Intact, but not replayed")
-    assert "install kpibook 0.2.0" in printed
+    assert "calculation version 2, so its cells were scored again" in kpibook("verify", packet)
 
 
 @pytest.mark.parametrize(

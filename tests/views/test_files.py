@@ -35,6 +35,11 @@ def test_a_heatmap_keeps_the_old_colours_and_marks_unobserved_cells_apart(site):
     assert "ffd23f" in areas
 
 
+def test_a_real_heatmap_is_under_a_fifth_of_the_earlier_tools(imported, rca):
+    theirs = (rca / "reports/2026-08-03/kpi_heatmap_technical.png").stat().st_size
+    assert (imported / "results/2026-08-03/kpi_heatmap_retention.png").stat().st_size < theirs / 5
+
+
 def test_libreoffice_computes_the_hand_over_block(imported):
     book = openpyxl.load_workbook(imported / "results/2026-06-29/kpi.xlsx")
     assert (book.active.title, book.sheetnames[1:]) == (

@@ -14,21 +14,24 @@ from kpibook.audit.explain import explain_cell, state_value
 from kpibook.captures.gaps import describe_removals
 from kpibook.derive import score_report
 from kpibook.errors import UserError, name_some
-from kpibook.folder import ReportFolder
+from kpibook.folder import ReportFolder, damaged_packet
+from kpibook.model.bag import DECLARATION, Bag
 from kpibook.model.catalog import parse_catalog
 from kpibook.model.curated import Curated
 from kpibook.model.document import FILE
+from kpibook.model.listed import size_range
 from kpibook.model.metrics import METRICS, node_of, short_code
 from kpibook.model.rows import HEADERS
 from kpibook.model.settings import load_settings, name_week, read_day
 from kpibook.model.sheet import suggest
-from kpibook.model.tables import DAILY_DELIVERY, FLAGS, PERIOD_SOURCES, records
+from kpibook.model.tables import DAILY_DELIVERY, FILES, FLAGS, records
 from kpibook.model.terms import CuratedRow
 from kpibook.model.workspace import CONFIG, Workspace, enter_working_folder
 from kpibook.packets.history import History
+from kpibook.scoring.delivery import classify_files
 from kpibook.scoring.periods import PeriodSources
 from kpibook.scoring.pivots import grid
-from kpibook.sources import ZARR
+from kpibook.sources import ARCHIVE, ZARR
 from kpibook.sources.capture import CATALOG
 from kpibook.weeks import DAY, Window, is_date, own_monday, week_of
 
@@ -62,6 +65,8 @@ def _find(workspace: Workspace, text: str) -> "Report":
     name = read_day(name).isoformat() if name.isdecimal() else name
     for folder in (workspace.report(name), Path(text), Path(text) / "data"):
         if (folder / FILE).is_file():
+            if (folder.parent / DECLARATION).exists() and (problems := Bag(folder.parent).check()):
+                raise damaged_packet(folder.parent, problems)
             return Report(folder)
     return Report(History(workspace).resolve(name).folder)
 
@@ -140,7 +145,7 @@ class Instrument:
         ]
         if self.report.curated.data and self.report.curated.digest != Curated.read(CONFIG).digest:
             lines.append("config/ has changed since this was built.")
-        sources = PeriodSources(PERIOD_SOURCES.read_or_empty(self.report.folder))
+        sources = PeriodSources(self.report.sources)
         for cell in cells:
             lines += ["", f"{METRICS[cell.metric].title}: {state_value(cell)}"]
             lines += [
@@ -151,6 +156,30 @@ class Instrument:
                 state = "An accepted removal" if removal.accepted else "A removal"
                 lines += ["", f"{state}: {describe_removals(capture, [removal])}."]
         return "\n".join(lines)
+
+    def files(self, week: str | date) -> pd.DataFrame:
+        """The archive's files of that week as they were listed, each with its `outcome`.
+
+        A period follows its cell to the report that it came from.
+        """
+        label, report = name_week(week), ReportFolder(self.report.folder)
+        cells = records(self.cells[(self.cells.week == label) & (self.cells.metric == "technical")])
+        if source := cells and PeriodSources(report.sources).find(cells[0]):
+            report = History(load_settings().workspace).resolve(
+                f"{source.report}/{source.revision}"
+            )
+        if not cells or (capture := report.find_receipts(ARCHIVE)) is None:
+            raise UserError(
+                f"{report.document.name} has no receipts for the week labelled {label}, so its "
+                "files are not known."
+            )
+        listed = capture.load(FILES)
+        own = listed[listed.refDes == self.refdes]
+        found = classify_files(own, Window.of([label]), report.document.options.ignore)
+        found = found[found.day.isin(map(str, Window.of([label]).days))]
+        found = found.assign(bytes=[size_range(size)[0] for size in found["size"]])
+        columns = ["day", "folder", "name", "size", "bytes", "outcome"]
+        return found[columns].sort_values(["day", "name", "folder"], ignore_index=True)
 
     @property
     def step(self) -> int:

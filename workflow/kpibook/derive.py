@@ -5,6 +5,7 @@ Nothing here reads a clock or a source.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -30,6 +31,7 @@ from kpibook.model.tables import (
     Files,
     Frames,
     encode_csv,
+    encode_frames,
     records,
 )
 from kpibook.model.weekly import Key
@@ -47,6 +49,22 @@ Captures = Mapping[Source, Capture]
 PUBLISHED_TABLES = [KPI.file, *map(pivot_file, METRICS)]
 """Those that the earlier tool derived too."""
 _IN_FULL = [*PUBLISHED_TABLES, SUMMARY.file, DRIVERS.file, PERIOD_SOURCES.file]
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What `report.json` says of a revision that its cells do not."""
+
+    name: str
+    weeks: Sequence[str]
+    inputs: object
+    """What its revision is a hash of."""
+    origin: Origin
+    kinds: Mapping[Source, str]
+    synthetic: bool
+    options: Options = field(default_factory=Options)
+    accepted: Sequence[str] = ()
+    version: int = field(default_factory=lambda: document.CALCULATION_VERSION)
 
 
 def derive_tables(captures: Captures, curated: Curated, options: Options) -> Frames:
@@ -116,6 +134,27 @@ def _delivery_detail(daily: pd.DataFrame, delivered: Mapping[Key, int | None]) -
     }
 
 
+def head_report(
+    name: str, captures: Captures, curated: Curated, options: Options, format_1: bool = False
+) -> Heading:
+    counted = {source for source, capture in captures.items() if capture.has_receipts}
+    used = Options(
+        ignore=options.ignore if ARCHIVE in counted else [],
+        decompose=options.decompose and ZARR in counted,
+    )
+    fingerprints = [it.fingerprint(format_1) for it in captures.values()]
+    return Heading(
+        name=name,
+        weeks=captures[ARCHIVE].weeks,
+        inputs=[fingerprints, curated.digest, used.model_dump()],
+        origin="receipts" if counted == captures.keys() else "weekly_tables",
+        kinds={source: capture.kind for source, capture in captures.items()},
+        synthetic=any(capture.synthetic for capture in captures.values()),
+        options=used,
+        accepted=sorted({refdes for capture in captures.values() for refdes in capture.accepted}),
+    )
+
+
 def encode_report(
     name: str,
     captures: Captures,
@@ -128,23 +167,7 @@ def encode_report(
     files = tabulate_kpis(cells)
     for source, capture in captures.items():
         files |= capture.encode({table: tables[table] for table in source.tables})
-    counted = {source for source, capture in captures.items() if capture.has_receipts}
-    used = Options(
-        ignore=options.ignore if ARCHIVE in counted else [],
-        decompose=options.decompose and ZARR in counted,
-    )
-    return tabulate(
-        cells,
-        files,
-        name=name,
-        weeks=captures[ARCHIVE].weeks,
-        inputs=[[it.fingerprint() for it in captures.values()], curated.digest, used.model_dump()],
-        origin="receipts" if counted == captures.keys() else "weekly_tables",
-        kinds={source: capture.kind for source, capture in captures.items()},
-        synthetic=any(capture.synthetic for capture in captures.values()),
-        options=used,
-        accepted=sorted({refdes for capture in captures.values() for refdes in capture.accepted}),
-    )
+    return tabulate(cells, files, head_report(name, captures, curated, options))
 
 
 def replay_report(name: str, captures: Captures, curated: Curated, options: Options) -> Files:
@@ -157,22 +180,14 @@ def replay_report(name: str, captures: Captures, curated: Curated, options: Opti
     )
 
 
-def encode_period(
-    name: str,
-    weeks: Sequence[str],
-    cells: pd.DataFrame,
-    sources: pd.DataFrame,
-    synthetic: bool,
-    accepted: Sequence[str],
-) -> Files:
-    """A period's replayed files. Its receipts are the sealed cells, and where each came from."""
-    files = {CELLS.file: CELLS.encode(cells), PERIOD_SOURCES.file: PERIOD_SOURCES.encode(sources)}
-    return tabulate(
-        cells,
-        files | tabulate_kpis(cells),
+def head_period(
+    name: str, weeks: Sequence[str], files: Files, synthetic: bool, accepted: Sequence[str]
+) -> Heading:
+    """A period's receipts are the sealed cells, and where each came from."""
+    return Heading(
         name=name,
         weeks=weeks,
-        inputs=[*map(sha256, files.values()), *accepted],
+        inputs=[*(sha256(files[it.file]) for it in (CELLS, PERIOD_SOURCES)), *accepted],
         origin="reports",
         kinds=dict.fromkeys(SOURCES.values(), "reports"),
         synthetic=synthetic,
@@ -180,48 +195,55 @@ def encode_period(
     )
 
 
+def encode_period(
+    name: str,
+    weeks: Sequence[str],
+    cells: pd.DataFrame,
+    sources: pd.DataFrame,
+    captures: Mapping[str, Sequence[Capture]],
+) -> Files:
+    """A period's replayed files. `captures` are those of each report that it takes cells from."""
+    synthetic, accepted = False, set[str]()
+    for report, used in sources.groupby("report").week:
+        for capture in captures[str(report)]:
+            synthetic |= capture.synthetic
+            accepted.update(capture.dropped)
+            accepted.update(
+                it.refdes for it in capture.list_accepted() if used.isin(it.weeks).any()
+            )
+    files = encode_frames({CELLS: cells, PERIOD_SOURCES: sources}) | tabulate_kpis(cells)
+    return tabulate(cells, files, head_period(name, weeks, files, synthetic, sorted(accepted)))
+
+
 def tabulate_kpis(cells: pd.DataFrame) -> Files:
     pivots = {pivot_file(metric): encode_csv(make_pivot(cells, metric)) for metric in METRICS}
     return {KPI.file: KPI.encode(make_kpi(cells)), **pivots}
 
 
-def tabulate(
-    cells: pd.DataFrame,
-    files: Files,
-    *,
-    name: str,
-    weeks: Sequence[str],
-    inputs: object,
-    origin: Origin,
-    kinds: Mapping[Source, str],
-    synthetic: bool,
-    options: Options | None = None,
-    accepted: Sequence[str] = (),
-) -> Files:
+def tabulate(cells: pd.DataFrame, files: Files, head: Heading) -> Files:
     """Add the cells, summary, drivers and `report.json` to a report's other replayed files."""
-    summary, window = summarise(cells, weeks), Window.of(weeks)
+    summary, window = summarise(cells, head.weeks), Window.of(head.weeks)
     files = files | {
         CELLS.file: files.get(CELLS.file) or CELLS.encode(cells),
         SUMMARY.file: SUMMARY.encode(summary),
         DRIVERS.file: DRIVERS.encode(rank_drivers(cells)),
     }
-    version = document.LEGACY_CALCULATION if origin == "imported" else document.CALCULATION_VERSION
     report = Document(
-        calculation_version=version,
-        name=name,
-        revision=digest([inputs, list(weeks), synthetic, version])[:16],
-        origin=origin,
-        synthetic=synthetic,
+        calculation_version=head.version,
+        name=head.name,
+        revision=digest([head.inputs, list(head.weeks), head.synthetic, head.version])[:16],
+        origin=head.origin,
+        synthetic=head.synthetic,
         complete=not (cells.reason == "unobserved").any(),
-        partial=origin == "reports" and bool((summary.missing_weeks != "").any()),
+        partial=head.origin == "reports" and bool((summary.missing_weeks != "").any()),
         bounds={"start": f"{window.first_day}T00:00:00Z", "end": f"{window.stop_day}T00:00:00Z"},
-        weeks=list(weeks),
-        options=options or Options(),
+        weeks=list(head.weeks),
+        options=head.options,
         coverage={
-            name: _coverage(kinds.get(source, "none"), cells[cells.metric.isin(source.metrics)])
-            for name, source in SOURCES.items()
+            name: _coverage(head.kinds.get(it, "none"), cells[cells.metric.isin(it.metrics)])
+            for name, it in SOURCES.items()
         },
-        removals_accepted=list(accepted),
+        removals_accepted=list(head.accepted),
         headline={row.metric: Figures(**row._asdict()) for row in records(summary)},
         tables=document.describe_tables(files, _IN_FULL),
     )

@@ -1,5 +1,6 @@
 """The one exception that users see."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import final
 
 INTERRUPTED = 130
+_CONTROL = re.compile(r"[\0-\10\13-\37\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @final
@@ -49,18 +51,26 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def printable(text: str) -> str:
+    """Spell out what would move a terminal's cursor or reorder its text. Line ends stay."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """End the process with one message. A full disk is the user's to mend too."""
     try:
         yield
     except UserError as error:
-        print(error, file=sys.stderr)
+        print(printable(str(error)), file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:
         print("Interrupted. Run it again to go on.", file=sys.stderr)
         sys.exit(INTERRUPTED)
     except OSError as error:
         place = error.filename or "A file could not be written"
-        print(f"{place}: {error.strerror or error}. Mend that, and run again.", file=sys.stderr)
+        print(
+            printable(f"{place}: {error.strerror or error}. Mend that, and run again."),
+            file=sys.stderr,
+        )
         sys.exit(1)

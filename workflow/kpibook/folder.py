@@ -6,19 +6,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kpibook.errors import UserError
-from kpibook.files import read_json, sha256, sha256_file
+from kpibook.errors import UserError, name_some
+from kpibook.files import read_json, sha256_file
+from kpibook.model.bag import TAG_MANIFEST, Bag, read_sealed
 from kpibook.model.curated import Curated
 from kpibook.model.document import FILE, Document
 from kpibook.model.manifest import MEND, Revision
-from kpibook.model.tables import CELLS, Table
-from kpibook.model.workspace import CONFIG, Workspace
+from kpibook.model.tables import CELLS, COMPARISON, PERIOD_SOURCES, RESTATEMENT, Files, Table
+from kpibook.model.workspace import CONFIG, PUBLISHED, Workspace
 from kpibook.sources import ARCHIVE, SOURCES
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_PARSED = re.compile(r"^data/(capture/|config/|[^/]*\.(csv|json)$)")
 
 
 class ReportFolder:
@@ -48,9 +51,24 @@ class ReportFolder:
         return {it: found for it in SOURCES.values() if (found := Capture.find(self.folder, it))}
 
     @cached_property
+    def sources(self) -> "pd.DataFrame":
+        """Which revision each of a period's cells came from. A dated report has none."""
+        is_period = self.document.origin == "reports"
+        return PERIOD_SOURCES.read(self.folder) if is_period else PERIOD_SOURCES.frame()
+
+    @cached_property
     def context(self) -> dict[str, Any]:
         """What the report was compared with, from `metrics.json`."""
         return dict(read_json(self.folder / "metrics.json")["context"])
+
+    def list_cited(self) -> list[tuple[str, str]]:
+        """The name and revision of each report that a period rests on, oldest first."""
+        return sorted({*zip(self.sources.report, self.sources.revision, strict=True)})
+
+    def list_comparisons(self) -> list[str]:
+        """The tables that only some reports have, and that no replay gives."""
+        has = {COMPARISON: self.document.origin == "reports", RESTATEMENT: self.context["sent"]}
+        return [table.file for table in has if has[table]]
 
     def find_receipts(self, source: Source) -> Capture | None:
         capture = self.captures.get(source)
@@ -64,28 +82,66 @@ class ReportFolder:
 
 
 class Sealed(ReportFolder):
-    """A revision that the manifest lists."""
+    """A revision that the manifest lists. Nothing is read from it unchecked."""
 
     def __init__(self, workspace: Workspace, name: str, listed: Revision) -> None:
-        self.name, self.listed, self.bag = name, listed, workspace.packet(name, listed.revision)
-        super().__init__(self.bag / "data")
+        self.name, self.listed, self._results = name, listed, workspace.results
+        self.bag = Bag(workspace.packet(name, listed.revision), listed.sha256[TAG_MANIFEST])
+        self.zip = self.bag.folder.with_suffix(".zip")
 
     def __str__(self) -> str:
         return f"{self.name}/{self.listed.revision}"
 
+    @property
+    def is_built(self) -> bool:
+        return self.bag.folder.is_dir()
+
+    @cached_property
+    def folder(self) -> Path:  # type: ignore[override]
+        """Its `data/`, once every file there that kpibook may parse has been checked."""
+        self._insist(self.bag.check(_PARSED.search))
+        return self.bag.folder / "data"
+
+    def read_all(self) -> Files:
+        """Every file of its `data/`."""
+        self._insist(self.bag.check(lambda name: name in self.bag.checksums))
+        files = self.bag.read_all()
+        return {name[5:]: data for name, data in files.items() if name.startswith("data/")}
+
+    def read_zip(self) -> bytes:
+        return self._read(".zip", "zip")
+
     def read_cells(self, only: Sequence[str] | None = None) -> "pd.DataFrame":
-        """Held to the manifest's checksum, and not kept in memory."""
-        path = self.folder / CELLS.file
-        data = path.read_bytes() if path.is_file() else b""
-        if sha256(data) != self.listed.sha256[f"data/{CELLS.file}"]:
-            raise UserError(f"{path} is missing or has changed since it was sealed. {MEND}")
-        return CELLS.decode(data, only)
+        """Without reading the rest, and not kept in memory."""
+        return CELLS.decode(self._read(f"/data/{CELLS.file}", f"data/{CELLS.file}"), only)
+
+    def _read(self, tail: str, key: str) -> bytes:
+        return read_checked(self._results, f"{PUBLISHED}/{self}{tail}", self.listed.sha256[key])
+
+    def find_damage(self) -> list[str]:
+        """How its bag and ZIP differ from what the manifest says of them."""
+        is_whole = read_sealed(self.zip, self.listed.sha256["zip"]) is not None
+        return self.bag.check() or [f"{self.zip.name} is missing or has changed"] * (not is_whole)
+
+    def _insist(self, problems: list[str]) -> None:
+        if problems:
+            raise damaged_packet(Path(PUBLISHED, str(self)), problems)
 
     def list_captures(self) -> list[Capture]:
         """A dated report's, among which the archive's must be."""
         if ARCHIVE not in self.captures:
             raise UserError(f"The packet {self} has lost its capture. {MEND}")
         return list(self.captures.values())
+
+
+def read_checked(results: Path, name: str, checksum: str) -> bytes:
+    if (data := read_sealed(results / name, checksum)) is None:
+        raise UserError(f"{name} is missing or has changed since it was sealed. {MEND}")
+    return data
+
+
+def damaged_packet(folder: Path, problems: Sequence[str]) -> UserError:
+    return UserError(f"The packet {folder} is damaged: {name_some(problems, 3)}. {MEND}")
 
 
 def is_as_run(notebook: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -17,7 +17,8 @@ def take_lock(results: Path, name: str) -> BaseFileLock:
     if not (folder / ".gitignore").exists():
         folder.mkdir(parents=True, exist_ok=True)
         # Here as well as in the working folder's, since `results_dir` may be anywhere.
-        (results / ".gitattributes").write_text("* -text\n")
+        with suppress(FileExistsError), (results / ".gitattributes").open("x") as file:
+            file.write("* -text\n")
         (folder / ".gitignore").write_text("*\n")
     lock = FileLock(folder.resolve() / f"{name}.lock", is_singleton=True)
     try:

@@ -136,7 +136,7 @@ def earlier_seals(inputs):
 def sealed_cells(inputs):
     waiting = earlier_seals(inputs)
     return waiting + [
-        it.folder / "cells.csv" for it in inputs.list_reports(may_be_none=bool(waiting))
+        it.bag.folder / "data/cells.csv" for it in inputs.list_reports(may_be_none=bool(waiting))
     ]
 
 

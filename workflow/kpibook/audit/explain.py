@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import pandas as pd
+
 from kpibook.errors import count
 from kpibook.model.metrics import REASONS
-from kpibook.model.tables import human_size
+from kpibook.model.tables import human_size, records
 
 Line = tuple[str, str]
 """A label and its text."""
@@ -77,3 +79,13 @@ def _explain_science(cell: Any) -> list[Line]:
     if cell.climatology is not None:
         lines.append(("Climatology", f"{cell.climatology:.1f}% did not fail"))
     return lines
+
+
+def describe_files(files: pd.DataFrame) -> str:
+    """`files` is from `Instrument.files`."""
+    counted = files[files.outcome == "counted"]
+    lines = [f"Files: {len(counted):,} counted, with {_exact(int(counted['bytes'].sum()))}"]
+    for it in records(files):
+        skipped = "" if it.outcome == "counted" else f"  (not counted: {it.outcome})"
+        lines.append(f"  {it.day}  {it.size:>6}  {it.folder}{it.name}{skipped}")
+    return "\n".join(lines)

@@ -9,7 +9,7 @@ from pathlib import Path
 from kpibook.captures import earlier, policy
 from kpibook.captures.placed import Derived, describe_table
 from kpibook.errors import UserError, raise_all
-from kpibook.files import read_all, sha256, staging, sweep_scratch, write_all, write_atomic
+from kpibook.files import sha256, staging, sweep_scratch, write_all, write_atomic
 from kpibook.folder import ReportFolder, Sealed
 from kpibook.model.catalog import Catalog
 from kpibook.model.curated import BASELINE_FILE, Curated
@@ -76,8 +76,8 @@ class Inputs:
             and built.is_built
             and built.document.revision == packet.listed.revision
             and self.manifest.periods[self.name].basis == self.basis
-            and packet.bag.is_dir()
-            and packet.bag.with_suffix(".zip").is_file()
+            and packet.is_built
+            and packet.zip.is_file()
         )
 
     @cached_property
@@ -101,7 +101,9 @@ class Inputs:
         table, capture = self.folder / source.weekly_file, own.get(source)
         ours, data = self.derived[source].sha256, read_bytes(table) if table.exists() else None
         placed = None if data is None or sha256(data) in ours else data
-        if capture is None and self.packet and (kept := Capture.find(self.packet.folder, source)):
+        # A bag that was deleted comes back at the seal, if the folder has captures to get there.
+        packet = self.packet if self.packet and (self.packet.is_built or not own) else None
+        if capture is None and packet and (kept := packet.captures.get(source)):
             # Its sources have moved on since. But a table may be placed over it, or withdrawn.
             capture = kept if (placed is None if kept.has_receipts else not own) else None
         if placed is not None and capture and capture.has_receipts and ours:
@@ -221,7 +223,7 @@ class Inputs:
                 capture = capture.commit(self.folder, {table.name: capture.read_weekly()})
             elif capture.folder.parent.parent != self.folder:
                 with staging(home := self.folder / "capture" / source.name) as fresh:
-                    write_all(fresh, read_all(capture.folder))
+                    write_all(fresh, capture.read_files())
                     fresh.rename(home)
             if not (capture.has_receipts or table.exists()):
                 write_atomic(table, capture.read_weekly())

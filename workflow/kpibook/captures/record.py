@@ -7,7 +7,7 @@ from kpibook.captures.gaps import describe_gaps, list_gaps
 from kpibook.captures.inputs import Inputs
 from kpibook.captures.removals import find_removals, holds_all_of
 from kpibook.errors import UserError
-from kpibook.files import read_all, write_all
+from kpibook.files import write_all
 from kpibook.model.catalog import parse_catalog
 from kpibook.model.tables import encode_frames
 from kpibook.progress import log
@@ -64,7 +64,7 @@ def read_source(
         return base
     files = encode_frames(receipts) | {CATALOG: catalog.data}
     if base:
-        files |= {path.name: path.read_bytes() for path in base.folder.glob("attempt-*")}
+        files |= base.read_notebooks()
         capture.captured_at, capture.attempts = base.captured_at, base.attempts + 1
         capture.synthetic |= base.synthetic
 
@@ -98,7 +98,7 @@ def keep_capture(inputs: Inputs, fresh: Capture, notebook: bytes) -> None:
     One that would trade observed cells for unobserved ones waits beside the old one instead.
     """
     must_wait = bool(_find_newly_unobserved(inputs, fresh))
-    files = read_all(fresh.folder) | {f"attempt-{fresh.attempts}.ipynb": notebook}
+    files = fresh.read_files() | {f"attempt-{fresh.attempts}.ipynb": notebook}
     before = list_superseded(inputs.folder, fresh.source)
     capture = fresh.commit(inputs.folder, files, UNFINISHED if must_wait else "")
     if not must_wait:

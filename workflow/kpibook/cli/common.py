@@ -66,12 +66,7 @@ def split_arguments(first: str | None, context: typer.Context) -> tuple[str | No
 def print_headline(folder: Path) -> None:
     built = ReportFolder(folder)
     report, captures = built.document, built.captures
-    figures = ", ".join(
-        f"{METRICS[metric].title} "
-        + ("not scored" if it.reported is None else f"{it.reported:.1f}%")
-        for metric, it in report.headline.items()
-    )
-    print(f"{report.title}, revision {report.revision}: {figures}")
+    print(f"{report.title}, revision {report.revision}: {report.figures}")
     summary = report.tables["summary.csv"]
     for row in (dict(zip(summary["columns"], it, strict=True)) for it in summary["rows"]):
         counts = {reason: int(row[f"cells_{reason}"]) for reason in CAVEATS}

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from kpibook.cli.common import PASS_ON, new_app
+from kpibook.errors import UserError, printable
 
 app = new_app()
 Name = Annotated[
@@ -24,11 +25,16 @@ def explain(
     refdes: Name,
     week: Annotated[str, typer.Argument(help="A label, or any other day of the week.")],
     date: Which = None,
+    files: Annotated[bool, typer.Option("--files", help="List that week's files too.")] = False,
 ) -> None:
     """Say why an instrument has its scores in a week, from the newest report that holds it."""
     from kpibook.api import open_report
+    from kpibook.audit.explain import describe_files
 
-    print(open_report(date, week).instrument(refdes).explain(week))
+    instrument = open_report(date, week).instrument(refdes)
+    print(printable(instrument.explain(week)))
+    if files:
+        print(printable(f"\n{describe_files(instrument.files(week))}"))
 
 
 @app.command()
@@ -54,7 +60,7 @@ def diff(
         return
     for word, report in (("From", before.document), ("To  ", after.document)):
         print(f"{word} {report.name}, revision {report.revision}", *report.marks, sep=". ")
-    print(describe_changes(*sides))
+    print(printable(describe_changes(*sides)))
 
 
 @app.command(context_settings=PASS_ON)
@@ -67,7 +73,6 @@ def investigate(
     """Open JupyterLab on a notebook about one instrument. Further arguments go to JupyterLab."""
     from kpibook.api import open_report
     from kpibook.bundled import NOTEBOOKS
-    from kpibook.errors import UserError
     from kpibook.files import write_atomic
     from kpibook.model.settings import load_settings
     from kpibook.packets.redact import make_redactor

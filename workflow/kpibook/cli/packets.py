@@ -1,17 +1,25 @@
 """Commands about packets and revisions."""
 
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kpibook.cli.common import new_app, working_settings
-from kpibook.errors import UserError
+from kpibook.errors import UserError, count, printable
+from kpibook.files import write_atomic
 from kpibook.model.settings import Settings, load_settings, read_day
+from kpibook.model.tables import human_size
+
+if TYPE_CHECKING:
+    from kpibook.packets.replay import Verdict
+
+SCORES_DIFFERENTLY = 3
 
 app = new_app()
-Packet = Annotated[Path, typer.Argument(help="A packet's folder or ZIP.")]
+Packet = Annotated[Path, typer.Argument(help="A packet's folder or ZIP, or a bundle.")]
 
 
 def refresh_front_door(settings: Settings) -> None:
@@ -21,30 +29,88 @@ def refresh_front_door(settings: Settings) -> None:
         write_series(settings)
 
 
+def _account(opening: str, lines: Sequence[str]) -> str:
+    """Only the opening starts at the margin, whatever a packet has put in the rest."""
+    return printable("\n".join([opening, *lines]).replace("\n", "\n  "))
+
+
+def _describe_differences(verdict: "Verdict") -> list[str]:
+    return [
+        f"Today's rules do not give what kpibook {verdict.release} sealed. Either the rules have "
+        "changed, as the changelog says, or the packet has: that release's `verify` can tell.",
+        *(f"  {line}" for line in verdict.differences),
+    ]
+
+
 @app.command()
-def verify(packet: Packet) -> None:
-    """Check a packet's checksums, and compute its tables again. Works anywhere, offline."""
-    from kpibook.packets.verify import verify_packet
+def verify(
+    packet: Packet,
+    manifest: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|URL", help="A manifest.json that you trust, to hold it to."),
+    ] = None,
+) -> None:
+    """Compute a packet's figures again, and check that its page, note and workbook show them.
+
+    Exits with 0 if all is so, with 1 if not, and with 3 if the packet is of an earlier calculation
+    version and today's rules give other cells.
+    """
+    from kpibook.packets.bundle import open_packet
+    from kpibook.packets.verify import fetch_manifest, verify_packet
 
     try:
-        verdict = verify_packet(packet)
+        trusted = None if manifest is None else fetch_manifest(manifest)
+        with open_packet(packet) as opened:
+            verdict = verify_packet(opened, trusted)
     except UserError as error:
-        raise UserError(f"NOT VERIFIED. {error}") from None
-    state = "Verified" if verdict.replayed else "Intact, but not replayed"
-    print(f"{state}: {verdict.name}, revision {verdict.revision}", *verdict.notes, sep="\n  ")
+        raise UserError(_account(f"NOT VERIFIED. {error}".replace("\n  ", "\n"), [])) from None
+    if verdict.differences:
+        lines = [*verdict.notes, *_describe_differences(verdict)]
+        print(_account(f"SCORES DIFFERENTLY TODAY: {verdict}", lines))
+        raise typer.Exit(SCORES_DIFFERENTLY)
+    report = verdict.report
+    figures = f"{report.figures}, in the weeks labelled {report.weeks[0]} to {report.weeks[-1]}."
+    marks = (f"{mark}." for mark in report.marks)
+    print(_account(f"Verified: {verdict}", [figures, *marks, *verdict.notes]))
+
+
+@app.command()
+def bundle(
+    period: Annotated[str, typer.Argument(help="A period, or NAME/REVISION.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: NAME-REVISION-bundle.zip.")
+    ] = None,
+) -> None:
+    """Make one ZIP with a period's packet and each packet that it rests on."""
+    from kpibook.packets.bundle import encode_bundle, name_bundle
+    from kpibook.packets.history import History
+
+    history = History(working_settings().workspace)
+    sealed = history.resolve(period)
+    data, name = encode_bundle(history, sealed), f"{name_bundle(sealed)}.zip"
+    path = out / name if out and out.is_dir() else out or Path(name)
+    if path.exists() and path.read_bytes() != data:
+        raise UserError(f"{path} is in the way. Delete it, or choose another name with --out.")
+    write_atomic(path, data)
+    reports = count(len(sealed.list_cited()), "report")
+    print(f"Wrote {path}: {sealed} and {reports}, {human_size(len(data))}.")
 
 
 @app.command()
 def restore(
     packet: Packet, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()
 ) -> None:
-    """Rebuild a working folder from a packet. Nothing that exists is replaced."""
+    """Rebuild a working folder from a packet or a bundle. Nothing that exists is replaced."""
     from kpibook.ops.restore import restore_packet
 
-    verdict = restore_packet(packet, folder)
-    print(f"Restored {verdict.name}, revision {verdict.revision}, in {folder.resolve()}")
-    if not verdict.replayed:
-        print(verdict.notes[-1])
+    try:
+        verdict = restore_packet(packet, folder)
+    except UserError as error:
+        raise UserError(_account(f"NOT RESTORED. {error}".replace("\n  ", "\n"), [])) from None
+    lines = _describe_differences(verdict) if verdict.differences else []
+    if verdict.report.origin == "reports" and not verdict.is_followed:
+        lines.append("Its reports are not with it, so its cells are unchecked. Ask for its bundle.")
+    print(_account(f"Restored {verdict}, in {folder.resolve()}", lines))
 
 
 @app.command("import")

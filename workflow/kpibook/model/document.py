@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
 from kpibook.errors import count, damaged_file
 from kpibook.files import sha256
+from kpibook.model.metrics import METRICS
 from kpibook.weeks import is_date
 
 FILE = "report.json"
@@ -49,7 +50,7 @@ class Figures(BaseModel):
 
 class Document(BaseModel):
     schema_version: Literal[1, 2] = 2
-    calculation_version: int = CALCULATION_VERSION
+    calculation_version: StrictInt = CALCULATION_VERSION
     disclosure_version: int = 1
     """The rules for what a packet leaves out. See `packets.redact`."""
     name: str = Field(pattern=NAME_PATTERN)
@@ -93,6 +94,15 @@ class Document(BaseModel):
         if is_date(self.name):
             return f"Report of {self.name}"
         return "The whole record" if self.name == "all" else f"Period {self.name.upper()}"
+
+    @property
+    def figures(self) -> str:
+        """The headline, as the commands print it."""
+        return ", ".join(
+            f"{METRICS[metric].title} "
+            + ("not scored" if it.reported is None else f"{it.reported:.1f}%")
+            for metric, it in self.headline.items()
+        )
 
     @property
     def marks(self) -> list[str]:

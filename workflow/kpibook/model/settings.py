@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -128,6 +128,10 @@ def _readable(name: str) -> str:
     return name.lower()
 
 
+def _lower(value: object) -> str:
+    return str(value).strip().lower()
+
+
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -222,6 +226,10 @@ class Settings(Model):
     """The URL at which readers reach that site."""
     archives: list[Destination] = []
     """The two independent places that keep copies of every packet."""
+    webhook_format: (
+        Annotated[Literal["plain", "slack", "teams"], BeforeValidator(_lower)] | None
+    ) = None
+    """What the webhook's receiver takes. Unset: `slack` or `teams` on their own hosts, else `plain`."""  # noqa: E501
     max_report_age_days: int = Field(default=40, ge=1)
     """`kpibook health` fails when the last report is older than this."""
 

@@ -209,6 +209,7 @@ SUMMARY = Table(
     "summary.csv",
     "metric reported:float unrounded:float weeks:int complete missing_weeks cells_scored:int "
     "cells_unobserved:int " + " ".join(f"cells_{reason}:int" for reason in CAVEATS),
+    optional=tuple(f"cells_{reason}" for reason in CAVEATS),  # Format 1 lacks them.
 )
 PERIOD_SOURCES = Table("sources.csv", "week metric report revision refDes", added=("refDes",))
 
@@ -227,3 +228,5 @@ ALERTS = Table(
     "rank:int id rule rule_version:int subject instruments first_week last_week weeks:int open "
     "severity:float message:text advice evidence:text curated_file curated_row",
 )
+FINDINGS = (CHECKS, CHANGES, ALERTS)
+"""What the `reconcile` stage writes for every report."""

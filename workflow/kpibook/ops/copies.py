@@ -8,14 +8,13 @@ from pathlib import Path
 
 from kpibook.errors import UserError, count
 from kpibook.files import sha256
+from kpibook.folder import Sealed, read_checked
 from kpibook.model.manifest import FILE, MEND, Manifest, Revision
 from kpibook.model.settings import Destination, Settings
 from kpibook.model.workspace import PUBLISHED, Workspace
 from kpibook.ops.ledger import Ledger
 from kpibook.ops.restore import restore_packet
-from kpibook.ops.site import read_checked
 from kpibook.ops.targets import IMMUTABLE, REVALIDATE, Target, identify, open_target, overlap
-from kpibook.packets.seal import find_damage
 from kpibook.weeks import WEEK
 
 
@@ -97,14 +96,18 @@ def drill(label: str, place: Destination, key: str, listed: Revision) -> str:
                 f"{str(error).replace(scratch, '')} So the drill of {key} failed. Find out why. "
                 "The next `kpibook maintain` mends the copy from results/, and drills it again."
             ) from None
-    if verdict.replayed:
-        return f"{label}: {key} was restored and replayed."
-    return f"{label}: {key} was restored and is intact, but only its own release can replay it."
+    if verdict.differences:
+        return f"{label}: {key} was restored and is intact, but today's rules score it differently."
+    return f"{label}: {key} was restored and replayed."
 
 
-def check_original(published: Path, key: str, listed: Revision) -> None:
-    if problems := find_damage(published / key, listed):
+def check_original(workspace: Workspace, key: str, listed: Revision) -> None:
+    if problems := open_revision(workspace, key, listed).find_damage():
         raise UserError(f"{key} is damaged in results/: {problems[0]}. {MEND}")
+
+
+def open_revision(workspace: Workspace, key: str, listed: Revision) -> Sealed:
+    return Sealed(workspace, key.partition("/")[0], listed)
 
 
 def fetch_packet(copy: Target, key: str, listed: Revision | None, scratch: Path) -> Path:

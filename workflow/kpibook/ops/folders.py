@@ -8,8 +8,6 @@ from kpibook.files import list_files, write_all, write_atomic
 from kpibook.model.rows import HEADERS
 from kpibook.weeks import is_date
 
-_PACKET_ONLY = ("evidence.json", "settings.json", "versions.json")
-
 
 def init_folder(folder: Path) -> list[str]:
     """Write each starting file that the folder lacks, and name those. Nothing is replaced."""
@@ -36,10 +34,12 @@ def init_folder(folder: Path) -> list[str]:
 
 def unpack_report(inputs: Inputs) -> None:
     """Give a report's folder each file of its current packet that it lacks."""
+    from kpibook.packets.packet import PACKET_ONLY  # It needs pandas, which `init` does not.
+
     if is_date(inputs.name):
         inputs.prepare()
-    for name, path in list_files(inputs.packet.folder).items() if inputs.packet else ():
+    for name, data in inputs.packet.read_all().items() if inputs.packet else ():
         if not (
-            name in _PACKET_ONLY or name.startswith("capture/") or (inputs.folder / name).exists()
+            name in PACKET_ONLY or name.startswith("capture/") or (inputs.folder / name).exists()
         ):
-            write_atomic(inputs.folder / name, path.read_bytes())
+            write_atomic(inputs.folder / name, data)

@@ -46,7 +46,10 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
             f"A revision has gone {wait} days without a drill. Run `kpibook maintain` daily."
         )
     since = {key: it.since for key, it in ledger.failures.items()}
-    alerts = records(ALERTS.read_or_empty(latest.folder)) if latest else []
+    try:
+        alerts = records(ALERTS.read_or_empty(latest.folder)) if latest else []
+    except UserError as error:
+        alerts, problems[f"packet {latest}"] = [], str(error)
     return {
         "healthy": not problems,
         "report": report,

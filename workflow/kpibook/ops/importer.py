@@ -16,6 +16,7 @@ from kpibook.files import list_files, sha256, write_all, write_atomic
 from kpibook.folder import ReportFolder, Sealed
 from kpibook.model.curated import BASELINE_FILE, CURATED_FILES, Curated
 from kpibook.model.document import Document, Options
+from kpibook.model.metrics import METRICS, heatmap_file
 from kpibook.model.settings import Settings
 from kpibook.model.sheet import parse_sheet, read_bytes
 from kpibook.model.tables import Files, encode_csv
@@ -26,6 +27,7 @@ from kpibook.packets.history import History
 from kpibook.packets.legacy import derive_imported
 from kpibook.packets.packet import gather_packet
 from kpibook.packets.seal import seal
+from kpibook.progress import LOG
 from kpibook.sources import ARCHIVE, SOURCES
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
@@ -35,7 +37,8 @@ from kpibook.views.page import draw_sections, join_sections
 from kpibook.views.story import Story
 from kpibook.weeks import WEEK, is_date
 
-_OURS = ("report.json", "evidence.json", "settings.json", "README.txt", "index.html")
+_THEIRS = {LOG, "kpi_notes.md", *map(heatmap_file, METRICS)}
+"""These files of the earlier tool's stand in place of ours."""
 _WEEKLY = [source.weekly_file for source in SOURCES.values()]
 _PLAIN_NAME = re.compile(r"\w[-\w. ]*")
 
@@ -160,9 +163,8 @@ def _seal(folder: Path, published: Files, settings: Settings) -> str:
     write_atomic(folder / PAGE, join_sections(story, draw_sections(story, [])))
     files = gather_packet(story, settings)
     if report.origin == "imported":
-        # Their pictures, log and notes stand in place of ours.
         for name, data in published.items():
-            clashes = name in {*report.tables, *_OURS} and files[name] != data
+            clashes = name not in _THEIRS and files.get(name, data) != data
             files[f"as-published/{name}" if clashes else name] = data
 
     # Work that kpibook has done on this date since stays current, and keeps its folder.

@@ -90,10 +90,10 @@ class _Run:
                 )
             ]
             self.ledger.drills[key] = Drill(checked_at=timestamp(), passed=passed)
-        published = self.settings.workspace.published
+        workspace = self.settings.workspace
         for key, listed in revisions.items():
             if key in keys or f"packet {key}" in self.ledger.failures:
-                self.attempt(f"packet {key}", copies.check_original, published, key, listed)
+                self.attempt(f"packet {key}", copies.check_original, workspace, key, listed)
         if not keys:
             self.say("No drill is due.")
 
@@ -106,7 +106,7 @@ class _Run:
         for subject in WATCHED:
             self.ledger.record(subject, problems.get(subject))
         if url := os.environ.get(webhook.VARIABLE):
-            timeout = self.settings.timeout_seconds
-            self.attempt("webhook", webhook.announce, url, self.ledger, health["alerts"], timeout)
+            alerts = health["alerts"]
+            self.attempt("webhook", webhook.announce, url, self.ledger, alerts, self.settings)
         elif not self.ledger.announced and "webhook" not in self.ledger.failures:
             self.ledger.outbox.clear()  # There has never been a webhook to keep them for.

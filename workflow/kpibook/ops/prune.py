@@ -15,7 +15,6 @@ from kpibook.ops.ledger import Ledger
 from kpibook.ops.targets import open_target
 from kpibook.ops.what_if import WHAT_IF
 from kpibook.packets.history import History
-from kpibook.packets.seal import find_damage
 from kpibook.weeks import is_date
 
 _OURS = re.compile(
@@ -58,7 +57,7 @@ def _what_has_gone(settings: Settings, sealed: Sealed) -> str | None:
 
 
 def _what_would_be_lost(folder: Path, sealed: Sealed) -> str | None:
-    if find_damage(sealed.bag, sealed.listed):
+    if sealed.find_damage():
         return "its packet in published/ is damaged"
     for source, own in ReportFolder(folder).captures.items():
         if (
@@ -66,11 +65,11 @@ def _what_would_be_lost(folder: Path, sealed: Sealed) -> str | None:
             or own.fingerprint() != sealed.captures[source].fingerprint()
         ):
             return f"its {source} capture is newer than its revision"
-    packed = list_files(sealed.folder)
+    packed = sealed.read_all()
     for name, path in list_files(folder).items():
         # No rerun gives back an edited note, a table placed by hand or a baseline's crawl.
         is_unique = name == "kpi_notes.md" or name.startswith(("weekly_", "baseline/"))
-        if name in packed and is_unique and path.read_bytes() != packed[name].read_bytes():
+        if name in packed and is_unique and path.read_bytes() != packed[name]:
             return f"{name} differs from the sealed one"
         plain = name.removeprefix(f"{WHAT_IF}/")
         if plain not in packed and not _OURS.fullmatch(plain):

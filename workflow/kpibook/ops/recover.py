@@ -10,12 +10,12 @@ from kpibook.errors import UserError, raise_all
 from kpibook.model.manifest import FILE, Entry, Manifest, Revision, edit_manifest
 from kpibook.model.settings import Settings
 from kpibook.model.workspace import Workspace
-from kpibook.ops.copies import fetch_packet, label_copies, list_revisions
+from kpibook.ops.copies import fetch_packet, label_copies, list_revisions, open_revision
 from kpibook.ops.folders import unpack_report
 from kpibook.ops.targets import Target, open_target
-from kpibook.packets.bag import open_bag
-from kpibook.packets.seal import admit, find_damage
-from kpibook.packets.verify import verify_bag
+from kpibook.packets.bundle import open_packet
+from kpibook.packets.replay import replay_bag
+from kpibook.packets.seal import admit
 from kpibook.weeks import timestamp
 
 _PACKET = re.compile(r"([-\w]+/[0-9a-f]{16})\.zip")
@@ -66,7 +66,7 @@ def _fetch_all(
         _set_aside(results, published / FILE)
         held = {}
     for key, listed in wanted.items():
-        if key not in held or find_damage(published / key, held[key]):
+        if key not in held or open_revision(workspace, key, held[key]).find_damage():
             try:
                 label = _fetch_from_any(copies, key, listed or held.get(key), workspace)
                 yield f"{key}: recovered from {label}"
@@ -83,14 +83,14 @@ def _fetch_from_any(
         try:
             with (
                 tempfile.TemporaryDirectory() as scratch,
-                open_bag(fetch_packet(copy, key, listed, Path(scratch))) as bag,
+                open_packet(fetch_packet(copy, key, listed, Path(scratch))) as packet,
             ):
                 if listed is None:  # There is no checksum to go by.
-                    verify_bag(bag)
-                elif find_damage(place, listed):
+                    replay_bag(packet.bag)
+                elif open_revision(workspace, key, listed).find_damage():
                     _set_aside(workspace.results, place)
                     _set_aside(workspace.results, place.with_suffix(".zip"))
-                admit(workspace.published, bag, current=False)
+                admit(workspace.published, packet, current=False)
             return copy.label
         except UserError as error:
             causes.append(str(error))

@@ -1,5 +1,6 @@
 """Build a working folder round a packet."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import yaml
@@ -7,30 +8,38 @@ import yaml
 from kpibook.captures.inputs import Inputs
 from kpibook.errors import UserError
 from kpibook.files import read_json, write_all, write_atomic
+from kpibook.folder import ReportFolder
 from kpibook.model.curated import Curated
 from kpibook.model.document import Document
 from kpibook.model.settings import FILE, load_settings
 from kpibook.model.workspace import CONFIG, Workspace
 from kpibook.ops.folders import init_folder, unpack_report
-from kpibook.packets.bag import open_bag
+from kpibook.packets.bundle import open_packet
+from kpibook.packets.packet import SETTINGS
+from kpibook.packets.replay import Verdict, replay_bag
 from kpibook.packets.seal import admit
-from kpibook.packets.verify import Verdict, verify_bag
+from kpibook.packets.verify import verify_packet
 
 _RESTORED_SETTINGS = ("ignore", "path_overrides", "synthetic", "year_start_month")
 
 
-def restore_packet(packet: Path, folder: Path) -> Verdict:
-    """The packet is verified first, and nothing that exists is replaced."""
-    with open_bag(packet) as bag:
-        verdict = verify_bag(bag)
-        data, report = bag / "data", Document.read(bag / "data")
-        curated, present = (Curated.read(it / CONFIG).data for it in (data, folder))
+def restore_packet(given: Path, folder: Path) -> Verdict:
+    """All of it is verified first, and nothing that exists is replaced.
+
+    A period that comes without its bundle is only held to its own cells.
+    """
+    with open_packet(given) as packet, ExitStack() as stack:
+        verdict = verify_packet(packet) if packet.reports else replay_bag(packet.bag)
+        packets = [*(stack.enter_context(open_packet(it)) for it in packet.reports), packet]
+        folders = [ReportFolder(it.bag.folder / "data") for it in packets]
+        latest = folders[max(len(packet.reports) - 1, 0)].folder
+        curated, present = (Curated.read(it / CONFIG).data for it in (latest, folder))
         settings = load_settings(path=folder / FILE)
         workspace = Workspace(folder / settings.results_dir, folder / CONFIG)
         differing = [name for name in curated if present.get(name, curated[name]) != curated[name]]
         for path in [
             *(folder / CONFIG / name for name in differing),
-            workspace.report(report.name),
+            *(workspace.report(it.document.name) for it in folders),
         ]:
             if path.exists():
                 raise UserError(
@@ -39,16 +48,17 @@ def restore_packet(packet: Path, folder: Path) -> Verdict:
                 )
         write_all(folder / CONFIG, curated)
         if not (folder / FILE).exists():
-            write_atomic(folder / FILE, _settings(report, data))
+            write_atomic(folder / FILE, _settings(verdict.report, folders[-1].folder))
         init_folder(folder)
         with workspace.lock():
-            admit(workspace.published, bag)
-            unpack_report(Inputs(report.name, settings, workspace))
+            for opened, report in zip(packets, folders, strict=True):
+                admit(workspace.published, opened)
+                unpack_report(Inputs(report.document.name, settings, workspace))
     return verdict
 
 
 def _settings(report: Document, data: Path) -> bytes:
-    recorded = read_json(data / "settings.json")
+    recorded = read_json(data / SETTINGS)
     settings = {key: recorded[key] for key in _RESTORED_SETTINGS}
     settings["period" if report.origin == "reports" else "date"] = report.name
     head = f"# Restored from the packet {report.name}/{report.revision}. See README.md.\n"

@@ -19,13 +19,13 @@ from starlette.routing import Route
 
 from kpibook.errors import UserError
 from kpibook.files import sha256
+from kpibook.folder import Sealed, read_checked
 from kpibook.model.manifest import Revision
 from kpibook.model.metrics import METRICS
 from kpibook.model.settings import Settings
 from kpibook.model.workspace import PUBLISHED, Workspace
-from kpibook.ops.site import MANIFEST, read_checked, sealed_checksums
+from kpibook.ops.site import MANIFEST, sealed_checksums
 from kpibook.ops.targets import IMMUTABLE, REVALIDATE, content_type
-from kpibook.packets.bag import check_bag
 
 TOKEN_VARIABLE = "KPIBOOK_TOKEN"
 API = "/api/v1/reports"
@@ -81,7 +81,7 @@ class Site:
 
     def evidence(self, request: Request) -> Response:
         name, listed = self._listed(request)
-        if not listed.reconciled or check_bag(self.workspace.packet(name, listed.revision)):
+        if not listed.reconciled or Sealed(self.workspace, name, listed).bag.check():
             raise HTTPException(409, "This revision does not reconcile.")
         parts = {
             it: json.loads(self._sealed(request, f"/data/{it}.json"))

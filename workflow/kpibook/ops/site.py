@@ -11,12 +11,11 @@ import httpx
 
 from kpibook.errors import UserError, count, name_some
 from kpibook.files import encode_json, sha256, sha256_file
-from kpibook.model.manifest import MEND, Manifest, Revision
+from kpibook.folder import Sealed, damaged_packet, read_checked
+from kpibook.model.manifest import Manifest, Revision
 from kpibook.model.settings import Destination, Settings
-from kpibook.model.workspace import PAGE, PUBLISHED, SERIES
+from kpibook.model.workspace import PAGE, PUBLISHED, SERIES, Workspace
 from kpibook.ops.targets import IMMUTABLE, REVALIDATE, Target, open_target, overlap
-from kpibook.packets.bag import MANIFEST as BAG_MANIFEST
-from kpibook.packets.bag import TAG_MANIFEST
 from kpibook.stages.series import write_series
 
 MANIFEST = f"{PUBLISHED}/manifest.json"
@@ -27,22 +26,13 @@ _AT_ONCE = 8
 
 def sealed_checksums(results: Path, name: str, listed: Revision) -> dict[str, str]:
     """The checksum that each file of a revision was sealed with, by its path in the site."""
-    bag = f"{PUBLISHED}/{name}/{listed.revision}"
-    sums = {TAG_MANIFEST: listed.sha256[TAG_MANIFEST]}
-    for manifest in (TAG_MANIFEST, BAG_MANIFEST):
-        lines = read_checked(results, f"{bag}/{manifest}", sums[manifest]).decode().splitlines()
-        sums |= {line[66:]: line[:64] for line in lines}
-    return {
-        f"{bag}.zip": listed.sha256["zip"],
-        **{f"{bag}/{file}": it for file, it in sums.items()},
-    }
-
-
-def read_checked(results: Path, name: str, checksum: str) -> bytes:
-    path = results / name
-    if not path.is_file() or sha256(data := path.read_bytes()) != checksum:
-        raise UserError(f"{name} is missing or has changed since it was sealed. {MEND}")
-    return data
+    sealed = Sealed(Workspace(results), name, listed)
+    try:
+        files = {f"/{file}": it for file, it in sealed.bag.checksums.items()}
+    except UserError as error:
+        raise damaged_packet(Path(PUBLISHED, str(sealed)), [str(error)]) from None
+    files[".zip"] = listed.sha256["zip"]
+    return {f"{PUBLISHED}/{sealed}{tail}": it for tail, it in files.items()}
 
 
 def _layers(results: Path, manifest: Manifest) -> Iterator[tuple[dict[str, str], str]]:

@@ -12,6 +12,7 @@ from kpibook.model.document import CALCULATION_VERSION
 from kpibook.model.tables import Frames
 from kpibook.model.workspace import Workspace
 from kpibook.scoring.periods import Candidate, assemble
+from kpibook.sources.capture import Capture
 from kpibook.weeks import is_date
 
 SCORE_COLUMNS = ["refDes", "week", "metric", "value", "reason"]
@@ -85,16 +86,9 @@ class History:
         reports = reversed(self.manifest.reports.items()) if is_date(name) else ()
         return [Sealed(self.workspace, date, it) for date, it in reports if date < name]
 
-    def list_accepted(self, sources: pd.DataFrame) -> list[str]:
-        """The instruments whose removals were accepted in the weeks that a period takes."""
-        found: set[str] = set()
-        for name, used in sources.groupby("report").week:
-            for capture in self.resolve(str(name)).list_captures():
-                found.update(capture.dropped)
-                found.update(
-                    it.refdes for it in capture.list_accepted() if used.isin(it.weeks).any()
-                )
-        return sorted(found)
+    def list_captures(self, sources: pd.DataFrame) -> dict[str, list[Capture]]:
+        """Those of each report that a period takes cells from."""
+        return {name: self.resolve(name).list_captures() for name in sources.report.unique()}
 
     def predecessor(self, name: str, revision: str) -> Sealed | None:
         found = self.manifest.find_predecessor(name, revision)

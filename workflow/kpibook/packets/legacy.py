@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kpibook.derive import Captures, derive_tables, join_cells, tabulate
+from kpibook.derive import Captures, Heading, derive_tables, join_cells, tabulate
 from kpibook.errors import UserError, raise_all
 from kpibook.files import sha256
 from kpibook.model.curated import Curated
-from kpibook.model.document import FILE, Document, Options, describe_tables
+from kpibook.model.document import FILE, LEGACY_CALCULATION, Document, Options, describe_tables
 from kpibook.model.sheet import Row, Sheet, parse_sheet
 from kpibook.model.tables import CELLS, KPI, SUMMARY, Files, encode_csv, human_size, records
 from kpibook.model.values import parse_number, parse_size
@@ -39,20 +39,20 @@ def derive_imported(
         )
     cells = CELLS.frame(_as_published(cell, rows[cell.refDes, cell.week], sheet) for cell in scored)
     raise_all(sheet.problems)
-    return tabulate(
-        cells,
-        dict(published),
+    head = Heading(
         name=name,
         weeks=captures[ARCHIVE].weeks,
         inputs={file: sha256(data) for file, data in published.items()},
         origin="imported",
         kinds=dict.fromkeys(captures, "imported"),
         synthetic=captures[ARCHIVE].synthetic,
+        version=LEGACY_CALCULATION,
     )
+    return tabulate(cells, dict(published), head)
 
 
 def as_format_1(files: Files) -> Files:
-    """An import has the same revision in every release, so one in format 1 must still replay."""
+    """The same replayed files, without what format 2 added to them."""
     summary = SUMMARY.decode(files[SUMMARY.file]).loc[:, :"cells_unobserved"]
     older = {SUMMARY.file: encode_csv(summary)}
     report = Document.model_validate_json(files[FILE])

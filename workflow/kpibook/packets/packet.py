@@ -2,30 +2,44 @@
 
 import platform
 from importlib import metadata
+from typing import Any
 
 from kpibook import __version__
 from kpibook.audit.checks import MEANINGS, totals
 from kpibook.bundled import code_digest
-from kpibook.files import encode_json, list_files
+from kpibook.files import encode_json
 from kpibook.folder import ReportFolder, is_as_run
 from kpibook.model import document
 from kpibook.model.curated import CURATED_FILES
 from kpibook.model.metrics import METRICS, heatmap_file
 from kpibook.model.settings import RECORDED, Settings
-from kpibook.model.tables import CHECKS, Files
+from kpibook.model.tables import (
+    BASELINE,
+    BASELINE_DAYS,
+    CHECKS,
+    FINDINGS,
+    LISTINGS,
+    WEEKLY_DELIVERY,
+    Files,
+)
 from kpibook.model.workspace import CONFIG, PAGE
 from kpibook.packets.redact import make_redactor
-from kpibook.packets.seal import EVIDENCE, README
 from kpibook.progress import LOG
 from kpibook.views.html import render
+from kpibook.views.page import drop_packet_link
 from kpibook.weeks import timestamp
 
-PACKET_LINK = ("<!--packet-->", "<!--/packet-->")
+README = "README.txt"
+EVIDENCE, SETTINGS, VERSIONS = PACKET_ONLY = "evidence.json", "settings.json", "versions.json"
+DRAWN = PAGE, "kpi_notes.md", "kpi.xlsx"
+"""The page, the note and the workbook, which must show the figures of the tables."""
+
 _EXTRAS = [
-    *("checks.csv", "changes.csv", "restatement.csv", "comparison.csv", "alerts.csv"),
-    *("metrics.json", PAGE, "kpi_notes.md", "kpi.xlsx", *map(heatmap_file, METRICS)),
+    *(it.file for it in FINDINGS),
+    *("metrics.json", *DRAWN, *map(heatmap_file, METRICS)),
     *(f"{CONFIG}/{name}" for name in CURATED_FILES),
-    "baseline/*",
+    *(f"baseline/{it.file}" for it in (BASELINE, BASELINE_DAYS, LISTINGS, WEEKLY_DELIVERY)),
+    *("baseline/summary.md", f"baseline/replaced-{'[0-9a-f]' * 8}.csv"),
 ]
 _REPLAYS = {
     "receipts": "from the receipts in capture/ and the curated files in config/",
@@ -37,10 +51,10 @@ _NOT_PROVED = [
     "That the sources told the truth: receipts are kpibook's own record of what they said.",
     "That the curated rows are right: they are the data team's statements.",
     "That files hold good data: C1 and C3 count listed bytes, which are rounded by up to 5.2%.",
-    "That notebooks, pages, pictures, the workbook, changes and alerts are right: "
+    "That notebooks, pictures, checks, changes, comparisons and alerts are right: "
     "they are only checksummed.",
-    "Who made this packet: it is not signed. Compare its revision and checksum with a "
-    "manifest that you trust.",
+    "Who made this packet: it is not signed. Hold it to a manifest that you trust, with "
+    "kpibook verify --manifest.",
 ]
 
 
@@ -74,6 +88,15 @@ def describe_evidence(built: ReportFolder) -> dict[str, object]:
     }
 
 
+def describe_versions() -> dict[str, Any]:
+    return {
+        "kpibook": __version__,
+        "code_sha256": code_digest(),
+        "python": platform.python_version(),
+        "libraries": dict(sorted((it.name.lower(), it.version) for it in metadata.distributions())),
+    }
+
+
 def list_stages(built: ReportFolder) -> list[str]:
     """The notebooks that a report comes by, in order."""
     if built.document.origin == "reports":
@@ -84,36 +107,36 @@ def list_stages(built: ReportFolder) -> list[str]:
 
 
 def gather_packet(built: ReportFolder, settings: Settings) -> Files:
-    """Every file of a report's packet."""
+    """Every file of a report's packet. Each is named here, so that nobody's own file goes in."""
     folder, report = built.folder, built.document
-    paths = {name: folder / name for name in [*report.tables, document.FILE]}
+    paths = {
+        name: folder / name for name in [*report.tables, document.FILE, *built.list_comparisons()]
+    }
     notebooks = [
         f"notebooks/{it}.{kind}" for it in list_stages(built) for kind in ("ipynb", "html")
     ]
     for pattern in [*_EXTRAS, *notebooks]:
         paths |= {path.relative_to(folder).as_posix(): path for path in folder.glob(pattern)}
     paths = {name: it for name, it in paths.items() if it.suffix != ".ipynb" or is_as_run(it)}
+    files = {name: path.read_bytes() for name, path in paths.items()}
     recorded = settings.disclose(*RECORDED)
     for source, capture in built.captures.items():
         recorded |= capture.read_with
-        paths |= {f"capture/{source}/{n}": it for n, it in list_files(capture.folder).items()}
-    files = {name: path.read_bytes() for name, path in paths.items()}
-    for name in {"index.html", "notebooks/report.html"} & files.keys():
-        # A packet cannot hold itself.
-        before, _, rest = files[name].partition(PACKET_LINK[0].encode())
-        files[name] = before + rest.partition(PACKET_LINK[1].encode())[2]
+        files |= {f"capture/{source}/{name}": it for name, it in capture.read_files().items()}
+    for name in {PAGE, "notebooks/report.html"} & files.keys():
+        files[name] = drop_packet_link(files[name])
     if (folder / LOG).exists():
         files[LOG] = make_redactor(settings)((folder / LOG).read_text("utf-8", "replace")).encode()
-    readme = render("README.txt", report=report, version=__version__).text
-    versions = {
-        "kpibook": __version__,
-        "code_sha256": code_digest(),
-        "python": platform.python_version(),
-        "libraries": dict(sorted((it.name.lower(), it.version) for it in metadata.distributions())),
-    }
+    readme = render(
+        README,
+        report=report,
+        cited=built.list_cited(),
+        has_notebooks=any(it.startswith("notebooks/") for it in files),
+        version=__version__,
+    ).text
     return files | {
         README: readme.encode(),
         EVIDENCE: encode_json(describe_evidence(built)),
-        "settings.json": encode_json(recorded),
-        "versions.json": encode_json(versions),
+        SETTINGS: encode_json(recorded),
+        VERSIONS: encode_json(describe_versions()),
     }

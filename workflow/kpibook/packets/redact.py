@@ -3,12 +3,12 @@
 import re
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from kpibook.bundled import PACKAGE, ROOT
-from kpibook.model.settings import LOCATIONS, Settings, local_path
+from kpibook.model.settings import LOCATIONS, RECORDED, Settings, local_path
 
 
 def _spellings(location: str) -> list[str]:
@@ -39,3 +39,10 @@ def make_redactor(settings: Settings) -> Callable[[str], str]:
     pattern = re.compile(rf"(?<![\w+/.<])(?:{known})(?:(?<=/)|(?![\w-]))")
     secrets = re.compile(r"(\w://)(?:[^\s/@\"'<>]*@)?([^\s?\"'<>]*)(?:\?[^\s\"'<>]*)?")
     return lambda text: secrets.sub(r"\1\2", pattern.sub(lambda m: words[m[0]], text))
+
+
+def hide_settings(arguments: Sequence[str]) -> list[str]:
+    """A command line without the value of any setting that may hold a secret."""
+    private = Settings.model_fields.keys() - {*RECORDED, "refresh", "may_read"}
+    setting = re.compile(rf"({'|'.join(sorted(private))})\s*=.*", re.DOTALL)
+    return [setting.sub(r"\1=<hidden>", it) for it in arguments]

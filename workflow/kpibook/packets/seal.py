@@ -1,21 +1,25 @@
 """Seal a packet. Each step only adds, so after a kill at any point the next run can finish."""
 
 import os
-import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from kpibook.errors import UserError, name_some
-from kpibook.files import read_json, sha256_file, staging, sweep_scratch
+from kpibook.errors import UserError
+from kpibook.files import read_json, sha256, sha256_file, staging, sweep_scratch, write_atomic
+from kpibook.folder import damaged_packet
 from kpibook.model import document
+from kpibook.model.bag import DECLARATION, TAG_MANIFEST, Bag, encode_bag, write_files
 from kpibook.model.document import Document
 from kpibook.model.manifest import FILE, MEND, Manifest, Revision, edit_manifest
-from kpibook.packets.bag import TAG_MANIFEST, check_bag, open_bag, write_bag, write_zip
+from kpibook.model.tables import Files
+from kpibook.packets.bundle import Packet
+from kpibook.packets.packet import EVIDENCE, README
+from kpibook.packets.replay import replay_bag
+from kpibook.packets.shown import check_shown
+from kpibook.packets.zips import encode_zip, holds, open_bag
 
-EVIDENCE = "evidence.json"
-README = "README.txt"
 KEY_FILES = (TAG_MANIFEST, f"data/{document.FILE}", "data/cells.csv")
 
 
@@ -28,43 +32,55 @@ def seal(
     with edit_manifest(published) as manifest:
         _recover(published, bag, manifest)
         if not bag.exists():
-            with staging(bag) as fresh:
-                info = {
-                    "External-Identifier": f"{report.name}/{report.revision}",
-                    "External-Description": "; ".join([report.title, *report.marks]),
-                }
-                payload = {name: data for name, data in files.items() if name != README}
-                write_bag(fresh, payload, info, files[README])
-                _insist_whole(fresh)
-                fresh.rename(bag)
-        elif report.origin != "imported" and Document.read(bag / "data").tables != report.tables:
-            _insist_whole(bag)
+            info = {
+                "External-Identifier": f"{report.name}/{report.revision}",
+                "External-Description": "; ".join([report.title, *report.marks]),
+            }
+            payload = {name: data for name, data in files.items() if name != README}
+            _write_bag(bag, encode_bag(payload, info, files[README]), _insist_shown)
+        listed = _read_back(bag, manifest)
+        if report.origin != "imported" and Document.read(bag / "data").tables != report.tables:
             raise UserError(
                 f"Revision {report.revision} is sealed with other tables. kpibook's code has "
                 "changed the results without a new CALCULATION_VERSION: raise it, and run again."
             )
-        entry = manifest.add(report.name, _read_back(bag, manifest), current=current)
+        entry = manifest.add(report.name, listed, current=current)
         entry.basis = basis or entry.basis
     return bag
 
 
-def admit(published: Path, source: Path, *, current: bool = True) -> Path:
-    """Add a verified packet from elsewhere, byte for byte."""
-    report = Document.read(source / "data")
+def admit(published: Path, packet: Packet, *, current: bool = True) -> Path:
+    """Add a verified packet from elsewhere, byte for byte. Its ZIP comes too, if it has one."""
+    report = Document.read(packet.bag.folder / "data")
     bag = published / report.name / report.revision
     with edit_manifest(published) as manifest:
         _recover(published, bag, manifest)
         if not bag.exists():
-            _copy_bag(source, bag)
+            _write_bag(bag, packet.bag.read_all())
+        own = Path(f"{packet.place.resolve()}.zip") if packet.place.is_dir() else packet.place
+        archive = bag.with_suffix(".zip")
+        if not archive.exists() and holds(own, Bag(bag)):
+            write_atomic(archive, own.read_bytes())
         manifest.add(report.name, _read_back(bag, manifest), current=current)
     return bag
 
 
-def _copy_bag(source: Path, bag: Path) -> None:
+def _write_bag(bag: Path, files: Files, check: Callable[[Bag], object] = Bag.read_all) -> None:
     with staging(bag) as fresh:
-        shutil.copytree(source, fresh, dirs_exist_ok=True, copy_function=shutil.copyfile)
-        _insist_whole(fresh)
+        write_files(fresh, files)
+        check(Bag(fresh))
         fresh.rename(bag)
+
+
+def _insist_shown(fresh: Bag) -> None:
+    """People open the page, note and workbook, and may have saved one since it was drawn."""
+    try:
+        check_shown(fresh)
+    except UserError as error:
+        raise UserError(
+            f"The report was not sealed. {str(error).replace('data/', '')}\nMove that file out of "
+            "the report's folder, and run again."
+        ) from None
 
 
 def _recover(published: Path, bag: Path, manifest: Manifest) -> None:
@@ -73,10 +89,10 @@ def _recover(published: Path, bag: Path, manifest: Manifest) -> None:
     sweep_scratch(bag.parent)
     if not bag.exists() and bag.with_suffix(".zip").exists():
         with open_bag(bag.with_suffix(".zip")) as unpacked:
-            _copy_bag(unpacked, bag)
+            _write_bag(bag, _insist_whole(unpacked, bag.with_suffix(".zip")).read_all())
     if not (published / FILE).exists():
-        found = [it.parent for it in published.glob("*/[0-9a-f]*/bagit.txt")]
-        listed = [(it.parent.name, _read_back(it, manifest)) for it in found]
+        found = [it.parent for it in published.glob(f"*/[0-9a-f]*/{DECLARATION}")]
+        listed = [(it.parent.name, _read_back(_insist_sound(it), manifest)) for it in found]
         for name, revision in sorted(listed, key=lambda pair: pair[1].sealed_at):
             manifest.add(name, revision)
         # The last to be sealed may since have given way to an earlier one that recurred.
@@ -84,49 +100,64 @@ def _recover(published: Path, bag: Path, manifest: Manifest) -> None:
             built = published.parent / name / document.FILE
             if built.exists() and read_json(built)["revision"] == revision.revision:
                 manifest.add(name, revision)
+    elif bag.exists() and _find_listed(bag, manifest) is None:
+        _insist_sound(bag)
 
 
-def find_damage(bag: Path, listed: Revision) -> list[str]:
-    """How a revision's bag and ZIP differ from what the manifest says of them."""
-    files = {"zip": bag.with_suffix(".zip"), TAG_MANIFEST: bag / TAG_MANIFEST}
-    return check_bag(bag) or [
-        f"{path.name} is missing or has changed"
-        for name, path in files.items()
-        if not path.is_file() or sha256_file(path) != listed.sha256[name]
-    ]
-
-
-def _insist_whole(bag: Path) -> None:
-    if problems := check_bag(bag):
-        raise UserError(f"The packet {bag} is damaged: {name_some(problems, 3)}. {MEND}")
-
-
-def _read_back(bag: Path, manifest: Manifest) -> Revision:
-    """Check a bag and its ZIP as they now lie on disk, making the ZIP if it is missing."""
-    _insist_whole(bag)
-    archive = bag.with_suffix(".zip")
-    with staging(archive) as scratch:
-        write_zip(bag, scratch / archive.name, bag.name)
-        checksum = sha256_file(scratch / archive.name)
-        if not archive.exists():
-            (scratch / archive.name).rename(archive)
-    _sync(bag.parent)
-    entry = manifest.periods.get(bag.parent.name)
-    listed = entry.find(bag.name) if entry else None
-    if sha256_file(archive) != checksum or (listed and listed.sha256["zip"] != checksum):
-        raise UserError(f"{bag}, its ZIP and the manifest do not agree. {MEND}")
+def _insist_sound(bag: Path) -> Path:
+    """Replay a packet that no manifest lists. A kill may have left it, or anybody else."""
     try:
-        report, evidence = Document.read(bag / "data"), read_json(bag / "data" / EVIDENCE)
+        report = replay_bag(Bag(bag)).report
+        if (report.name, report.revision) != bag.parts[-2:]:
+            raise UserError("It lies in another's place.")
+    except UserError as error:
+        raise UserError(
+            f"{bag} is in no manifest, and fails. {error}\nMove it and its ZIP away."
+        ) from None
+    return bag
+
+
+def _insist_whole(bag: Bag, place: Path) -> Bag:
+    if problems := bag.check():
+        raise damaged_packet(place, problems)
+    return bag
+
+
+def _find_listed(bag: Path, manifest: Manifest) -> Revision | None:
+    entry = manifest.periods.get(bag.parent.name)
+    return entry.find(bag.name) if entry else None
+
+
+def _read_back(folder: Path, manifest: Manifest) -> Revision:
+    """Check a bag and its ZIP as they now lie on disk, making the ZIP if it is missing."""
+    listed, archive = _find_listed(folder, manifest), folder.with_suffix(".zip")
+    bag = _insist_whole(Bag(folder, listed.sha256[TAG_MANIFEST] if listed else None), folder)
+    if not archive.exists():
+        layouts = (encode_zip(bag.read_all(), folder.name, plain) for plain in (False, True))
+        data = next(
+            (it for it in layouts if not listed or sha256(it) == listed.sha256["zip"]), None
+        )
+        if data is None:
+            raise UserError(f"{archive} is missing, and this zlib would make other bytes. {MEND}")
+        write_atomic(archive, data)
+    _sync(folder.parent)
+    checksum = sha256_file(archive)
+    if not (listed.sha256["zip"] == checksum if listed else holds(archive, bag)):
+        raise UserError(f"{folder}, its ZIP and the manifest do not agree. {MEND}")
+    try:
+        report, evidence = Document.read(folder / "data"), read_json(folder / "data" / EVIDENCE)
         return Revision(
             **report.model_dump(exclude={"tables"}),
             sealed_at=evidence["sealed_at"],
             first_week=report.weeks[0],
             last_week=report.weeks[-1],
             reconciled="failed" not in evidence["checks"].values(),
-            sha256={"zip": checksum, **{name: sha256_file(bag / name) for name in KEY_FILES}},
+            sha256={"zip": checksum, **{name: bag.checksums[name] for name in KEY_FILES}},
         )
     except (ValidationError, KeyError):
-        raise UserError(f"{bag} is not a packet that this release of kpibook can list.") from None
+        raise UserError(
+            f"{folder} is not a packet that this release of kpibook can list."
+        ) from None
 
 
 def _sync(folder: Path) -> None:

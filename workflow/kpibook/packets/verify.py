@@ -1,116 +1,170 @@
-"""Check a packet's files, then compute its tables again and compare the bytes.
+"""Verify a packet where it lies: replay it, follow a period to its reports, and ask a manifest."""
 
-Nothing in a packet is run: only its CSV and JSON files are parsed.
-"""
-
-import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import zip_longest
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from kpibook.derive import PUBLISHED_TABLES, encode_period, replay_report
-from kpibook.errors import UserError, count, raise_all
-from kpibook.files import list_files, read_json, sha256_file
+import pandas as pd
+from pydantic import ValidationError
+
+from kpibook.derive import encode_period
+from kpibook.errors import UserError, count, name_some, raise_all
 from kpibook.folder import ReportFolder
 from kpibook.model import document
+from kpibook.model.bag import TAG_MANIFEST, Bag
+from kpibook.model.document import REVISION_PATTERN, Document
 from kpibook.model.manifest import FILE, Manifest
-from kpibook.model.tables import PERIOD_SOURCES, Files
+from kpibook.model.settings import Settings, local_path
+from kpibook.model.tables import CELLS, records
 from kpibook.model.workspace import PUBLISHED
-from kpibook.packets.bag import TAG_MANIFEST, check_bag, open_bag
-from kpibook.packets.legacy import as_format_1, derive_imported
-from kpibook.packets.seal import EVIDENCE
-from kpibook.sources import SOURCES
-
-_MALFORMED = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, zlib.error)
-"""What parsing a file may raise when it is not as kpibook wrote it."""
+from kpibook.packets.bundle import Packet, open_packet
+from kpibook.packets.replay import KEY, Verdict, list_differences, read_document, replay_bag
+from kpibook.scoring.periods import Candidate, PeriodSources, assemble
+from kpibook.weeks import is_date
 
 
-@dataclass
-class Verdict:
-    name: str
-    revision: str
-    replayed: bool
-    notes: list[str]
-
-
-def verify_packet(packet: Path) -> Verdict:
-    """Raise a UserError that names all that is wrong, or say what was checked."""
-    with open_bag(packet) as bag:
-        verdict, checksum = verify_bag(bag), sha256_file(bag / TAG_MANIFEST)
-    place = (bag if packet.is_dir() else packet).resolve()
-    published = place.parent.parent
-    is_in_place = place.parent.name == verdict.name and published.name == PUBLISHED
-    entry = Manifest.read(published).periods.get(verdict.name) if is_in_place else None
-    if entry and (listed := entry.find(place.stem)):
-        if listed.sha256[TAG_MANIFEST] != checksum:
-            raise UserError(f"{packet} is not the packet that {published / FILE} lists.")
-        verdict.notes.append("It is the packet that the manifest beside it lists.")
-    return verdict
-
-
-def verify_bag(bag: Path) -> Verdict:
-    raise_all(check_bag(bag))
-    try:
-        verdict = _verify_data(bag / "data")
-    except _MALFORMED as error:
-        cause = str(error).replace(f"{bag}/", "").partition("\n")[0]
-        raise UserError(f"The packet cannot be replayed: {type(error).__name__}: {cause}") from None
-    verdict.notes.insert(0, f"{count(len(list_files(bag)), 'file')} are as their checksums say.")
-    return verdict
-
-
-def _verify_data(data: Path) -> Verdict:
-    head, evidence = read_json(data / document.FILE), read_json(data / EVIDENCE)
-    version = head["calculation_version"]
-    if evidence["calculation_version"] != version or evidence["revision"] != head["revision"]:
-        raise UserError(f"data/{document.FILE} and data/{EVIDENCE} name different revisions.")
-    if version in (document.CALCULATION_VERSION, document.LEGACY_CALCULATION):
-        sealed = ReportFolder(data)
-        report, files = sealed.document, replay(sealed)
-        raise_all([f"data/{line}" for line in compare_files(data, files)])
-        note = f"{len(files)} files were computed again, {evidence['replay']}, and are the same."
-        return Verdict(report.name, report.revision, True, [note, *report.marks])
-
-    found = {name: sha256_file(path) for name, path in list_files(data).items()}
-    changed = [name for name, table in head["tables"].items() if found.get(name) != table["sha256"]]
-    raise_all([f"data/{name} is not the table that {document.FILE} describes" for name in changed])
-    note = (
-        f"NOT REPLAYED: it is of calculation version {version}, and this release has "
-        f"{document.CALCULATION_VERSION}. To replay it, install kpibook "
-        f"{evidence['kpibook_version']}."
-    )
-    return Verdict(str(head["name"]), str(head["revision"]), False, [note])
-
-
-def replay(sealed: ReportFolder) -> Files:
-    folder, report = sealed.folder, sealed.document
+def verify_packet(packet: Packet, trusted: Manifest | None = None) -> Verdict:
+    """Raise a UserError that names what is wrong, or say what was checked."""
+    report = read_document(packet.bag)
+    vouching = _hold_to_manifests(packet, report, trusted)
+    verdict = replay_bag(packet.bag)
     if report.origin == "reports":
-        sources = PERIOD_SOURCES.read(folder)
-        return encode_period(
-            report.name,
-            report.weeks,
-            sealed.cells,
-            sources,
-            report.synthetic,
-            report.removals_accepted,
+        _check_chain(verdict, _verify_reports(packet, verdict, trusted))
+    verdict.notes += vouching or [
+        "No manifest vouches that this is the packet that was sealed. Give one with --manifest."
+    ]
+    return verdict
+
+
+def fetch_manifest(location: str) -> Manifest:
+    """From a file, or from an HTTP(S) URL, which may hold a secret and so is not repeated."""
+    from kpibook.sources.http import FetchError, fetch_url  # httpx is slow to import.
+
+    try:
+        is_url = location.lower().startswith(("http://", "https://"))
+        data = (
+            fetch_url(location, Settings().timeout_seconds)
+            if is_url
+            else local_path(location).read_bytes()
         )
-    curated = sealed.curated.check()
-    if report.origin != "imported":
-        return replay_report(report.name, sealed.captures, curated, report.options)
-    names = [*(it.weekly_file for it in SOURCES.values()), *PUBLISHED_TABLES]
-    published = {name: (folder / name).read_bytes() for name in names if name in report.tables}
-    files = derive_imported(report.name, sealed.captures, published, curated)
-    return files if report.schema_version > 1 else as_format_1(files)
+        manifest = Manifest.model_validate_json(data)
+    except (FetchError, OSError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise UserError(f"The manifest could not be read ({cause}). Check --manifest.") from None
+    except ValidationError:
+        manifest = Manifest()
+    if not manifest.periods:
+        raise UserError(f"What --manifest names lists no packet. Give {PUBLISHED}/{FILE}.")
+    return manifest
 
 
-def compare_files(folder: Path, replayed: Files) -> Iterator[str]:
-    """The first line at which each file differs from its replay."""
-    for name, data in replayed.items():
-        if not (folder / name).is_file():
-            yield f"{name} is missing"
-        elif (found := (folder / name).read_bytes()) != data:
-            pairs = enumerate(zip_longest(found.splitlines(True), data.splitlines(True)), 1)
-            number, lines = next((n, pair) for n, pair in pairs if pair[0] != pair[1])
-            has, gives = ((line or b"").decode("utf-8", "replace").strip()[:140] for line in lines)
-            yield f"{name}:{number} has {has!r}, but the replay gives {gives!r}"
+def _hold_to_manifests(packet: Packet, report: Document, trusted: Manifest | None) -> list[str]:
+    manifests = {"The manifest that you gave": trusted} if trusted else {}
+    for place in {Path(os.path.abspath(packet.place)), packet.place.resolve()}:
+        for depth, folder in enumerate(place.parents):
+            if folder.name == PUBLISHED and (depth == 1 or (folder / FILE).exists()):
+                manifests["The manifest beside it"] = Manifest.read(folder)
+                own = folder / report.name / report.revision
+                if place not in (own, own.with_suffix(".zip")):
+                    raise UserError(
+                        f"It is {own.relative_to(folder)}, but lies in another's place."
+                    )
+    return [_hold_to(manifest, label, packet.bag, report) for label, manifest in manifests.items()]
+
+
+def _hold_to(manifest: Manifest, label: str, bag: Bag, report: Document) -> str:
+    entry = manifest.periods.get(report.name)
+    if entry is None or (listed := entry.find(report.revision)) is None:
+        raise UserError(f"{label} does not list {report.name}/{report.revision}.")
+    if listed.sha256.get(TAG_MANIFEST) != bag.checksums[TAG_MANIFEST]:
+        raise UserError(f"This is not the packet that {label.lower()} lists: its checksums differ.")
+    state = "the current revision" if entry.current == report.revision else "since superseded"
+    sent = ", and as sent to the funder" * (report.revision in entry.sent)
+    return f"{label} lists this very packet, as {state}{sent}."
+
+
+def _find_report(period: Path, name: str, revision: str) -> Path | None:
+    """As in `published/`, an archive copy or a bundle, or else in the period's own folder."""
+    here = Path(os.path.abspath(period)).parent
+    places = (it / revision for it in (here.parent / name, here / name, here))
+    kinds = ("", ".zip") if period.is_dir() else (".zip", "")
+    found = (place.with_suffix(kind) for place in places for kind in kinds)
+    return next(filter(Path.exists, found), None)
+
+
+def _verify_reports(packet: Packet, period: Verdict, trusted: Manifest | None) -> list[Verdict]:
+    """Each report that `sources.csv` names, latest first."""
+    cited = ReportFolder(packet.bag.folder / "data").list_cited()[::-1]
+    is_sound = all(is_date(name) and re.match(REVISION_PATTERN, it) for name, it in cited)
+    if not cited or not is_sound or len(dict(cited)) < len(cited):
+        raise UserError("data/sources.csv does not name one revision of each of some reports.")
+    places = {"/".join(it): _find_report(packet.place, *it) for it in cited}
+    if missing := [key for key, place in places.items() if place is None]:
+        raise UserError(
+            f"The period rests on {count(len(missing), 'report')} that could not be found: "
+            f"{name_some(missing)}. Verify it inside published/, or ask for the ZIP that "
+            f"`kpibook bundle {period.report.name}` makes."
+        )
+    if extra := [it for it in packet.reports if it not in places.values()]:
+        raise UserError(f"The bundle holds {extra[0].name!r}, which the period does not rest on.")
+    verdicts = []
+    for key, place in places.items():
+        try:
+            with open_packet(place or Path()) as report:
+                found = read_document(report.bag)
+                if f"{found.name}/{found.revision}" != key:
+                    raise UserError("Another packet lies in its place.")
+                verdicts.append(verify_packet(report, trusted))
+        except UserError as error:
+            raise UserError(f"The period rests on {key}, which fails. {error}") from None
+    return verdicts
+
+
+def _check_chain(period: Verdict, reports: Sequence[Verdict]) -> None:
+    report = period.report
+    raise_all(list(_find_contradictions(period, {it.report.name: it.cells for it in reports})))
+
+    def join(cells: Sequence[pd.DataFrame]) -> tuple[pd.DataFrame, pd.DataFrame]:
+        pairs = zip((it.report for it in reports), cells, strict=True)
+        return assemble((Candidate(it.name, it.revision, own) for it, own in pairs), report.weeks)
+
+    captures = {it.report.name: it.captures for it in reports}
+    if report.name == "all" and any({*it.report.weeks} - {*report.weeks} for it in reports):
+        raise UserError("It lacks weeks that its reports hold, so it is not the whole record.")
+    if period.is_earlier:
+        is_as_given = report.synthetic == any(it.report.synthetic for it in reports)
+    else:
+        files = encode_period(
+            report.name, report.weeks, *join([it.cells for it in reports]), captures
+        )
+        is_as_given = Document.model_validate_json(files[document.FILE]) == report
+    if not is_as_given:
+        raise UserError("Its reports give another period: it lacks cells or marks that they have.")
+    names, period.is_followed = name_some([it.report.name for it in reports[::-1]], 12), True
+    period.notes.append(
+        f"Each cell is as in the report that it came from, and each of those was replayed: {names}."
+    )
+    if imported := [it.report.name for it in reports if it.report.origin == "imported"]:
+        period.notes.append(
+            f"The earlier tool's tables are taken on trust in {name_some(imported[::-1], 12)}."
+        )
+    if earlier := [it for it in (period, *reports) if it.is_earlier]:
+        today, _ = join([it.cells if it.rescored is None else it.rescored for it in reports])
+        period.differences = list_differences(period.cells, today)
+        period.release = earlier[0].release
+        period.notes.append(
+            "It rests on an earlier calculation version, so its cells were scored again by "
+            "today's rules from its reports' inputs."
+        )
+
+
+def _find_contradictions(period: Verdict, reports: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    sources = PeriodSources(period.sources)
+    named = [(found := sources.find(it)) and found.report for it in period.cells[KEY].itertuples()]
+    for name, taken in period.cells.groupby(pd.Series(named, dtype=object).fillna("")):
+        given = reports.get(str(name), CELLS.frame())
+        matched = taken.merge(given.drop_duplicates(), how="left", indicator=True)
+        for cell in records(matched[matched["_merge"] == "left_only"][KEY]):
+            where = f"the report of {name}" if name else "any report"
+            yield f"data/{CELLS.file}: {' '.join(cell)} is not as in {where}"

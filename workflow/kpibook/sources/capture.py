@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, Validati
 
 from kpibook.errors import UserError, damaged_file
 from kpibook.files import encode_json, sha256, sha256_file, staging, write_all
+from kpibook.model.bag import read_sealed
 from kpibook.model.catalog import Catalog
 from kpibook.model.curated import Curated
 from kpibook.model.settings import Settings
@@ -98,6 +99,8 @@ class Capture(BaseModel):
     """Instruments that were expected here, and whose going the user has accepted."""
     sha256: dict[str, str] = {}
     """Of each file of receipts."""
+    notebooks: dict[str, str] = {}
+    """The checksum of each notebook that read the source."""
     folder: Path = Field(default=Path(), exclude=True)
 
     @classmethod
@@ -146,13 +149,30 @@ class Capture(BaseModel):
         """The table that it holds in place of receipts."""
         return read_bytes(self.folder / self.source.weekly_file)
 
+    def read_notebooks(self) -> Files:
+        """Those that read the source, but for any that somebody has saved since."""
+        names = (f"attempt-{number}.ipynb" for number in range(1, self.attempts + 1))
+        checksums = self.notebooks or {
+            name: sha256_file(self.folder / name) for name in names if (self.folder / name).exists()
+        }
+        found = {
+            name: read_sealed(self.folder / Path(name).name, it) for name, it in checksums.items()
+        }
+        return {name: data for name, data in found.items() if data}
+
+    def read_files(self) -> Files:
+        """All that kpibook put in its folder, and nothing that anybody else did."""
+        receipts = [CATALOG, *(it.file for it in (self.source.requests, *self.source.receipts))]
+        names = [RECORD, *(receipts if self.has_receipts else [self.source.weekly_file])]
+        return {name: (self.folder / name).read_bytes() for name in names} | self.read_notebooks()
+
     def encode(self, derived: Frames) -> Files:
         """The tables that were derived from it. One that was placed keeps its bytes."""
         if self.has_receipts:
             return encode_frames(derived)
         return {self.source.weekly_file: self.read_weekly()}
 
-    def fingerprint(self) -> list[object]:
+    def fingerprint(self, format_1: bool = False) -> list[object]:
         """What it observed, without when, where, or how many tries it took."""
         source = self.source
         if self.has_receipts:
@@ -160,7 +180,7 @@ class Capture(BaseModel):
             parts = [outcomes, *(table.read_text(self.folder) for table in source.receipts)]
         else:
             parts = [self.read_weekly()]
-        state_of_loss = [sorted(self.unread()), self.accepted]
+        state_of_loss = [] if format_1 else [sorted(self.unread()), self.accepted]
         return [source.name, self.kind, self.weeks, *state_of_loss, *map(sha256, parts)]
 
     def list_keys(self) -> set[Key]:
@@ -223,6 +243,7 @@ class Capture(BaseModel):
         folder = report / "capture" / f"{self.source}{suffix}"
         outgoing = folder.with_suffix(".outgoing")
         self.sha256 = {name: sha256(it) for name, it in files.items() if ".csv" in name}
+        self.notebooks = {name: sha256(it) for name, it in files.items() if ".ipynb" in name}
         with staging(folder) as fresh:
             write_all(fresh, {**files, RECORD: encode_json(self.model_dump(mode="json"))})
             if folder.exists() and suffix:

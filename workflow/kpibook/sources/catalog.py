@@ -1,7 +1,5 @@
 """Fetch the catalog."""
 
-from contextlib import closing
-
 import httpx
 
 from kpibook.errors import UserError
@@ -9,7 +7,7 @@ from kpibook.model.catalog import Catalog, parse_catalog
 from kpibook.model.settings import Settings, local_path
 from kpibook.model.sheet import read_bytes
 from kpibook.sources.faults import Replies
-from kpibook.sources.http import FetchError, Server
+from kpibook.sources.http import FetchError, fetch_url
 
 
 def fetch_catalog(settings: Settings, replies: Replies | None = None) -> Catalog:
@@ -19,14 +17,13 @@ def fetch_catalog(settings: Settings, replies: Replies | None = None) -> Catalog
             raise UserError(f"The catalog {path} does not exist. Check the `sites` setting.")
         return parse_catalog(read_bytes(path), str(path))
     url = httpx.URL(settings.sites)
-    with closing(Server(settings.timeout_seconds, anywhere=True)) as server:
-        try:
-            data, _ = server.get(url, bytes)
-        except FetchError as error:
-            raise UserError(
-                f"The catalog could not be fetched from {url.host} ({error}). Check the network, "
-                "or set `sites` to a copy of sitesDictionary.csv."
-            ) from None
+    try:
+        data = fetch_url(settings.sites, settings.timeout_seconds)
+    except FetchError as error:
+        raise UserError(
+            f"The catalog could not be fetched from {url.host} ({error}). Check the network, "
+            "or set `sites` to a copy of sitesDictionary.csv."
+        ) from None
     try:
         return parse_catalog(data, url.path.rpartition("/")[2] or "catalog")
     except UserError as error:

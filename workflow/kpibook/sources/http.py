@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
@@ -164,7 +164,7 @@ class Server:
         status = response.status_code
         if status == httpx.codes.OK:
             return
-        if status in (429, 503) and (pause := _retry_after(response)):
+        if status in (429, 503) and (pause := read_retry_after(response)):
             resume_at = time.monotonic() + pause
             if resume_at - self._last_answer > MAX_RETRY_AFTER_SECONDS:
                 self._dead = f"HTTP {status}: the server asks for a pause of {pause:.0f} s"
@@ -189,7 +189,16 @@ class Server:
         return bytes(body)
 
 
-def _retry_after(response: httpx.Response) -> float:
+def fetch_url(url: str, timeout: float) -> bytes:
+    """One file, from wherever its server redirects to."""
+    try:
+        with closing(Server(timeout, anywhere=True)) as server:
+            return server.get(httpx.URL(url), bytes)[0]
+    except httpx.InvalidURL:
+        raise FetchError("it is not a URL") from None
+
+
+def read_retry_after(response: httpx.Response) -> float:
     """The pause that a reply asks for, given in seconds or as a date."""
     text = response.headers.get("Retry-After", "").strip()
     try:

@@ -5,16 +5,18 @@ from pathlib import Path
 from kpibook.audit.checks import MEANINGS, TOTAL
 from kpibook.captures.gaps import Gap, describe_gaps, list_gaps
 from kpibook.captures.inputs import Inputs
-from kpibook.derive import Captures, replay_report
+from kpibook.derive import Captures, encode_period, replay_report
 from kpibook.errors import UserError, name_some, raise_all
 from kpibook.files import read_json, sha256
 from kpibook.folder import ReportFolder
 from kpibook.model.settings import read_day
 from kpibook.model.tables import CHECKS
 from kpibook.model.workspace import JOBS
+from kpibook.packets.history import History
 from kpibook.packets.packet import gather_packet
+from kpibook.packets.replay import compare_files
 from kpibook.packets.seal import seal
-from kpibook.packets.verify import compare_files, replay
+from kpibook.stages.compute import assemble_period
 from kpibook.stages.stage import Stage
 from kpibook.weeks import is_date
 
@@ -62,12 +64,14 @@ def explain_unobserved(built: ReportFolder, captures: Captures | None = None) ->
 
 
 def insist_replays(stage: Stage) -> dict[str, str]:
-    """Compute each table again, from the captures and today's inputs. Gives their checksums."""
+    """Compute each table again from the inputs as they stand now. Gives their checksums."""
     if is_date(stage.name):
         files = replay_report(stage.name, stage.captures, stage.curated, stage.options)
         files |= stage.curated.copies
     else:
-        files = replay(stage.built)
+        cells, sources = assemble_period(stage, history := History(stage.workspace))
+        captures = history.list_captures(sources)
+        files = encode_period(stage.name, stage.period_weeks, cells, sources, captures)
     lines = compare_files(stage.folder, files)
     raise_all([f"{stage.folder}/{line}. Delete that file, and run again." for line in lines])
     return {name: sha256(data) for name, data in sorted(files.items())}

@@ -22,7 +22,6 @@ from kpibook.model.tables import (
     FILE_OUTCOMES,
     FLAG_COLUMNS,
     LISTINGS,
-    PERIOD_SOURCES,
     RECORDS,
     RESTATEMENT,
     STORES,
@@ -66,7 +65,9 @@ class Reconciliation:
         earlier = [self.history.get(name), *self.history.earlier_reports(name)[:_ALERTS_REMEMBERED]]
         if not is_date(name):  # A period calls an episode what its reports called it.
             earlier += map(self.history.get, self.history.manifest.touching(self.report.weeks))
-        known = [ALERTS.read_or_empty(sealed.folder) for sealed in earlier if sealed]
+        known = [
+            ALERTS.read_or_empty(sealed.folder) for sealed in earlier if sealed and sealed.is_built
+        ]
         curated = self.built.curated if is_date(name) else self.inputs.curated
         return raise_alerts(self.built, curated, changes, known)
 
@@ -125,9 +126,7 @@ class Reconciliation:
             return []
         dates = [
             sealed.name
-            for (name, revision), used in PERIOD_SOURCES.read(self.folder).groupby(
-                ["report", "revision"]
-            )
+            for (name, revision), used in self.built.sources.groupby(["report", "revision"])
             if (sealed := self.history.get(str(name), str(revision)))
             and scores_differently(
                 sealed, curated.check(), set(zip(used.week, used.metric, used.refDes, strict=True))

@@ -1,6 +1,5 @@
 """`kpi_heatmap_<metric>.png`."""
 
-import io
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -20,12 +19,18 @@ from kpibook.model.metrics import MEAN_ROW, METRICS
 from kpibook.scoring.means import weekly_means
 from kpibook.scoring.pivots import grid, whole_percent
 from kpibook.views import palette
+from kpibook.views.png import encode_png
 
 DPI = 120
 MAX_LABELLED_WEEKS = 60
 MAX_LABELLED_ROWS = 250
-_LEFT, _RIGHT, _BOTTOM, _ROW = 2.25, 0.25, 0.85, 0.165
-"""Inches."""
+_LEFT, _RIGHT, _BOTTOM, _ROW = 2.25, 0.25, 0.85, 20 / DPI
+"""Inches. With whole pixels to a row, every row's digits are alike, and so compress."""
+_WARNING = "#a3201b"
+_EXACT = [
+    *map(palette.fill, range(101)),
+    *(palette.GOLD, palette.GREY, palette.INK, palette.UNOBSERVED, _WARNING),
+]
 
 
 def draw_heatmap(cells: pd.DataFrame, metric: str, title: str, marks: Sequence[str] = ()) -> bytes:
@@ -48,16 +53,12 @@ def draw_heatmap(cells: pd.DataFrame, metric: str, title: str, marks: Sequence[s
     lines = [(f"{METRICS[metric].title}: {title}", 12, "bold", palette.INK)]
     meaning = f"{METRICS[metric].meaning}, in percent, by the Monday after each week"
     lines += [(meaning, 9, "normal", palette.INK)]
-    lines += [(mark, 9, "bold", "#a3201b") for mark in marks]
+    lines += [(mark, 9, "bold", _WARNING) for mark in marks]
     for number, (text, points, weight, colour) in enumerate(lines):
         place = 0.15 / size[0], 1 - (0.28 + 0.22 * number) / size[1]
         figure.text(*place, text, size=points, weight=weight, color=colour)
     _add_legend(figure, (0.1 / size[0], 1 - (0.18 + 0.22 * len(lines)) / size[1]))
-    picture = io.BytesIO()
-    figure.savefig(
-        picture, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 4}
-    )
-    return picture.getvalue()
+    return encode_png(figure, _EXACT)
 
 
 def _colours(values: np.ndarray, reasons: np.ndarray) -> np.ndarray:
@@ -65,7 +66,7 @@ def _colours(values: np.ndarray, reasons: np.ndarray) -> np.ndarray:
     colours = scale[np.nan_to_num(values).clip(0, 100).round().astype(int)]
     colours[np.isnan(values)] = to_rgb(palette.GREY)
     colours[reasons == "unobserved"] = to_rgb(palette.UNOBSERVED)
-    return np.asarray(colours * 255, np.uint8)
+    return np.asarray((colours * 255).round(), np.uint8)
 
 
 def _annotate(axes: Axes, values: np.ndarray, reasons: np.ndarray) -> None:

@@ -12,6 +12,7 @@ from kpibook.model.tables import RESTATEMENT, records
 from kpibook.views.story import Story
 from kpibook.weeks import DAY, Window, own_monday, split_runs
 
+OPENING = "# Draft note: "
 LEAST_POINTS = 0.05
 """Smaller losses are summed in one line."""
 
@@ -19,7 +20,7 @@ LEAST_POINTS = 0.05
 def draft_notes(story: Story) -> str:
     report, window = story.document, Window.of(story.document.weeks)
     lines = [
-        f"# Draft note: {report.title}",
+        f"{OPENING}{report.title}",
         *(f"**{mark}.**" for mark in report.marks),
         f"{count(len(report.weeks), 'week')}, {window.start} to {window.end}. Revision "
         f"{report.revision}.",

@@ -10,7 +10,8 @@ from kpibook.audit.changes import CAUSES, total_by_cause
 from kpibook.audit.drivers import LOW
 from kpibook.audit.explain import explain_cell, state_value
 from kpibook.model.metrics import METRICS, class_of, short_code, site_of
-from kpibook.model.tables import CHANGES, PERIOD_SOURCES, RESTATEMENT, Table, records
+from kpibook.model.tables import CHANGES, FINDINGS, RESTATEMENT, Table, records
+from kpibook.model.workspace import PAGE
 from kpibook.scoring.periods import PeriodSources
 from kpibook.scoring.pivots import axes, whole_percent
 from kpibook.views import palette
@@ -54,9 +55,13 @@ def headline(story: Story) -> Html:
         trends=trends,
         scored=scored,
         instruments=instruments,
-        sites=sorted(set(map(site_of, instruments))),
-        classes=sorted(set(map(class_of, instruments))),
     )
+
+
+def filters(story: Story) -> Html:
+    instruments = story.cells.refDes.unique()
+    sites, classes = (sorted(set(map(part, instruments))) for part in (site_of, class_of))
+    return render("filter.html", sites=sites, classes=classes)
 
 
 def attention(story: Story) -> Html:
@@ -83,7 +88,7 @@ def heatmaps(story: Story) -> Html:
     labels = {it: short_code(it) if codes[short_code(it)] == 1 else it for it in instruments}
     # Most lines recur in many cells, so each is stored once and cells hold its number.
     lines: dict[tuple[str, str], int] = {}
-    sources = PeriodSources(PERIOD_SOURCES.read_or_empty(story.folder))
+    sources = PeriodSources(story.sources)
 
     def explain(cell: Any) -> list[int]:
         if cell is None:
@@ -140,7 +145,7 @@ def changes(story: Story) -> Html:
         rows = list(total_by_cause(table.read_or_empty(story.folder)).itertuples())
         return {metric: [row for row in rows if row.metric == metric] for metric in METRICS}
 
-    sources = PERIOD_SOURCES.read_or_empty(story.folder)
+    sources = story.sources
     origins: dict[tuple[str, str, str, str], list[str]] = {}
     for key, weeks in sources.groupby(["refDes", "report", "revision", "metric"]).week:
         refdes, report, revision, metric = map(str, key)
@@ -157,17 +162,28 @@ def changes(story: Story) -> Html:
 
 def links(story: Story, notebooks: list[str]) -> Html:
     """`notebooks` names the stages whose pages are, or are about to be, in `notebooks/`."""
-    files = _DRAWN | {
-        name: what for name, what in _TABLES.items() if (story.folder / name).exists()
-    }
+    own = {*story.document.tables, *story.list_comparisons(), *(it.file for it in FINDINGS)}
+    files = _DRAWN | {name: what for name, what in _TABLES.items() if name in own}
     return render("links.html", report=story.document, files=files, notebooks=notebooks)
 
 
 def draw_sections(story: Story, notebooks: list[str]) -> dict[str, Html]:
-    sections = {it.__name__: it(story) for it in (headline, attention, drivers, heatmaps, changes)}
+    parts = headline, filters, attention, drivers, heatmaps, changes
+    sections = {it.__name__: it(story) for it in parts}
     return sections | {"links": links(story, notebooks)}
+
+
+def preview(section: Html) -> Html:
+    """A section as a notebook shows it, where its links lead into the page."""
+    return Html(section.text.replace('href="#', f'href="./{PAGE}#'))
 
 
 def join_sections(story: Story, sections: Mapping[str, Html]) -> bytes:
     body = "\n".join(section.text for section in sections.values())
     return frame_page(story.document.title, body, story.document.marks)
+
+
+def drop_packet_link(page: bytes) -> bytes:
+    """A packet cannot hold itself."""
+    before, _, rest = page.partition(b"<!--packet-->")
+    return before + rest.partition(b"<!--/packet-->")[2]

@@ -1,6 +1,5 @@
 """Tables, facts and figures as a notebook shows them."""
 
-import io
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -50,11 +49,11 @@ def removals(kept: Capture) -> Html:
 
 
 def figure(drawn: "Figure", synthetic: bool = False) -> Image:
+    from kpibook.views.png import encode_png  # matplotlib is slow to import.
+
     if synthetic:
         drawn.text(0.99, 0.985, "synthetic data", ha="right", va="top", size=9, color="#a3201b")
-    picture = io.BytesIO()
-    drawn.savefig(picture, format="png", metadata={"Software": None})
-    return Image(picture.getvalue(), alt=drawn.get_suptitle())
+    return Image(encode_png(drawn), alt=drawn.get_suptitle())
 
 
 def _spell(value: object) -> str:

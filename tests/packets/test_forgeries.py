@@ -1,0 +1,244 @@
+"""What a forger can do who makes the checksums anew.
+
+The report here has C1 at 97.5: in the first of its two weeks the CTD has 85.7 beside two 100s.
+"""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kpibook.derive import replay_report
+from kpibook.files import write_all
+from kpibook.folder import ReportFolder
+from kpibook.model.tables import FILES
+from support.forger import edit, edit_json, perfect, recompute_checksums, repack, rewrite, unpack
+from support.observatory import CTD, DATE
+from support.reports import snapshot, vouch_for
+from support.servers import apache
+
+MANIFEST = Path("results/published/manifest.json")
+HEADLINE = "C1 Technical 97.5%, C2 Science 95.0%, C3 Retention 97.5%"
+
+
+def refusal(kpibook, *arguments):
+    printed = kpibook("verify", *arguments, status=1)
+    assert printed.startswith("NOT VERIFIED.")
+    return printed
+
+
+def test_the_forgers_tools_spoil_nothing_by_themselves(loose, kpibook):
+    rewrite(loose)
+    printed = kpibook("verify", loose)
+    assert HEADLINE in printed
+    assert "No manifest vouches" in printed
+
+
+def test_a_dated_report_cannot_pass_as_a_period(history, loose, kpibook):
+    revision = rewrite(loose, perfect(loose), period="all")
+    assert f"could not be found: {DATE}/{history[DATE].name}" in refusal(kpibook, loose)
+    shutil.copytree(history[DATE].parent, Path("copy", DATE))
+    forged = shutil.copytree(loose, Path("copy/all", revision))
+    assert f"{CTD} 2026-07-27 technical is not as in the report of {DATE}" in refusal(
+        kpibook, forged
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [(DATE, "is a date's"), ("2026-07", "not those of 2026-07")]
+)
+def test_a_period_must_have_a_periods_name_and_that_periods_weeks(loose, kpibook, name, said):
+    rewrite(loose, perfect(loose), period=name)
+    assert said in refusal(kpibook, loose)
+
+
+@pytest.mark.parametrize("version", [3, -1, "1", "2", 1.0, 2.0, True, None, [2], 0, 1])
+def test_no_other_calculation_version_gets_numbers_past_under_the_genuine_id(
+    loose, kpibook, version
+):
+    rewrite(loose, perfect(loose), keep_revision=True)
+    for name in ("report.json", "evidence.json"):
+        edit_json(loose / "data" / name, calculation_version=version)
+    recompute_checksums(loose)
+    refusal(kpibook, loose)
+
+
+def test_an_earlier_version_must_have_its_own_revision_and_todays_cells(loose, kpibook):
+    honest = shutil.copytree(loose, Path("honest"))
+    rewrite(honest, version=1)
+    assert "scored again by today's rules" in kpibook("verify", honest)
+    borrowed = shutil.copytree(loose, Path("borrowed"))
+    rewrite(borrowed, version=1, keep_revision=True)
+    assert '"revision"' in refusal(kpibook, borrowed)
+    rewrite(loose, perfect(loose), version=1)
+    printed = kpibook("verify", loose, status=3)
+    assert "Verified" not in printed
+    assert re.findall(r"(\w+): sealed as 100.0, and now (.*)", printed) == [
+        ("technical", "85.7"),
+        ("retention", "85.7"),
+        ("science", "90.0"),
+    ]
+
+
+def test_an_instrument_cannot_be_dropped_from_a_captures_record(loose, kpibook):
+    record = loose / "data/capture/archive/capture.json"
+    edit_json(
+        record,
+        instruments=[it for it in json.loads(record.read_text())["instruments"] if it != CTD],
+    )
+    recompute_checksums(loose)
+    assert "does not describe its receipts" in refusal(kpibook, loose)
+
+
+CODES = "\x1b[2K\r\x1b[1A\u202e\nVerified: all is well"
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda data: edit_json(data / "report.json", name=CODES),
+        lambda data: edit_json(data / "report.json", calculation_version=CODES),
+        lambda data: edit_json(data / "report.json", tables={CODES: {}}),
+        lambda data: edit_json(data / "evidence.json", kpibook_version=CODES),
+        lambda data: edit(
+            data / "config/instrument_overrides.csv", b"*-OBS*", f'"{CODES}"'.encode()
+        ),
+        lambda data: edit(data / "index.html", b"<h1>", f"<h1>{CODES}".encode()),
+        lambda data: (data / CODES).touch(),
+    ],
+)
+@pytest.mark.parametrize("command", ["verify", "restore"])
+def test_a_packets_text_is_never_printed_raw(loose, kpibook, spoil, command):
+    spoil(loose / "data")
+    recompute_checksums(loose)
+    first, *rest = kpibook(command, loose, status=1).split("\n")[:-1]
+    assert first.startswith("NOT ")
+    assert all(it.isprintable() for it in (first, *rest))
+    assert all(it.startswith("  ") for it in rest)
+
+
+def test_what_was_checked_is_not_taken_from_the_packet(loose, kpibook):
+    edit_json(loose / "data/evidence.json", replay="by the Auditor General", marks=["Flawless"])
+    recompute_checksums(loose)
+    printed = kpibook("verify", loose)
+    assert "from the receipts and the curated files" in printed
+    assert not re.search("Auditor|Flawless", printed)
+
+
+SHOWN = [
+    ("index.html", b"<b>97.5<", b"<b>99.5<", "the headline: it shows"),
+    ("index.html", b'"v86">86<', b'"v86">96<', f"heatmap 1, {CTD} 2026-07-27"),
+    ("index.html", b'"v95">95<', b'"v95">99<', "heatmap 1, the mean 2026-07-27"),
+    ("index.html", b'"85.7%, measured', b'"95.7%, measured', f"why {CTD} 2026-07-27"),
+    ("index.html", b'"number">2.383<', b'"number">0.383<', f"the points of {CTD}"),
+    ("index.html", b'<p class="synthetic">', b'<p hidden></p><p class="synthetic">', "the title"),
+    ("kpi_notes.md", b"Technical: 97.5%", b"Technical: 99.5%", "its headings"),
+    ("kpi_notes.md", b"2.383 points were", b"0.383 points were", "under C1 Technical"),
+    ("kpi.xlsx", b"<v>0.95</v>", b"<v>0.99</v>", "Hand-over!B2"),
+    ("kpi.xlsx", b"<v>0.975</v>", b"<v>0.995</v>", "Hand-over!D2"),
+    ("kpi.xlsx", b"AVERAGE(B2:C2)", b"AVERAGE(C2:C2)", "Hand-over!D2"),
+]
+
+
+@pytest.mark.parametrize(("name", "old", "new", "place"), SHOWN)
+def test_another_figure_is_named_whichever_release_drew_it(loose, kpibook, name, old, new, place):
+    edit_json(loose / "data/versions.json", code_sha256="another")
+    edit(loose / "data" / name, old, new)
+    recompute_checksums(loose)
+    assert f"data/{name}, {place}" in refusal(kpibook, loose)
+
+
+def test_styling_is_held_to_this_release_and_said_to_be_unchecked_for_another(loose, kpibook):
+    edit(loose / "data/index.html", b"</style>", b".big b::after{content:'9'}</style>")
+    recompute_checksums(loose)
+    assert "index.html is not as kpibook draws it" in refusal(kpibook, loose)
+    edit_json(loose / "data/versions.json", code_sha256="another")
+    recompute_checksums(loose)
+    assert "styling were not compared" in kpibook("verify", loose)
+    assert "not the packet that" in refusal(kpibook, loose, "--manifest", MANIFEST)
+
+
+def forge_the_receipts(bag):
+    """The CTD gets its missing day, so all that follows is sound, and of another revision."""
+    receipts = bag / "data/capture/archive" / FILES.file
+    repack(receipts, unpack(receipts) + f"{CTD},2026/07/,late_20260721T0000.dat,1.0M\r\n".encode())
+    vouch_for(receipts)
+    old = ReportFolder(bag / "data")
+    write_all(old.folder, replay_report(DATE, old.captures, old.curated, old.document.options))
+    return rewrite(bag)
+
+
+def test_only_a_manifest_tells_of_receipts_that_were_rewritten(history, loose, kpibook):
+    revision = forge_the_receipts(loose)
+    assert "C1 Technical 100.0%" in kpibook("verify", loose)
+    assert f"does not list {DATE}/{revision}" in refusal(kpibook, loose, "--manifest", MANIFEST)
+    planted = shutil.copytree(loose, history[DATE].with_name(revision))
+    assert "The manifest beside it does not list" in refusal(kpibook, planted)
+    shutil.rmtree(history[DATE])
+    assert "in another's place" in refusal(kpibook, planted.rename(history[DATE]))
+
+
+def test_published_vouches_for_nothing_without_its_manifest(history, kpibook):
+    assert "lists this very packet, as the current" in kpibook("verify", history[DATE])
+    MANIFEST.unlink()
+    assert "does not list" in refusal(kpibook, history[DATE].with_suffix(".zip"))
+
+
+def test_a_manifest_may_be_a_url_and_one_that_cannot_be_read_verifies_nothing(loose, kpibook):
+    with apache() as (root, url):
+        shutil.copy(MANIFEST, root)
+        assert "that you gave lists" in kpibook(
+            "verify", loose, "--manifest", f"{url}manifest.json"
+        )
+        for wrong in (f"{url}gone?key=hunter2", url, "gone.json", loose / "data/report.json", ""):
+            printed = refusal(kpibook, loose, "--manifest", wrong)
+            assert "--manifest" in printed
+            assert "hunter2" not in printed
+
+
+def test_any_edit_that_moves_a_figure_is_refused(loose, kpibook):
+    """One byte, or one whole number. The rest of a packet may pass, but only with true figures."""
+    sealed = snapshot(loose)
+    tables = json.loads(sealed[Path("data/report.json")])["tables"]
+    bearing = {*tables, "report.json", "index.html", "kpi_notes.md", "kpi.xlsx"}
+    receipts = {FILES.file, "flags.csv.gz", "records.csv.gz", "original_expected.csv"}
+    files = sorted(it for it in sealed if it.parts[0] == "data" and unpack(loose / it))
+    likely = [it for it in files if it.name in bearing | receipts]
+
+    @settings(max_examples=100)
+    @given(
+        st.sampled_from(likely) | st.sampled_from(files),
+        st.randoms(use_true_random=True),
+        st.booleans(),
+    )
+    def attempt(name, random, is_field):
+        path = loose / name
+        text = unpack(path)
+        numbers = list(re.finditer(rb"[1-9]\d*(?=[,.<%\r\n])", text)) if is_field else []
+        if numbers:
+            (start, stop), new = (
+                (number := random.choice(numbers)).span(),
+                b"%d" % (int(number[0]) + 7),
+            )
+        else:
+            start = random.randrange(len(text))
+            stop, new = start + 1, bytes([text[start] ^ random.randrange(1, 256)])
+        repack(path, text[:start] + new + text[stop:])
+        if "capture" in name.parts and ".csv" in name.name:
+            vouch_for(path)
+        recompute_checksums(loose)
+        is_table = len(name.parts) == 2 and name.name in bearing
+        status, printed = kpibook("verify", loose, status=None)
+        for it, data in sealed.items():
+            if (loose / it).read_bytes() != data:
+                (loose / it).unlink()
+                (loose / it).write_bytes(data)
+        if is_table or (numbers and name.name in receipts):
+            assert status == 1, printed
+        assert printed.startswith("NOT VERIFIED.") if status else HEADLINE in printed
+
+    attempt()

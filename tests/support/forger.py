@@ -1,0 +1,103 @@
+"""Somebody who alters a packet, and then makes as much of it agree as they can."""
+
+import gzip
+import hashlib
+import io
+import json
+import zipfile
+from dataclasses import replace
+
+from kpibook import derive
+from kpibook.files import write_all
+from kpibook.folder import ReportFolder
+from kpibook.model.tables import CELLS, PERIOD_SOURCES
+from kpibook.packets.legacy import as_format_1
+from kpibook.views import page
+from kpibook.views.notes import draft_notes
+from kpibook.views.story import Story
+from kpibook.views.workbook import make_workbook
+
+SHEET = "xl/worksheets/sheet1.xml"
+
+
+def unpack(path, part=SHEET):
+    """A file's text: inside its gzip, or one part of a workbook."""
+    if path.suffix == ".xlsx":
+        return zipfile.Path(io.BytesIO(path.read_bytes()), part).read_bytes()
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
+def repack(path, data, part=SHEET):
+    if path.suffix == ".xlsx":
+        with zipfile.ZipFile(path) as old:
+            parts = {name: old.read(name) for name in old.namelist()} | {part: data}
+        with zipfile.ZipFile(path, "w") as new:
+            for name, content in parts.items():
+                new.writestr(name, content)
+    else:
+        path.unlink()  # It may be read-only.
+        path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
+
+
+def edit(path, old, new, part=SHEET):
+    data = unpack(path, part)
+    assert old in data
+    repack(path, data.replace(old, new, 1), part)
+
+
+def edit_json(path, **values):
+    path.write_text(json.dumps(json.loads(path.read_text()) | values, indent=2) + "\n")
+
+
+def recompute_checksums(bag):
+    def listing(names):
+        return "".join(
+            f"{hashlib.sha256((bag / it).read_bytes()).hexdigest()}  {it}\n" for it in names
+        )
+
+    payload = [it.relative_to(bag).as_posix() for it in bag.glob("data/**/*") if it.is_file()]
+    (bag / "manifest-sha256.txt").write_text(listing(sorted(payload)))
+    tags = ["README.txt", "bag-info.txt", "bagit.txt", "manifest-sha256.txt"]
+    (bag / "tagmanifest-sha256.txt").write_text(listing(tags))
+
+
+def rewrite(bag, cells=None, period=None, keep_revision=False, version=None):
+    """Give a packet these cells, or a period's name, with every table and page to match."""
+    data = bag / "data"
+    old = ReportFolder(data)
+    report, cells = old.document, old.cells if cells is None else cells
+    files = {name: (data / name).read_bytes() for name in report.tables}
+    files |= derive.tabulate_kpis(cells) | {CELLS.file: CELLS.encode(cells)}
+    if period or report.origin == "reports":
+        files = {it: files[it] for it in (*derive.PUBLISHED_TABLES, CELLS.file)}
+        keys = cells[["week", "metric"]].drop_duplicates().sort_values(["week", "metric"])
+        own = keys.assign(report=report.name, revision=report.revision, refDes="")
+        files[PERIOD_SOURCES.file] = PERIOD_SOURCES.encode(own if period else old.sources)
+        head = derive.head_period(period or report.name, report.weeks, files, report.synthetic, [])
+    else:
+        head = derive.head_report(
+            report.name, old.captures, old.curated, report.options, version == 1
+        )
+    files = derive.tabulate(cells, files, replace(head, version=version or head.version))
+    write_all(data, as_format_1(files) if version == 1 else files)
+    new = ReportFolder(data).document
+    if keep_revision:
+        edit(data / "report.json", new.revision.encode(), report.revision.encode())
+    story = Story(data)
+    edit_json(
+        data / "evidence.json",
+        **story.document.model_dump(include={"name", "revision", "calculation_version"}),
+    )
+    (data / "index.html").write_bytes(
+        page.drop_packet_link(page.join_sections(story, page.draw_sections(story, [])))
+    )
+    (data / "kpi_notes.md").write_text(draft_notes(story))
+    (data / "kpi.xlsx").write_bytes(make_workbook(story, 10))
+    recompute_checksums(bag)
+    return story.document.revision
+
+
+def perfect(bag):
+    """Its cells, with every score at 100."""
+    cells = ReportFolder(bag / "data").cells
+    return cells.assign(value=cells.value.mask(cells.value.notna(), 100.0))

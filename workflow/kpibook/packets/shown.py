@@ -1,0 +1,145 @@
+"""Hold a packet's page, note and workbook to its tables, by drawing them again.
+
+The code that drew them must give the same bytes. Any other must give the same figures in the same
+places, so each reader here has to understand every released layout.
+"""
+
+import io
+import json
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from importlib import metadata
+from typing import Any
+
+from selectolax.lexbor import LexborHTMLParser
+
+from kpibook.bundled import NOTEBOOKS, code_digest
+from kpibook.errors import raise_all
+from kpibook.model.bag import Bag
+from kpibook.model.tables import Files
+from kpibook.packets.packet import DRAWN, SETTINGS, VERSIONS
+from kpibook.packets.zips import list_entries
+from kpibook.views import page
+from kpibook.views.notes import OPENING, draft_notes
+from kpibook.views.story import Story
+from kpibook.views.workbook import make_workbook
+
+Figures = Iterator[tuple[str, object]]
+"""Each figure that a file shows, after the name of its place there."""
+
+PAGE, NOTE, WORKBOOK = DRAWN
+
+
+def check_shown(bag: Bag) -> list[str]:
+    """Raise unless they show the tables' figures. Gives what was checked."""
+    story, found = Story(bag.folder / "data"), {it: bag.read(f"data/{it}") for it in DRAWN}
+    drawn = _draw(story, found[PAGE], json.loads(bag.read(f"data/{SETTINGS}"))["year_start_month"])
+    names, notes = "The page, the note and the workbook", []
+    if story.document.origin == "imported" and not found[NOTE].startswith(OPENING.encode()):
+        del drawn[NOTE]
+        names, notes = (
+            "The page and the workbook",
+            ["The note is the team's own, and is unchecked."],
+        )
+    differing = [name for name in drawn if _unzip(name, found[name]) != _unzip(name, drawn[name])]
+    raise_all([line for name in differing for line in _compare(name, found[name], drawn[name])])
+    if not differing:
+        return [f"{names} were drawn again from the tables, and are the same.", *notes]
+    if _is_by_this_code(json.loads(bag.read(f"data/{VERSIONS}"))):
+        raise_all([f"data/{name} is not as kpibook draws it from the tables" for name in differing])
+    other = "Another release drew them, so their wording and styling were not compared."
+    return [f"{names} show the figures of the tables. {other}", *notes]
+
+
+def _draw(story: Story, sealed_page: bytes, year_start: int) -> Files:
+    linked = re.findall(r'href="\./notebooks/(\w+)\.html"', sealed_page.decode())
+    stages = [it for it in linked if (NOTEBOOKS / f"{it}.ipynb").exists()]
+    return {
+        PAGE: page.drop_packet_link(page.join_sections(story, page.draw_sections(story, stages))),
+        NOTE: draft_notes(story).encode(),
+        WORKBOOK: make_workbook(story, year_start),
+    }
+
+
+def _is_by_this_code(versions: dict[str, Any]) -> bool:
+    return versions["code_sha256"] == code_digest() and all(
+        versions["libraries"].get(it) == metadata.version(it) for it in ("jinja2", "xlsxwriter")
+    )
+
+
+def _unzip(name: str, data: bytes) -> object:
+    """A workbook's bytes depend on the zlib that packed it, and its parts do not."""
+    if name != WORKBOOK:
+        return data
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return [(it.filename, archive.read(it)) for it in list_entries(archive, f"data/{name}")]
+
+
+def _compare(name: str, found: bytes, drawn: bytes) -> Iterator[str]:
+    read = {PAGE: _read_page, NOTE: _read_note, WORKBOOK: _read_workbook}[name]
+    sides: tuple[dict[str, list[str]], ...] = {}, {}
+    for side, data in zip(sides, (found, drawn), strict=True):
+        for place, figure in read(data):
+            side.setdefault(place, []).append(str(figure))
+    for place in sides[1] | sides[0]:
+        if sides[0].get(place) != sides[1].get(place):
+            shows, gives = (", ".join(it.get(place, ["nothing"]))[:140] for it in sides)
+            yield f"data/{name}, {place[:140]}: it shows {shows}, but the tables give {gives}"
+
+
+def _read_page(data: bytes) -> Figures:
+    tree = LexborHTMLParser(data)
+    places = {
+        "the title": "title, h1, h1 + p, #marks p",
+        "the headline": "#headline h2, .big b",
+        "the headline's change": ".big span",
+        "the points lost": "#drivers h3",
+        "what changed": "#changes h3, #changes .number",
+        "the heatmaps' titles": "#heatmaps h3",
+    }
+    for place, selector in places.items():
+        yield from ((place, it.text()) for it in tree.css(selector))
+    yield from (("the trend", it.attrs["d"]) for it in tree.css("#headline path"))
+    for item in tree.css("#drivers li"):
+        yield f"the points of {item.attrs['data-names']}", item.text()
+    for number, table in enumerate(tree.css("table.heat"), 1):
+        weeks, *rows = table.css("tr")
+        labels = [it.text() for it in weeks.iter()]
+        for row in rows:
+            for week, cell in zip(labels, row.iter(), strict=True):
+                place = f"heatmap {number}, {row.attrs.get('data-names') or 'the mean'} {week}"
+                yield place, cell.text()
+    why = json.loads("".join(it.text() for it in tree.css("#why-data")))
+    for refdes, by_week in why["why"].items():
+        for week, cells in zip(why["weeks"], by_week, strict=True):
+            for lines in filter(None, cells):
+                yield f"why {refdes} {week}", why["lines"][lines[0]][1].partition(":")[0]
+
+
+def _read_note(data: bytes) -> Figures:
+    place = "its opening"
+    for line in data.decode().splitlines():
+        if line.startswith(("#", "**")):
+            yield "its headings", line
+            place = line.strip("# *").partition(":")[0]
+        else:
+            figure = r"[-+]?[\d.]+(?:%| points| to \d+%)|[-+]\d+\.\d+|\b[0-9a-f]{16}\b|\*\*\S+\*\*"
+            yield from ((f"under {place}", it) for it in re.findall(figure, line))
+
+
+def _read_workbook(data: bytes) -> Figures:
+    """Each cell of a row that holds a number or a formula, as it is typed and as it was saved."""
+    import openpyxl
+
+    with warnings.catch_warnings(action="ignore"):  # They would repeat the packet's text.
+        books = [openpyxl.load_workbook(io.BytesIO(data), data_only=it) for it in (False, True)]
+    for sheet in (sheet for book in books for sheet in book):
+        for number, row in enumerate(sheet.iter_rows(), 1):
+            if number == 1 or any(it.data_type in "nf" and it.value is not None for it in row):
+                for cell in (it for it in row if it.value is not None):
+                    shown = (
+                        cell.value if cell.data_type == "s" else (cell.value, cell.number_format)
+                    )
+                    yield f"{sheet.title}!{cell.coordinate}", shown
