@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import crawl, periods, report, scan
+from benchmarks import crawl, periods, report, scan, weight
 
 SUITES = {
     "scan": scan.whole,
@@ -15,6 +15,7 @@ SUITES = {
     "crawl": crawl.run,
     "report": report.run,
     "periods": periods.run,
+    "weight": weight.run,
 }
 
 parser = argparse.ArgumentParser()

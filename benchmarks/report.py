@@ -58,7 +58,7 @@ def _open_page(page: Path) -> float:
         return time.perf_counter() - started
 
 
-def _write_store(path: Path) -> None:
+def write_hourly_store(path: Path) -> None:
     random = np.random.default_rng(list(path.name.encode()))
     times = seconds(Window.of(["2025-08-11"]).first_day) + 3600.0 * np.arange(24 * 364)
     digits = (
@@ -85,7 +85,7 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
         with archive_server(7 * weeks, small) as url:
             work = new_working_folder(folder / "receipts", stores, archive_url=url, start=start)
             for store in filter(None, stores.values()):
-                _write_store(work / store)
+                write_hourly_store(work / store)
             command("kpibook", "run", cwd=work)
         yield (
             f"A report from receipts after a config edit, 112 by {weeks} weeks",
