@@ -150,7 +150,9 @@ def test_a_lost_results_folder_is_rebuilt_from_either_copy_alone(vault, kpibook,
 
 
 def corrupt(path):
-    path.write_bytes(path.read_bytes().replace(b"85.7", b"99.9"))
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
 
 
 def test_a_corrupt_copy_is_never_restored_and_the_other_serves(vault, kpibook):

@@ -107,7 +107,8 @@ def test_only_kpibooks_own_files_are_sealed(site, kpibook):
 @pytest.mark.parametrize(
     ("command", "status"), [(("snakemake", "-c1", "-p"), 0), (("kpibook", "run"), 1)]
 )
-def test_a_secret_in_a_setting_reaches_no_terminal_log_or_result(site, command, status):
+def test_a_secret_in_a_setting_reaches_no_terminal_log_or_result(site, kpibook, command, status):
+    kpibook("init")
     site.faults |= {"=hunter2": 500} if status else {}
     url = site.url.replace("//", "//me:hunter2@") + "?key=hunter2"
     printed = shell(*command, "--config", f"archive_url={url}", "connections=3", status=status)
