@@ -207,6 +207,7 @@ def test_a_folder_that_has_gone_is_not_made_again_on_this_disk(vault, kpibook):
 def test_a_drill_says_when_todays_rules_score_a_packet_differently(vault, kpibook, monkeypatch):
     build()
     monkeypatch.setattr("kpibook.model.document.CALCULATION_VERSION", 3)
+    monkeypatch.setattr("kpibook.packets.replay.__version__", "99.0")
     monkeypatch.setattr("kpibook.scoring.delivery.day_of", lambda name: "2026-07-20")
     printed = kpibook("maintain")
     assert "today's rules score it differently" in printed

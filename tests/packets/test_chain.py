@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from kpibook.api import open_report
+from kpibook.files import write_all
 from kpibook.folder import ReportFolder
 from support.forger import edit, perfect, recompute_checksums, rewrite
 from support.observatory import CAMERA, CTD, DATE, MIB, home
@@ -97,6 +98,39 @@ def test_a_bundle_holds_the_revisions_that_were_used_and_no_others(history, kpib
         assert "which the period does not rest on" in kpibook(command, "july.zip", status=1)
     assert "is in the way" in kpibook("bundle", JULY, "--out", "july.zip", status=1)
     assert "whose own ZIP holds all of it" in kpibook("bundle", DATE, status=1)
+
+
+def test_a_bundle_may_be_unpacked_to_the_bottom_but_holds_nothing_else(history, kpibook):
+    kpibook("bundle", JULY, "--out", "july.zip")
+    shutil.unpack_archive("july.zip", "inbox")
+    [bundle] = Path("inbox").iterdir()
+    zips = list(bundle.glob("*/*.zip"))
+    for it in zips:
+        shutil.unpack_archive(it, it.parent)
+    kpibook("verify", bundle)
+    page = bundle / JULY / history[JULY].name / "data/index.html"
+    stray = shutil.copy(page, bundle)
+    assert "'index.html', which is in none of" in kpibook("verify", bundle, status=1)
+    Path(stray).unlink()
+    edit(page, b"<b>97.5<", b"<b>99.5<")
+    recompute_checksums(page.parents[1])
+    assert "is not what the ZIP beside it holds" in kpibook("verify", bundle, status=1)
+    edit(page, b"<b>99.5<", b"<b>97.5<")
+    recompute_checksums(page.parents[1])
+    for it in zips:
+        it.unlink()
+    assert kpibook("verify", bundle).startswith(f"Verified: {JULY}")
+
+
+def test_a_period_says_which_of_its_reports_have_no_receipts(site, kpibook):
+    build()
+    tables = {it: it.read_bytes() for it in Path("results", DATE).glob("weekly_[ds]*.csv")}
+    shutil.rmtree("results")
+    write_all(Path(), {str(name): data for name, data in tables.items()})
+    build()
+    printed = kpibook("verify", build("fy-2026-q4"))
+    assert f"no receipts are taken on trust in {DATE}." in printed
+    assert "a programme year that starts in October" in printed
 
 
 def test_a_readme_names_only_what_its_packet_holds(history):

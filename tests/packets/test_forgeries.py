@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kpibook import __version__
 from kpibook.derive import replay_report
 from kpibook.files import write_all
 from kpibook.folder import ReportFolder
@@ -84,6 +85,17 @@ def test_an_earlier_version_must_have_its_own_revision_and_todays_cells(loose, k
     ]
 
 
+def test_an_earlier_version_cannot_pass_typed_scores_off_as_measured(loose, kpibook):
+    cells = ReportFolder(loose / "data").cells
+    rewrite(loose, cells.replace({"reason": {"fixed": "measured"}}), version=1)
+    assert "reason was sealed as 'measured', and is now 'fixed'" in kpibook(
+        "verify", loose, status=3
+    )
+    edit_json(loose / "data/evidence.json", kpibook_version=__version__)
+    recompute_checksums(loose)
+    assert "seals no packet of an earlier" in refusal(kpibook, loose)
+
+
 def test_an_instrument_cannot_be_dropped_from_a_captures_record(loose, kpibook):
     record = loose / "data/capture/archive/capture.json"
     edit_json(
@@ -152,13 +164,34 @@ def test_another_figure_is_named_whichever_release_drew_it(loose, kpibook, name,
     assert f"data/{name}, {place}" in refusal(kpibook, loose)
 
 
-def test_styling_is_held_to_this_release_and_said_to_be_unchecked_for_another(loose, kpibook):
-    edit(loose / "data/index.html", b"</style>", b".big b::after{content:'9'}</style>")
-    recompute_checksums(loose)
-    assert "index.html is not as kpibook draws it" in refusal(kpibook, loose)
+ADDED = [
+    ("index.html", b"</style>", b".big b::after{content:'9'}</style>"),
+    ("index.html", b"<b>97.5<", b"<strong>99.8</strong><b hidden>97.5<"),
+    ("index.html", b"</main>", b"<script>document.title = 'Flawless'</script></main>"),
+    ("index.html", b"in 2 of 2 weeks", b"in 13 of 13 weeks"),
+    ("index.html", b"on 6 of 7 days", b"on 7 of 7 days"),
+    ("kpi_notes.md", b"In all,", b"It is 99.8 percent after correction. In all,"),
+    ("kpi_notes.md", b"for 1 week", b"for 2 weeks"),
+    ("kpi.xlsx", b"A week is labelled", b"It was 99.8. A week is labelled"),
+    ("kpi.xlsx", b"Synthetic data: no figure", b"figure"),
+]
+
+
+@pytest.mark.parametrize(("name", "old", "new"), ADDED)
+def test_a_file_that_names_another_release_may_say_nothing_else(loose, kpibook, name, old, new):
+    edit(loose / "data" / name, old, new, "xl/sharedStrings.xml")
     edit_json(loose / "data/versions.json", code_sha256="another")
     recompute_checksums(loose)
-    assert "styling were not compared" in kpibook("verify", loose)
+    assert f"data/{name} " in refusal(kpibook, loose)
+
+
+def test_only_another_release_may_say_less(loose, kpibook):
+    edit(loose / "data/kpi_notes.md", b"Each cell is one instrument in one week.", b"")
+    recompute_checksums(loose)
+    assert "kpi_notes.md is not as kpibook draws it" in refusal(kpibook, loose)
+    edit_json(loose / "data/versions.json", code_sha256="another")
+    recompute_checksums(loose)
+    assert "but may say less" in kpibook("verify", loose)
     assert "not the packet that" in refusal(kpibook, loose, "--manifest", MANIFEST)
 
 

@@ -104,8 +104,18 @@ def test_only_kpibooks_own_files_are_sealed(site, kpibook):
     kpibook("verify", bag)
 
 
+@pytest.mark.parametrize("stage", ["crawl_baseline", "crawl_archive"])
+def test_a_stages_notebook_that_was_saved_and_exported_is_not_sealed(site, stage):
+    make(DATE, "kpi.xlsx")
+    write_all(REPORT, {f"notebooks/{stage}.{it}": b"pw = hunter2" for it in ("ipynb", "html")})
+    bag = build()
+    assert not [name for name, data in snapshot(bag).items() if b"hunter2" in data]
+    assert (bag / "data/notebooks/crawl_archive.html").exists()
+
+
 @pytest.mark.parametrize(
-    ("command", "status"), [(("snakemake", "-c1", "-p"), 0), (("kpibook", "run"), 1)]
+    ("command", "status"),
+    [(("snakemake", "-c1", "-p", "--until", "crawl_archive"), 0), (("kpibook", "run"), 1)],
 )
 def test_a_secret_in_a_setting_reaches_no_terminal_log_or_result(site, kpibook, command, status):
     kpibook("init")

@@ -201,6 +201,7 @@ def test_a_forged_page_is_caught_beside_its_manifest(demo, copy_here, packet, kp
 
 def test_the_next_release_verifies_this_ones_packets_by_its_own_rules(packet, kpibook, monkeypatch):
     monkeypatch.setattr(document, "CALCULATION_VERSION", 3)
+    monkeypatch.setattr("kpibook.packets.replay.__version__", "99.0")
     assert "calculation version 2, so its cells were scored again" in kpibook("verify", packet)
 
 

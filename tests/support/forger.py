@@ -88,6 +88,8 @@ def rewrite(bag, cells=None, period=None, keep_revision=False, version=None):
         data / "evidence.json",
         **story.document.model_dump(include={"name", "revision", "calculation_version"}),
     )
+    if version == 1:
+        edit_json(data / "evidence.json", kpibook_version="0.1.0")
     (data / "index.html").write_bytes(
         page.drop_packet_link(page.join_sections(story, page.draw_sections(story, [])))
     )

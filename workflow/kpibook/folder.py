@@ -144,10 +144,13 @@ def damaged_packet(folder: Path, problems: Sequence[str]) -> UserError:
     return UserError(f"The packet {folder} is damaged: {name_some(problems, 3)}. {MEND}")
 
 
+def read_noted_checksum(page: Path) -> str | None:
+    """Of the notebook that a job drew this page from. A page that somebody exported has none."""
+    data = page.read_bytes() if page.exists() else b""
+    noted = re.search(rb"SHA-256 <code>(\w+)</code></p>\s*</main>", data)
+    return noted[1].decode() if noted else None
+
+
 def is_as_run(notebook: Path) -> bool:
-    """Whether nobody has saved an executed notebook since its job, whose page has its checksum."""
-    page = notebook.with_suffix(".html")
-    noted = re.search(
-        rb"SHA-256 <code>(\w+)</code></p>\s*</main>", page.read_bytes() if page.exists() else b""
-    )
-    return noted is None or noted[1].decode() == sha256_file(notebook)
+    """Whether an executed notebook and its page are still those that its job wrote."""
+    return read_noted_checksum(notebook.with_suffix(".html")) == sha256_file(notebook)

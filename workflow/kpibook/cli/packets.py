@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -12,9 +12,6 @@ from kpibook.errors import UserError, count, printable
 from kpibook.files import write_atomic
 from kpibook.model.settings import Settings, load_settings, read_day
 from kpibook.model.tables import human_size
-
-if TYPE_CHECKING:
-    from kpibook.packets.replay import Verdict
 
 SCORES_DIFFERENTLY = 3
 
@@ -32,14 +29,6 @@ def refresh_front_door(settings: Settings) -> None:
 def _account(opening: str, lines: Sequence[str]) -> str:
     """Only the opening starts at the margin, whatever a packet has put in the rest."""
     return printable("\n".join([opening, *lines]).replace("\n", "\n  "))
-
-
-def _describe_differences(verdict: "Verdict") -> list[str]:
-    return [
-        f"Today's rules do not give what kpibook {verdict.release} sealed. Either the rules have "
-        "changed, as the changelog says, or the packet has: that release's `verify` can tell.",
-        *(f"  {line}" for line in verdict.differences),
-    ]
 
 
 @app.command()
@@ -65,7 +54,13 @@ def verify(
     except UserError as error:
         raise UserError(_account(f"NOT VERIFIED. {error}".replace("\n  ", "\n"), [])) from None
     if verdict.differences:
-        lines = [*verdict.notes, *_describe_differences(verdict)]
+        lines = [
+            *verdict.notes,
+            f"Today's rules do not give what kpibook {verdict.release} sealed. Either the rules "
+            "have changed, as the changelog says, or the packet has: that release's `verify` can "
+            "tell.",
+            *(f"  {line}" for line in verdict.differences),
+        ]
         print(_account(f"SCORES DIFFERENTLY TODAY: {verdict}", lines))
         raise typer.Exit(SCORES_DIFFERENTLY)
     report = verdict.report
@@ -107,7 +102,9 @@ def restore(
         verdict = restore_packet(packet, folder)
     except UserError as error:
         raise UserError(_account(f"NOT RESTORED. {error}".replace("\n  ", "\n"), [])) from None
-    lines = _describe_differences(verdict) if verdict.differences else []
+    lines = []
+    if verdict.differences:
+        lines.append("Today's rules score it differently. `kpibook verify` lists the cells.")
     if verdict.report.origin == "reports" and not verdict.is_followed:
         lines.append("Its reports are not with it, so its cells are unchecked. Ask for its bundle.")
     print(_account(f"Restored {verdict}, in {folder.resolve()}", lines))

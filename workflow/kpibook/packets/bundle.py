@@ -7,11 +7,12 @@ from pathlib import Path
 
 from kpibook import __version__
 from kpibook.errors import UserError
+from kpibook.files import list_files
 from kpibook.folder import Sealed
 from kpibook.model.bag import DECLARATION, Bag, is_litter
 from kpibook.packets.history import History
 from kpibook.packets.packet import README
-from kpibook.packets.zips import encode_zip, insist_within_limits, open_bag, unpacked
+from kpibook.packets.zips import encode_zip, holds, insist_within_limits, open_bag, unpacked
 from kpibook.views.html import render
 from kpibook.weeks import is_date
 
@@ -24,7 +25,7 @@ class Packet:
     """Its folder or its ZIP."""
     bag: Bag
     reports: Sequence[Path] = ()
-    """The other ZIPs of its bundle, if it came in one."""
+    """The other packets of its bundle, if it came in one."""
 
 
 def name_bundle(period: Sealed) -> str:
@@ -49,12 +50,35 @@ def open_packet(given: Path) -> Iterator[Packet]:
         if (folder / DECLARATION).is_file():
             yield Packet(folder if given.is_dir() else given, Bag(folder))
             return
-        zips = sorted(it for it in folder.absolute().glob("*/*.zip") if not is_litter(it.name))
-        periods = [it for it in zips if not is_date(it.parent.name)]
+        places = _list_places(folder.absolute())
+        periods = [it for it in places if not is_date(it.parent.name)]
         if len(periods) != 1 or not (folder / README).is_file():
             raise UserError(
                 f"{given} is not one packet. Give the folder that holds {DECLARATION}, its ZIP, "
                 "or a bundle."
             )
+        _insist_nothing_else(folder.absolute(), places)
         with open_bag(periods[0]) as bag:
-            yield Packet(periods[0], bag, [it for it in zips if it not in periods])
+            yield Packet(periods[0], bag, [it for it in places if it not in periods])
+
+
+def _list_places(bundle: Path) -> list[Path]:
+    """Each packet's ZIP, or its folder where somebody has unpacked the ZIP and deleted it."""
+    zips = {it for it in bundle.glob("*/*.zip") if not is_litter(it.relative_to(bundle).as_posix())}
+    bags = (it.parent for it in bundle.glob(f"*/*/{DECLARATION}"))
+    return sorted([*zips, *(it for it in bags if it.with_suffix(".zip") not in zips)])
+
+
+def _insist_nothing_else(bundle: Path, places: Sequence[Path]) -> None:
+    """A reader would take any page in a verified bundle to be verified."""
+    bags = {it.with_suffix("") for it in places}
+    for name, path in list_files(bundle).items():
+        if not (name == README or is_litter(name) or path in places or bags & {*path.parents}):
+            raise UserError(f"The bundle holds {name!r}, which is in none of its packets.")
+    for place in places:
+        copy = Bag(place.with_suffix(""))
+        if place.is_file() and copy.folder.exists() and (copy.check() or not holds(place, copy)):
+            raise UserError(
+                f"{copy.folder.relative_to(bundle)} in the bundle is not what the ZIP beside it "
+                "holds. Delete that folder."
+            )

@@ -1,14 +1,16 @@
 """What goes into a packet, and the two files that tell an auditor what it proves."""
 
 import platform
+from functools import cache
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from kpibook import __version__
 from kpibook.audit.checks import MEANINGS, totals
 from kpibook.bundled import code_digest
 from kpibook.files import encode_json
-from kpibook.folder import ReportFolder, is_as_run
+from kpibook.folder import ReportFolder, is_as_run, read_noted_checksum
 from kpibook.model import document
 from kpibook.model.curated import CURATED_FILES
 from kpibook.model.metrics import METRICS, heatmap_file
@@ -51,7 +53,7 @@ _NOT_PROVED = [
     "That the sources told the truth: receipts are kpibook's own record of what they said.",
     "That the curated rows are right: they are the data team's statements.",
     "That files hold good data: C1 and C3 count listed bytes, which are rounded by up to 5.2%.",
-    "That notebooks, pictures, checks, changes, comparisons and alerts are right: "
+    "That any other file is right, or the alerts and comparisons that the page shows: "
     "they are only checksummed.",
     "Who made this packet: it is not signed. Hold it to a manifest that you trust, with "
     "kpibook verify --manifest.",
@@ -88,6 +90,7 @@ def describe_evidence(built: ReportFolder) -> dict[str, object]:
     }
 
 
+@cache
 def describe_versions() -> dict[str, Any]:
     return {
         "kpibook": __version__,
@@ -97,11 +100,18 @@ def describe_versions() -> dict[str, Any]:
     }
 
 
+def _is_own(path: Path) -> bool:
+    """Whether a notebook, or a notebook's page, is there as its job left it."""
+    if path.suffix == ".html":
+        return read_noted_checksum(path) is not None
+    return path.exists() and is_as_run(path)
+
+
 def list_stages(built: ReportFolder) -> list[str]:
     """The notebooks that a report comes by, in order."""
     if built.document.origin == "reports":
         return ["compute_period", "reconcile", "report", "evidence"]
-    first = ["crawl_baseline"] * (built.folder / "notebooks/crawl_baseline.html").exists()
+    first = ["crawl_baseline"] * _is_own(built.folder / "notebooks/crawl_baseline.html")
     reading = [source.stage for source in built.captures if built.find_receipts(source)]
     return [*first, *reading, "compute_kpi", "reconcile", "report", "evidence"]
 
@@ -115,9 +125,9 @@ def gather_packet(built: ReportFolder, settings: Settings) -> Files:
     notebooks = [
         f"notebooks/{it}.{kind}" for it in list_stages(built) for kind in ("ipynb", "html")
     ]
-    for pattern in [*_EXTRAS, *notebooks]:
+    paths |= {name: folder / name for name in notebooks if _is_own(folder / name)}
+    for pattern in _EXTRAS:
         paths |= {path.relative_to(folder).as_posix(): path for path in folder.glob(pattern)}
-    paths = {name: it for name, it in paths.items() if it.suffix != ".ipynb" or is_as_run(it)}
     files = {name: path.read_bytes() for name, path in paths.items()}
     recorded = settings.disclose(*RECORDED)
     for source, capture in built.captures.items():

@@ -3,6 +3,7 @@
 Nothing in a packet is run: only its tables, pages and JSON files are parsed.
 """
 
+import calendar
 import json
 import re
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kpibook import derive
+from kpibook import __version__, derive
 from kpibook.errors import UserError, count, raise_all
 from kpibook.folder import ReportFolder
 from kpibook.model import document
@@ -28,7 +29,6 @@ from kpibook.sources.capture import Capture
 from kpibook.weeks import Period, is_date
 
 KEY = ["refDes", "week", "metric"]
-_FIGURES = ["value", "computed", "delivered_bytes", "expected_bytes", "climatology"]
 _INPUTS = {
     "receipts": "the receipts and the curated files",
     "weekly_tables": "the curated files and weekly tables, not all of which have receipts",
@@ -111,6 +111,8 @@ def replay_bag(bag: Bag) -> Verdict:
             raise UserError(f"data/{EVIDENCE} names no release of kpibook.")
         captures = list(sealed.captures.values())
         verdict = Verdict(report, release, sealed.cells, sealed.sources, captures)
+        if verdict.is_earlier and release == __version__:
+            raise UserError(f"kpibook {release} seals no packet of an earlier calculation version.")
         files = _replay(bag, sealed, verdict)
         is_format_1 = report.calculation_version == 1 or (
             report.origin == "imported" and report.schema_version == 1
@@ -136,6 +138,9 @@ def _replay(bag: Bag, sealed: ReportFolder, verdict: Verdict) -> Files:
         weeks = Period.parse(report.name, year_start).weeks(report.weeks)
         if report.weeks != weeks or not sealed.cells.week.isin(weeks).all():
             raise UserError(f"Its weeks are not those of {report.name}.")
+        if report.name.startswith("fy-"):
+            month = calendar.month_name[year_start]
+            verdict.notes.append(f"Its weeks are those of a programme year that starts in {month}.")
         head = derive.head_period(
             report.name, weeks, own, report.synthetic, report.removals_accepted
         )
@@ -187,20 +192,22 @@ def _rescore(sealed: ReportFolder, verdict: Verdict) -> None:
 
 
 def list_differences(sealed: pd.DataFrame, today: pd.DataFrame) -> list[str]:
-    """A line for each cell that has another figure, or that only one side observed."""
+    """A line for each cell that differs. Calculation 1 did not count the days behind a C2."""
     then, now = sealed.set_index(KEY).align(today.set_index(KEY))
+    then = then.fillna({"days_with_data": now.days_with_data})
     lines = []
     for key, old, new in zip(then.index, records(then), records(now), strict=True):
-        moved = [it for it in _FIGURES if getattr(old, it) != getattr(new, it)]
-        reasons = {old.reason, new.reason}
-        if "value" in moved or (len(reasons) > 1 and reasons & {"unobserved", None}):
+        moved = [it for it in then.columns if getattr(old, it) != getattr(new, it)]
+        if "value" in moved:
             was, is_now = (
                 it.reason or "absent" if it.value is None else it.value for it in (old, new)
             )
             lines.append(f"{' '.join(key)}: sealed as {was}, and now {is_now}")
         elif moved:
             was, is_now = getattr(old, moved[0]), getattr(new, moved[0])
-            lines.append(f"{' '.join(key)}: {moved[0]} was sealed as {was}, and is now {is_now}")
+            lines.append(
+                f"{' '.join(key)}: {moved[0]} was sealed as {was!r:.80}, and is now {is_now!r:.80}"
+            )
     return lines
 
 

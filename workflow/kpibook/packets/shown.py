@@ -1,13 +1,12 @@
 """Hold a packet's page, note and workbook to its tables, by drawing them again.
 
-The code that drew them must give the same bytes. Any other must give the same figures in the same
-places, so each reader here has to understand every released layout.
+The code that drew them must give the same bytes. An earlier release said less, so its files may
+lack some of what is drawn today. They must hold nothing else, and have each figure in its place.
 """
 
 import io
 import json
 import re
-import warnings
 import zipfile
 from collections.abc import Iterator
 from importlib import metadata
@@ -19,6 +18,7 @@ from kpibook.bundled import NOTEBOOKS, code_digest
 from kpibook.errors import raise_all
 from kpibook.model.bag import Bag
 from kpibook.model.tables import Files
+from kpibook.packets.additions import find_additions, open_workbook
 from kpibook.packets.packet import DRAWN, SETTINGS, VERSIONS
 from kpibook.packets.zips import list_entries
 from kpibook.views import page
@@ -49,7 +49,11 @@ def check_shown(bag: Bag) -> list[str]:
         return [f"{names} were drawn again from the tables, and are the same.", *notes]
     if _is_by_this_code(json.loads(bag.read(f"data/{VERSIONS}"))):
         raise_all([f"data/{name} is not as kpibook draws it from the tables" for name in differing])
-    other = "Another release drew them, so their wording and styling were not compared."
+    marks = story.document.marks
+    raise_all(
+        [line for it in differing for line in find_additions(it, found[it], drawn[it], marks)]
+    )
+    other = "Another release drew them. They say nothing that this one does not, but may say less."
     return [f"{names} show the figures of the tables. {other}", *notes]
 
 
@@ -131,11 +135,7 @@ def _read_note(data: bytes) -> Figures:
 
 def _read_workbook(data: bytes) -> Figures:
     """Each cell of a row that holds a number or a formula, as it is typed and as it was saved."""
-    import openpyxl
-
-    with warnings.catch_warnings(action="ignore"):  # They would repeat the packet's text.
-        books = [openpyxl.load_workbook(io.BytesIO(data), data_only=it) for it in (False, True)]
-    for sheet in (sheet for book in books for sheet in book):
+    for sheet in open_workbook(data):
         for number, row in enumerate(sheet.iter_rows(), 1):
             if number == 1 or any(it.data_type in "nf" and it.value is not None for it in row):
                 for cell in (it for it in row if it.value is not None):

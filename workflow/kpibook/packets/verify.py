@@ -32,7 +32,9 @@ def verify_packet(packet: Packet, trusted: Manifest | None = None) -> Verdict:
     if report.origin == "reports":
         _check_chain(verdict, _verify_reports(packet, verdict, trusted))
     verdict.notes += vouching or [
-        "No manifest vouches that this is the packet that was sealed. Give one with --manifest."
+        "No manifest vouches that this is the packet that was sealed. Give one with --manifest.",
+        "Until then its name, its other files, and the alerts and comparisons with other reports "
+        "that its page shows are unproved.",
     ]
     return verdict
 
@@ -84,8 +86,11 @@ def _hold_to(manifest: Manifest, label: str, bag: Bag, report: Document) -> str:
     return f"{label} lists this very packet, as {state}{sent}."
 
 
-def _find_report(period: Path, name: str, revision: str) -> Path | None:
-    """As in `published/`, an archive copy or a bundle, or else in the period's own folder."""
+def _find_report(packet: Packet, name: str, revision: str) -> Path | None:
+    """In its bundle, as in `published/` or an archive copy, or else in the period's own folder."""
+    if bundled := [it for it in packet.reports if (it.parent.name, it.stem) == (name, revision)]:
+        return bundled[0]
+    period = packet.place
     here = Path(os.path.abspath(period)).parent
     places = (it / revision for it in (here.parent / name, here / name, here))
     kinds = ("", ".zip") if period.is_dir() else (".zip", "")
@@ -99,7 +104,7 @@ def _verify_reports(packet: Packet, period: Verdict, trusted: Manifest | None) -
     is_sound = all(is_date(name) and re.match(REVISION_PATTERN, it) for name, it in cited)
     if not cited or not is_sound or len(dict(cited)) < len(cited):
         raise UserError("data/sources.csv does not name one revision of each of some reports.")
-    places = {"/".join(it): _find_report(packet.place, *it) for it in cited}
+    places = {"/".join(it): _find_report(packet, *it) for it in cited}
     if missing := [key for key, place in places.items() if place is None]:
         raise UserError(
             f"The period rests on {count(len(missing), 'report')} that could not be found: "
@@ -145,9 +150,9 @@ def _check_chain(period: Verdict, reports: Sequence[Verdict]) -> None:
     period.notes.append(
         f"Each cell is as in the report that it came from, and each of those was replayed: {names}."
     )
-    if imported := [it.report.name for it in reports if it.report.origin == "imported"]:
+    if trusted := [it.report.name for it in reports[::-1] if it.report.origin != "receipts"]:
         period.notes.append(
-            f"The earlier tool's tables are taken on trust in {name_some(imported[::-1], 12)}."
+            f"Tables that have no receipts are taken on trust in {name_some(trusted, 12)}."
         )
     if earlier := [it for it in (period, *reports) if it.is_earlier]:
         today, _ = join([it.cells if it.rescored is None else it.rescored for it in reports])
