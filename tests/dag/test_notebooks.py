@@ -10,7 +10,9 @@ import nbformat
 import pytest
 
 from kpibook.bundled import NOTEBOOKS
+from kpibook.errors import UserError
 from kpibook.sources import ARCHIVE
+from kpibook.stages.compute import choose_example
 from kpibook.stages.evidence import insist_replays
 from kpibook.stages.stage import Stage
 from support.commands import environment, shell
@@ -86,7 +88,7 @@ def test_another_start_gives_those_weeks_and_leaves_the_capture_whole(demo, copy
     copy_here(demo)
     shutil.rmtree("synthetic")
     before, notebook = everything(), REPORT / "notebooks/score_qartod.ipynb"
-    scratch, _ = run_by_hand(
+    scratch, text = run_by_hand(
         notebook, "-p", "start", "2026-07-06", "-p", "refresh", True, cwd=notebook.parent
     )
     whole = read(REPORT / "weekly_science.csv")
@@ -94,6 +96,8 @@ def test_another_start_gives_those_weeks_and_leaves_the_capture_whole(demo, copy
         whole[whole.week >= "2026-07-13"].reset_index(drop=True)
     )
     assert (whole.week.nunique(), everything()) == (13, before)
+    assert f">{4 * 7 * 96:,}<" in text  # A record each quarter of an hour.
+    assert f">{13 * 7 * 96:,}<" not in text
 
 
 def test_a_placed_table_is_left_alone_whether_or_not_the_source_is_asked_for(site):
@@ -126,7 +130,12 @@ def test_the_worked_cells_go_from_their_receipts_to_their_percent(site):
         if "data" in output
     ]
     # Six days of 1 MiB against 7 MiB, and 7 failures among 70 flags.
-    assert [CTD, "2026-07-27", "6,291,456", "7,340,032", "85.714", "85.7"] in tables
+    both = [
+        [CTD, "2026-07-27", metric, "6,291,456", "7,340,032", "85.714", "85.7"]
+        for metric in ("technical", "retention")
+    ]
+    assert [*both[0], *both[1]] in tables
+    assert any("2026-07-27 3 285.7 95.233 95 " in " ".join(it) for it in tables)
     assert ["temp", "63", "0", "0", "7", "0", "0", "70", "90.0"] in tables
     assert [CTD, DATE, "90.0", "90.0"] in tables
 
@@ -137,3 +146,38 @@ def test_a_spent_ticket_reads_nothing_and_a_packet_needs_no_working_folder(demo,
     assert stage.capture(ARCHIVE, "a ticket of long ago").folder.is_relative_to(tmp_path)
     assert len(insist_replays(stage)) > 10
     shutil.rmtree(stage.scratch)
+
+
+@pytest.mark.parametrize(
+    ("typed", "globs"),
+    [
+        ('["*.part", "*.dat"]', ["*.part", "*.dat"]),
+        ("[*.part,*.[dD]at]", ["*.part", "*.[dD]at"]),
+        ("*.part; *.dat", ["*.part", "*.dat"]),
+        ("[a,b]*.[ch]", ["[a,b]*.[ch]"]),
+        ("[]", []),
+    ],
+)
+def test_a_list_may_be_typed_as_one_parameter(site, tmp_path, monkeypatch, typed, globs):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert Stage.open(DATE, ignore=typed).options.ignore == globs
+
+
+def test_a_notebook_names_a_parameter_that_misleads(site, tmp_path, monkeypatch, capsys):
+    built = score()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    shutil.copytree("config", "trial")
+    with Path("trial/config.yaml").open("a") as file:
+        file.write("\nignore: ['*.dat']\n")
+    Stage.open(DATE, config="trial", ignore=["*.part"])
+    assert "`ignore` overrides config.yaml" in capsys.readouterr().out
+    with pytest.raises(UserError, match="trail does not exist"):
+        Stage.open(DATE, config="trail")
+    with pytest.raises(UserError, match="Set the parameter `workspace`"):
+        Stage.open(DATE, tmp_path.anchor)
+    for refdes, week, said in (("NOPE", None, "No instrument"), (CTD, "2025-01-01", "no week")):
+        with pytest.raises(UserError, match=said):
+            choose_example(built.cells, "technical", refdes, week)
+    (REPORT / "cells.csv").unlink()
+    with pytest.raises(UserError, match=r"cells\.csv is missing.*run Snakemake"):
+        Stage.open(DATE).built.cells.head()

@@ -192,6 +192,15 @@ def test_a_table_that_was_edited_after_its_job_is_not_sealed(site):
     assert not Path("results/published").exists()
 
 
+def test_touch_hides_no_edit(folder):
+    score()
+    add_row("instrument_overrides", f"{CTD},,,50,,,a trial")
+    snakemake(REPORT / "kpi.csv", "--touch")
+    folder.requests.clear()
+    score()
+    assert (cells(CTD, "technical"), folder.requests) == ([50, 50, 50], [])
+
+
 def test_results_that_were_put_back_are_not_taken_for_those_that_snakemake_made(site):
     score()
     shutil.copytree("results", "earlier")

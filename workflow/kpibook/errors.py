@@ -27,8 +27,9 @@ def damaged_file(path: Path) -> UserError:
     elif path.parent.parent.name == "capture":
         mend = f", or move {path.parent} away to have it restored from its packet or read anew"
     else:
-        mend = ", or delete it and run again"
-    return UserError(f"{path} is cut short or damaged. Restore it from git{mend}.")
+        mend = ", or delete it and run again" if path.exists() else ", or run Snakemake for it"
+    state = "cut short or damaged" if path.exists() else "missing"
+    return UserError(f"{path} is {state}. Restore it from git{mend}.")
 
 
 def raise_all(problems: Sequence[str]) -> None:

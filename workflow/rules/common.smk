@@ -166,9 +166,14 @@ def switches(*keys, **values):
 def content(template, *parts):
     """A hash of the code and of what else a job rests on. A file's time can hide a change."""
     code = code_digest(), template and sha256_file(NOTEBOOKS / f"{template}.ipynb")
-    return per_report(
-        lambda it: json.dumps({"content": digest([code, *(part(it) for part in parts)])})
-    )
+
+    @per_report
+    def describe(inputs):
+        # What --touch records is no true hash, so the next run still brings each table up to date.
+        parts_now = "touched" if workflow.touch else [part(inputs) for part in parts]
+        return json.dumps({"content": digest([code, parts_now])})
+
+    return describe
 
 
 def curated(*names):

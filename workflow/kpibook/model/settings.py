@@ -132,8 +132,15 @@ def _lower(value: object) -> str:
     return str(value).strip().lower()
 
 
+_BRACKETED = r"^\s*\[((?:\[[^][]*]|[^][])*)]\s*$"
+
+
 def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    """`papermill -p` and a hand-typed line give a list as one string, with or without brackets."""
+    if not isinstance(value, str):
+        return value
+    items = re.findall(r"(?:\[[^]]*]|[^,;])+", re.sub(_BRACKETED, r"\1", value))
+    return [item for it in items if (item := it.strip(" '\""))]
 
 
 Day = Annotated[dt.date, BeforeValidator(parse_day)]

@@ -9,6 +9,7 @@ import gzip
 import io
 import re
 import zlib
+from collections import namedtuple
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -50,7 +51,14 @@ def encode_csv(frame: pd.DataFrame) -> bytes:
 
 def records(frame: pd.DataFrame) -> list[Any]:
     """A frame's rows as named tuples of plain values, with None for a blank."""
-    return list(frame.astype(object).where(frame.notna(), None).itertuples(index=False))
+    values = frame.to_numpy(object, copy=True)
+    values[frame.isna().to_numpy(bool)] = None
+    return list(map(_row_type(*frame.columns)._make, values.tolist()))
+
+
+@cache
+def _row_type(*columns: str) -> Any:
+    return namedtuple("Row", columns, rename=True)
 
 
 @dataclass(frozen=True)
@@ -77,13 +85,21 @@ class Table:
         return list(self.kinds)
 
     @property
-    def dtypes(self) -> dict[str, str]:
+    def dtypes(self) -> dict[str, Any]:
         return {column: _DTYPES[kind] for column, kind in self.kinds.items()}
 
     def frame(self, rows: Iterable[Sequence[object]] = ()) -> pd.DataFrame:
         import pandas as pd
 
-        return pd.DataFrame(list(rows), columns=self.columns, dtype=object).astype(self.dtypes)
+        return self._convert(pd.DataFrame(list(rows), columns=self.columns, dtype=object))
+
+    def _convert(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """In place. `astype` would build every column anew, also those that are right."""
+        dtypes = self.dtypes
+        for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
+            if dtype.name != dtypes[name]:
+                frame[name] = frame[name].astype(dtypes[name])
+        return frame
 
     def _choose_columns(self, present: Collection[str]) -> list[str]:
         return [it for it in self.columns if it in present or it not in self.optional]
@@ -91,8 +107,7 @@ class Table:
     def encode(self, frame: pd.DataFrame) -> bytes:
         texts = [column for column, kind in self.kinds.items() if kind == "text"]
         safe = frame.assign(**{column: frame[column].map(cache(defuse)) for column in texts})
-        dtypes = {name: self.dtypes[name] for name in self._choose_columns(frame.columns)}
-        data = encode_csv(safe[list(dtypes)].astype(dtypes))
+        data = encode_csv(self._convert(safe.loc[:, self._choose_columns(frame.columns)]))
         return gzip.compress(data, compresslevel=3, mtime=0) if self.file.endswith(".gz") else data
 
     def _unpack(self, data: bytes) -> bytes:
@@ -119,7 +134,7 @@ class Table:
             keep_default_na=False,
             na_values={column: [""] for column in numbers},
         ).assign(**dict.fromkeys(lacking, ""))
-        return frame.astype({name: self.dtypes[name] for name in frame.columns})
+        return self._convert(frame)
 
     def read(self, folder: Path, only: Sequence[str] | None = None) -> pd.DataFrame:
         with _naming_damage(folder / self.file) as data:
@@ -140,6 +155,8 @@ def encode_frames(frames: Frames) -> Files:
 
 @contextmanager
 def _naming_damage(path: Path) -> Iterator[bytes]:
+    if not path.exists():
+        raise damaged_file(path)
     data = path.read_bytes()
     try:
         yield data

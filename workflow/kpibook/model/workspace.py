@@ -19,6 +19,7 @@ SEALED = "sealed.json"
 """In a report's folder, it names the packet that the report was sealed as."""
 JOBS = ".jobs"
 """What the jobs note for their next run. It may be deleted, at the cost of an offline rebuild."""
+_START_ONE = "Go to one, or run `kpibook init` to start one."
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,10 @@ def insist_working_folder() -> None:
         raise UserError(f"This is not a working folder: it has no config/. {mend}")
 
 
-def enter_working_folder(start: Path = Path()) -> None:
+def enter_working_folder(start: Path = Path(), mend: str = _START_ONE) -> None:
     """JupyterLab starts a kernel beside its notebook, which may be deep inside `results/`."""
     for folder in (start.resolve(), *start.resolve().parents):
         if (folder / CONFIG).is_dir() and not (folder / DOCUMENT).exists():
             os.chdir(folder)
             return
-    raise UserError(
-        f"{start.resolve()} is not in a working folder, which has config/. Go to one, or run "
-        "`kpibook init` to start one."
-    )
+    raise UserError(f"{start.resolve()} is not in a working folder, which has config/. {mend}")

@@ -36,9 +36,14 @@ def choose_example(
     cells: pd.DataFrame, metric: str, refdes: str | None, week: str | None
 ) -> pd.DataFrame:
     """One measured cell, or none: the lowest above 0 among those that fit."""
-    fits = (cells.metric == metric) & (cells.reason == "measured")
-    fits &= cells.refDes.str.contains((refdes or "").upper(), regex=False)
-    found = cells[fits & (cells.week == name_week(week))] if week else cells[fits]
+    fits = cells.refDes.str.contains((refdes or "").upper(), regex=False)
+    if not fits.any():
+        raise UserError(f"No instrument of this report has '{refdes}' in its refDes.")
+    if week and not (fits := fits & (cells.week == name_week(week))).any():
+        raise UserError(
+            f"This report has no week labelled {name_week(week)}. Choose another `week`."
+        )
+    found = cells[fits & (cells.metric == metric) & (cells.reason == "measured")]
     return found.sort_values("value", key=lambda it: it.mask(it == 0), kind="stable").head(1)
 
 

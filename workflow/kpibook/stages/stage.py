@@ -66,13 +66,29 @@ class Stage(Inputs):
                 **own | stage.settings.export(*own.keys() & stage.settings.model_fields_set)
             )
         else:
-            enter_working_folder(start)
+            enter_working_folder(start, "Set the parameter `workspace` to one, or to a packet.")
             given |= {"refresh": True, "may_read": READABLE} if is_asked else {}
             chosen = load_job_settings(given, Path(config))
             stage = cls(name, chosen, Workspace(chosen.results_dir, Path(config)), is_asked)
+        if not stage.workspace.config.is_dir() and config != CONFIG.name:
+            raise UserError(
+                f"{stage.workspace.config.resolve()} does not exist. Set `config` to a folder, "
+                "by its full path or from the working folder."
+            )
         log_to(stage.scratch)
-        print(f"Reads {stage.folder}, and writes only to {stage.scratch}")
+        print(
+            f"Reads {stage.folder} and {stage.workspace.config}/, "
+            f"and writes only to {stage.scratch}"
+        )
+        stage._name_overridden()
         return stage
+
+    def _name_overridden(self) -> None:
+        """An executed notebook keeps its job's settings, whatever `config.yaml` has come to say."""
+        filed = load_job_settings({}, self.workspace.config)
+        for key in (it for it in settings.RECORDED if it in filed.model_fields_set):
+            if getattr(filed, key) != getattr(self.settings, key):
+                print(f"The parameter `{key}` overrides config.yaml. Set it to None to use that.")
 
     @cached_property
     def scratch(self) -> Path:
