@@ -41,6 +41,8 @@ rule report:
         REPORT / "kpi_notes.md",
     log:
         **executed("report"),
+    # Ahead of `evidence`, so that a report that may not be sealed still gets its page.
+    priority: 1
     conda:
         ENVIRONMENT
     resources:

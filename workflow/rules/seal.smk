@@ -6,7 +6,8 @@
 rule evidence:
     input:
         recorded("evidence"),
-        files=whole_report,
+        rules.reconcile.output,
+        tables=scores,
         template=NOTEBOOKS / "evidence.ipynb",
     output:
         temp(REPORT / ".jobs/replayed.json"),

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -48,7 +49,7 @@ class Figures(BaseModel):
     weeks: int
 
 
-class Document(BaseModel):
+class Document(BaseModel, frozen=True):
     schema_version: Literal[1, 2] = 2
     calculation_version: StrictInt = CALCULATION_VERSION
     disclosure_version: int = 1
@@ -74,7 +75,7 @@ class Document(BaseModel):
     @classmethod
     def read(cls, folder: Path) -> "Document":
         try:
-            return cls.model_validate_json((folder / FILE).read_bytes())
+            return _parse((folder / FILE).read_bytes())
         except ValidationError:
             raise damaged_file(folder / FILE) from None
 
@@ -117,6 +118,12 @@ class Document(BaseModel):
             "Imported as published: it cannot be replayed from receipts": self.origin == "imported",
         }
         return [mark for mark, holds in marks.items() if holds]
+
+
+@lru_cache(maxsize=2)
+def _parse(data: bytes) -> Document:
+    """Planning a run asks for the same one many times, and that of a long period is large."""
+    return Document.model_validate_json(data)
 
 
 SYNTHETIC = "Synthetic data: no figure here describes a real instrument"

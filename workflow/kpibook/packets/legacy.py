@@ -56,8 +56,8 @@ def as_format_1(files: Files) -> Files:
     summary = SUMMARY.decode(files[SUMMARY.file]).loc[:, :"cells_unobserved"]
     older = {SUMMARY.file: encode_csv(summary)}
     report = Document.model_validate_json(files[FILE])
-    report.schema_version = 1
-    report.tables |= describe_tables(older, [SUMMARY.file])
+    tables = report.tables | describe_tables(older, [SUMMARY.file])
+    report = report.model_copy(update={"schema_version": 1, "tables": tables})
     return files | older | {FILE: report.encode()}
 
 
