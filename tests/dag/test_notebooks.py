@@ -181,3 +181,9 @@ def test_a_notebook_names_a_parameter_that_misleads(site, tmp_path, monkeypatch,
     (REPORT / "cells.csv").unlink()
     with pytest.raises(UserError, match=r"cells\.csv is missing.*run Snakemake"):
         Stage.open(DATE).built.cells.head()
+
+
+def test_a_parameter_may_replace_a_value_that_config_yaml_has_wrong(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    site.configure(connections=0)
+    assert Stage.open(DATE, connections=3).settings.connections == 3

@@ -85,7 +85,10 @@ class Stage(Inputs):
 
     def _name_overridden(self) -> None:
         """An executed notebook keeps its job's settings, whatever `config.yaml` has come to say."""
-        filed = load_job_settings({}, self.workspace.config)
+        try:
+            filed = load_job_settings({}, self.workspace.config)
+        except UserError:  # The file's slip is in a value that a parameter has replaced.
+            return
         for key in (it for it in settings.RECORDED if it in filed.model_fields_set):
             if getattr(filed, key) != getattr(self.settings, key):
                 print(f"The parameter `{key}` overrides config.yaml. Set it to None to use that.")
