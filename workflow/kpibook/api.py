@@ -14,7 +14,7 @@ from kpibook.audit.explain import explain_cell, state_value
 from kpibook.captures.gaps import describe_removals
 from kpibook.derive import score_report
 from kpibook.errors import UserError, name_some
-from kpibook.folder import ReportFolder, damaged_packet
+from kpibook.folder import ReportFolder, insist_whole
 from kpibook.model.bag import DECLARATION, Bag
 from kpibook.model.catalog import parse_catalog
 from kpibook.model.curated import Curated
@@ -65,8 +65,8 @@ def _find(workspace: Workspace, text: str) -> "Report":
     name = read_day(name).isoformat() if name.isdecimal() else name
     for folder in (workspace.report(name), Path(text), Path(text) / "data"):
         if (folder / FILE).is_file():
-            if (folder.parent / DECLARATION).exists() and (problems := Bag(folder.parent).check()):
-                raise damaged_packet(folder.parent, problems)
+            if (folder.parent / DECLARATION).exists():
+                insist_whole(Bag(folder.parent), folder.parent)
             return Report(folder)
     return Report(History(workspace).resolve(name).folder)
 
@@ -162,7 +162,8 @@ class Instrument:
 
         A period follows its cell to the report that it came from.
         """
-        label, report = name_week(week), ReportFolder(self.report.folder)
+        label = name_week(week)
+        report: ReportFolder = self.report
         cells = records(self.cells[(self.cells.week == label) & (self.cells.metric == "technical")])
         if source := cells and PeriodSources(report.sources).find(cells[0]):
             report = History(load_settings().workspace).resolve(
@@ -174,9 +175,9 @@ class Instrument:
                 "files are not known."
             )
         listed = capture.load(FILES)
-        own = listed[listed.refDes == self.refdes]
-        found = classify_files(own, Window.of([label]), report.document.options.ignore)
-        found = found[found.day.isin(map(str, Window.of([label]).days))]
+        own, window = listed[listed.refDes == self.refdes], Window.of([label])
+        found = classify_files(own, window, report.document.options.ignore)
+        found = found[found.day.isin(map(str, window.days))]
         found = found.assign(bytes=[size_range(size)[0] for size in found["size"]])
         columns = ["day", "folder", "name", "size", "bytes", "outcome"]
         return found[columns].sort_values(["day", "name", "folder"], ignore_index=True)

@@ -1,7 +1,7 @@
 """A report's folder, whether it is in `results/` or in a packet."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -99,12 +99,12 @@ class Sealed(ReportFolder):
     @cached_property
     def folder(self) -> Path:  # type: ignore[override]
         """Its `data/`, once every file there that kpibook may parse has been checked."""
-        self._insist(self.bag.check(_PARSED.search))
+        insist_whole(self.bag, Path(PUBLISHED, str(self)), _PARSED.search)
         return self.bag.folder / "data"
 
     def read_all(self) -> Files:
         """Every file of its `data/`."""
-        self._insist(self.bag.check(lambda name: name in self.bag.checksums))
+        insist_whole(self.bag, Path(PUBLISHED, str(self)), lambda it: it in self.bag.checksums)
         files = self.bag.read_all()
         return {name[5:]: data for name, data in files.items() if name.startswith("data/")}
 
@@ -123,10 +123,6 @@ class Sealed(ReportFolder):
         is_whole = read_sealed(self.zip, self.listed.sha256["zip"]) is not None
         return self.bag.check() or [f"{self.zip.name} is missing or has changed"] * (not is_whole)
 
-    def _insist(self, problems: list[str]) -> None:
-        if problems:
-            raise damaged_packet(Path(PUBLISHED, str(self)), problems)
-
     def list_captures(self) -> list[Capture]:
         """A dated report's, among which the archive's must be."""
         if ARCHIVE not in self.captures:
@@ -142,6 +138,13 @@ def read_checked(results: Path, name: str, checksum: str) -> bytes:
 
 def damaged_packet(folder: Path, problems: Sequence[str]) -> UserError:
     return UserError(f"The packet {folder} is damaged: {name_some(problems, 3)}. {MEND}")
+
+
+def insist_whole(bag: Bag, place: Path, matters: Callable[[str], object] = bool) -> Bag:
+    """`place` is what the message calls it."""
+    if problems := bag.check(matters):
+        raise damaged_packet(place, problems)
+    return bag
 
 
 def read_noted_checksum(page: Path) -> str | None:

@@ -31,6 +31,10 @@ def _account(opening: str, lines: Sequence[str]) -> str:
     return printable("\n".join([opening, *lines]).replace("\n", "\n  "))
 
 
+def _refuse(opening: str, error: UserError) -> UserError:
+    return UserError(_account(f"{opening} {error}".replace("\n  ", "\n"), []))
+
+
 @app.command()
 def verify(
     packet: Packet,
@@ -52,7 +56,7 @@ def verify(
         with open_packet(packet) as opened:
             verdict = verify_packet(opened, trusted)
     except UserError as error:
-        raise UserError(_account(f"NOT VERIFIED. {error}".replace("\n  ", "\n"), [])) from None
+        raise _refuse("NOT VERIFIED.", error) from None
     if verdict.differences:
         lines = [
             *verdict.notes,
@@ -101,7 +105,7 @@ def restore(
     try:
         verdict = restore_packet(packet, folder)
     except UserError as error:
-        raise UserError(_account(f"NOT RESTORED. {error}".replace("\n  ", "\n"), [])) from None
+        raise _refuse("NOT RESTORED.", error) from None
     lines = []
     if verdict.differences:
         lines.append("Today's rules score it differently. `kpibook verify` lists the cells.")

@@ -103,7 +103,12 @@ def read_document(bag: Bag) -> Document:
 
 def replay_bag(bag: Bag) -> Verdict:
     """Raise a UserError that names what is wrong. A period's cells are taken as they are."""
-    report, sealed = read_document(bag), ReportFolder(bag.folder / "data")
+    return replay_whole(bag, read_document(bag))
+
+
+def replay_whole(bag: Bag, report: Document) -> Verdict:
+    """The same for a bag that `read_document` has checked, and has given `report` for."""
+    sealed = ReportFolder(bag.folder / "data")
     sealed.document = report
     with _parsing(bag):
         release = json.loads(bag.read(f"data/{EVIDENCE}"))["kpibook_version"]

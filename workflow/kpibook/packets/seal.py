@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from kpibook.errors import UserError
 from kpibook.files import read_json, sha256, sha256_file, staging, sweep_scratch, write_atomic
-from kpibook.folder import damaged_packet
+from kpibook.folder import insist_whole
 from kpibook.model import document
 from kpibook.model.bag import DECLARATION, TAG_MANIFEST, Bag, encode_bag, write_files
 from kpibook.model.document import Document
@@ -89,7 +89,7 @@ def _recover(published: Path, bag: Path, manifest: Manifest) -> None:
     sweep_scratch(bag.parent)
     if not bag.exists() and bag.with_suffix(".zip").exists():
         with open_bag(bag.with_suffix(".zip")) as unpacked:
-            _write_bag(bag, _insist_whole(unpacked, bag.with_suffix(".zip")).read_all())
+            _write_bag(bag, insist_whole(unpacked, bag.with_suffix(".zip")).read_all())
     if not (published / FILE).exists():
         found = [it.parent for it in published.glob(f"*/[0-9a-f]*/{DECLARATION}")]
         listed = [(it.parent.name, _read_back(_insist_sound(it), manifest)) for it in found]
@@ -117,12 +117,6 @@ def _insist_sound(bag: Path) -> Path:
     return bag
 
 
-def _insist_whole(bag: Bag, place: Path) -> Bag:
-    if problems := bag.check():
-        raise damaged_packet(place, problems)
-    return bag
-
-
 def _find_listed(bag: Path, manifest: Manifest) -> Revision | None:
     entry = manifest.periods.get(bag.parent.name)
     return entry.find(bag.name) if entry else None
@@ -131,7 +125,7 @@ def _find_listed(bag: Path, manifest: Manifest) -> Revision | None:
 def _read_back(folder: Path, manifest: Manifest) -> Revision:
     """Check a bag and its ZIP as they now lie on disk, making the ZIP if it is missing."""
     listed, archive = _find_listed(folder, manifest), folder.with_suffix(".zip")
-    bag = _insist_whole(Bag(folder, listed.sha256[TAG_MANIFEST] if listed else None), folder)
+    bag = insist_whole(Bag(folder, listed.sha256[TAG_MANIFEST] if listed else None), folder)
     if not archive.exists():
         layouts = (encode_zip(bag.read_all(), folder.name, plain) for plain in (False, True))
         data = next(

@@ -19,16 +19,19 @@ from kpibook.model.settings import Settings, local_path
 from kpibook.model.tables import CELLS, records
 from kpibook.model.workspace import PUBLISHED
 from kpibook.packets.bundle import Packet, open_packet
-from kpibook.packets.replay import KEY, Verdict, list_differences, read_document, replay_bag
+from kpibook.packets.replay import KEY, Verdict, list_differences, read_document, replay_whole
 from kpibook.scoring.periods import Candidate, PeriodSources, assemble
 from kpibook.weeks import is_date
 
 
 def verify_packet(packet: Packet, trusted: Manifest | None = None) -> Verdict:
     """Raise a UserError that names what is wrong, or say what was checked."""
-    report = read_document(packet.bag)
+    return _verify_whole(packet, read_document(packet.bag), trusted)
+
+
+def _verify_whole(packet: Packet, report: Document, trusted: Manifest | None) -> Verdict:
     vouching = _hold_to_manifests(packet, report, trusted)
-    verdict = replay_bag(packet.bag)
+    verdict = replay_whole(packet.bag, report)
     if report.origin == "reports":
         _check_chain(verdict, _verify_reports(packet, verdict, trusted))
     verdict.notes += vouching or [
@@ -120,7 +123,7 @@ def _verify_reports(packet: Packet, period: Verdict, trusted: Manifest | None) -
                 found = read_document(report.bag)
                 if f"{found.name}/{found.revision}" != key:
                     raise UserError("Another packet lies in its place.")
-                verdicts.append(verify_packet(report, trusted))
+                verdicts.append(_verify_whole(report, found, trusted))
         except UserError as error:
             raise UserError(f"The period rests on {key}, which fails. {error}") from None
     return verdicts
