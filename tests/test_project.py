@@ -13,8 +13,8 @@ from kpibook.runner.execute import complete_parameters
 from support.commands import shell
 
 LAYERS = [
-    *("model", "scoring", "sources", "folder", "captures", "audit", "derive", "views", "packets"),
-    *("stages", "runner", "ops", "doctor", "api", "synthetic", "cli"),
+    *("model", "funder", "scoring", "sources", "folder", "captures", "audit", "derive", "views"),
+    *("packets", "stages", "runner", "ops", "doctor", "api", "synthetic", "cli"),
 ]
 
 

@@ -92,10 +92,12 @@ def test_the_row_that_an_alert_offers_can_be_pasted_and_clears_it(site):
     assert cells(CAMERA, "technical") == ["failed"] * 3
 
 
-def test_an_offered_row_fits_the_teams_older_header(imported):
-    found = alerts(imported / "results/2026-06-29")["stopped", "FLORTD101"]
-    # That header is refDes, status, effective_date, reduced_weekly.
-    assert found.curated_row == "RS01SBPS-SF01A-3A-FLORTD101,failed,2025-09-29,,2026-01-05"
+def test_an_offered_row_fits_an_older_header(site):
+    Path("config/instrument_status.csv").write_text("refDes,status,effective_date,reduced_weekly\n")
+    for day in range(20, 27):
+        del site.archive.folders[f"/{home(CAMERA)}/2026/07/"][f"{day}/"]
+    found = alerts(build() / "data")["stopped", "CAMDSB901"]
+    assert found.curated_row == f"{CAMERA},failed,2026-07-20,,2026-07-27"
     assert "first needs end_date" in found.advice
 
 

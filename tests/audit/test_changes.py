@@ -1,3 +1,4 @@
+import io
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from kpibook.audit.changes import compare
 from kpibook.model.tables import CELLS
 from kpibook.weeks import weeks_between
 from support.observatory import CAMERA, CTD, MIB, add_row, home
-from support.quick import build
+from support.quick import build, score
 from support.reports import read
 
 
@@ -134,3 +135,22 @@ def test_between_the_real_july_and_august_only_one_adcp_changed(imported, monkey
     printed = kpibook("diff", "2026-07-20", "2026-08-03")
     assert printed.count("No cell changed") == 2
     assert "11 cells of ADCPSI103" in printed
+
+
+@pytest.mark.parametrize(
+    ("file", "column", "was", "now", "cause"),
+    [
+        ("weekly_science.csv", "pct_science", 90, 80, "unknown"),
+        ("weekly_delivery.csv", "delivered_bytes", 7 * MIB, 5 * MIB, "unknown"),
+        ("weekly_delivery.csv", "delivered_bytes", 5 * MIB, 7 * MIB, "late_data"),
+    ],
+)
+def test_without_receipts_a_cause_is_not_guessed(site, kpibook, file, column, was, now, cause):
+    for name, value in ("2026-08-03", was), ("2026-08-04", now):
+        Path("results", name).mkdir(parents=True)
+        for table in ("weekly_delivery.csv", "delivered_bytes", MIB), (file, column, value):
+            text = f"refDes,week,{table[1]}\n{CTD},2026-08-03,{table[2]}\n"
+            Path("results", name, table[0]).write_text(text)
+        score(name, accept_removals=True, may_read=[])
+    changes = read(io.StringIO(kpibook("diff", "2026-08-03", "2026-08-04", "--csv")))
+    assert set(changes.cause[changes.refDes != ""]) == {cause}

@@ -149,6 +149,19 @@ def test_a_lost_results_folder_is_rebuilt_from_either_copy_alone(vault, kpibook,
     assert (snapshot(PUBLISHED), site.requests) == (before, [])
 
 
+def test_a_withdrawal_reaches_the_copies_and_a_stale_folder_cannot_undo_it(vault, kpibook):
+    build()
+    kpibook("sent", DATE)
+    kpibook("maintain")
+    stale = (PUBLISHED / "manifest.json").read_bytes()
+    kpibook("sent", DATE, "--withdraw")
+    kpibook("maintain")
+    (PUBLISHED / "manifest.json").write_bytes(stale)
+    assert "such as the withdrawal of" in kpibook("maintain", status=1)
+    kpibook("recover")
+    assert json.loads((PUBLISHED / "manifest.json").read_text())["periods"][DATE]["sent"] == []
+
+
 def corrupt(path):
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 1

@@ -1,7 +1,10 @@
 import json
+import re
 import shutil
+from datetime import date, timedelta
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from kpibook.errors import UserError
@@ -9,18 +12,22 @@ from kpibook.model.workspace import Workspace
 from kpibook.packets.history import History
 from support.commands import shell
 from support.observatory import add_row
-from support.quick import score
+from support.quick import build, score
 from support.reports import read, snapshot
+from support.team import check_out
 
 REPORTS = ["2026-06-29", "2026-07-06", "2026-07-20", "2026-08-03"]
 
 
 @pytest.mark.parametrize("name", REPORTS)
 def test_each_report_is_sealed_with_its_bytes_unchanged(imported, rca, kpibook, name):
-    data = History(Workspace(imported / "results")).resolve(name).folder
+    first, *corrected = History(Workspace(imported / "results")).list_revisions(name)
+    data = first.folder
+    assert bool(corrected) == (name == "2026-06-29")
     for path in (rca / "reports" / name).iterdir():
         assert (data / path.name).read_bytes() == path.read_bytes()
-        assert (imported / "results" / name / path.name).read_bytes() == path.read_bytes()
+        own = imported / "results" / name / path.name
+        assert own.read_bytes() == path.read_bytes() or (corrected and "delivery" not in path.name)
     evidence = json.loads((data / "evidence.json").read_text())
     assert evidence["replayable_from_receipts"] is False
     assert (evidence["checks"]["files"], evidence["checks"]["means"]) == ("unavailable", "passed")
@@ -29,9 +36,9 @@ def test_each_report_is_sealed_with_its_bytes_unchanged(imported, rca, kpibook, 
 
 def test_importing_twice_changes_nothing(imported, rca, copy_here, kpibook):
     copy_here(imported)
-    add_row("instrument_status", "\n*-NEW*,failed,2026-09-01,")
+    add_row("instrument_status", "*-NEW*,failed,2026-09-01,,,")
     before = snapshot(Path())
-    assert kpibook("import", rca).count("already sealed") == 4
+    assert kpibook("import", rca).count("already sealed") == 5
     assert snapshot(Path()) == before
 
 
@@ -39,7 +46,7 @@ def test_only_a_refresh_crawls_an_imported_date(imported, copy_here, site):
     copy_here(imported)
     site.configure(start=None)
     score("2026-08-03")
-    with pytest.raises(UserError, match=r"was imported .* add --refresh"):
+    with pytest.raises(UserError, match=r"was imported .* another date.* Do not add --refresh"):
         score("2026-08-03", start="2026-01-01")
     assert "--refresh" in shell("crawl_archive", "--date", "2026-08-03", status=1)
     assert site.requests == []
@@ -73,10 +80,8 @@ def test_own_monday_labels_are_corrected_in_a_further_revision(june, kpibook):
     assert (Path("results/2026-06-29/kpi.csv")).read_bytes() == (
         second.folder / "kpi.csv"
     ).read_bytes()
-    changes = read(second.folder / "changes.csv")
-    assert set(changes.cause[(changes.metric != "science") & (changes.refDes != "")]) == {
-        "calculation_version"
-    }
+    changes = read(second.folder / "changes.csv").query("refDes != ''")
+    assert set(zip(changes.metric, changes.cause, strict=True)) == {("science", "relabelled")}
     kpibook("verify", second.folder.parent)
 
 
@@ -92,3 +97,79 @@ def test_a_broken_report_stops_the_import_before_anything_is_written(june, kpibo
     assert "2026-06-29/kpi.csv:2: pct_technical 'lots'" in kpibook("import", "old", status=1)
     assert not Path("config").exists()
     assert not Path("results/published").exists()
+
+
+def move_dates(text, days):
+    return re.sub(
+        r"\d{4}-\d\d-\d\d", lambda m: str(date.fromisoformat(m[0]) + timedelta(days)), text
+    )
+
+
+def test_the_rewritten_rows_give_june_as_it_was_published(june, rca, kpibook):
+    printed = kpibook("import", "old")
+    assert "start_date 2025-12-01 is now 2025-11-24: CTDBPN106" in printed
+    assert "added 2 columns: end_date, note" in printed
+    assert "give every cell that it published" in printed
+    originals = snapshot(Path("config/originals")).values()
+    assert sorted(originals) == sorted(snapshot(rca / "config").values())
+    assert read("config/instrument_status.csv").columns.tolist() == [
+        *("refDes", "status", "start_date", "end_date", "reduced_weekly", "note")
+    ]
+    assert read("config/instrument_overrides.csv").note[0].endswith("(good data, bad test)")
+    rerun = score("2026-06-29")
+    assert rerun.document.origin == "weekly_tables"
+    for table in june.glob("kpi*.csv"):
+        assert (rerun.folder / table.name).read_bytes() == table.read_bytes()
+
+
+def test_cells_that_the_config_no_longer_gives_are_named(rca, kpibook):
+    old = check_out(rca, "2026-08-03")
+    with (old / "config/instrument_status.csv").open("a") as file:
+        file.write("\nRS01SUM2-MJ01B-05-CAMDSB103,failed,2026-07-27,\n")
+    printed = kpibook("import", old)
+    assert "other values in 2 cells:\n    C1 in 2026-07-27 to 2026-08-03: CAMDSB103\n" in printed
+
+
+def test_the_real_science_table_is_found_to_be_early_from_its_overlap(imported):
+    changes = read(imported / "results/2026-06-29/changes.csv").query("refDes != ''")
+    assert set(zip(changes.metric, changes.cause, strict=True)) == {("science", "relabelled")}
+    june, july = (
+        read(imported / f"results/{it}/kpi.csv").query("pct_science != ''")
+        for it in ("2026-06-29", "2026-07-20")
+    )
+    both = june.merge(july, on=["refDes", "week"])
+    assert (both.pct_science_x == both.pct_science_y).mean() > 0.95
+
+
+def test_a_whole_report_that_is_early_raises_no_late_data_and_the_note_is_kept(rca, kpibook):
+    old = check_out(rca, "2026-07-06", "2026-07-20")
+    for table in (old / "reports/2026-07-06").iterdir():
+        table.write_text(move_dates(table.read_text(), -7))
+    (old / "reports/2026-07-06/kpi_notes.md").write_text("Ours.")
+    assert "weekly_delivery.csv labels each week by its own Monday" in kpibook("import", old)
+    rerun = build("2026-07-06")
+    assert (rerun / "data/kpi.csv").read_bytes() == (
+        rca / "reports/2026-07-06/kpi.csv"
+    ).read_bytes()
+    for folder in (rerun / "data", Path("results/2026-07-06")):
+        assert (folder / "as-published/kpi_notes.md").read_text() == "Ours."
+    sealed = list(Path("results/published").glob("*/*/data"))
+    assert {it for data in sealed for it in read(data / "alerts.csv").rule}.isdisjoint(
+        {"late_data"}
+    )
+    changes = pd.concat(read(data / "changes.csv") for data in sealed)
+    assert set(changes.query("refDes != '' and metric != 'science'").cause) == {"relabelled"}
+    first = History(Workspace(Path("results"))).list_revisions("2026-07-06")[0]
+    assert "late" not in kpibook("diff", first, "2026-07-20")
+
+
+def test_a_folder_with_the_old_dates_is_mended_unless_the_file_was_edited(rca, kpibook):
+    old = check_out(rca, "2026-07-06")
+    kpibook("import", old)
+    status, rewritten = Path("config/instrument_status.csv"), snapshot(Path("config"))
+    shutil.copyfile(old / status, status)
+    assert "is now 2025-11-24" in kpibook("import", old)
+    assert snapshot(Path("config")) == rewritten
+    add_row("instrument_status", "*-CAMDSB103,failed,2026-09-07,,,")
+    assert f"{status}: left alone" in kpibook("import", old)
+    assert "CAMDSB103" in status.read_text()

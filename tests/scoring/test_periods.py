@@ -24,9 +24,11 @@ PUBLISHED = Path("results/published")
 
 @pytest.fixture
 def history(imported, copy_here):
-    """Call it to make the manifest list just these of the real reports."""
+    """Call it to make the manifest list just these of the real reports, as published."""
     copy_here(imported)
     whole = Manifest.read(PUBLISHED)
+    june = whole.periods["2026-06-29"]
+    june.current = june.revisions[0].revision
 
     def keep(*names):
         manifest = Manifest.read(PUBLISHED)
@@ -123,8 +125,9 @@ def test_with_no_name_only_the_periods_that_were_touched_are_built(site, kpibook
     build()
     names = ["2026-07", "2026-08", "all", "fy-2026", "fy-2026-q4"]
     assert Manifest.read(PUBLISHED).periods_behind(10) == names
-    for name in names:
-        build(name)
+    printed = kpibook("period")
+    assert f"Building 5 periods: {', '.join(names)}" in printed
+    assert re.search(r"\n13 of 26 steps done\n(.|\n)*\n26 of 26 steps done\n", printed)
     assert "Every period is up to date" in kpibook("period")
     build("2026-08-10", start="2026-07-27")
     assert Manifest.read(PUBLISHED).periods_behind(10) == names[1:]

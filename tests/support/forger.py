@@ -73,7 +73,9 @@ def rewrite(bag, cells=None, period=None, keep_revision=False, version=None):
         keys = cells[["week", "metric"]].drop_duplicates().sort_values(["week", "metric"])
         own = keys.assign(report=report.name, revision=report.revision, refDes="")
         files[PERIOD_SOURCES.file] = PERIOD_SOURCES.encode(own if period else old.sources)
-        head = derive.head_period(period or report.name, report.weeks, files, report.synthetic, [])
+        head = derive.head_period(
+            period or report.name, report.weeks, files, report.synthetic, [], report.restates
+        )
     else:
         head = derive.head_report(
             report.name, old.captures, old.curated, report.options, version == 1

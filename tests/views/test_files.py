@@ -8,6 +8,8 @@ import numpy as np
 import openpyxl
 from matplotlib.image import imread
 
+from kpibook.model.workspace import Workspace
+from kpibook.packets.history import History
 from kpibook.views.heatmap import draw_heatmap
 from kpibook.views.notes import draft_notes
 from kpibook.views.story import Story
@@ -41,13 +43,14 @@ def test_a_real_heatmap_is_under_a_fifth_of_the_earlier_tools(imported, rca):
 
 
 def test_libreoffice_computes_the_hand_over_block(imported):
-    book = openpyxl.load_workbook(imported / "results/2026-06-29/kpi.xlsx")
+    published = History(Workspace(imported / "results")).list_revisions("2026-06-29")[0]
+    book = openpyxl.load_workbook(published.folder / "kpi.xlsx")
     assert (book.active.title, book.sheetnames[1:]) == (
         "Hand-over",
         ["C1 Technical", "C2 Science", "C3 Retention", "Drivers"],
     )
     assert (book.active["AN2"].value, book.active["AN2"].number_format) == (0.98, "0%")
-    assert book.active["AQ2"].value == "=AVERAGE(AB2:AN2)"
+    assert book.active["AR2"].value == "=AVERAGE(AB2:AN2)"
     book.save("uncomputed.xlsx")  # openpyxl drops the stored results, so Calc must work them out.
     profile = f"-env:UserInstallation={Path('profile').resolve().as_uri()}"
     shell(
@@ -59,8 +62,8 @@ def test_libreoffice_computes_the_hand_over_block(imported):
         "uncomputed.xlsx",
     )
     header, *rows = list(csv.reader(Path("uncomputed.csv").read_text().splitlines()))[:4]
-    assert (header[1], header[39], header[42]) == ("2025-10-06", "2026-06-29", "fy-2026-q3 average")
-    assert [[row[0], *row[40:43]] for row in rows] == [
+    assert (header[1], header[39], header[43]) == ("2025-10-06", "2026-06-29", "fy-2026-q3 average")
+    assert [[row[0], *row[41:44]] for row in rows] == [
         ["technical", "96.5%", "97.8%", "98.0%"],
         ["science", "96.0%", "96.6%", "94.6%"],
         ["retention", "92.1%", "91.4%", "91.2%"],

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from kpibook.audit.changes import describe_changes
+from kpibook.audit.comparison import describe_changes
 from kpibook.audit.explain import explain_cell, state_value
 from kpibook.captures.gaps import describe_removals
 from kpibook.derive import score_report
@@ -27,7 +27,9 @@ from kpibook.model.sheet import suggest
 from kpibook.model.tables import DAILY_DELIVERY, FILES, FLAGS, records
 from kpibook.model.terms import CuratedRow
 from kpibook.model.workspace import CONFIG, Workspace, enter_working_folder
+from kpibook.ops.what_if import rescore_period
 from kpibook.packets.history import History
+from kpibook.scoring import selection
 from kpibook.scoring.delivery import classify_files
 from kpibook.scoring.periods import PeriodSources
 from kpibook.scoring.pivots import grid
@@ -96,11 +98,29 @@ class Report(ReportFolder):
 
     def what_if(self, file: str, row: str) -> str:
         """How the figures would move with one more row in a curated file. Nothing is written."""
-        if file not in HEADERS or not is_date(self.document.name):
-            raise UserError(f"A what-if takes a dated report and one of {', '.join(HEADERS)}.")
-        trials = (self.curated, self.curated.with_row(file, row))
-        before, after = (score_report(self.captures, it, self.document.options) for it in trials)
-        return describe_changes(before, after)
+        if file not in HEADERS:
+            raise UserError(f"A what-if takes a row of one of {', '.join(HEADERS)}.")
+        if is_date(self.document.name):
+            trials = (self.curated, self.curated.with_row(file, row))
+            before, after = (
+                score_report(self.captures, it, self.document.options) for it in trials
+            )
+            return describe_changes(before, after)
+        history, weeks = History(load_settings().workspace), self.document.weeks
+        reports = [history.resolve("/".join(it)) for it in self.list_cited()]
+        tried = {it: it.curated.with_row(file, row) for it in reports}
+        tried[reports[-1]].check(self.cells.refDes.unique(), weeks)
+        before, _ = rescore_period(reports, weeks, lambda it: it.curated)
+        return describe_changes(before, rescore_period(reports, weeks, tried.__getitem__)[0])
+
+    def summary(
+        self, only: str | Sequence[str] = (), lens: str | None = None, without_fixed: bool = False
+    ) -> pd.DataFrame:
+        """The means and bytes of some of its instruments, as `kpibook summary --csv` gives them."""
+        globs = [only] if isinstance(only, str) else only
+        cells = selection.select(self.cells, globs, lens, load_settings().lenses)
+        cells = selection.drop_fixed(cells) if without_fixed else cells
+        return selection.summarise_selection(cells, self.document.weeks)
 
 
 @dataclass

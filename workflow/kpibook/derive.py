@@ -16,6 +16,7 @@ from kpibook.model import document
 from kpibook.model.curated import Curated
 from kpibook.model.document import Coverage, Document, Figures, Options, Origin
 from kpibook.model.metrics import METRICS, pivot_file
+from kpibook.model.sent import Sent
 from kpibook.model.tables import (
     CELLS,
     DAILY_DELIVERY,
@@ -64,6 +65,7 @@ class Heading:
     synthetic: bool
     options: Options = field(default_factory=Options)
     accepted: Sequence[str] = ()
+    restates: Sent | None = None
     version: int = field(default_factory=lambda: document.CALCULATION_VERSION)
 
 
@@ -181,17 +183,24 @@ def replay_report(name: str, captures: Captures, curated: Curated, options: Opti
 
 
 def head_period(
-    name: str, weeks: Sequence[str], files: Files, synthetic: bool, accepted: Sequence[str]
+    name: str,
+    weeks: Sequence[str],
+    files: Files,
+    synthetic: bool,
+    accepted: Sequence[str],
+    restates: Sent | None = None,
 ) -> Heading:
-    """A period's receipts are the sealed cells, and where each came from."""
+    """A period's receipts are the sealed cells, where each came from, and what it restates."""
+    sent = [restates.model_dump()] if restates else []
     return Heading(
         name=name,
         weeks=weeks,
-        inputs=[*(sha256(files[it.file]) for it in (CELLS, PERIOD_SOURCES)), *accepted],
+        inputs=[*(sha256(files[it.file]) for it in (CELLS, PERIOD_SOURCES)), *accepted, *sent],
         origin="reports",
         kinds=dict.fromkeys(SOURCES.values(), "reports"),
         synthetic=synthetic,
         accepted=accepted,
+        restates=restates,
     )
 
 
@@ -201,6 +210,7 @@ def encode_period(
     cells: pd.DataFrame,
     sources: pd.DataFrame,
     captures: Mapping[str, Sequence[Capture]],
+    restates: Sent | None,
 ) -> Files:
     """A period's replayed files. `captures` are those of each report that it takes cells from."""
     synthetic, accepted = False, set[str]()
@@ -212,7 +222,8 @@ def encode_period(
                 it.refdes for it in capture.list_accepted() if used.isin(it.weeks).any()
             )
     files = encode_frames({CELLS: cells, PERIOD_SOURCES: sources}) | tabulate_kpis(cells)
-    return tabulate(cells, files, head_period(name, weeks, files, synthetic, sorted(accepted)))
+    head = head_period(name, weeks, files, synthetic, sorted(accepted), restates)
+    return tabulate(cells, files, head)
 
 
 def tabulate_kpis(cells: pd.DataFrame) -> Files:
@@ -244,6 +255,7 @@ def tabulate(cells: pd.DataFrame, files: Files, head: Heading) -> Files:
             for name, it in SOURCES.items()
         },
         removals_accepted=list(head.accepted),
+        restates=head.restates,
         headline={row.metric: Figures(**row._asdict()) for row in records(summary)},
         tables=document.describe_tables(files, _IN_FULL),
     )

@@ -189,6 +189,10 @@ class Period:
         names = {1: f"{day:%Y-%m}", 3: f"fy-{year}-q{quarter}", 12: f"fy-{year}"}
         return {months: cls.parse(name, year_start) for months, name in names.items()}
 
+    @property
+    def last_day(self) -> date:
+        return shift_month(self.first_day, self.months) - DAY if self.first_day else date.max
+
     def previous(self) -> "Period | None":
         if self.first_day is None:
             return None
@@ -199,7 +203,5 @@ class Period:
         if self.first_day is None:
             labels = sorted(known)
             return weeks_between(labels[0], labels[-1]) if labels else []
-        stop = shift_month(self.first_day, self.months)
-        return weeks_between(
-            week_of(self.first_day - DAY), own_monday(week_of(stop - DAY)).isoformat()
-        )
+        last = own_monday(week_of(self.last_day)).isoformat()
+        return weeks_between(week_of(self.first_day - DAY), last)

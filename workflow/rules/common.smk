@@ -192,9 +192,10 @@ def revisions(inputs):
 
 def history(inputs):
     """What a report is compared with. A period is held to today's curated files too."""
-    built, entry = ReportFolder(inputs.folder), inputs.manifest.periods.get(inputs.name)
+    built = ReportFolder(inputs.folder)
     before = inputs.manifest.find_predecessor(
         inputs.name, built.is_built and built.document.revision
     )
     rules = None if is_date(inputs.name) else curated(*CURATED_FILES)(inputs)
-    return before, entry.sent[-1:] if entry else [], rules
+    sent = inputs.manifest.list_sent(inputs.name if is_date(inputs.name) else None)
+    return before, [it.id for it in sent], rules

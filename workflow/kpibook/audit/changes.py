@@ -1,22 +1,17 @@
 """What changed between two sets of cells, and how much of the headline's move each change is."""
 
 import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import pandas as pd
 
-from kpibook.errors import count, name_some
+from kpibook.audit.shifts import Observed
 from kpibook.model.metrics import METRICS, short_code
 from kpibook.model.tables import CHANGES, human_size, records
-from kpibook.scoring.means import (
-    DECIMALS,
-    describe_caveats,
-    headline,
-    mean_of,
-    scored,
-    weekly_means,
-)
+from kpibook.scoring.means import DECIMALS, headline, mean_of, scored, weekly_means
 from kpibook.weeks import describe_runs
 
 CAUSES = {
@@ -26,41 +21,78 @@ CAUSES = {
     "curated_row": "a curated row",
     "new_baseline": "a new baseline",
     "calculation_version": "the calculation version",
+    "relabelled": "the earlier tool had labelled weeks one week early",
+    "unknown": "the cause is unknown",
+    "extra_column": "the funder's workbook also averages a column that is no week of its own",
+    "blank_column": "the funder's workbook counted a blank column as 0",
     "joined": "instruments joined the mean",
     "left": "instruments left the mean",
     "weeks": "weeks entered or left the window",
     "rounding": "rounding of the weekly means",
 }
 
-
 _NEW_RULES = "calculation_version", "the same data and curated rows score differently"
+_NO_RECEIPTS = "there are no receipts to say why"
+
+Means = Mapping[str, Fraction]
+Change = tuple[object, ...]
+"""A row of `changes.csv`."""
+Corrected = Callable[[Any], Observed | None]
+"""If a cell came from a table that was labelled a week early, that table under its true labels."""
 
 
-def compare(before: pd.DataFrame, after: pd.DataFrame, recalculated: bool = False) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Hindsight:
+    """What is known of two sets of cells that the cells do not say."""
+
+    recalculated: bool = False
+    """They are the same captures under two calculation versions, so the data are the same."""
+    before: Corrected = lambda cell: None
+    after: Corrected = lambda cell: None
+
+
+def compare(
+    before: pd.DataFrame, after: pd.DataFrame, hindsight: Hindsight | None = None
+) -> pd.DataFrame:
     """A row for each changed cell of the weeks that both hold, then two that are no cell's.
 
     With `weeks`, a metric's points add up to the change in `unrounded`. With `rounding` too, they
-    add up to the change in `reported`. `recalculated` says that the two are the same captures
-    under different calculation versions, so that nothing can have happened to the data.
+    add up to the change in `reported`.
     """
     shared = set(before.week) & set(after.week)
-    rows: list[tuple[object, ...]] = []
+    rows: list[Change] = []
     for metric in METRICS:
         old, new = weekly_means(before, metric), weekly_means(after, metric)
-        sizes = scored(after, metric).groupby("week").size().to_dict()
-        for key, was, now in _changed_cells(before, after, metric, shared):
-            week, points = key[1], 0.0
-            if week in old and week in new:
-                # Against the old mean, so that one who joins at that mean moves nothing.
-                gain = _above(now, old[week]) - _above(was, old[week])
-                points = gain / sizes[week] / len(new)
-            values = (cell.value if cell else None for cell in (was, now))
-            cause = _cause(was, now)
-            if recalculated and cause[0] not in ("curated_row", "new_baseline"):
-                cause = _NEW_RULES
-            rows.append((metric, *key, *values, round(points, DECIMALS + 3), *cause))
-        rows += [(metric, "", "", None, None, *rest) for rest in _remainders(old, new)]
+        rows += list_changed_cells(before, after, metric, shared, hindsight or Hindsight())
+        rows += list_remainders(metric, old, new, headline(old)[0])
     return CHANGES.frame(rows)
+
+
+def list_changed_cells(
+    before: pd.DataFrame,
+    after: pd.DataFrame,
+    metric: str,
+    weeks: Collection[str],
+    hindsight: Hindsight,
+) -> list[Change]:
+    old, new = weekly_means(before, metric), weekly_means(after, metric)
+    sizes, rows = scored(after, metric).groupby("week").size().to_dict(), list[Change]()
+    for key, was, now in _changed_cells(before, after, metric, set(weeks)):
+        week, points = key[1], 0.0
+        if week in old and week in new:
+            # Against the old mean, so that one who joins at that mean moves nothing.
+            gain = _above(now, old[week]) - _above(was, old[week])
+            points = gain / sizes[week] / len(new)
+        values = (cell.value if cell else None for cell in (was, now))
+        cause = _cause(was, now, hindsight)
+        if hindsight.recalculated and cause[0] not in ("curated_row", "new_baseline"):
+            cause = _NEW_RULES
+        rows.append((metric, *key, *values, round_points(points), *cause))
+    return rows
+
+
+def round_points(points: float | Fraction) -> float:
+    return round(float(points), DECIMALS + 3)
 
 
 def _changed_cells(
@@ -73,7 +105,7 @@ def _changed_cells(
     old, new = sides[0].value.align(sides[1].value)
     changed = old.index[old.fillna(-1) != new.fillna(-1)]
     was, now = (
-        dict(zip(part.index, records(part), strict=True))
+        dict(zip(part.index, records(part.reset_index()), strict=True))
         for part in (side[side.index.isin(changed)] for side in sides)
     )
     return [(key, was.get(key), now.get(key)) for key in sorted(changed)]
@@ -83,8 +115,10 @@ def _above(cell: Any, mean: Fraction) -> float:
     return 0.0 if cell is None or cell.value is None else float(min(cell.value, 100) - mean)
 
 
-def _remainders(old: dict[str, Fraction], new: dict[str, Fraction]) -> list[tuple[float, str, str]]:
-    (old_reported, old_exact), (new_reported, new_exact) = headline(old), headline(new)
+def list_remainders(
+    metric: str, old: Means, new: Means, old_reported: Fraction | None
+) -> list[Change]:
+    old_exact, (new_reported, new_exact) = headline(old)[1], headline(new)
     if old_reported is None or old_exact is None or new_reported is None or new_exact is None:
         return []
     window = (mean_of([old.get(week, mean) for week, mean in new.items()]) or 0) - old_exact
@@ -92,10 +126,10 @@ def _remainders(old: dict[str, Fraction], new: dict[str, Fraction]) -> list[tupl
     detail = "; ".join(f"{verb}: {describe_runs(weeks)}" for verb, weeks in moves.items() if weeks)
     rounding = (new_reported - new_exact) - (old_reported - old_exact)
     parts = [(window, "weeks", detail), (rounding, "rounding", "")]
-    return [(round(float(points), DECIMALS + 3), *rest) for points, *rest in parts if points]  # type: ignore[misc]
+    return [(metric, "", "", None, None, round_points(it), *rest) for it, *rest in parts if it]
 
 
-def _cause(was: Any, now: Any) -> tuple[str, str]:
+def _cause(was: Any, now: Any, hindsight: Hindsight) -> tuple[str, str]:
     if was is None or now is None:
         return ("joined", "new in the catalog") if now else ("left", "gone from the catalog")
     reasons = {was.reason, now.reason}
@@ -104,11 +138,37 @@ def _cause(was: Any, now: Any) -> tuple[str, str]:
         return _row_cause(was.override_row, now.override_row)
     if was.metric != "science" and reasons & {"failed", "fixed"}:
         return _status_cause(was, now)
+    if _is_relabelled(was, now, hindsight):
+        return "relabelled", "one table gave this label to the week that starts on it"
     if was.value is None or now.value is None:
         if "no_baseline" in reasons and was.expected_bytes != now.expected_bytes:
             return _denominator_cause(was, now)
         return ("joined", f"was {was.reason}") if was.value is None else ("left", now.reason)
     return _flag_cause(was, now) if was.metric == "science" else _delivery_cause(was, now)
+
+
+def _is_relabelled(was: Any, now: Any, hindsight: Hindsight) -> bool:
+    """Whether one side held the next week's data, and that is most of the difference."""
+    tables = hindsight.before(was), hindsight.after(now)
+    if tables.count(None) != 1:
+        return False
+    wrong, right, table = (now, was, tables[1]) if tables[0] is None else (was, now, tables[0])
+    true = (table or {}).get((was.refDes, was.week))
+    column = "computed" if was.metric == "science" else "delivered_bytes"
+    shift, rest = (_distance(getattr(cell, column), true) for cell in (wrong, right))
+    return shift > 0 and shift >= rest and not _is_mostly_denominator(was, now)
+
+
+def _is_mostly_denominator(was: Any, now: Any) -> bool:
+    """Whether it moved by a larger factor than the bytes."""
+    data = _factor(was.delivered_bytes, now.delivered_bytes)
+    return _factor(was.expected_bytes, now.expected_bytes) > data
+
+
+def _distance(one: float | None, other: float | None) -> float:
+    if one is None or other is None:
+        return 0 if one is other else math.inf
+    return abs(one - other)
 
 
 def _terms(row: str) -> str:
@@ -123,7 +183,12 @@ def _row_cause(was: str, now: str) -> tuple[str, str]:
 def _status_cause(was: Any, now: Any) -> tuple[str, str]:
     if _terms(was.status_row) != _terms(now.status_row):
         return _row_cause(was.status_row, now.status_row)
-    return _NEW_RULES
+    # The curated files that the earlier tool had at the time are not known.
+    return _NEW_RULES if _have_receipts(was, now) else ("unknown", _NO_RECEIPTS)
+
+
+def _have_receipts(*cells: Any) -> bool:
+    return all(cell.files is not None for cell in cells)
 
 
 def _denominator_cause(was: Any, now: Any) -> tuple[str, str]:
@@ -135,28 +200,32 @@ def _denominator_cause(was: Any, now: Any) -> tuple[str, str]:
 
 
 def _delivery_cause(was: Any, now: Any) -> tuple[str, str]:
-    """If both the bytes and the denominator moved, the one that moved by the larger factor."""
-    data = _factor(was.delivered_bytes, now.delivered_bytes)
-    if _factor(was.expected_bytes, now.expected_bytes) > data:
+    if _is_mostly_denominator(was, now):
         return _denominator_cause(was, now)
-    if not data:
+    if was.delivered_bytes == now.delivered_bytes:
         return _status_cause(was, now)
-    cause = "late_data" if now.delivered_bytes > was.delivered_bytes else "removed_data"
-    return cause, _sizes(was.delivered_bytes, now.delivered_bytes)
+    sizes = _sizes(was.delivered_bytes, now.delivered_bytes)
+    if now.delivered_bytes > was.delivered_bytes:
+        return "late_data", sizes
+    # The earlier tool took a listing that failed for an empty one, and counted duplicates.
+    is_known = _have_receipts(was, now)
+    return ("removed_data", sizes) if is_known else ("unknown", f"{sizes}; {_NO_RECEIPTS}")
 
 
 def _flag_cause(was: Any, now: Any) -> tuple[str, str]:
+    measured = [cell for cell in (was, now) if cell.reason == "measured"]
+    if not (measured and all(cell.flags for cell in measured)):
+        return "unknown", _NO_RECEIPTS
     if was.reason != now.reason:
+        if None in (was.days_with_data, now.days_with_data):
+            return "unknown", f"was {was.reason}; one report did not read its store"
         return ("late_data" if now.reason == "measured" else "removed_data"), f"was {was.reason}"
-    if None not in (was.present, now.present) and was.present != now.present:
+    if was.present != now.present:
         cause = "late_data" if now.present > was.present else "removed_data"
         return cause, f"{was.present:,} to {now.present:,} flags present"
-    if was.flags and was.flags == now.flags:
+    if was.flags == now.flags:
         return "calculation_version", "the same flags score differently"
-    return (
-        "reprocessed_flags",
-        "" if was.flags and now.flags else "inferred, as there are no receipts",
-    )
+    return "reprocessed_flags", ""
 
 
 def _factor(was: int | None, now: int | None) -> float:
@@ -176,36 +245,8 @@ def total_by_cause(changes: pd.DataFrame) -> pd.DataFrame:
             cells = group[group.refDes != ""]
             shares = cells.groupby("refDes").points.sum().sort_values(key=abs, ascending=False)
             names = [f"{short_code(str(it))} ({share:+.3f})" for it, share in shares.items()]
-            details = group.detail.unique() if cause in ("curated_row", "weeks") else []
+            told = group if cause == "curated_row" else group[group.refDes == ""]
+            details = filter(None, told.detail.unique())
             rows.append((metric, cause, group.points.sum(), len(cells), names, list(details)))
     columns = ["metric", "cause", "points", "cells", "instruments", "details"]
     return pd.DataFrame(rows, columns=columns)
-
-
-def describe_changes(before: pd.DataFrame, after: pd.DataFrame, recalculated: bool = False) -> str:
-    """The comparison as `kpibook diff` and a what-if print it."""
-    causes, lines = total_by_cause(compare(before, after, recalculated)), []
-    for metric in METRICS:
-        old, new = (headline(weekly_means(cells, metric)) for cells in (before, after))
-        lines.append(
-            f"{METRICS[metric].title}: reported {_move(old[0], new[0])}, "
-            f"unrounded {_move(old[1], new[1])}"
-        )
-        was, now = (describe_caveats(cells, metric) for cells in (before, after))
-        lines.append(f"  With {now}" + ("." if was == now else f"; before, {was}."))
-        own = list(causes[causes.metric == metric].itertuples())
-        row: Any
-        for row in own:
-            who = (
-                f": {count(row.cells, 'cell')} of {name_some(row.instruments)}" if row.cells else ""
-            )
-            lines.append(f"  {row.points:+8.3f}  {CAUSES[row.cause]}{who}")
-            lines += [f"{'':12}{detail}" for detail in row.details]
-        if not causes[causes.metric == metric].cells.any():
-            lines.append("  No cell changed.")
-    return "\n".join(lines)
-
-
-def _move(old: Fraction | None, new: Fraction | None) -> str:
-    figures = " to ".join("blank" if it is None else f"{float(it):.3f}" for it in (old, new))
-    return figures if old is None or new is None else f"{figures} ({float(new - old):+.3f})"

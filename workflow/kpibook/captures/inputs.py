@@ -65,7 +65,7 @@ class Inputs:
     @property
     def basis(self) -> str | None:
         """For a period, a hash of the revisions that it would be built from."""
-        return None if is_date(self.name) else self.manifest.basis(self.period_weeks)
+        return None if is_date(self.name) else self.manifest.basis(self.period_weeks, self.name)
 
     @property
     def is_sealed(self) -> bool:
@@ -149,22 +149,17 @@ class Inputs:
                 f"{self.folder / source.weekly_file} is its only copy. Run the date first."
             )
         if not self.decide(source).gives_receipts:
-            raise UserError(
-                f"{self.name} has no {source} receipts to derive tables from. To read the source, "
-                f"run: kpibook run --date {self.name} --refresh"
-            )
+            advice = f"To read the source, run: kpibook run --date {self.name} --refresh"
+            if any(it.kind == "imported" for it in self.captures.values()):
+                advice = policy.KEEP_IMPORTED
+            raise UserError(f"{self.name} has no {source} receipts to derive tables from. {advice}")
 
-    def list_reports(self, may_be_none: bool) -> list[Sealed]:
+    def list_reports(self, may_be_none: bool = False) -> list[Sealed]:
         """Those that a period is made of."""
-        known, found = self.manifest.weeks, self.manifest.touching(self.period_weeks)
+        found = self.manifest.touching(self.period_weeks)
         self.curated.check()
-        if not (may_be_none or known):
-            raise UserError("Periods are built from sealed reports. Run or import one first.")
-        if not (may_be_none or found):
-            raise UserError(
-                f"No sealed report holds a week of {self.name}. They hold the weeks labelled "
-                f"{min(known)} to {max(known)}."
-            )
+        if not may_be_none:
+            self.manifest.insist_touched(self.name, self.period_weeks)
         return [Sealed(self.workspace, *it) for it in found.items()]
 
     def decide(self, source: Source) -> policy.Decision:

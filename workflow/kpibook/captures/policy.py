@@ -16,6 +16,10 @@ from kpibook.weeks import Window, insist_not_ahead, settled_day, shift_month
 
 _FRESH = timedelta(hours=1)
 """After this, what an unfinished refresh did read is no longer what the user asked to see."""
+KEEP_IMPORTED = (
+    "To read its weeks from the sources, make a report of another date, with --start and --end. "
+    "Do not add --refresh to this one, which would put new figures in place of those it published."
+)
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ def decide(
         if current.kind == "imported":
             raise UserError(
                 f"{report.name} was imported with the weeks {current.weeks[0]} to "
-                f"{current.weeks[-1]}. Unset start and end, or add --refresh to crawl it anew."
+                f"{current.weeks[-1]}. Unset start and end. {KEEP_IMPORTED}"
             )
         why = "the window is not the one that was captured"
     elif current.unobserved(curated):

@@ -22,7 +22,7 @@ from kpibook.cli.common import (
     working_settings,
 )
 from kpibook.cli.launch import choose_settings, launch
-from kpibook.errors import UserError, count
+from kpibook.errors import UserError, count, name_some
 from kpibook.model.metrics import METRICS
 from kpibook.model.settings import read_day
 from kpibook.model.workspace import SEALED, Workspace
@@ -51,7 +51,9 @@ def period(
     )
     if not manifest.reports:
         raise UserError("Periods are built from sealed reports. Run or import one first.")
-    launch(config, _list_targets(workspace, names), arguments)
+    if names and not (arguments or settings.period):
+        print(f"Building {count(len(names), 'period')}: {name_some(names, 20)}", flush=True)
+    launch(config, list_targets(workspace, names), arguments, counts_steps=len(names) > 1)
     if not names:
         print("Every period is up to date.")
     for built in () if arguments else names:
@@ -59,7 +61,7 @@ def period(
         _print_caveats(workspace.report(built))
 
 
-def _list_targets(workspace: Workspace, names: Sequence[str]) -> list[Path]:
+def list_targets(workspace: Workspace, names: Sequence[str]) -> list[Path]:
     return [*(workspace.report(name) / SEALED for name in names), workspace.front_door]
 
 
@@ -70,10 +72,17 @@ def _print_caveats(folder: Path) -> None:
     for metric, row in story.summary.items():
         if row.missing_weeks:
             print(f"  {metric} lacks the weeks labelled {row.missing_weeks}")
-    if dates := story.context["rescore"]:
-        print(f"  config/ now scores these differently, so rerun them: {', '.join(dates)}")
-    if sent := story.context["sent"]:
-        print(f"  This restates revision {sent['revision']}, which was sent. See restatement.csv.")
+    unsent, sent = (", ".join(dates) for dates in story.rescore)
+    if unsent:
+        print(f"  config/ now scores these differently, so rerun them: {unsent}")
+    if sent:
+        print(
+            f"  config/ now scores weeks of {sent} differently that have been published or sent. "
+            "This period keeps them as they were. If the edit was not meant to reach them, give "
+            "its row a later start_date."
+        )
+    if story.restated:
+        print(f"  This restates {story.restated}, which was sent. See restatement.csv.")
 
 
 def _known_dates(

@@ -4,12 +4,18 @@ import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from kpibook.cli.common import PASS_ON, new_app
-from kpibook.errors import UserError, printable
+from kpibook.errors import UserError, count, printable
+from kpibook.model.document import SYNTHETIC, name_title
+from kpibook.model.settings import Settings, load_settings, read_period
+from kpibook.model.workspace import enter_working_folder
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 app = new_app()
 Name = Annotated[
@@ -37,6 +43,83 @@ def explain(
         print(printable(f"\n{describe_files(instrument.files(week))}"))
 
 
+class _Scores(NamedTuple):
+    title: str
+    weeks: list[str]
+    marks: list[str]
+    cells: "pd.DataFrame"
+
+
+def _open_scores(name: str | None, settings: Settings) -> _Scores:
+    """A period is taken straight from its reports, so it need not be built and is never stale."""
+    from kpibook.api import open_report
+    from kpibook.packets.history import History
+    from kpibook.scoring.selection import COLUMNS
+
+    if name is None or (period := read_period(name, settings.year_start_month)) is None:
+        report = open_report(name)
+        document = report.document
+        title = f"{document.title}, revision {document.revision}"
+        return _Scores(title, document.weeks, document.marks, report.cells)
+    history = History(settings.workspace)
+    history.manifest.insist_touched(period.name, weeks := period.weeks(history.manifest.weeks))
+    cells, sources = history.assemble(weeks, COLUMNS)
+    reports = history.manifest.reports
+    is_synthetic = any(reports[it].synthetic for it in sources.report.unique())
+    return _Scores(name_title(period.name), weeks, [SYNTHETIC] * is_synthetic, cells)
+
+
+@app.command()
+def summary(
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[NAME]",
+            help="A date, a period, all or NAME/REVISION. Default: the latest report.",
+        ),
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="GLOB", help="Only these instruments, such as '*-CAMDS*'. Repeatable."
+        ),
+    ] = None,
+    lens: Annotated[str | None, typer.Option(metavar="L", help="Only this lens.")] = None,
+    without_fixed: Annotated[
+        bool, typer.Option("--without-fixed", help="Leave typed scores out of the means.")
+    ] = False,
+    under: Annotated[
+        float | None,
+        typer.Option(metavar="N", min=0, max=100, help="List the instruments with a mean under N."),
+    ] = None,
+    as_csv: Annotated[
+        bool, typer.Option("--csv", help="Print the means, or with --under that list, as CSV.")
+    ] = False,
+) -> None:
+    """Give the three means and the bytes delivered, for the array or any part of it."""
+    from kpibook.model.tables import encode_csv
+    from kpibook.scoring import selection
+    from kpibook.views.summary import describe_summary, describe_under
+
+    enter_working_folder()
+    settings = load_settings()
+    whole = _open_scores(name, settings)
+    cells = selection.select(whole.cells, only or (), lens, settings.lenses)
+    cells = selection.drop_fixed(cells) if without_fixed else cells
+    means = selection.summarise_selection(cells, whole.weeks)
+    low = None if under is None else selection.list_under(cells, under)
+    if as_csv:
+        sys.stdout.buffer.write(encode_csv(means if low is None else low))
+        print(*(f"{it}.\n" for it in whole.marks), sep="", end="", file=sys.stderr)
+        return
+    span = f"{count(len(whole.weeks), 'week')}, labelled {whole.weeks[0]} to {whole.weeks[-1]}"
+    part = f"{cells.refDes.nunique()} of {count(whole.cells.refDes.nunique(), 'instrument')}"
+    lines = [f"{whole.title}: {span}, and {part}", *(f"{it}." for it in whole.marks)]
+    lines += describe_summary(means, without_fixed)
+    lines += describe_under(low, under) if low is not None and under is not None else ()
+    print(printable("\n".join(lines)))
+
+
 @app.command()
 def diff(
     a: Annotated[
@@ -49,12 +132,14 @@ def diff(
 ) -> None:
     """Say what changed from A to B, and why."""
     from kpibook.api import open_report
-    from kpibook.audit.changes import compare, describe_changes
+    from kpibook.audit.changes import compare
+    from kpibook.audit.comparison import describe_changes
     from kpibook.model.tables import CHANGES
-    from kpibook.packets.history import is_recalculation
+    from kpibook.packets.hindsight import look_back
+    from kpibook.packets.history import History
 
     before, after = open_report(a), open_report(b)
-    sides = before.cells, after.cells, is_recalculation(before, after)
+    sides = before.cells, after.cells, look_back(History(load_settings().workspace), before, after)
     if as_csv:
         sys.stdout.buffer.write(CHANGES.encode(compare(*sides)))
         return
@@ -74,7 +159,6 @@ def investigate(
     from kpibook.api import open_report
     from kpibook.bundled import NOTEBOOKS
     from kpibook.files import write_atomic
-    from kpibook.model.settings import load_settings
     from kpibook.packets.redact import make_redactor
     from kpibook.runner.execute import encode_notebook, execute
 

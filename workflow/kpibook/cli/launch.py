@@ -29,6 +29,7 @@ def launch(
     targets: Sequence[object] = (),
     arguments: Sequence[str] = (),
     force: Sequence[object] = (),
+    counts_steps: bool = False,
 ) -> None:
     """Exit if Snakemake fails. It gives its own account only when the user passes it arguments."""
     trim_overhead()
@@ -50,7 +51,11 @@ def launch(
     errors: list[tuple[str, int | None]] = []
 
     def note(record: logging.LogRecord) -> bool:
-        """Each error, with the exit status of the job that it is about."""
+        """Keep each error with its job's exit status, and tell of each tenth of the way."""
+        if counts_steps and not arguments and getattr(record, "event", None) == "progress":
+            done, total = vars(record)["done"], vars(record)["total"]
+            if 10 * done // total > 10 * (done - 1) // total:
+                print(f"{done} of {total} steps done", file=sys.stderr, flush=True)
         if record.levelno >= logging.ERROR:
             cause = getattr(sys.exception(), "__context__", None)
             errors.append((record.getMessage(), getattr(cause, "returncode", None)))

@@ -123,36 +123,20 @@ def import_(
         list[str] | None,
         typer.Option(
             metavar="DATE/FILE",
-            help="A weekly table that labels weeks by their own Monday. Repeatable.",
+            help="A table labelled by its weeks' own Mondays, if no overlap shows it. Repeatable.",
         ),
     ] = None,
     until: Annotated[
         str | None, typer.Option(metavar="DATE", help="Leave later reports out.")
     ] = None,
 ) -> None:
-    """Take over the earlier tool's config, and seal its reports as they were published."""
+    """Take over the earlier tool's config and reports, with the meaning that they had there."""
     from kpibook.ops.importer import import_checkout
 
     settings = load_settings()
     for line in import_checkout(
         path, settings, own_monday or [], read_day(until) if until else date.max
     ):
-        print(line, flush=True)
+        print(printable(line), flush=True)
     refresh_front_door(settings)
-
-
-@app.command()
-def sent(
-    name: Annotated[
-        str, typer.Argument(help="A period or date for its current revision, or NAME/REVISION.")
-    ],
-) -> None:
-    """Mark a revision as sent to the funder. Later ones then show how they restate it."""
-    from kpibook.packets.history import History
-    from kpibook.packets.seal import mark_sent
-
-    settings = working_settings()
-    sealed = History(settings.workspace).resolve(name)
-    mark_sent(settings.workspace.published, sealed.name, sealed.listed.revision)
-    refresh_front_door(settings)
-    print(f"{sealed} is marked as sent.")
+    print("Next, record each quarter that the funder has: kpibook sent QUARTER --workbook FILE")

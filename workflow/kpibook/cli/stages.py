@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from kpibook.captures.inputs import Inputs
+from kpibook.captures.policy import KEEP_IMPORTED
 from kpibook.cli.common import (
     AcceptRemovals,
     AllowIncomplete,
@@ -18,13 +19,13 @@ from kpibook.cli.common import (
     working_settings,
 )
 from kpibook.cli.launch import choose_settings, launch
-from kpibook.errors import UserError
+from kpibook.errors import UserError, printable
 from kpibook.folder import ReportFolder
 from kpibook.model.curated import BASELINE_FILE, CURATED_FILES
 from kpibook.model.document import FILE as DOCUMENT
 from kpibook.model.metrics import METRICS, heatmap_file, pivot_file
 from kpibook.model.rows import CORRECTIONS, OVERRIDES, STATUS
-from kpibook.model.settings import Settings
+from kpibook.model.settings import Settings, read_period
 from kpibook.model.tables import CELLS, KPI
 from kpibook.model.workspace import PAGE
 from kpibook.sources import ARCHIVE, ZARR
@@ -58,10 +59,7 @@ def _crawl(source: Source, **flags: object) -> None:
     _, settings = choose_settings(**flags)
     kept = Inputs.of(settings.day, settings).captures.get(ARCHIVE)
     if kept and kept.kind == "imported":
-        raise UserError(
-            f"{settings.day} was imported, and its sources have moved on since. To read them all "
-            f"the same, run: kpibook run --date {settings.day} --refresh"
-        )
+        raise UserError(f"{settings.day} was imported. {KEEP_IMPORTED}")
     inputs = _build([source.weekly_file], refresh=True, may_read=[source.name], **flags)
     print(f"Wrote {inputs.folder / source.weekly_file}")
     capture = inputs.captures[source]
@@ -115,7 +113,15 @@ def crawl_science(
 @as_script
 def compute_kpi(
     context: typer.Context,
-    date: Date = None,
+    date: Annotated[
+        str | None,
+        typer.Option(
+            "--date",
+            "--period",
+            metavar="NAME",
+            help="A date, or for a what-if a period. Default: today.",
+        ),
+    ] = None,
     original: Annotated[Path | None, _stand_in(BASELINE_FILE)] = None,
     overrides: Annotated[Path | None, _stand_in(CORRECTIONS)] = None,
     status: Annotated[Path | None, _stand_in(STATUS)] = None,
@@ -128,19 +134,28 @@ def compute_kpi(
     instead = {name: path for name, path in given if path}
     flags = {key: it for key, it in context.params.items() if key in Settings.model_fields}
     flags["may_read"] = []
+    if period := read_period(date or ""):
+        flags["date"] = None
+        if not instead:
+            raise UserError(f"To build a period, run: kpibook period {period.name}")
     if instead:
         from kpibook.ops.what_if import write_what_if
 
         _, settings = choose_settings(**flags)
-        inputs = Inputs.of(settings.day, settings)
+        inputs = Inputs.of(period.name if period else settings.day, settings)
         built, comparison = write_what_if(inputs, instead)
-        print("What-if, against config/ as it stands:", comparison, *built.document.marks, sep="\n")
+        print(
+            "What-if, against config/ as it stands:",
+            printable(comparison),
+            *built.document.marks,
+            sep="\n",
+        )
     else:
         inputs = _build([KPI.file, CELLS.file, *map(pivot_file, METRICS), DOCUMENT], **flags)
         built = ReportFolder(inputs.folder)
         print_headline(built.folder)
     print(f"Wrote {built.folder / KPI.file}")
-    if not (built.document.complete or inputs.settings.allow_incomplete):
+    if not (period or built.document.complete or inputs.settings.allow_incomplete):
         from kpibook.stages.evidence import explain_unobserved
 
         _fail_on(inputs, explain_unobserved(built, inputs.captures))

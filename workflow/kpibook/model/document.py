@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 from kpibook.errors import count, damaged_file
 from kpibook.files import sha256
 from kpibook.model.metrics import METRICS
+from kpibook.model.sent import Sent
 from kpibook.weeks import is_date
 
 FILE = "report.json"
@@ -69,6 +70,8 @@ class Document(BaseModel, frozen=True):
     coverage: dict[str, Coverage]
     removals_accepted: list[str] = []
     """Instruments that lost data or left the catalog, which the user has said is real."""
+    restates: Sent | None = None
+    """For a period, what the funder had been sent when it was built."""
     headline: dict[str, Figures]
     tables: dict[str, dict[str, Any]]
 
@@ -81,8 +84,8 @@ class Document(BaseModel, frozen=True):
 
     def encode(self) -> bytes:
         """Indented for reading, but for the tables, which take a line each."""
-        newer = {"removals_accepted"} if self.schema_version == 1 else None
-        values = self.model_dump(mode="json", exclude=newer)
+        absent = {"removals_accepted": self.schema_version == 1, "restates": not self.restates}
+        values = self.model_dump(mode="json", exclude={key for key in absent if absent[key]})
         tables = ",\n".join(
             f"    {json.dumps(name)}: {json.dumps(table, separators=(',', ':'))}"
             for name, table in values.pop("tables").items()
@@ -92,9 +95,7 @@ class Document(BaseModel, frozen=True):
 
     @property
     def title(self) -> str:
-        if is_date(self.name):
-            return f"Report of {self.name}"
-        return "The whole record" if self.name == "all" else f"Period {self.name.upper()}"
+        return name_title(self.name)
 
     @property
     def figures(self) -> str:
@@ -118,6 +119,12 @@ class Document(BaseModel, frozen=True):
             "Imported as published: it cannot be replayed from receipts": self.origin == "imported",
         }
         return [mark for mark, holds in marks.items() if holds]
+
+
+def name_title(name: str) -> str:
+    if is_date(name):
+        return f"Report of {name}"
+    return "The whole record" if name == "all" else f"Period {name.upper()}"
 
 
 @lru_cache(maxsize=2)

@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from kpibook.errors import UserError
 from kpibook.files import digest, encode_json, write_atomic
@@ -18,6 +18,7 @@ from kpibook.model.document import (
     Figures,
     Origin,
 )
+from kpibook.model.sent import Sending
 from kpibook.weeks import Period, is_date, weeks_between
 
 FILE = "manifest.json"
@@ -45,9 +46,9 @@ class Entry(BaseModel):
     previous: str | None = None
     """The revision that was current before this one."""
     sent: list[str] = []
-    """The revisions that went to the funder, in that order."""
+    """The revisions that went to the funder, in that order. It follows from `sendings`."""
     basis: str | None = None
-    """For a period, a hash of the reports that it was last built from."""
+    """For a period, a hash of what it was last built from."""
     revisions: list[Revision]
 
     def find(self, revision: str | None = None) -> Revision | None:
@@ -60,11 +61,21 @@ class Entry(BaseModel):
 
 
 class Manifest(BaseModel):
-    schema_version: Literal[1] = 1
+    schema_version: Literal[1, 2] = 1
     latest_report: str | None = None
     latest_complete_month: str | None = None
     periods: dict[Annotated[str, Field(pattern=NAME_PATTERN)], Entry] = {}
     """Dated reports and periods alike, by name."""
+    sendings: list[Sending] = []
+    """What went to the funder, oldest first."""
+
+    @model_validator(mode="after")
+    def _adopt_marks(self) -> "Manifest":
+        """Version 1 has only the marks."""
+        if self.schema_version == 1:
+            marks = ((name, it) for name, entry in self.periods.items() for it in entry.sent)
+            self.sendings = [Sending(id=it, name=name, revision=it) for name, it in marks]
+        return self
 
     @classmethod
     def read(cls, published: Path) -> "Manifest":
@@ -91,6 +102,13 @@ class Manifest(BaseModel):
     def every_revision(self) -> list[tuple[str, Revision]]:
         return [(name, it) for name, entry in self.periods.items() for it in entry.revisions]
 
+    def list_sent(self, name: str | None = None) -> list[Sending]:
+        """The records that stand, of one name or of all."""
+        return [it for it in self.sendings if name in (None, it.name) and not it.withdrawn_at]
+
+    def last_sent(self, name: str) -> Sending | None:
+        return next(reversed(self.list_sent(name)), None)
+
     def find_predecessor(self, name: str, revision: str) -> tuple[str, str] | None:
         """What a revision is compared with: the one before it, else the report before it."""
         entry = self.periods.get(name)
@@ -106,23 +124,39 @@ class Manifest(BaseModel):
             if weeks and it.first_week <= weeks[-1] and weeks[0] <= it.last_week
         }
 
-    def basis(self, weeks: Sequence[str]) -> str:
-        return digest([weeks, {name: it.revision for name, it in self.touching(weeks).items()}])[
-            :16
-        ]
+    def insist_touched(self, name: str, weeks: Sequence[str]) -> None:
+        """Raise unless a report holds one of a period's weeks."""
+        if not (known := self.weeks):
+            raise UserError("Periods are built from sealed reports. Run or import one first.")
+        if not self.touching(weeks):
+            raise UserError(
+                f"No sealed report holds a week of {name}. They hold the weeks labelled "
+                f"{min(known)} to {max(known)}."
+            )
+
+    def basis(self, weeks: Sequence[str], name: str = "") -> str:
+        """A hash of the reports that hold these weeks, and of what was last sent of a period."""
+        reports, sent = {date: it.revision for date, it in self.touching(weeks).items()}, []
+        if sending := self.last_sent(name):
+            sent.append(sending.sent.model_dump())
+        return digest([weeks, reports, *sent])[:16]
+
+    def is_behind(self, period: Period) -> bool:
+        """Whether it was never built, or a report, the rules or what was sent has changed since."""
+        entry = self.periods.get(period.name)
+        weeks = period.weeks(() if period.first_day else self.weeks)
+        return (
+            entry is None
+            or entry.now.calculation_version < CALCULATION_VERSION
+            or entry.basis != self.basis(weeks, period.name)
+        )
 
     def periods_behind(self, year_start: int) -> list[str]:
-        """The periods that were never built, or that a report or the rules have changed since."""
         known = self.weeks
         months = {date.fromisoformat(week).replace(day=1) for week in known}
         periods = {it for month in months for it in Period.holding(month, year_start).values()}
-        return sorted(
-            period.name
-            for period in (periods | {Period.parse("all")} if known else ())
-            if period.name not in self.periods
-            or self.periods[period.name].now.calculation_version < CALCULATION_VERSION
-            or self.periods[period.name].basis != self.basis(period.weeks(known))
-        )
+        periods |= {Period.parse("all")} if known else set()
+        return sorted(it.name for it in periods if self.is_behind(it))
 
     def add(self, name: str, revision: Revision, *, current: bool = True) -> Entry:
         """List a revision if it is new. One that recurs only becomes current again."""
@@ -145,7 +179,13 @@ class Manifest(BaseModel):
             ),
             default=None,
         )
-        return encode_json(self.model_dump(mode="json"))
+        for name, entry in self.periods.items():
+            marked = [it.revision for it in self.list_sent(name) if it.revision]
+            entry.sent = list(dict.fromkeys(reversed(marked)))[::-1]
+        # It stays at version 1, which earlier releases can read, for as long as that can hold it.
+        is_newer = any(it.recorded_at or it.withdrawn_at for it in self.sendings)
+        self.schema_version = 2 if is_newer else 1
+        return encode_json(self.model_dump(mode="json", exclude=None if is_newer else {"sendings"}))
 
 
 @contextmanager

@@ -63,11 +63,16 @@ def name_week(day: str | dt.date) -> str:
     return when.isoformat() if when.weekday() == 0 else week_of(when)
 
 
+def read_period(text: str, year_start: int = 10) -> Period | None:
+    """None for what is not meant as a period: a date, a path or NAME/REVISION."""
+    is_period = re.fullmatch(r"all|fy[^/@]*|\d{4}-\d\d", text.strip(), re.IGNORECASE)
+    return Period.parse(text, year_start) if is_period else None
+
+
 def read_name(value: object) -> str:
     """The name of a report: a date, or else a period."""
-    text = str(value).strip()
-    is_period = re.fullmatch(r"all|fy.*|\d{4}-\d\d", text, re.IGNORECASE)
-    return Period.parse(text).name if is_period else read_day(text).isoformat()
+    period = read_period(text := str(value).strip())
+    return period.name if period else read_day(text).isoformat()
 
 
 def _period(value: object) -> str:

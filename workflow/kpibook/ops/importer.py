@@ -8,21 +8,23 @@ from pathlib import Path
 
 import pandas as pd
 
+from kpibook.audit.shifts import find_own_monday, read_observed
 from kpibook.captures.inputs import Inputs
 from kpibook.captures.placed import describe_table
-from kpibook.derive import PUBLISHED_TABLES, replay_report
-from kpibook.errors import UserError, raise_all
-from kpibook.files import list_files, sha256, write_all, write_atomic
-from kpibook.folder import ReportFolder, Sealed
-from kpibook.model.curated import BASELINE_FILE, CURATED_FILES, Curated
-from kpibook.model.document import Document, Options
-from kpibook.model.metrics import METRICS, heatmap_file
+from kpibook.derive import PUBLISHED_TABLES, derive_tables, join_cells, replay_report
+from kpibook.errors import UserError, count, raise_all
+from kpibook.files import list_files, write_all, write_atomic
+from kpibook.folder import ReportFolder
+from kpibook.model.curated import BASELINE_FILE, Curated
+from kpibook.model.document import Options
+from kpibook.model.metrics import METRICS, heatmap_file, short_code
 from kpibook.model.settings import Settings
 from kpibook.model.sheet import parse_sheet, read_bytes
-from kpibook.model.tables import Files, encode_csv
+from kpibook.model.tables import Files, encode_csv, records
 from kpibook.model.weekly import index_rows
-from kpibook.model.workspace import CONFIG, PAGE
+from kpibook.model.workspace import AS_PUBLISHED, PAGE, SEALED, TEAM_NOTE
 from kpibook.ops.folders import init_folder, unpack_report
+from kpibook.ops.old_config import OldConfig
 from kpibook.packets.history import History
 from kpibook.packets.legacy import derive_imported
 from kpibook.packets.packet import gather_packet
@@ -35,9 +37,10 @@ from kpibook.stages.reconcile import Reconciliation
 from kpibook.views.files import draw_files
 from kpibook.views.page import draw_sections, join_sections
 from kpibook.views.story import Story
-from kpibook.weeks import WEEK, is_date
+from kpibook.weeks import WEEK, describe_runs, is_date
 
-_THEIRS = {LOG, "kpi_notes.md", *map(heatmap_file, METRICS)}
+_NOTE = Path(TEAM_NOTE).name
+_THEIRS = {LOG, _NOTE, *map(heatmap_file, METRICS)}
 """These files of the earlier tool's stand in place of ours."""
 _WEEKLY = [source.weekly_file for source in SOURCES.values()]
 _PLAIN_NAME = re.compile(r"\w[-\w. ]*")
@@ -51,23 +54,34 @@ def import_checkout(
         raise UserError(
             f"{source} has no reports/ and config/{BASELINE_FILE}. Give the old tool's folder."
         )
-    curated = Curated.read(source / "config").check()
+    old = Curated.read(source / "config").check()
     reports = {
         it.name: _read_report(it)
         for it in sorted((source / "reports").iterdir())
         if is_date(it.name) and it.name <= str(until)
     }
     mislabelled = _find_mislabelled(own_monday, reports)
-    with tempfile.TemporaryDirectory() as scratch, settings.workspace.lock():
-        builds = []
+    with tempfile.TemporaryDirectory() as place, settings.workspace.lock():
+        scratch = Path(place)
+        config = OldConfig(old, History(settings.workspace), scratch / "config")
+        builds, corrections = {}, {}
         for name, published in reports.items():
-            builds.append(_build(Path(scratch, name), published, curated, settings, None))
-            if name in mislabelled:
-                corrected = Path(scratch, "corrected", name)
-                builds.append(_build(corrected, published, curated, settings, mislabelled[name]))
-        yield from _take_config(curated, History(settings.workspace))
-        for folder in builds:
-            yield _seal(folder, reports[folder.name], settings)
+            builds[name] = _build(scratch / name, published, config.rewritten, settings)
+            if relabel := mislabelled.get(name):
+                folder = scratch / "corrected" / name
+                corrections[name] = _build(folder, published, config.in_force, settings, relabel)
+        differences = {name: _compare_rerun(it, config.in_force) for name, it in builds.items()}
+        yield from config.take()
+        init_folder(Path())
+        for name, built in builds.items():
+            unsealed = [corrections[name]] if name in corrections else []
+            yield _seal(built, reports[name], settings, unsealed)
+            yield from differences[name]
+            for table, evidence in mislabelled.get(name, {}).items():
+                yield f"  {table} labels each week by its own Monday: {evidence}."
+            yield from (_seal(it, reports[name], settings, []) for it in unsealed)
+            if _NOTE in reports[name]:
+                yield f"  The team's own note is {settings.workspace.report(name) / TEAM_NOTE}."
 
 
 def _read_report(folder: Path) -> Files:
@@ -83,15 +97,28 @@ def _read_report(folder: Path) -> Files:
     return files
 
 
-def _find_mislabelled(names: Collection[str], reports: dict[str, Files]) -> dict[str, set[str]]:
-    found: dict[str, set[str]] = {}
-    for path in map(Path, names):
+def _find_mislabelled(
+    named: Collection[str], reports: dict[str, Files]
+) -> dict[str, dict[str, str]]:
+    """By report, each weekly table that is labelled a week early, with the evidence."""
+    paths = list(map(Path, named))
+    for path in paths:
         if path.name not in _WEEKLY or path.name not in reports.get(path.parent.name, ()):
             raise UserError(
                 f"--own-monday {path} is not a weekly table in reports/. Write it as "
                 "2026-06-29/weekly_science.csv."
             )
-        found.setdefault(path.parent.name, set()).add(path.name)
+    found: dict[str, dict[str, str]] = {}
+    for source in SOURCES.values():
+        file = source.weekly_file
+        tables = {
+            name: read_observed(source, files[file], f"reports/{name}/{file}")
+            for name, files in reports.items()
+            if file in files
+        }
+        known = [it.parent.name for it in paths if it.name == file]
+        for name, evidence in find_own_monday(file, tables, known).items():
+            found.setdefault(name, {})[file] = evidence
     return found
 
 
@@ -106,14 +133,18 @@ def _relabel(data: bytes, source: str) -> bytes:
 
 
 def _build(
-    folder: Path, published: Files, curated: Curated, settings: Settings, relabel: set[str] | None
-) -> Path:
+    folder: Path,
+    published: Files,
+    curated: Curated,
+    settings: Settings,
+    relabel: Collection[str] = (),
+) -> Story:
     """Lay out one revision in scratch space: as published, or corrected and scored afresh."""
     name = folder.name
     for source in SOURCES.values():
         if (table := source.weekly_file) in published:
             where, data = f"reports/{name}/{table}", published[table]
-            data = _relabel(data, where) if table in (relabel or ()) else data
+            data = _relabel(data, where) if table in relabel else data
             describe_table(source, data, where, settings.synthetic).commit(folder, {table: data})
     captures = ReportFolder(folder).captures
     if relabel:
@@ -121,38 +152,55 @@ def _build(
     else:
         tables = {it: published[it] for it in (*_WEEKLY, *PUBLISHED_TABLES) if it in published}
         files = derive_imported(name, captures, tables, curated)
-    write_all(folder, files | curated.copies)
-    return folder
+    note = {TEAM_NOTE: published[_NOTE]} if _NOTE in published else {}
+    write_all(folder, files | curated.copies | note)
+    return Story(folder)
 
 
-def _take_config(curated: Curated, history: History) -> Iterator[str]:
-    """A file that an earlier import took, and that has been edited here since, is left alone."""
-    earlier = [
-        Sealed(history.workspace, name, it).folder / CONFIG
-        for name, it in history.manifest.every_revision()
-        if it.origin == "imported"
+def _compare_rerun(built: ReportFolder, curated: Curated) -> list[str]:
+    """Whether its weekly tables, with these curated files, give the cells that were published."""
+    tables = derive_tables(built.captures, curated, Options())
+    rerun = join_cells(built.captures, tables, curated, strict=False)
+    moved = built.cells.assign(now=rerun.value)
+    moved = moved[moved.value.fillna(-1) != moved.now.fillna(-1)]
+    if moved.empty:
+        return ["  With config/, its weekly tables give every cell that it published."]
+    lines = [f"  With config/, its weekly tables give other values in {count(len(moved), 'cell')}:"]
+    groups: dict[tuple[str, str], list[str]] = {}
+    for _, cells in moved.groupby(["metric", "refDes"], sort=False):
+        cell, *others = records(cells)
+        was, now = ("blank" if it is None else f"{it:g}" for it in (cell.value, cell.now))
+        named = short_code(cell.refDes) + ("" if others else f" ({was} to {now})")
+        groups.setdefault((METRICS[cell.metric].code, describe_runs(cells.week)), []).append(named)
+    return lines + [
+        f"    {code} in {weeks}: {', '.join(names)}"
+        for (code, weeks), names in sorted(groups.items())
     ]
-    for name in CURATED_FILES:
-        target, data = CONFIG / name, curated.data[name]
-        old = target.read_bytes() if target.exists() else None
-        was_taken = old is not None and any((it / name).read_bytes() == data for it in earlier)
-        if old != data and not was_taken:
-            copy = CONFIG / "replaced" / f"{target.stem}.{sha256(old or b'')[:8]}.csv"
-            if old is not None:
-                write_atomic(copy, old)
-            write_atomic(target, data)
-            yield f"{target}: taken over" + ("" if old is None else f"; the old one is {copy}")
-    init_folder(Path())
 
 
-def _seal(folder: Path, published: Files, settings: Settings) -> str:
-    report, history = Document.read(folder), History(settings.workspace)
+def _is_sealed(built: ReportFolder, history: History) -> bool:
+    """A correction is made once, however the curated files have changed since."""
+    report = built.document
+    if report.origin == "imported":
+        return history.get(report.name, report.revision) is not None
+    tables = [it.fingerprint() for it in built.captures.values()]
+    revisions = (
+        it for it in history.list_revisions(report.name) if it.listed.origin == report.origin
+    )
+    return any(
+        [it.fingerprint() for it in sealed.captures.values()] == tables for sealed in revisions
+    )
+
+
+def _seal(story: Story, published: Files, settings: Settings, unsealed: list[Story]) -> str:
+    folder, report, history = story.folder, story.document, History(settings.workspace)
     kind = "as published" if report.origin == "imported" else "with its weeks relabelled"
-    if history.get(report.name, report.revision):
+    inputs = Inputs.of(report.name, settings)
+    if _is_sealed(story, history):
+        _keep_note(inputs.folder, published)
         return f"{report.name}: already sealed {kind}"
-    story, inputs = Story(folder), Inputs.of(report.name, settings)
     reconciliation = Reconciliation(story, inputs)
-    changes = reconciliation.compare(reconciliation.predecessor)
+    changes = reconciliation.compare(reconciliation.predecessor, unsealed)
     write_all(
         folder,
         reconciliation.encode(
@@ -165,16 +213,29 @@ def _seal(folder: Path, published: Files, settings: Settings) -> str:
     if report.origin == "imported":
         for name, data in published.items():
             clashes = name not in _THEIRS and files.get(name, data) != data
-            files[f"as-published/{name}" if clashes else name] = data
+            files[f"{AS_PUBLISHED}/{name}" if clashes else name] = data
 
-    # Work that kpibook has done on this date since stays current, and keeps its folder.
+    # What kpibook has read, or been given, for this date since stays current, and keeps its folder.
     standing = history.get(report.name)
-    takes_over = standing is None or standing.listed.origin == "imported"
+    takes_over = standing is None or all(it.kind == "imported" for it in standing.captures.values())
     bag = seal(settings.workspace.published, files, current=takes_over)
     if takes_over and all(_holds_only_imports(inputs.folder, it) for it in SOURCES.values()):
         _remove_imported(inputs.folder, bag / "data")
         unpack_report(Inputs.of(report.name, settings))
-    return f"{report.name}: sealed {kind}, revision {report.revision}"
+    _keep_note(inputs.folder, published)
+    line = f"{report.name}: sealed {kind}, revision {report.revision}"
+    if report.origin == "imported":
+        return line
+    cells = count((changes.refDes != "").sum(), "cell")
+    return (
+        f"{line}\n  That changes {cells}, which its changes.csv names. A rerun keeps these labels."
+    )
+
+
+def _keep_note(working: Path, published: Files) -> None:
+    """A folder that was pruned stays so: it gets the note back from its packet."""
+    if _NOTE in published and working.exists() and not (working / TEAM_NOTE).exists():
+        write_atomic(working / TEAM_NOTE, published[_NOTE])
 
 
 def _holds_only_imports(working: Path, source: Source) -> bool:
@@ -183,8 +244,8 @@ def _holds_only_imports(working: Path, source: Source) -> bool:
 
 
 def _remove_imported(working: Path, data: Path) -> None:
-    """What is removed here came from an imported packet, which still has it."""
-    for name in list_files(data):
+    """What is removed here was made from imported tables, which their packet still has."""
+    for name in [*list_files(data), SEALED]:
         (working / name).unlink(missing_ok=True)
     for source in SOURCES:
         if (data / "capture" / source).is_dir() and (working / "capture" / source).is_dir():

@@ -12,7 +12,7 @@ from kpibook.model.settings import Settings
 from kpibook.model.workspace import Workspace
 from kpibook.ops.copies import fetch_packet, label_copies, list_revisions, open_revision
 from kpibook.ops.folders import unpack_report
-from kpibook.ops.targets import Target, open_target
+from kpibook.ops.targets import Target, list_facts, open_target
 from kpibook.packets.bundle import open_packet
 from kpibook.packets.replay import replay_bag
 from kpibook.packets.seal import admit
@@ -39,7 +39,7 @@ def recover(settings: Settings, only: int | None) -> Iterator[str]:
         )
     if not manifests:
         yield "No copy has a sound manifest, so each latest seal is current and none is sent."
-    manifests.sort(key=lambda it: len(it.every_revision()))
+    manifests.sort(key=lambda it: len(list_facts(it)))
     listed = {key: it for manifest in manifests for key, it in list_revisions(manifest).items()}
     with settings.workspace.lock():
         lost = yield from _fetch_all(
@@ -106,16 +106,26 @@ def _restore_state(settings: Settings, kept: Manifest) -> None:
                 _take_state(entry, kept.periods[name])
             elif not workspace.report(name).exists():
                 manifest.add(name, entry.revisions[-1])
+        _take_sendings(manifest, kept)
     for name in manifest.periods:
         if not workspace.report(name).exists():
             unpack_report(Inputs.of(name, settings))
 
 
 def _take_state(entry: Entry, kept: Entry) -> None:
-    """Which revisions were sent, and which is current unless newer work has been sealed here."""
+    """Which revision is current, unless newer work has been sealed here."""
     order = [it.revision for it in kept.revisions]
     entry.revisions.sort(key=lambda it: [*order, it.revision].index(it.revision))
     if kept.find(entry.current) and entry.find(kept.current):
         entry.current, entry.basis = kept.current, kept.basis
         entry.previous = kept.previous if kept.previous and entry.find(kept.previous) else None
-    entry.sent = [it for it in kept.sent if it not in entry.sent and entry.find(it)] + entry.sent
+
+
+def _take_sendings(manifest: Manifest, kept: Manifest) -> None:
+    """The copy's records, then those made here since. A withdrawal on either side stands."""
+    merged = {it.id: it for it in kept.sendings}
+    for own in manifest.sendings:
+        if own.withdrawn_at or own.id not in merged:
+            merged[own.id] = own
+    held = {None, *(it.revision for _, it in manifest.every_revision())}
+    manifest.sendings = [it for it in merged.values() if it.revision in held]

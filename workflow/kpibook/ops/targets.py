@@ -103,15 +103,16 @@ class Target:
 
     def insist_not_ahead(self, name: str, local: Manifest) -> None:
         """After a lost disk, a fresh `results/` must not undo what is recorded here."""
-        if lost := sorted(_facts(self.read_manifest(name) or Manifest()) - _facts(local)):
+        if lost := sorted(list_facts(self.read_manifest(name) or Manifest()) - list_facts(local)):
             raise UserError(
                 f"{self.label} lists what results/ lacks, such as {lost[0]}, so it was left "
                 "alone. Pull the latest results, or run `kpibook recover`."
             )
 
 
-def _facts(manifest: Manifest) -> set[str]:
-    sent = {f"{name}/{it} as sent" for name, entry in manifest.periods.items() for it in entry.sent}
+def list_facts(manifest: Manifest) -> set[str]:
+    sent = {f"{it} (record {it.id})" for it in manifest.sendings}
+    sent |= {f"the withdrawal of {it}" for it in manifest.sendings if it.withdrawn_at}
     return sent | {f"{name}/{it.revision}" for name, it in manifest.every_revision()}
 
 

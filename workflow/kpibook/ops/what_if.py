@@ -1,34 +1,61 @@
-"""Score a date with stand-ins for curated files. That is outside the audit trail: no job runs."""
+"""Score a date or a period with other curated files, outside the audit trail: no job runs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kpibook.audit.changes import compare, describe_changes
+import pandas as pd
+
+from kpibook.audit.changes import compare
+from kpibook.audit.comparison import describe_changes
 from kpibook.captures.inputs import Inputs
-from kpibook.derive import derive_tables, encode_report, join_cells, score_report
+from kpibook.derive import derive_tables, encode_period, encode_report, join_cells, score_report
 from kpibook.files import write_all
-from kpibook.folder import ReportFolder
+from kpibook.folder import ReportFolder, Sealed
 from kpibook.model.curated import BASELINE_FILE, Curated
-from kpibook.model.tables import CHANGES
+from kpibook.model.tables import CHANGES, Files
+from kpibook.packets.history import History, join_reports, rescore
+from kpibook.weeks import is_date
 
 WHAT_IF = "what-if"
 COMPARISON_TEXT = "comparison.txt"
 
 
+def rescore_period(
+    reports: Sequence[Sealed], weeks: Sequence[str], choose: Callable[[Sealed], Curated]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Its cells and their sources, if each report were rerun with the files chosen for it."""
+    return join_reports(reports, weeks, lambda it: rescore(it, choose(it)))
+
+
 def write_what_if(inputs: Inputs, instead: Mapping[str, Path]) -> tuple[ReportFolder, str]:
-    """Write only to the date's `what-if/`. Gives that folder, and how the figures would move."""
+    """Write only to the report's `what-if/`. Gives that folder, and how the figures would move."""
     adopted, trial = inputs.curated, replace(inputs)
     trial.curated = Curated.read(inputs.workspace.config, instead)
-    trial.insist_scorable()
-    captures, options = trial.captures, inputs.options
-    tables = derive_tables(captures, trial.curated.check(), options)
-    after = join_cells(captures, tables, trial.curated)
-    files = encode_report(inputs.name, captures, tables, after, trial.curated, options)
+    files, after = _try_date(trial) if is_date(inputs.name) else _try_period(trial)
     text, changes = "config/ cannot be scored, so there is no comparison.", CHANGES.frame()
     if BASELINE_FILE in adopted.data and not adopted.problems:
-        before = score_report(captures, adopted, options)
+        if is_date(inputs.name):
+            before = score_report(trial.captures, adopted, inputs.options)
+        else:
+            before, _ = rescore_period(trial.list_reports(), trial.period_weeks, lambda _: adopted)
         text, changes = describe_changes(before, after), compare(before, after)
     files |= {CHANGES.file: CHANGES.encode(changes), COMPARISON_TEXT: f"{text}\n".encode()}
     write_all(inputs.folder / WHAT_IF, files | trial.curated.copies)
     return ReportFolder(inputs.folder / WHAT_IF), text
+
+
+def _try_date(trial: Inputs) -> tuple[Files, pd.DataFrame]:
+    trial.insist_scorable()
+    captures, curated, options = trial.captures, trial.curated.check(), trial.options
+    tables = derive_tables(captures, curated, options)
+    cells = join_cells(captures, tables, curated)
+    return encode_report(trial.name, captures, tables, cells, curated, options), cells
+
+
+def _try_period(trial: Inputs) -> tuple[Files, pd.DataFrame]:
+    weeks = trial.period_weeks
+    cells, sources = rescore_period(trial.list_reports(), weeks, lambda _: trial.curated)
+    trial.curated.check(cells.refDes.unique(), weeks)
+    captures = History(trial.workspace).list_captures(sources)
+    return encode_period(trial.name, weeks, cells, sources, captures, None), cells

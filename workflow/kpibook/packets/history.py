@@ -1,12 +1,12 @@
 """Read sealed revisions."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import pandas as pd
 
 from kpibook.derive import join_cells
 from kpibook.errors import UserError
-from kpibook.folder import ReportFolder, Sealed
+from kpibook.folder import Sealed
 from kpibook.model.curated import Curated
 from kpibook.model.document import CALCULATION_VERSION
 from kpibook.model.tables import Frames
@@ -20,6 +20,8 @@ SCORE_COLUMNS = ["refDes", "week", "metric", "value", "reason"]
 
 def rescore(sealed: Sealed, curated: Curated) -> pd.DataFrame:
     """A dated report's cells as today's rules and these curated files would have them."""
+    if _is_scored_by(sealed, curated):
+        return sealed.read_cells()
     tables: Frames = {}
     for capture in sealed.list_captures():
         is_old = sealed.listed.calculation_version != CALCULATION_VERSION
@@ -31,25 +33,33 @@ def rescore(sealed: Sealed, curated: Curated) -> pd.DataFrame:
     return join_cells(sealed.captures, tables, curated, strict=False)
 
 
-def scores_differently(
+def list_rescored_weeks(
     sealed: Sealed, curated: Curated, used: Collection[tuple[str, str, str]]
-) -> bool:
-    """Whether a rerun would change a value in any of these (week, metric, refDes or "")."""
-    is_current = sealed.listed.calculation_version == CALCULATION_VERSION
-    if is_current and sealed.curated.digest == curated.digest:
-        return False
+) -> set[str]:
+    """Where a rerun would change a value in any of these (week, metric, refDes or "")."""
+    if _is_scored_by(sealed, curated):
+        return set()
     then, now = sealed.read_cells(SCORE_COLUMNS), rescore(sealed, curated)
     changed = then[then.value.fillna(-1) != now.value.fillna(-1)]
     keys = zip(changed.week, changed.metric, changed.refDes, strict=True)
-    return any(key in used or (*key[:2], "") in used for key in keys)
+    return {key[0] for key in keys if key in used or (*key[:2], "") in used}
 
 
-def is_recalculation(before: ReportFolder, after: ReportFolder) -> bool:
-    """Whether two reports hold the same captures under different calculation versions."""
-    if before.document.calculation_version == after.document.calculation_version:
-        return False
-    old, new = ([it.fingerprint() for it in side.captures.values()] for side in (before, after))
-    return bool(old) and old == new
+def _is_scored_by(sealed: Sealed, curated: Curated) -> bool:
+    is_current = sealed.listed.calculation_version == CALCULATION_VERSION
+    return is_current and sealed.curated.digest == curated.digest
+
+
+def join_reports(
+    reports: Iterable[Sealed],
+    weeks: Sequence[str],
+    read: Callable[[Sealed], pd.DataFrame] = Sealed.read_cells,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The cells of these weeks, each from the report that speaks for it, and their sources."""
+    latest_first = sorted(reports, key=lambda it: it.name, reverse=True)
+    return assemble(
+        (Candidate(it.name, it.listed.revision, read(it)) for it in latest_first), weeks
+    )
 
 
 class History:
@@ -94,16 +104,16 @@ class History:
         found = self.manifest.find_predecessor(name, revision)
         return self.get(*found) if found else None
 
-    def last_sent(self, name: str) -> Sealed | None:
+    def list_revisions(self, name: str) -> list[Sealed]:
+        """In the order of sealing."""
         entry = self.manifest.periods.get(name)
-        return self.get(name, entry.sent[-1]) if entry and entry.sent else None
+        return [Sealed(self.workspace, name, it) for it in entry.revisions] if entry else []
+
+    def list_reports(self, weeks: Sequence[str]) -> list[Sealed]:
+        """The current revision of each report that holds any of these weeks."""
+        return [Sealed(self.workspace, *it) for it in self.manifest.touching(weeks).items()]
 
     def assemble(
         self, weeks: Sequence[str], only: Sequence[str] | None = None
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The cells of these weeks, each from the report that speaks for it, and their sources."""
-        candidates = (
-            Candidate(name, it.revision, Sealed(self.workspace, name, it).read_cells(only))
-            for name, it in reversed(self.manifest.touching(weeks).items())
-        )
-        return assemble(candidates, weeks)
+        return join_reports(self.list_reports(weeks), weeks, lambda it: it.read_cells(only))

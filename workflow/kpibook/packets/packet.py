@@ -24,11 +24,12 @@ from kpibook.model.tables import (
     WEEKLY_DELIVERY,
     Files,
 )
-from kpibook.model.workspace import CONFIG, PAGE
+from kpibook.model.workspace import CONFIG, PAGE, TEAM_NOTE
 from kpibook.packets.redact import make_redactor
 from kpibook.progress import LOG
 from kpibook.views.html import render
 from kpibook.views.page import drop_packet_link
+from kpibook.views.workbook import LAYOUT
 from kpibook.weeks import timestamp
 
 README = "README.txt"
@@ -40,6 +41,7 @@ _EXTRAS = [
     *(it.file for it in FINDINGS),
     *("metrics.json", *DRAWN, *map(heatmap_file, METRICS)),
     *(f"{CONFIG}/{name}" for name in CURATED_FILES),
+    TEAM_NOTE,
     *(f"baseline/{it.file}" for it in (BASELINE, BASELINE_DAYS, LISTINGS, WEEKLY_DELIVERY)),
     *("baseline/summary.md", f"baseline/replaced-{'[0-9a-f]' * 8}.csv"),
 ]
@@ -95,6 +97,7 @@ def describe_versions() -> dict[str, Any]:
     return {
         "kpibook": __version__,
         "code_sha256": code_digest(),
+        "workbook_layout": LAYOUT,
         "python": platform.python_version(),
         "libraries": dict(sorted((it.name.lower(), it.version) for it in metadata.distributions())),
     }

@@ -161,9 +161,3 @@ def _sync(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def mark_sent(published: Path, name: str, revision: str) -> None:
-    with edit_manifest(published) as manifest:
-        entry = manifest.periods[name]
-        entry.sent = [*(it for it in entry.sent if it != revision), revision]

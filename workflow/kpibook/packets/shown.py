@@ -35,7 +35,9 @@ PAGE, NOTE, WORKBOOK = DRAWN
 def check_shown(bag: Bag) -> list[str]:
     """Raise unless they show the tables' figures. Gives what was checked."""
     story, found = Story(bag.folder / "data"), {it: bag.read(f"data/{it}") for it in DRAWN}
-    drawn = _draw(story, found[PAGE], json.loads(bag.read(f"data/{SETTINGS}"))["year_start_month"])
+    settings, versions = (json.loads(bag.read(f"data/{it}")) for it in (SETTINGS, VERSIONS))
+    layout = versions.get("workbook_layout", 1)
+    drawn = _draw(story, found[PAGE], settings["year_start_month"], layout)
     names, notes = "The page, the note and the workbook", []
     if story.document.origin == "imported" and not found[NOTE].startswith(OPENING.encode()):
         del drawn[NOTE]
@@ -47,7 +49,7 @@ def check_shown(bag: Bag) -> list[str]:
     raise_all([line for name in differing for line in _compare(name, found[name], drawn[name])])
     if not differing:
         return [f"{names} were drawn again from the tables, and are the same.", *notes]
-    if _is_by_this_code(json.loads(bag.read(f"data/{VERSIONS}"))):
+    if _is_by_this_code(versions):
         raise_all([f"data/{name} is not as kpibook draws it from the tables" for name in differing])
     marks = story.document.marks
     raise_all(
@@ -57,13 +59,13 @@ def check_shown(bag: Bag) -> list[str]:
     return [f"{names} show the figures of the tables. {other}", *notes]
 
 
-def _draw(story: Story, sealed_page: bytes, year_start: int) -> Files:
+def _draw(story: Story, sealed_page: bytes, year_start: int, layout: int) -> Files:
     linked = re.findall(r'href="\./notebooks/(\w+)\.html"', sealed_page.decode())
     stages = [it for it in linked if (NOTEBOOKS / f"{it}.ipynb").exists()]
     return {
         PAGE: page.drop_packet_link(page.join_sections(story, page.draw_sections(story, stages))),
         NOTE: draft_notes(story).encode(),
-        WORKBOOK: make_workbook(story, year_start),
+        WORKBOOK: make_workbook(story, year_start, layout),
     }
 
 

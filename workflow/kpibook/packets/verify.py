@@ -143,9 +143,8 @@ def _check_chain(period: Verdict, reports: Sequence[Verdict]) -> None:
     if period.is_earlier:
         is_as_given = report.synthetic == any(it.report.synthetic for it in reports)
     else:
-        files = encode_period(
-            report.name, report.weeks, *join([it.cells for it in reports]), captures
-        )
+        cells, sources = join([it.cells for it in reports])
+        files = encode_period(report.name, report.weeks, cells, sources, captures, report.restates)
         is_as_given = Document.model_validate_json(files[document.FILE]) == report
     if not is_as_given:
         raise UserError("Its reports give another period: it lacks cells or marks that they have.")

@@ -1,6 +1,6 @@
 """Weekly means and headline figures. Scores are summed as whole tenths, so every mean is exact."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 import pandas as pd
@@ -23,11 +23,15 @@ def weekly_means(cells: pd.DataFrame, metric: str) -> dict[str, Fraction]:
     return {week: Fraction(total, 10 * size) for week, total, size in totals.itertuples()}
 
 
+def means_by_metric(cells: pd.DataFrame) -> dict[str, dict[str, Fraction]]:
+    return {metric: weekly_means(cells, metric) for metric in METRICS}
+
+
 def mean_of(values: Sequence[Fraction | int]) -> Fraction | None:
     return Fraction(sum(values), len(values)) if values else None
 
 
-def headline(means: dict[str, Fraction]) -> tuple[Fraction | None, Fraction | None]:
+def headline(means: Mapping[str, Fraction]) -> tuple[Fraction | None, Fraction | None]:
     """`reported`, the mean of the whole-percent weekly means, and `unrounded`."""
     return mean_of([round(mean) for mean in means.values()]), mean_of(list(means.values()))
 

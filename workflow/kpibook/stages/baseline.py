@@ -6,7 +6,7 @@ from itertools import groupby
 
 import pandas as pd
 
-from kpibook.audit.changes import describe_changes
+from kpibook.audit.comparison import describe_changes
 from kpibook.errors import UserError, count, name_some
 from kpibook.model.curated import BASELINE_FILE, Curated
 from kpibook.model.document import SYNTHETIC

@@ -16,6 +16,7 @@ from kpibook.packets.history import History
 from kpibook.packets.packet import gather_packet
 from kpibook.packets.replay import compare_files
 from kpibook.packets.seal import seal
+from kpibook.packets.sendings import find_restated
 from kpibook.stages.compute import assemble_period
 from kpibook.stages.stage import Stage
 from kpibook.weeks import is_date
@@ -71,7 +72,8 @@ def insist_replays(stage: Stage) -> dict[str, str]:
     else:
         cells, sources = assemble_period(stage, history := History(stage.workspace))
         captures = history.list_captures(sources)
-        files = encode_period(stage.name, stage.period_weeks, cells, sources, captures)
+        sent = find_restated(history, stage.name, cells, sources)
+        files = encode_period(stage.name, stage.period_weeks, cells, sources, captures, sent)
     lines = compare_files(stage.folder, files)
     raise_all([f"{stage.folder}/{line}. Delete that file, and run again." for line in lines])
     return {name: sha256(data) for name, data in sorted(files.items())}

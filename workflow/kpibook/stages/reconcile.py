@@ -1,6 +1,6 @@
 """The `reconcile` stage: checks, changes, alerts and `metrics.json`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -14,6 +14,7 @@ from kpibook.files import encode_json
 from kpibook.folder import ReportFolder, Sealed
 from kpibook.model.curated import BASELINE_FILE
 from kpibook.model.metrics import METRICS
+from kpibook.model.sent import Sent
 from kpibook.model.tables import (
     ALERTS,
     CHANGES,
@@ -30,7 +31,9 @@ from kpibook.model.tables import (
     encode_frames,
     records,
 )
-from kpibook.packets.history import History, is_recalculation, scores_differently
+from kpibook.packets.hindsight import look_back
+from kpibook.packets.history import History, list_rescored_weeks
+from kpibook.packets.sendings import compare_with_sent, describe_sent, list_sent_weeks
 from kpibook.progress import log
 from kpibook.sources import ARCHIVE, ZARR
 from kpibook.weeks import Period, is_date
@@ -46,8 +49,10 @@ class Reconciliation:
         self.built, self.inputs, self.history = built, inputs, History(inputs.workspace)
         self.folder, self.report, self.cells = built.folder, built.document, built.cells
         self.predecessor = self.history.predecessor(self.report.name, self.report.revision)
-        sent = self.history.last_sent(self.report.name)
-        self.sent = sent if sent and sent.listed.revision != self.report.revision else None
+        self.sent = self.report.restates
+        marked = self.history.manifest.last_sent(self.report.name)
+        if is_date(self.report.name) and marked and marked.revision != self.report.revision:
+            self.sent = describe_sent(self.history, marked)
 
     def check(self) -> pd.DataFrame:
         checks = run_checks(self.built)
@@ -55,10 +60,11 @@ class Reconciliation:
             log.error("%s: check failed: %s", row.refDes, MEANINGS[row.check])
         return checks
 
-    def compare(self, before: Sealed | None) -> pd.DataFrame:
+    def compare(self, before: Sealed | None, unsealed: Sequence[ReportFolder] = ()) -> pd.DataFrame:
         if before is None:
             return CHANGES.frame()
-        return compare(before.read_cells(), self.cells, is_recalculation(before, self.built))
+        hindsight = look_back(self.history, before, self.built, unsealed)
+        return compare(before.read_cells(), self.cells, hindsight)
 
     def raise_alerts(self, changes: pd.DataFrame) -> pd.DataFrame:
         name = self.report.name
@@ -72,9 +78,11 @@ class Reconciliation:
         return raise_alerts(self.built, curated, changes, known)
 
     def encode(self, checks: pd.DataFrame, changes: pd.DataFrame, alerts: pd.DataFrame) -> Files:
-        """Those tables, `metrics.json`, and the restatement of a revision that was sent."""
+        """Those tables, `metrics.json`, and the restatement of what was sent."""
         report, frames = self.report, {CHECKS: checks, CHANGES: changes, ALERTS: alerts}
-        frames |= {RESTATEMENT: self.compare(self.sent)} if self.sent else {}
+        if self.sent:
+            frames[RESTATEMENT] = compare_with_sent(self.history, self.sent, self.built)
+        rescore = self._list_rescored()
         metrics = {
             "schema_version": 1,
             "provenance": {
@@ -89,9 +97,10 @@ class Reconciliation:
             "counts": self._count() | {"alerts": _tally(alerts.rule)},
             "context": {
                 "compared_with": _figures(self.predecessor),
-                "sent": _figures(self.sent),
+                "sent": self.sent and _describe_sent(report.name, self.sent),
                 "earlier": self._earlier(),
-                "rescore": self._dates_to_rescore(),
+                "rescore": list(rescore),
+                "rescore_sent": [name for name, was_sent in rescore.items() if was_sent],
             },
         }
         return encode_frames(frames) | {"metrics.json": encode_json(metrics)}
@@ -120,21 +129,25 @@ class Reconciliation:
         part = " (partial)" * any(0 < it.previous_weeks < len(before.weeks(())) for it in rows)
         return {"name": before.name + part, "reported": {it.metric: it.previous for it in rows}}
 
-    def _dates_to_rescore(self) -> list[str]:
-        curated = self.inputs.curated
+    def _list_rescored(self) -> dict[str, bool]:
+        """The dates that would score differently now, and whether those cells have gone out."""
+        curated, dates = self.inputs.curated, {}
         if is_date(self.report.name) or BASELINE_FILE not in curated.data:
-            return []
-        dates = [
-            sealed.name
-            for (name, revision), used in self.built.sources.groupby(["report", "revision"])
-            if (sealed := self.history.get(str(name), str(revision)))
-            and scores_differently(
-                sealed, curated.check(), set(zip(used.week, used.metric, used.refDes, strict=True))
-            )
-        ]
-        for date in dates:
-            log.warning("%s would score differently with the curated files as they now stand", date)
+            return {}
+        sent = list_sent_weeks(self.history.manifest)
+        for key, used in self.built.sources.groupby(["report", "revision"]):
+            sealed = self.history.get(*map(str, key))
+            cells = set(zip(used.week, used.metric, used.refDes, strict=True))
+            if sealed and (weeks := list_rescored_weeks(sealed, curated.check(), cells)):
+                log.warning("%s would score differently with today's curated files", sealed.name)
+                is_imported = any(it.kind == "imported" for it in sealed.captures.values())
+                dates[sealed.name] = is_imported or bool(weeks & sent)
         return dates
+
+
+def _describe_sent(name: str, sent: Sent) -> dict[str, Any]:
+    described = {"name": name, "revision": sent.revision, "reported": sent.averages}
+    return described | ({"from_workbook": True, "basis": sent.basis} if sent.from_workbook else {})
 
 
 def _figures(sealed: Sealed | None) -> dict[str, Any] | None:

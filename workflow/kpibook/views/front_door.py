@@ -39,6 +39,14 @@ def render_front_door(
         """The array, the user's own, the sites, then the classes."""
         return lens.startswith("class-"), lens.startswith("site-"), lens != WHOLE_ARRAY, lens
 
+    def state_sent(name: str) -> str:
+        sent, now = manifest.last_sent(name), manifest.periods[name].now
+        if sent is None or sent.revision == now.revision:
+            return ""
+        reported = {metric: it.reported for metric, it in now.headline.items()}
+        is_same = sent.from_workbook and all(sent.has_average(*it) for it in reported.items())
+        return "as it was sent" if is_same else "restated since it was sent"
+
     reports = list(reversed(manifest.reports))
     periods = sorted((name for name in manifest.periods if not is_date(name)), reverse=True)
     synthetic = any(it.synthetic for it in manifest.reports.values())
@@ -48,6 +56,7 @@ def render_front_door(
         reports=reports,
         periods=sorted(periods, key=lambda name: -(Period.parse(name).months or 99)),
         behind=behind,
+        state_sent=state_sent,
         caveats=caveats,
         latest=manifest.reports[reports[0]],
         synthetic=synthetic,

@@ -39,15 +39,18 @@ def _restatement(story: Story) -> list[str]:
     causes, items = total_by_cause(RESTATEMENT.read(story.folder)), []
     for metric in METRICS:
         before, now = sent["reported"][metric], story.summary[metric].reported
-        if None not in (before, now) and before != now:
+        own = causes[causes.metric == metric]
+        # The workbook's extra column alone makes the two averages differ, with no figure moved.
+        if None not in (before, now) and abs(own.points[own.cause != "extra_column"].sum()) > 1e-6:
             items.append(
                 f"- {METRICS[metric].title} restates the {before:.1f}% that was sent, "
                 f"as {now:.1f}%."
             )
-            for row in records(causes[(causes.metric == metric) & (causes.points.abs() >= 0.005)]):
+            for row in records(own[own.points.abs() >= 0.005]):
                 names = f": {name_some(row.instruments, 3)}" if row.instruments else ""
                 items.append(f"  - {row.points:+.3f}, {CAUSES[row.cause]}{names}.")
-    heading = f"## Changes since revision {sent['revision']} was sent"
+                items += [f"    - {it}." for it in row.details if row.cause == "unknown"]
+    heading = f"## Changes since {story.restated} was sent"
     return [heading, "\n".join(items) or "No headline figure has moved."]
 
 

@@ -11,7 +11,7 @@ from kpibook.audit.drivers import LOW
 from kpibook.audit.explain import explain_cell, state_value
 from kpibook.model.metrics import METRICS, class_of, short_code, site_of
 from kpibook.model.tables import CHANGES, FINDINGS, RESTATEMENT, Table, records
-from kpibook.model.workspace import PAGE
+from kpibook.model.workspace import PAGE, TEAM_NOTE
 from kpibook.scoring.periods import PeriodSources
 from kpibook.scoring.pivots import axes, whole_percent
 from kpibook.views import palette
@@ -164,6 +164,8 @@ def links(story: Story, notebooks: list[str]) -> Html:
     """`notebooks` names the stages whose pages are, or are about to be, in `notebooks/`."""
     own = {*story.document.tables, *story.list_comparisons(), *(it.file for it in FINDINGS)}
     files = _DRAWN | {name: what for name, what in _TABLES.items() if name in own}
+    if (story.folder / TEAM_NOTE).exists():
+        files[TEAM_NOTE] = "the team's own note, as the earlier tool published it"
     return render("links.html", report=story.document, files=files, notebooks=notebooks)
 
 

@@ -6,13 +6,13 @@ from typing import Any
 from kpibook.folder import ReportFolder
 from kpibook.model.metrics import METRICS
 from kpibook.model.tables import ALERTS, DRIVERS, SUMMARY, records
-from kpibook.scoring.means import describe_caveats, weekly_means
+from kpibook.scoring.means import describe_caveats, means_by_metric
 
 
 class Story(ReportFolder):
     @cached_property
     def means(self) -> dict[str, dict[str, Any]]:
-        return {metric: weekly_means(self.cells, metric) for metric in METRICS}
+        return means_by_metric(self.cells)
 
     @cached_property
     def caveats(self) -> dict[str, str]:
@@ -27,6 +27,21 @@ class Story(ReportFolder):
         """By metric, the instruments that lost any points."""
         rows = records(DRIVERS.read(self.folder))
         return {it: [row for row in rows if row.metric == it and row.points_lost] for it in METRICS}
+
+    @property
+    def restated(self) -> str | None:
+        """What it restates, as the subject of "was sent"."""
+        if not (sent := self.context["sent"]):
+            return None
+        return (
+            "the funder's workbook" if sent.get("from_workbook") else f"revision {sent['revision']}"
+        )
+
+    @property
+    def rescore(self) -> tuple[list[str], list[str]]:
+        """The dates that would score differently now: those to rerun, and those gone out."""
+        sent = self.context.get("rescore_sent", [])
+        return [it for it in self.context["rescore"] if it not in sent], sent
 
     @cached_property
     def alerts(self) -> list[Any]:

@@ -15,12 +15,15 @@ from kpibook.model.tables import DRIVERS, records
 from kpibook.scoring.pivots import make_pivot
 from kpibook.views import palette
 from kpibook.views.story import Story
-from kpibook.weeks import Period
+from kpibook.weeks import Period, week_of
 
 Style = Callable[..., Any]
 
+LAYOUT = 2
+"""Raise it when a figure moves to another cell. A packet is held to the layout that it names."""
 
-def make_workbook(story: Story, year_start: int) -> bytes:
+
+def make_workbook(story: Story, year_start: int, layout: int = LAYOUT) -> bytes:
     data = io.BytesIO()
     # Somebody's note must stay text, whatever it starts with.
     options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
@@ -28,7 +31,8 @@ def make_workbook(story: Story, year_start: int) -> bytes:
         created = datetime.fromisoformat(story.document.weeks[-1])
         book.set_properties({"title": story.document.title, "created": created})
         style = cache(lambda **values: book.add_format(values))
-        _write_hand_over(book.add_worksheet("Hand-over"), style, story, year_start)
+        gap = int(layout > 1)
+        _write_hand_over(book.add_worksheet("Hand-over"), style, story, year_start, gap)
         for metric in METRICS:
             _write_pivot(book.add_worksheet(METRICS[metric].title), style, story, metric)
         _write_drivers(book.add_worksheet("Drivers"), style, story)
@@ -40,8 +44,10 @@ def make_workbook(story: Story, year_start: int) -> bytes:
     return data.getvalue()
 
 
-def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int) -> None:
+def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int, gap: int) -> None:
+    """`gap` is the number of empty columns between the block and its averages."""
     report, weeks = story.document, story.document.weeks
+    first = len(weeks) + 1 + gap
     spans = defaultdict(list)
     for column, week in enumerate(weeks, 1):
         day = date.fromisoformat(week)
@@ -62,20 +68,16 @@ def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int) ->
         shares = {n: round(means[week]) / 100 for n, week in enumerate(weeks, 1) if week in means}
         for column, share in shares.items():
             sheet.write_number(row, column, share, style(num_format="0%"))
-        for place, columns in enumerate(averages.values(), len(weeks) + 1):
+        for place, columns in enumerate(averages.values(), first):
             if known := [shares[column] for column in columns if column in shares]:
                 formula = f"=AVERAGE({xl_range(row, columns[0], row, columns[-1])})"
                 look = style(bold=True, num_format="0.0%")
                 sheet.write_formula(row, place, formula, look, sum(known) / len(known))
-    sheet.write_row(
-        0, len(weeks) + 1, averages, style(bold=True, bottom=1, text_wrap=True, align="right")
-    )
+    sheet.write_row(0, first, averages, style(bold=True, bottom=1, text_wrap=True, align="right"))
 
     caveats = list(report.marks)
-    if sent := story.context["sent"]:
-        caveats.append(
-            f"This restates revision {sent['revision']}, which was sent: see kpi_notes.md"
-        )
+    if story.restated:
+        caveats.append(f"This restates {story.restated}, which was sent: see kpi_notes.md")
     for metric, summary in story.summary.items():
         if summary.missing_weeks:
             caveats.append(
@@ -86,11 +88,33 @@ def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int) ->
     )
     sheet.write_column(5, 0, caveats, style(bold=True, font_color="#a3201b"))
     trusted = [f"{metric} has {story.caveats[metric]}." for metric in METRICS]
-    sheet.write_column(5 + len(caveats), 0, [about, *trusted])
+    sheet.write_column(
+        5 + len(caveats),
+        0,
+        [about, *trusted, "", *_explain_pasting(report.name, weeks, year_start)],
+    )
     sheet.set_row(0, 32)
     sheet.set_column(0, len(weeks), 11.5)
-    sheet.set_column(len(weeks) + 1, len(weeks) + len(averages), 20)
+    sheet.set_column(first, first + len(averages) - 1, 20)
     sheet.set_selection(1, 1, len(METRICS), len(weeks))
+
+
+def _explain_pasting(name: str, weeks: list[str], year_start: int) -> list[str]:
+    block = xl_range(1, 1, len(METRICS), len(weeks))
+    lines = [
+        f"To fill the funder's workbook, run: kpibook handover {name} WORKBOOK",
+        f"By hand, copy {block} and paste its values into the sheet Data Delivery, at the row RCA "
+        f"Technical Data Availability and the column dated {weeks[0]}.",
+        "Do not paste the averages. That workbook counts a blank cell as 0.",
+    ]
+    for week in weeks:
+        year = Period.holding(date.fromisoformat(week), year_start)[12]
+        if week == year.weeks(())[-1] and week != str(year.last_day):
+            lines.append(
+                f"It has one more column, dated {year.last_day}. Give that the figures of the week "
+                f"labelled {week_of(year.last_day)} if they are known, and else those of {week}."
+            )
+    return lines
 
 
 def _write_pivot(sheet: Any, style: Style, story: Story, metric: str) -> None:

@@ -1,0 +1,53 @@
+"""Each how-to is run as it is written, on the real team's files."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+from kpibook.bundled import ROOT
+from support.commands import shell
+from support.quick import build
+from support.team import (
+    NOT_RECONSTRUCTED,
+    SEPTEMBER,
+    check_out,
+    differ_from_september,
+    place_september,
+)
+
+
+def follow(page, kpibook):
+    """Run its commands, make its edits, and find each line of output that it shows."""
+    printed = ""
+    for kind, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        lines = block.splitlines()
+        if kind == "sh":
+            commands = map(shlex.split, lines)
+            printed = "".join(
+                kpibook(*it[1:]) if it[0] == "kpibook" else shell(*it) for it in commands
+            )
+        elif kind == "diff":
+            rows = (path := Path(lines[0].removeprefix("--- "))).read_text().splitlines()
+            for line in lines[1:]:
+                (rows.remove if line[0] == "-" else rows.append)(line[1:])
+            path.write_text("\n".join(rows))
+        else:
+            assert [it for it in lines if it not in printed] == [], printed
+
+
+def test_recording_the_cruise_gives_the_published_pivots(rca, kpibook):
+    kpibook("import", check_out(rca, "2026-08-03"))
+    place_september(rca)
+    build(SEPTEMBER)
+    assert len(differ_from_september(rca)) > 200
+    follow("docs/cruise.md", kpibook)
+    assert differ_from_september(rca) == NOT_RECONSTRUCTED
+
+
+def test_closing_a_quarter_leaves_a_bundle_that_verifies_as_sent(september, workbook, kpibook):
+    shutil.rmtree("results/fy-2026-q4")
+    follow("docs/quarter.md", kpibook)
+    [bundle] = Path().glob("fy-2026-q4-*-bundle.zip")
+    verdict = kpibook("verify", bundle, "--manifest", "results/published/manifest.json")
+    assert "the current revision, and as sent to the funder" in verdict

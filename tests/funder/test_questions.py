@@ -1,0 +1,102 @@
+"""What a programme manager asks: summaries and what-ifs."""
+
+import io
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from kpibook.api import open_report
+from support.commands import shell
+from support.observatory import CAMERA, DATE
+from support.quick import score
+from support.reports import snapshot
+
+
+@pytest.fixture
+def third_quarter(rca):
+    table = pd.read_csv(rca / "reports/2026-06-29/kpi.csv").query("week > '2026-04'")
+    return table.assign(pct_technical=table.pct_technical.clip(upper=100))
+
+
+def summarise(kpibook, *arguments):
+    return pd.read_csv(io.StringIO(kpibook("summary", *arguments, "--csv")))
+
+
+def test_the_real_quarter_delivered_16_terabytes(imported, monkeypatch, kpibook):
+    monkeypatch.chdir(imported)
+    printed = kpibook("summary", "FY-2026-Q3")
+    assert "Delivered     16.04 TB" in printed
+    assert "C1 Technical   98.0%  (unrounded 98.162)" in printed
+    assert "44 weeks, labelled 2025-10-06 to 2026-08-03" in kpibook("summary", "all")
+    assert "It lacks the weeks labelled 2026-08-10 to" in kpibook("summary", "fy-2026-q4")
+    assert kpibook("summary").startswith("Report of 2026-08-03")
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [("--only", "*-camds*"), ("--only", "CAMDS*"), ("--only", "camds"), ("--lens", "Class-CAMDS")],
+)
+def test_a_part_of_the_array_has_its_own_means_and_bytes(june, rca, third_quarter, kpibook, choice):
+    cameras = third_quarter[third_quarter.refDes.str.contains("CAMDS")]
+    sizes = pd.read_csv(rca / "reports/2026-06-29/weekly_delivery.csv").merge(
+        cameras[["refDes", "week"]]
+    )
+    found = summarise(kpibook, "fy-2026-q3", *choice).iloc[0]
+    assert found.unrounded == pytest.approx(cameras.groupby("week").pct_technical.mean().mean())
+    assert (found.instruments, found.delivered_bytes) == (5, sizes.delivered_bytes.sum())
+
+
+def test_typed_scores_can_be_left_out(june, third_quarter, kpibook):
+    measured = third_quarter[~third_quarter.refDes.str.contains("-OBS|-HYD")]
+    expected = measured.groupby("week").pct_technical.mean().mean()
+    found = summarise(kpibook, "fy-2026-q3", "--without-fixed")
+    assert found.unrounded[0] == pytest.approx(expected)
+    assert open_report("fy-2026-q3").summary(without_fixed=True).unrounded[0] == found.unrounded[0]
+    assert "299 cells fixed and left out" in kpibook("summary", "fy-2026-q3", "--without-fixed")
+
+
+def test_instruments_under_a_level_are_listed_lowest_first(june, third_quarter, kpibook):
+    means = third_quarter.groupby("refDes").pct_technical.mean().sort_values()
+    found = summarise(kpibook, "fy-2026-q3", "--under", 90).query("metric == 'technical'")
+    assert found.refDes.tolist() == means[means < 90].index.tolist()
+    assert found["mean"].tolist() == pytest.approx(means[means < 90].tolist(), abs=1e-3)
+    assert f"52.7%  {means.index[0]}" in kpibook("summary", "fy-2026-q3", "--under", 90)
+
+
+def test_a_choice_that_fits_nothing_is_refused(june, kpibook):
+    assert "'*-CAMX*' fits no instrument" in kpibook("summary", "--only", "*-CAMX*", status=1)
+    assert "Did you mean class-camds" in kpibook("summary", "--lens", "camds", status=1)
+    assert "No sealed report holds a week" in kpibook("summary", "fy-2020", status=1)
+
+
+def test_unknown_bytes_are_not_summed_as_none(site, kpibook):
+    site.faults["CAMDSB901/2026/07/22/"] = 500
+    score()
+    printed = kpibook("summary", DATE, "--only", CAMERA)
+    assert "at least 58.72 MB (56 MiB" in printed
+    assert "The bytes of 1 instrument-week are unknown" in printed
+    assert "Synthetic data" in printed
+
+
+def test_a_what_if_on_a_period_groups_the_pods_and_names_their_weeks(september):
+    rows = Path("config/instrument_overrides.csv").read_text()
+    late = rows.replace(",2026-08-17,", ",2026-08-24,").replace(",2026-08-10,", ",2026-08-17,")
+    Path("late.csv").write_text(late)
+    before = snapshot(Path("results"))
+    printed = shell("compute_kpi", "--period", "fy-2026-q4", "--instrument-overrides", "late.csv")
+    assert "from 96 to 88 in 2026-08-17; from 96 to 87 in 2026-08-24." in printed
+    assert "in the week labelled 2026-08-17: 9 instruments of CE04OSPS-SF01B" in printed
+    assert "in the week labelled 2026-08-24: 9 instruments of RS01SBPS-SF01A" in printed
+    assert {
+        k: it for k, it in snapshot(Path("results")).items() if "what-if" not in k.parts
+    } == before
+
+
+def test_a_periods_what_if_from_python(june, third_quarter):
+    rest = third_quarter[~third_quarter.refDes.str.contains("CAMDSB10[36]")]
+    expected = rest.groupby("week").pct_technical.mean().mean()
+    row = "*-CAMDSB10[36],failed,,,,"
+    printed = open_report("fy-2026-q3").what_if("instrument_status.csv", row)
+    assert f"unrounded 98.162 to {expected:.3f}" in printed
+    assert "2026-04-06 to 2026-06-29: 2 instruments (CAMDSB106, CAMDSB103)" in printed

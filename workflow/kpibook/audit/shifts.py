@@ -1,0 +1,81 @@
+"""Find the earlier tool's tables that label each week by its own Monday, a week too early."""
+
+from collections.abc import Collection, Mapping
+from itertools import combinations
+
+from kpibook.errors import UserError
+from kpibook.model.weekly import Key
+from kpibook.sources.source import Source
+from kpibook.weeks import week_of
+
+Observed = dict[Key, float]
+"""A weekly table's bytes or C2 scores, without its blanks."""
+
+_LEAST_VOTES = 5
+
+
+def read_observed(source: Source, data: bytes, where: str) -> Observed:
+    values = source.parse_weekly(data, where, None)
+    firsts = ((key, it[0] if isinstance(it, tuple) else it) for key, it in values.items())
+    return {key: it for key, it in firsts if isinstance(it, int | float)}
+
+
+def move_on(table: Observed) -> Observed:
+    return {(refdes, week_of(week)): it for (refdes, week), it in table.items()}
+
+
+def _count_votes(table: Observed, other: Observed) -> tuple[int, int, int]:
+    """The cells that can tell, and how many equal the other's in that week and in the next.
+
+    A cell can tell only where the other table differs from the one week to the next.
+    """
+    telling = same = next_week = 0
+    for (refdes, week), value in table.items():
+        now, then = other.get((refdes, week)), other.get((refdes, week_of(week)))
+        if now is not None and then is not None and now != then:
+            telling += 1
+            same += value == now
+            next_week += value == then
+    return telling, same, next_week
+
+
+def _wins(votes: int, against: int, telling: int) -> bool:
+    """Late data, and the part weeks at a table's edges, leave some cells that match neither."""
+    return votes >= _LEAST_VOTES and 2 * votes > telling and votes > 4 * against
+
+
+def find_own_monday(
+    file: str, tables: Mapping[str, Observed], named: Collection[str] = ()
+) -> dict[str, str]:
+    """The reports whose `file` is labelled a week early, each with the evidence.
+
+    Of two tables that hold the same values a week apart, the earlier labels are the wrong ones.
+    So are those of any table that agrees with a wrong one. `named` are known to be wrong.
+    """
+    early, sound = dict.fromkeys(named, "--own-monday says so"), {}
+    agreeing: dict[str, set[str]] = {name: set() for name in tables}
+    weeks = {name: {week for _, week in table} for name, table in tables.items()}
+    for pair in (it for it in combinations(tables, 2) if weeks[it[0]] & weeks[it[1]]):
+        found = []
+        for name, other in (pair, pair[::-1]):
+            telling, same, moved = _count_votes(tables[name], tables[other])
+            if _wins(moved, same, telling):
+                found.append((name, other, f"{moved:,} of {telling:,} cells"))
+            elif _wins(same, moved, telling):
+                agreeing[name].add(other)
+                agreeing[other].add(name)
+        if len(found) == 1:  # Values that only alternate fit both ways.
+            name, other, cells = found[0]
+            early.setdefault(name, f"{cells} that can tell equal those of {other} a week later")
+            sound[other] = name
+    for name in (waiting := list(early)):
+        if name in sound:
+            raise UserError(
+                f"The week labels of reports/{name}/{file} cannot be placed. They are a week later "
+                f"than those of {sound[name]}, and also a week early, since {early[name]}. Correct "
+                "the wrong table, or move its report out of reports/."
+            )
+        for other in sorted(agreeing[name] - early.keys()):
+            early[other] = f"its cells equal those of {name}, which is labelled so"
+            waiting.append(other)
+    return early

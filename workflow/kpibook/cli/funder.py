@@ -1,0 +1,145 @@
+"""Commands about what goes to the funder."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kpibook.cli.common import new_app, working_settings
+from kpibook.cli.history import list_targets
+from kpibook.cli.launch import launch
+from kpibook.cli.packets import refresh_front_door
+from kpibook.errors import UserError, count, printable
+from kpibook.files import sha256, write_atomic
+from kpibook.model.metrics import METRICS
+from kpibook.model.sent import Sending
+from kpibook.model.settings import Settings, read_name, read_period
+from kpibook.weeks import Period, is_date
+
+app = new_app()
+
+
+@app.command()
+def handover(
+    name: Annotated[
+        str, typer.Argument(metavar="PERIOD", help="A period, a date or NAME/REVISION.")
+    ],
+    workbook: Annotated[Path, typer.Argument(help="The funder's workbook. It is not changed.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: WORKBOOK-PERIOD.xlsx, here.")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace figures that the workbook already has.")
+    ] = False,
+) -> None:
+    """Write a copy of the funder's workbook, with the array's three rows filled in.
+
+    A period that is not built, or is out of date, is built first.
+    """
+    from kpibook.ops.handover import Columns, Handover
+    from kpibook.packets.history import History
+
+    settings = working_settings()
+    history, start = History(settings.workspace), settings.year_start_month
+    if period := read_period(name, settings.year_start_month):
+        name, weeks = period.name, period.weeks(history.manifest.weeks)
+        history.manifest.insist_touched(name, weeks)
+        columns = Columns.find(workbook, name, weeks, start)
+        if history.manifest.is_behind(period):
+            launch({}, list_targets(settings.workspace, [name]))
+        sealed = (history := History(settings.workspace)).resolve(name)
+    else:
+        sealed = history.resolve(name)
+        columns = Columns.find(workbook, sealed.name, sealed.document.weeks, start)
+    filler, file = (
+        Handover(columns, sealed, history),
+        f"{workbook.stem}-{sealed.name}{workbook.suffix}",
+    )
+    path = out / file if out and out.is_dir() else out or Path(file)
+    data, lines = filler.fill(overwrite)
+    # Anything but a copy that this command would make may hold somebody's work.
+    if path.exists() and (
+        path.samefile(workbook) or path.read_bytes() not in (data, filler.fill(not overwrite)[0])
+    ):
+        raise UserError(f"{path} is in the way. Move it, or choose another name with --out.")
+    write_atomic(path, data)
+    report = sealed.document
+    opening = f"Wrote {path} from {report.name}, revision {report.revision}."
+    print(printable("\n".join([opening, *(f"{it}." for it in report.marks), *lines])))
+
+
+@app.command()
+def sent(
+    name: Annotated[
+        str, typer.Argument(help="A period or date for its current revision, or NAME/REVISION.")
+    ],
+    workbook: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The funder's workbook as it was sent, for its figures."),
+    ] = None,
+    withdraw: Annotated[
+        bool, typer.Option("--withdraw", help="Take back the last record, or that revision's.")
+    ] = False,
+) -> None:
+    """Record what went to the funder. Later builds then show how they restate it."""
+    from kpibook.packets import sendings
+    from kpibook.packets.history import History
+
+    settings = working_settings()
+    history, period = History(settings.workspace), read_period(name, settings.year_start_month)
+    if withdraw and workbook:
+        raise UserError("Give --withdraw or --workbook, and not both.")
+    if withdraw:
+        sealed = None if period or is_date(name) else history.resolve(name)
+        name = sealed.name if sealed else read_name(name)
+        gone = sendings.withdraw(settings, name, sealed.listed.revision if sealed else None)
+        print(f"Withdrew the record of {gone}.")
+    elif workbook and period:
+        name = period.name
+        _record_workbook(settings, period, workbook)
+    elif workbook:
+        raise UserError("With --workbook, give a period, such as fy-2026-q3, and no revision.")
+    else:
+        sealed = history.resolve(name)
+        name = sealed.name
+        sendings.record(settings, Sending(name=name, revision=sealed.listed.revision))
+        print(f"{sealed} is marked as sent: {sealed.document.figures}.")
+    refresh_front_door(settings)
+    _say_what_stands(settings, name, withdraw)
+
+
+def _record_workbook(settings: Settings, period: Period, path: Path) -> None:
+    from kpibook.ops.handover import Columns, read_sent
+    from kpibook.packets.history import History
+    from kpibook.packets.sendings import record, trace_figures
+
+    history, name = History(settings.workspace), period.name
+    history.manifest.insist_touched(name, weeks := period.weeks(history.manifest.weeks))
+    columns = Columns.find(path, name, weeks, settings.year_start_month)
+    figures, given = trace_figures(history, name, read_sent(columns, name))
+    checksum = sha256(columns.book.data)
+    record(settings, Sending(name=name, workbook_sha256=checksum, **figures.model_dump()))
+    averages = ", ".join(
+        f"{METRICS[metric].title} {'blank' if it is None else f'{it:.1f}%'}"
+        for metric, it in figures.averages.items()
+    )
+    print(f"Recorded {count(figures.size, 'weekly figure')} of {name} as sent: {averages}.")
+    if figures.revision:
+        print(f"Revision {figures.revision} has the same figures.")
+    elif figures.basis:
+        print(f"{given} of them follow from {', '.join(figures.basis)}.")
+    else:
+        print("No sealed reports give most of them, so a change from them has no known cause.")
+
+
+def _say_what_stands(settings: Settings, name: str, has_withdrawn: bool) -> None:
+    manifest = settings.workspace.read_manifest()
+    standing = manifest.list_sent(name)
+    if has_withdrawn and standing:
+        print(f"Restatements now start from {standing[-1]}.")
+    for earlier in [] if has_withdrawn else standing[:-1]:
+        mend = f"kpibook sent {name}/{earlier.revision} --withdraw"
+        if not earlier.from_workbook:
+            print(f"Revision {earlier.revision} is still marked as sent too. If it was not: {mend}")
+    if not is_date(name) and manifest.is_behind(Period.parse(name, settings.year_start_month)):
+        print(f"To bring its page and note up to date, run: kpibook period {name}")

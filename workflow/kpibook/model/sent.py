@@ -1,0 +1,80 @@
+"""The record of what went to the funder."""
+
+import uuid
+from collections.abc import Mapping
+from datetime import date
+from fractions import Fraction
+
+from pydantic import BaseModel, Field
+
+from kpibook.model.metrics import METRICS
+
+
+class Sent(BaseModel):
+    revision: str | None = None
+    """The revision that was sent. For a workbook, one that has the same figures, if any does."""
+    from_workbook: bool = False
+    figures: dict[str, dict[str, float | None]] = {}
+    """In percent, by metric and by the date of the column. A blank cell is None."""
+    averages: dict[str, float | None] = {}
+    basis: list[str] = []
+    """With no revision, the reports that give most of the figures, as NAME/REVISION."""
+
+    def weekly(self, metric: str) -> dict[str, Fraction]:
+        own, extra = self.figures.get(metric, {}), self.list_extra(metric)
+        return {
+            day: Fraction(str(it)) for day, it in own.items() if it is not None and day not in extra
+        }
+
+    def list_extra(self, metric: str) -> list[str]:
+        """The dates of the columns that are no week's label."""
+        return [it for it in self.figures.get(metric, {}) if date.fromisoformat(it).weekday()]
+
+    def has_blank_extra(self, metric: str) -> bool:
+        """Whether such a column, left blank, has pulled the average down."""
+        weekly, average = self.weekly(metric).values(), self.averages.get(metric)
+        is_lower = average is not None and average * len(weekly) < sum(weekly) - 1e-4
+        return is_lower and any(self.figures[metric][it] is None for it in self.list_extra(metric))
+
+    def has_average(self, metric: str, reported: float | None) -> bool:
+        """Whether the weekly figures have this mean, and no blank column has spoilt it."""
+        weekly = self.weekly(metric).values()
+        is_same = abs(sum(weekly) - (reported or 0) * len(weekly)) < 1e-4
+        return is_same and not self.has_blank_extra(metric)
+
+    def count_given(self, means: Mapping[str, Mapping[str, Fraction]]) -> int:
+        """How many of the weekly figures these weekly means give."""
+        return sum(
+            week in means[metric] and round(means[metric][week]) == figure
+            for metric in METRICS
+            for week, figure in self.weekly(metric).items()
+        )
+
+    @property
+    def size(self) -> int:
+        return sum(len(self.weekly(metric)) for metric in METRICS)
+
+    def is_given_by(self, means: Mapping[str, Mapping[str, Fraction]]) -> bool:
+        """Whether a report with these weekly means has nothing to restate."""
+        is_same = self.count_given(means) == self.size == sum(map(len, means.values()))
+        return is_same and not any(map(self.has_blank_extra, METRICS))
+
+
+class Sending(Sent):
+    """A record in the manifest. One that is withdrawn stays, and no longer counts."""
+
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex[:16])
+    name: str
+    recorded_at: str | None = None
+    """None for a mark that was made under version 1 of the manifest."""
+    withdrawn_at: str | None = None
+    workbook_sha256: str | None = None
+
+    @property
+    def sent(self) -> Sent:
+        return Sent(**self.model_dump(include=set(Sent.model_fields)))
+
+    def __str__(self) -> str:
+        if self.from_workbook:
+            return f"the workbook's figures for {self.name}, recorded at {self.recorded_at}"
+        return f"{self.name}/{self.revision} as sent"

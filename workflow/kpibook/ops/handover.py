@@ -1,0 +1,216 @@
+"""Fill a copy of the funder's workbook from a sealed period, and read back what one holds."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from fractions import Fraction
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from kpibook.errors import UserError, count, raise_all
+from kpibook.folder import Sealed
+from kpibook.funder.book import Book, Place, Result, is_number
+from kpibook.funder.patch import encode_book
+from kpibook.funder.rows import LABELS, Line, find_averages, find_lines
+from kpibook.model.metrics import METRICS
+from kpibook.model.sent import Sent
+from kpibook.packets.history import SCORE_COLUMNS, History
+from kpibook.scoring.means import mean_of, means_by_metric
+from kpibook.weeks import Period, describe_runs, is_date, own_monday, week_of
+
+Figures = dict[str, dict[str, int]]
+"""Whole percents, by metric and by the date of a column."""
+
+
+@dataclass
+class Columns:
+    """The part of a workbook that belongs to a report or a period."""
+
+    book: Book
+    lines: dict[str, Line]
+    days: dict[str, list[str]]
+    """By metric."""
+
+    @classmethod
+    def find(cls, path: Path, name: str, weeks: Sequence[str], year_start: int) -> "Columns":
+        """A month, quarter or year must have a column for every week. The others may be cut."""
+        period = Period.parse("all" if is_date(name) else name, year_start)
+        first, last = weeks[0], weeks[-1]
+        if period.first_day:
+            first, last = str(period.first_day), str(period.last_day)
+        elif (
+            last == (year := Period.holding(date.fromisoformat(last), year_start)[12]).weeks(())[-1]
+        ):
+            last = str(year.last_day)
+        lines = find_lines(book := Book(path), first, last)
+        for metric, line in lines.items():
+            inside = (
+                it for it in weeks if period.first_day or min(line.cells) <= it <= max(line.cells)
+            )
+            if lacking := [it for it in inside if it not in line.cells]:
+                raise UserError(
+                    f"{path}: the row '{LABELS[metric]}' ({line.label}) has no column dated "
+                    f"{describe_runs(lacking)}. Each week needs one, dated by the Monday after it."
+                )
+        days = {it: sorted(d for d in lines[it].cells if first <= d <= last) for it in METRICS}
+        return cls(book, lines, days)
+
+    def list_cells(self, metric: str) -> list[tuple[str, Place]]:
+        return [(day, self.lines[metric].cells[day]) for day in self.days[metric]]
+
+
+def read_sent(columns: Columns, name: str) -> Sent:
+    book, figures, averages, problems = columns.book, {}, {}, []
+    for metric in METRICS:
+        own: dict[str, float | None] = {}
+        for day, place in columns.list_cells(metric):
+            value = book.get(place)
+            if _is_blank(value) or (is_number(value) and 0 <= value <= 1):
+                own[day] = None if _is_blank(value) else round(100 * value, 6)
+            else:
+                held = "a formula with no result" if isinstance(value, Result) else _spell(value)
+                problems.append(
+                    f"{book.path}: {place} holds {held}, which is not a share from 0% to 100%. "
+                    "Give the workbook as it was sent, saved by Excel."
+                )
+        figures[metric] = own
+    raise_all(problems)
+    sent = Sent(from_workbook=True, figures=figures)
+    if not sent.size:
+        raise UserError(f"{book.path} holds no figure for {name}. Give the one that was sent.")
+    for metric in METRICS:
+        weekly = sent.weekly(metric)
+        average = mean_of(list(weekly.values()))
+        # While weeks are still blank, the workbook's own average means nothing yet.
+        if len(weekly) + len(sent.list_extra(metric)) == len(figures[metric]):
+            for place, days in find_averages(book, columns.lines[metric]).items():
+                if days == columns.days[metric] and is_number(book.get(place)):
+                    average = Fraction(100 * book.get(place))
+        averages[metric] = None if average is None else round(float(average), 6)
+    return sent.model_copy(update={"averages": averages})
+
+
+@dataclass
+class Handover:
+    """Fills the workbook in memory, and notes what it did."""
+
+    columns: Columns
+    sealed: Sealed
+    history: History
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.means = means_by_metric(self.sealed.read_cells(SCORE_COLUMNS))
+        self.figures: Figures = {
+            metric: {
+                day: round(it) for day, it in means.items() if day in self.columns.days[metric]
+            }
+            for metric, means in self.means.items()
+        }
+        days = sorted({day for own in self.columns.days.values() for day in own})
+        for day in (it for it in days if date.fromisoformat(it).weekday()):
+            self._choose_week(day)
+
+    def _choose_week(self, day: str) -> None:
+        """For a column that is no week's label: the week that holds its day, or the one before."""
+        holding = week_of(day)
+        before, chosen = str(own_monday(holding)), dict[str, list[str]]()
+        cells, sources = self.history.assemble([holding], SCORE_COLUMNS)
+        sources = sources[sources.refDes == ""]
+        later, reports = (
+            means_by_metric(cells),
+            dict(zip(sources.metric, sources.report, strict=True)),
+        )
+        for metric, own in self.means.items():
+            if day not in self.columns.days[metric]:
+                continue
+            if (figure := own.get(holding, later[metric].get(holding))) is not None:
+                origin = f", from the report of {reports[metric]}" if holding not in own else ""
+                words = f"the week that holds that day, labelled {holding}{origin}"
+            elif (figure := own.get(before)) is not None:
+                words = (
+                    f"the last week before that day, labelled {before}, since no report has scored "
+                    f"the week that holds it"
+                )
+            else:
+                continue
+            self.figures[metric][day] = round(figure)
+            chosen.setdefault(words, []).append(METRICS[metric].code)
+        for words, codes in chosen.items():
+            whose = f" of {' and '.join(codes)}" if len(codes) < len(METRICS) else ""
+            self.notes.append(f"The column dated {day}{whose} takes {words}.")
+
+    def fill(self, overwrite: bool) -> tuple[bytes, list[str]]:
+        """The copy, and the account of it."""
+        book, new, same = self.columns.book, dict[Place, float](), 0
+        kept, replaced = list[str](), list[str]()
+        for metric, figures in self.figures.items():
+            for day, figure in figures.items():
+                place = self.columns.lines[metric].cells[day]
+                held, is_formula = book.get_saved(place), place in book.formulas
+                if not is_formula and _is_blank(held):
+                    new[place] = figure / 100
+                elif is_number(held) and abs(100 * held - figure) < 1e-6:
+                    same += 1
+                else:
+                    where = f"{place}, {METRICS[metric].code} of {day}"
+                    shown = "a formula" if is_formula else _spell(held)
+                    is_replaced = overwrite and not is_formula
+                    new |= {place: figure / 100} if is_replaced else {}
+                    (replaced if is_replaced else kept).append(
+                        f"  {where}: {shown}, where kpibook has {figure}%"
+                    )
+        book.write(new)
+        already = f", and {same} already had their figure" * bool(same)
+        lines = [f"Filled {count(len(new) - len(replaced), 'cell')}{already}."]
+        if replaced:
+            lines += [
+                f"Replaced {count(len(replaced), 'cell')} that held another value:",
+                *replaced,
+            ]
+        if kept:
+            mend = "" if overwrite else " Add --overwrite to replace any that is no formula."
+            lines += [f"Left {count(len(kept), 'cell')} with another value.{mend}", *kept]
+        return encode_book(book), [*lines, *self.notes, *self._describe_averages()]
+
+    def _describe_averages(self) -> Iterator[str]:
+        spans: dict[tuple[str, ...], dict[str, Place]] = {}
+        for metric, line in self.columns.lines.items():
+            for place, found in find_averages(self.columns.book, line).items():
+                if set(found) & set(self.columns.days[metric]):
+                    spans.setdefault(tuple(found), {}).setdefault(metric, place)
+        if not spans:
+            yield "No AVERAGE formula takes these cells, so the workbook's averages are not known."
+            yield f"kpibook has {self.sealed.document.figures}."
+            yield from self._describe_blanks(self.columns.days)
+        for days, places in sorted(spans.items()):
+            yield f"For its {len(days)} columns of {days[0]} to {days[-1]}, the workbook will show:"
+            for metric, place in places.items():
+                ours = [round(it) for week, it in self.means[metric].items() if week in days]
+                own = f"{mean(ours):.1f}% over {count(len(ours), 'week')}" if ours else "no score"
+                value = self.columns.book.get(place)
+                theirs = f"{100 * value:.1f}%" if is_number(value) else value.value
+                title = METRICS[metric].title
+                yield f"  {title:<13} {theirs} in {place.address}, and kpibook has {own}"
+            yield from self._describe_blanks(dict.fromkeys(places, days))
+
+    def _describe_blanks(self, days: Mapping[str, Sequence[str]]) -> Iterator[str]:
+        codes: dict[str, list[str]] = {}
+        for metric, own in days.items():
+            cells = self.columns.lines[metric].cells
+            if blank := [it for it in own if _is_blank(self.columns.book.get(cells[it]))]:
+                codes.setdefault(describe_runs(blank), []).append(METRICS[metric].code)
+        for runs, found in codes.items():
+            yield (
+                f"  NOT READY TO SEND: {', '.join(found)} of {runs} are still blank. The workbook "
+                "can count a blank as 0."
+            )
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _spell(value: Any) -> str:
+    return f"{100 * value:g}%" if is_number(value) else f"{value!r:.40}"

@@ -1,0 +1,101 @@
+"""Take over the earlier tool's `config/`, so that each row covers the weeks that it did there."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from kpibook.errors import count, name_some
+from kpibook.files import sha256, write_all, write_atomic
+from kpibook.folder import Sealed
+from kpibook.model.curated import CURATED_FILES, Curated
+from kpibook.model.metrics import short_code
+from kpibook.model.rows import HEADERS, read_rules
+from kpibook.model.workspace import CONFIG
+from kpibook.packets.history import History
+from kpibook.weeks import WEEK
+
+ORIGINALS = CONFIG / "originals"
+REPLACED = CONFIG / "replaced"
+
+
+@dataclass
+class Rewritten:
+    """One of its files, as it was and as kpibook is to read it."""
+
+    name: str
+    original: bytes
+    data: bytes
+    changes: list[str]
+
+
+def rewrite(name: str, original: bytes) -> Rewritten:
+    """That tool held a date to a week's label, and kpibook holds it to the Monday a week before."""
+    if name not in HEADERS:
+        return Rewritten(name, original, original, [])
+    rules, sheet = read_rules(name, original, name, is_sealed=False)
+    columns, text = HEADERS[name].split(","), io.StringIO()
+    writer = csv.writer(text, delimiter=sheet.separator, lineterminator="\n")
+    writer.writerow(columns)
+    moves: dict[str, list[str]] = {}
+    for row, rule in zip(sheet.rows, rules, strict=True):
+        days: dict[str, date | None] = {"start_date": rule.start, "end_date": rule.end}
+        moved = {column: day - WEEK for column, day in days.items() if day}
+        writer.writerow(moved.get(column, row[column]) for column in columns)
+        if moved:
+            words = (f"{column} {days[column]} is now {day}" for column, day in moved.items())
+            moves.setdefault(" and ".join(words), []).append(short_code(rule.pattern))
+    changes = [f"{words}: {name_some(names, 40)}" for words, names in moves.items()]
+    if added := [it for it in columns if it not in sheet.columns]:
+        changes.append(f"added {count(len(added), 'column')}: {', '.join(added)}")
+    return Rewritten(name, original, text.getvalue().encode() if changes else original, changes)
+
+
+class OldConfig:
+    """Only `take` writes outside the scratch folder."""
+
+    def __init__(self, old: Curated, history: History, scratch: Path) -> None:
+        self.files = [rewrite(name, old.data[name]) for name in CURATED_FILES]
+        write_all(scratch, {it.name: it.data for it in self.files})
+        self.rewritten = Curated.read(scratch).check()
+        self._sealed = [
+            Sealed(history.workspace, name, it).folder / CONFIG
+            for name, it in history.manifest.every_revision()
+            if it.origin == "imported"
+        ]
+        self._edited = {it.name for it in self.files if self._is_edited_here(it)}
+        taken = {it.name: scratch / it.name for it in self.files if it.name not in self._edited}
+        self.in_force = Curated.read(CONFIG, taken).check()
+        """`config/` as it will stand."""
+
+    def _is_edited_here(self, file: Rewritten) -> bool:
+        """Whether an earlier import took this very file, and somebody has worked on it since."""
+        target = CONFIG / file.name
+        if not target.exists() or target.read_bytes() in (file.original, file.data):
+            return False
+        sealed = ((it / file.name).read_bytes() for it in self._sealed)
+        is_kept = _name_copy(ORIGINALS, file.name, file.original).exists()
+        return is_kept or any(it in (file.original, file.data) for it in sealed)
+
+    def take(self) -> Iterator[str]:
+        for file in self.files:
+            target, original = CONFIG / file.name, _name_copy(ORIGINALS, file.name, file.original)
+            old = target.read_bytes() if target.exists() else None
+            if file.name in self._edited:
+                yield f"{target}: left alone, since it has been edited here."
+                if not original.exists() and file.changes:
+                    yield "  Its dates were not rewritten. Move them 7 days earlier if need be."
+            elif old != file.data:
+                write_atomic(original, file.original)
+                yield f"{target}: taken over. The original is {original}."
+                if old not in (None, file.original):
+                    write_atomic(copy := _name_copy(REPLACED, file.name, old or b""), old or b"")
+                    yield f"  The file that was here is {copy}."
+                write_atomic(target, file.data)
+                yield from (f"  {line}" for line in file.changes)
+
+
+def _name_copy(folder: Path, name: str, data: bytes) -> Path:
+    return folder / f"{Path(name).stem}.{sha256(data)[:8]}.csv"

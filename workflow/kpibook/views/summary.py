@@ -1,0 +1,50 @@
+"""What `kpibook summary` prints."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+from humanfriendly import format_size
+
+from kpibook.errors import count
+from kpibook.model.metrics import CAVEATS, METRICS, spell_caveats
+from kpibook.model.tables import human_size, records
+
+
+def describe_summary(summary: pd.DataFrame, without_fixed: bool) -> Iterator[str]:
+    rows = records(summary)
+    for row in rows:
+        title = f"{METRICS[row.metric].title:<13}"
+        counts = {reason: getattr(row, f"cells_{reason}") for reason in CAVEATS}
+        caveats = spell_caveats(counts)
+        if without_fixed and counts["fixed"]:
+            caveats = caveats.replace("fixed", "fixed and left out", 1)
+        if row.reported is None:
+            yield f"{title} not scored, with {caveats}"
+            continue
+        yield (
+            f"{title} {row.reported:5.1f}%  (unrounded {row.unrounded:.3f}) from "
+            f"{count(row.instruments, 'instrument')} in {count(row.weeks, 'week')}, with {caveats}"
+        )
+        if row.missing_weeks:
+            yield f"  It lacks the weeks labelled {row.missing_weeks}."
+        if row.cells_unobserved:
+            unobserved = count(row.cells_unobserved, "unobserved cell")
+            yield f"  It lacks {unobserved}, so it may be too high."
+    size, unknown = rows[0].delivered_bytes, rows[0].cells_of_unknown_bytes
+    if size is None:
+        yield f"{'Delivered':<13} unknown"
+        return
+    amount = f"{format_size(size)} ({human_size(size)}, or {size:,} bytes) to the raw archive"
+    if unknown:
+        amount = f"at least {amount}. The bytes of {count(unknown, 'instrument-week')} are unknown"
+    yield f"{'Delivered':<13} {amount}"
+
+
+def describe_under(under: pd.DataFrame, level: float) -> Iterator[str]:
+    for metric in METRICS:
+        rows = records(under[under.metric == metric])
+        found = count(len(rows), "instrument")
+        yield f"\n{METRICS[metric].title}: {found} with a mean under {level:g}%"
+        for row in rows:
+            weeks = f"{row.weeks_under} of {count(row.weeks_scored, 'week')}"
+            yield f"  {row.mean:5.1f}%  {row.refDes}  under it in {weeks}"
