@@ -29,7 +29,9 @@ def test_the_real_quarter_delivered_16_terabytes(imported, monkeypatch, kpibook)
     assert "Delivered     16.04 TB" in printed
     assert "C1 Technical   98.0%  (unrounded 98.162)" in printed
     assert "44 weeks, labelled 2025-10-06 to 2026-08-03" in kpibook("summary", "all")
-    assert "It lacks the weeks labelled 2026-08-10 to" in kpibook("summary", "fy-2026-q4")
+    partial = kpibook("summary", "fy-2026-q4")
+    assert "It lacks the weeks labelled 2026-08-10 to" in partial
+    assert f"The bytes of {8 * 112} instrument-weeks are unknown" in partial
     assert kpibook("summary").startswith("Report of 2026-08-03")
 
 

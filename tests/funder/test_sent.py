@@ -94,28 +94,50 @@ def test_the_fourteenth_column_alone_restates_nothing_unless_it_was_blank(
     assert "C2 Science restates" not in note(bag)
 
 
-def test_no_rerun_is_advised_for_weeks_that_were_sent(september, kpibook):
+def test_no_rerun_is_advised_for_weeks_that_were_sent(september, workbook, kpibook):
     add_row("instrument_status", "*-CAMDSB103,failed,2026-09-07,,,")
+    assert f"kpibook run --date {SEPTEMBER}" in kpibook("handover", Q4, workbook, status=1)
     assert f"so rerun them: {SEPTEMBER}" in kpibook("period", Q4)
     kpibook("sent", Q4)
     printed = kpibook("period", Q4)
-    assert f"scores weeks of {SEPTEMBER} differently that have been published or sent" in printed
+    assert f"differently: {SEPTEMBER}. Those weeks have been published or sent" in printed
     assert "rerun" not in printed + Path(f"results/{Q4}/index.html").read_text()
 
 
 def test_nor_for_an_imported_report(june, kpibook):
     add_row("instrument_status", "*-CAMDSB103,failed,,,,")
     printed = kpibook("period", Q3)
-    assert "scores weeks of 2026-06-29 differently" in printed
+    assert "differently: 2026-06-29. Those weeks have been published" in printed
     assert "rerun" not in printed
 
 
 def test_a_workbook_without_the_figures_records_nothing(june, workbook, kpibook):
     def spoil(book):
-        book[SHEET]["AE32"], book[SHEET]["AF33"] = 98, "n/a"
+        book[SHEET]["AE32"], book[SHEET]["AF33"] = 98, "94 %?"
 
     printed = kpibook("sent", Q3, "--workbook", edit_book(workbook, "odd.xlsx", spoil), status=1)
     assert "Data Delivery!AE32 holds 9800%" in printed
-    assert "Data Delivery!AF33 holds 'n/a'" in printed
+    assert "Data Delivery!AF33 holds '94 %?'" in printed
     assert "give a period" in kpibook("sent", "2026-06-29", "--workbook", workbook, status=1)
     assert Manifest.read(PUBLISHED).sendings == []
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "shown", "cause"),
+    [
+        ("AE32", None, 98 * 12 / 13, "blank_column"),
+        ("AE32", "NA", 98, None),
+        ("DL32", 0.95, 95, "unknown"),
+        ("CG32", 0.85, 97, "unknown"),
+    ],
+)
+def test_the_average_that_is_recorded_is_the_one_that_the_workbook_shows(
+    june, workbook, kpibook, cell, value, shown, cause
+):
+    def change(book):
+        book[SHEET][cell] = value
+
+    kpibook("sent", Q3, "--workbook", edit_book(workbook, "edited.xlsx", change))
+    sent = Manifest.read(PUBLISHED).last_sent(Q3)
+    assert sent.averages["technical"] == pytest.approx(shown)
+    assert sent.explain_average("technical") == cause

@@ -151,8 +151,8 @@ SHOWN = [
     ("kpi_notes.md", b"Technical: 97.5%", b"Technical: 99.5%", "its headings"),
     ("kpi_notes.md", b"2.383 points were", b"0.383 points were", "under C1 Technical"),
     ("kpi.xlsx", b"<v>0.95</v>", b"<v>0.99</v>", "Hand-over!B2"),
-    ("kpi.xlsx", b"<v>0.975</v>", b"<v>0.995</v>", "Hand-over!D2"),
-    ("kpi.xlsx", b"AVERAGE(B2:C2)", b"AVERAGE(C2:C2)", "Hand-over!D2"),
+    ("kpi.xlsx", b"<v>0.975</v>", b"<v>0.995</v>", "Hand-over!E2"),
+    ("kpi.xlsx", b"AVERAGE(B2:C2)", b"AVERAGE(C2:C2)", "Hand-over!E2"),
 ]
 
 

@@ -171,5 +171,36 @@ def test_a_folder_with_the_old_dates_is_mended_unless_the_file_was_edited(rca, k
     assert "is now 2025-11-24" in kpibook("import", old)
     assert snapshot(Path("config")) == rewritten
     add_row("instrument_status", "*-CAMDSB103,failed,2026-09-07,,,")
-    assert f"{status}: left alone" in kpibook("import", old)
+    (old / status).write_text((old / status).read_text(), "utf-8-sig", newline="\r\n")
+    printed = kpibook("import", old)
+    assert f"{status}: left alone" in printed
+    assert "7 days earlier" not in printed
     assert "CAMDSB103" in status.read_text()
+    (old / status).write_text((old / status).read_text().replace("2025-09-01", "2025-09-08"))
+    assert (
+        "no longer apply: line 8 (RS03AXBS-LJ03A-05-HPIESA301), line 10 (*-CAMDSB103)"
+        in kpibook("import", old)
+    )
+
+
+def test_dates_are_never_moved_twice(june, kpibook, monkeypatch):
+    before = snapshot(Path("old/config"))
+    monkeypatch.chdir("old")
+    assert "must not be moved twice" in kpibook("import", ".", status=1)
+    assert snapshot(Path("config")) == before
+
+
+def test_causes_that_an_earlier_import_guessed_give_way_to_a_new_revision(
+    rca, kpibook, monkeypatch
+):
+    old = check_out(rca, "2026-07-06", "2026-07-20")
+    for table in (old / "reports/2026-07-06").iterdir():
+        table.write_text(move_dates(table.read_text(), -7))
+    with monkeypatch.context() as earlier:
+        earlier.setattr("kpibook.ops.importer.find_own_monday", lambda *_: {})
+        kpibook("import", old)
+    assert "late_data" in set(read("results/2026-07-20/alerts.csv").rule)
+    assert "2026-07-20: sealed again with the same cells" in kpibook("import", old)
+    assert "late_data" not in set(read("results/2026-07-20/alerts.csv").rule)
+    table = "2026-07-20/kpi.csv"
+    assert Path("results", table).read_bytes() == (old / "reports" / table).read_bytes()

@@ -24,7 +24,7 @@ CAUSES = {
     "relabelled": "the earlier tool had labelled weeks one week early",
     "unknown": "the cause is unknown",
     "extra_column": "the funder's workbook also averages a column that is no week of its own",
-    "blank_column": "the funder's workbook counted a blank column as 0",
+    "blank_column": "the funder's workbook counted blank cells as 0",
     "joined": "instruments joined the mean",
     "left": "instruments left the mean",
     "weeks": "weeks entered or left the window",

@@ -41,9 +41,8 @@ class Dossier:
     def recent_scores(self) -> dict[str, float]:
         """The latest unbroken C1 scores, up to 13, that share a denominator and had data."""
         cells = self.of("technical")
-        if not cells:
+        if not cells or not (last := cells[max(cells)]).expected_bytes:
             return {}
-        last = cells[max(cells)]
         runs = self.runs(
             "technical",
             lambda c: (

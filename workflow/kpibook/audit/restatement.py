@@ -16,6 +16,7 @@ from kpibook.model.metrics import METRICS
 from kpibook.model.sent import Sent
 from kpibook.model.tables import CHANGES
 from kpibook.scoring.means import mean_of, weekly_means
+from kpibook.weeks import describe_runs
 
 
 def restate(
@@ -44,15 +45,17 @@ def restate(
                 rows.append((metric, "", week, float(was), now, points, "unknown", detail))
         by_weeks = mean_of(list(theirs.values()))
         rows += list_remainders(metric, old, new, by_weeks)
-        rows += _list_extra_columns(sent, metric, by_weeks) if new else ()
+        rows += _explain_average(sent, metric, by_weeks) if new else ()
     return CHANGES.frame(rows)
 
 
-def _list_extra_columns(sent: Sent, metric: str, by_weeks: Fraction | None) -> Iterator[Change]:
-    average = sent.averages[metric]
-    if average is not None and by_weeks is not None and abs(by_weeks - average) > 1e-6:
-        extra = sent.list_extra(metric)
-        cause = "blank_column" if sent.has_blank_extra(metric) else "extra_column"
-        detail = f"the column dated {', '.join(extra)}" if extra else ""
-        points = round_points(by_weeks - average)
-        yield metric, "", "", None, None, points, cause if extra else "unknown", detail
+def _explain_average(sent: Sent, metric: str, by_weeks: Fraction | None) -> Iterator[Change]:
+    average, cause = sent.averages[metric], sent.explain_average(metric)
+    if cause and average is not None and by_weeks is not None:
+        blank = [day for day, it in sent.figures[metric].items() if it is None]
+        detail = {
+            "extra_column": f"Dated {describe_runs(sent.list_extra(metric))}",
+            "blank_column": f"Dated {describe_runs(blank)}",
+            "unknown": "The average that was sent is not the mean of its weekly figures",
+        }[cause]
+        yield metric, "", "", None, None, round_points(by_weeks - average), cause, detail

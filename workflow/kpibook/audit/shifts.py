@@ -60,13 +60,15 @@ def find_own_monday(
         for name, other in (pair, pair[::-1]):
             telling, same, moved = _count_votes(tables[name], tables[other])
             if _wins(moved, same, telling):
-                found.append((name, other, f"{moved:,} of {telling:,} cells"))
+                found.append(
+                    (name, other, f"of {telling:,} values that change from week to week, {moved:,}")
+                )
             elif _wins(same, moved, telling):
                 agreeing[name].add(other)
                 agreeing[other].add(name)
         if len(found) == 1:  # Values that only alternate fit both ways.
             name, other, cells = found[0]
-            early.setdefault(name, f"{cells} that can tell equal those of {other} a week later")
+            early.setdefault(name, f"{cells} are in {other} under the next label")
             sound[other] = name
     for name in (waiting := list(early)):
         if name in sound:

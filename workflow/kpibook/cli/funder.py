@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 
 from kpibook.cli.common import new_app, working_settings
-from kpibook.cli.history import list_targets
+from kpibook.cli.history import describe_kept, list_targets
 from kpibook.cli.launch import launch
 from kpibook.cli.packets import refresh_front_door
-from kpibook.errors import UserError, count, printable
+from kpibook.errors import UserError, count, name_some, printable
 from kpibook.files import sha256, write_atomic
+from kpibook.model.curated import Curated
 from kpibook.model.metrics import METRICS
 from kpibook.model.sent import Sending
 from kpibook.model.settings import Settings, read_name, read_period
@@ -38,6 +39,7 @@ def handover(
     """
     from kpibook.ops.handover import Columns, Handover
     from kpibook.packets.history import History
+    from kpibook.packets.sendings import find_rescored
 
     settings = working_settings()
     history, start = History(settings.workspace), settings.year_start_month
@@ -48,7 +50,16 @@ def handover(
         if history.manifest.is_behind(period):
             launch({}, list_targets(settings.workspace, [name]))
         sealed = (history := History(settings.workspace)).resolve(name)
+        rescored = find_rescored(history, sealed, Curated.read(settings.workspace.config))
+        if unsent := [it for it, has_gone in rescored.items() if not has_gone]:
+            raise UserError(
+                f"config/ has changed since {name_some(unsent)} was scored, so {name} is out of "
+                f"date. First run `kpibook run --date {unsent[-1]}`. To hand the period over as it "
+                f"was sealed, name it as {sealed}."
+            )
+        kept = [describe_kept(", ".join(rescored))] if rescored else []
     else:
+        kept = []
         sealed = history.resolve(name)
         columns = Columns.find(workbook, sealed.name, sealed.document.weeks, start)
     filler, file = (
@@ -65,7 +76,7 @@ def handover(
     write_atomic(path, data)
     report = sealed.document
     opening = f"Wrote {path} from {report.name}, revision {report.revision}."
-    print(printable("\n".join([opening, *(f"{it}." for it in report.marks), *lines])))
+    print(printable("\n".join([opening, *(f"{it}." for it in report.marks), *lines, *kept])))
 
 
 @app.command()
@@ -124,6 +135,10 @@ def _record_workbook(settings: Settings, period: Period, path: Path) -> None:
         for metric, it in figures.averages.items()
     )
     print(f"Recorded {count(figures.size, 'weekly figure')} of {name} as sent: {averages}.")
+    for metric in (it for it in METRICS if not figures.is_sound(it)):
+        is_blank = figures.explain_average(metric) == "blank_column"
+        why = "counts blank cells as 0" if is_blank else "is not the mean of its weekly figures"
+        print(f"The workbook's average of {METRICS[metric].code} {why}.")
     if figures.revision:
         print(f"Revision {figures.revision} has the same figures.")
     elif figures.basis:
@@ -137,6 +152,8 @@ def _say_what_stands(settings: Settings, name: str, has_withdrawn: bool) -> None
     standing = manifest.list_sent(name)
     if has_withdrawn and standing:
         print(f"Restatements now start from {standing[-1]}.")
+    if not has_withdrawn and any(it.from_workbook for it in standing[-2:-1]):
+        print(f"This takes the place of {standing[-2]}. To undo it: kpibook sent {name} --withdraw")
     for earlier in [] if has_withdrawn else standing[:-1]:
         mend = f"kpibook sent {name}/{earlier.revision} --withdraw"
         if not earlier.from_workbook:

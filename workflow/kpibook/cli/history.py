@@ -65,6 +65,14 @@ def list_targets(workspace: Workspace, names: Sequence[str]) -> list[Path]:
     return [*(workspace.report(name) / SEALED for name in names), workspace.front_door]
 
 
+def describe_kept(dates: str) -> str:
+    return (
+        f"config/ now scores these differently: {dates}. Those weeks have been published or sent, "
+        "so they are kept as they are. If an edit was not meant to reach them, give its row a "
+        "later start_date."
+    )
+
+
 def _print_caveats(folder: Path) -> None:
     from kpibook.views.story import Story
 
@@ -76,11 +84,7 @@ def _print_caveats(folder: Path) -> None:
     if unsent:
         print(f"  config/ now scores these differently, so rerun them: {unsent}")
     if sent:
-        print(
-            f"  config/ now scores weeks of {sent} differently that have been published or sent. "
-            "This period keeps them as they were. If the edit was not meant to reach them, give "
-            "its row a later start_date."
-        )
+        print(f"  {describe_kept(sent)}")
     if story.restated:
         print(f"  This restates {story.restated}, which was sent. See restatement.csv.")
 

@@ -66,7 +66,8 @@ def _open_scores(name: str | None, settings: Settings) -> _Scores:
     cells, sources = history.assemble(weeks, COLUMNS)
     reports = history.manifest.reports
     is_synthetic = any(reports[it].synthetic for it in sources.report.unique())
-    return _Scores(name_title(period.name), weeks, [SYNTHETIC] * is_synthetic, cells)
+    title = f"{name_title(period.name)}, from the reports as they are sealed"
+    return _Scores(title, weeks, [SYNTHETIC] * is_synthetic, cells)
 
 
 @app.command()
@@ -116,7 +117,7 @@ def summary(
     part = f"{cells.refDes.nunique()} of {count(whole.cells.refDes.nunique(), 'instrument')}"
     lines = [f"{whole.title}: {span}, and {part}", *(f"{it}." for it in whole.marks)]
     lines += describe_summary(means, without_fixed)
-    lines += describe_under(low, under) if low is not None and under is not None else ()
+    lines += describe_under(low, under, means) if low is not None and under is not None else ()
     print(printable("\n".join(lines)))
 
 

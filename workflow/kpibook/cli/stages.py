@@ -25,7 +25,7 @@ from kpibook.model.curated import BASELINE_FILE, CURATED_FILES
 from kpibook.model.document import FILE as DOCUMENT
 from kpibook.model.metrics import METRICS, heatmap_file, pivot_file
 from kpibook.model.rows import CORRECTIONS, OVERRIDES, STATUS
-from kpibook.model.settings import Settings, read_period
+from kpibook.model.settings import Settings, read_name, read_period
 from kpibook.model.tables import CELLS, KPI
 from kpibook.model.workspace import PAGE
 from kpibook.sources import ARCHIVE, ZARR
@@ -113,14 +113,9 @@ def crawl_science(
 @as_script
 def compute_kpi(
     context: typer.Context,
-    date: Annotated[
-        str | None,
-        typer.Option(
-            "--date",
-            "--period",
-            metavar="NAME",
-            help="A date, or for a what-if a period. Default: today.",
-        ),
+    date: Date = None,
+    period: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Try the what-if on a period, not a date.")
     ] = None,
     original: Annotated[Path | None, _stand_in(BASELINE_FILE)] = None,
     overrides: Annotated[Path | None, _stand_in(CORRECTIONS)] = None,
@@ -134,18 +129,20 @@ def compute_kpi(
     instead = {name: path for name, path in given if path}
     flags = {key: it for key, it in context.params.items() if key in Settings.model_fields}
     flags["may_read"] = []
-    if period := read_period(date or ""):
-        flags["date"] = None
-        if not instead:
-            raise UserError(f"To build a period, run: kpibook period {period.name}")
+    if period and date:
+        raise UserError("Give --date or --period, and not both.")
+    if read_period(date or ""):
+        flags["date"], flags["period"], period = None, date, date
+    if period and not instead:
+        raise UserError(f"To build a period, run: kpibook period {period}")
     if instead:
         from kpibook.ops.what_if import write_what_if
 
         _, settings = choose_settings(**flags)
-        inputs = Inputs.of(period.name if period else settings.day, settings)
+        inputs = Inputs.of(read_name(period) if period else settings.day, settings)
         built, comparison = write_what_if(inputs, instead)
         print(
-            "What-if, against config/ as it stands:",
+            f"What-if, against config/ as it stands: {built.document.title}",
             printable(comparison),
             *built.document.marks,
             sep="\n",

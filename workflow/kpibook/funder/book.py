@@ -54,7 +54,7 @@ class Area(NamedTuple):
 
 
 class Result(Enum):
-    UNKNOWN = "only a spreadsheet program can tell"
+    UNKNOWN = "a result that kpibook cannot work out"
     NO_NUMBERS = "#DIV/0!"
 
 
@@ -64,6 +64,8 @@ class Formula:
     """`copy`, `average` or `other`."""
     areas: list[Area]
     plus: int = 0
+    has_average: bool = False
+    """Whether AVERAGE is in it, also inside another function."""
     is_traced: bool = True
     """Whether `areas` are all that it rests on. A defined name could stand for any cell."""
 
@@ -187,8 +189,9 @@ def _parse(sheet: str, formula: Any) -> Formula:
     cells = sum((b.row - a.row + 1) * (b.column - a.column + 1) for a, b in areas)
     if (copy := re.fullmatch(r"\+?@([-+]\d{1,4})?", shape)) and cells == 1:
         return Formula("copy", areas, int(copy[1] or 0))
-    is_average = re.fullmatch(r"AVERAGE\(@(,@)*\)", shape) and cells <= 10_000
-    return Formula("average" if is_average else "other", areas)
+    has_average = "AVERAGE(" in shape and cells <= 10_000
+    is_average = has_average and re.fullmatch(r"AVERAGE\(@(,@)*\)", shape)
+    return Formula("average" if is_average else "other", areas, has_average=has_average)
 
 
 def _read_area(own_sheet: str, match: re.Match[str]) -> Area:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -36,7 +37,7 @@ def find_lines(book: Book, first_day: str, last_day: str) -> dict[str, Line]:
         raise UserError(f"{book.path}: no row is labelled {' or '.join(lacking)}. {_MEND}")
     for metric, places in labels.items():
         dated = [line for it in places if (line := _follow(book, it, dates))]
-        typed = [it for it in dated if not all(map(book.formulas.__contains__, it.cells.values()))]
+        typed = [it for it in dated if _is_typed(book, it)]
         fitting = [it for it in typed if any(first_day <= day <= last_day for day in it.cells)]
         opening = f"{book.path}: the row '{LABELS[metric]}'"
         if not typed:
@@ -57,6 +58,11 @@ def find_lines(book: Book, first_day: str, last_day: str) -> dict[str, Line]:
 
 
 _MEND = "Give the funder's KPI workbook, with the layout that the funder sent."
+
+
+def _is_typed(book: Book, line: Line) -> bool:
+    """A row that copies another by formula may have had a cell or two typed over."""
+    return 2 * sum(it in book.formulas for it in line.cells.values()) < len(line.cells)
 
 
 def _fold(value: object) -> str:
@@ -99,8 +105,30 @@ def _follow(book: Book, label: Place, dates: dict[tuple[str, int], dict[int, str
     return None
 
 
-def find_averages(book: Book, line: Line) -> dict[Place, list[str]]:
-    """Each formula that averages cells of this row, or copies of them, with their dates."""
+def find_averages(book: Book, lines: Mapping[str, Line]) -> dict[tuple[str, ...], dict[str, Place]]:
+    """By the dates of the columns that they cover, the cells that show each metric's average.
+
+    If one metric's stands in its own row, the cells of that column are the other metrics' too,
+    whatever has been typed over them.
+    """
+    found: dict[tuple[str, str], dict[str, tuple[Place, list[str]]]] = defaultdict(dict)
+    for metric, line in lines.items():
+        for place, days in _list_averages(book, line):
+            is_in_row = place[:2] == line.label[:2]
+            key = (place.sheet, str(place.column)) if is_in_row else (days[0], days[-1])
+            found[key][metric] = place, days
+            for other, its in lines.items() if is_in_row else ():
+                if book.get(beside := its.label._replace(column=place.column)) is not None:
+                    found[key].setdefault(other, (beside, []))
+    spans: dict[tuple[str, ...], dict[str, Place]] = {}
+    for own in found.values():
+        days = sorted({day for _, covered in own.values() for day in covered})
+        spans.setdefault(tuple(days), {it: own[it][0] for it in lines if it in own})
+    return dict(sorted(spans.items()))
+
+
+def _list_averages(book: Book, line: Line) -> Iterator[tuple[Place, list[str]]]:
+    """Each formula with an AVERAGE of this row's cells, or of copies of them, with their dates."""
     days = {place: day for day, place in line.cells.items()}
 
     def trace(place: Place) -> str | None:
@@ -108,10 +136,8 @@ def find_averages(book: Book, line: Line) -> dict[Place, list[str]]:
         is_copy = formula and formula.kind == "copy" and not formula.plus and place not in days
         return days.get(formula.areas[0].first if formula and is_copy else place)
 
-    averages = {}
     for place, formula in book.formulas.items():
-        places = list(book.list_places(formula)) if formula.kind == "average" else []
+        places = list(book.list_places(formula)) if formula.has_average else []
         is_one_row = len({it[:2] for it in places}) == 1
         if is_one_row and (found := sorted(filter(None, map(trace, places)))):
-            averages[place] = found
-    return averages
+            yield place, found

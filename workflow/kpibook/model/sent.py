@@ -1,7 +1,7 @@
 """The record of what went to the funder."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import date
 from fractions import Fraction
 
@@ -30,17 +30,22 @@ class Sent(BaseModel):
         """The dates of the columns that are no week's label."""
         return [it for it in self.figures.get(metric, {}) if date.fromisoformat(it).weekday()]
 
-    def has_blank_extra(self, metric: str) -> bool:
-        """Whether such a column, left blank, has pulled the average down."""
-        weekly, average = self.weekly(metric).values(), self.averages.get(metric)
-        is_lower = average is not None and average * len(weekly) < sum(weekly) - 1e-4
-        return is_lower and any(self.figures[metric][it] is None for it in self.list_extra(metric))
+    def explain_average(self, metric: str) -> str | None:
+        """The cause, if the average that was sent is not the mean of the weekly figures."""
+        average, cells = self.averages.get(metric), list(self.figures.get(metric, {}).values())
+        filled = [it for it in cells if it is not None]
+        if average is None or _is_mean(average, self.weekly(metric).values()):
+            return None
+        if _is_mean(average, filled):
+            return "extra_column"
+        return "blank_column" if _is_mean(average, [it or 0 for it in cells]) else "unknown"
+
+    def is_sound(self, metric: str) -> bool:
+        """Whether its average follows from the figures that were filled in."""
+        return self.explain_average(metric) in (None, "extra_column")
 
     def has_average(self, metric: str, reported: float | None) -> bool:
-        """Whether the weekly figures have this mean, and no blank column has spoilt it."""
-        weekly = self.weekly(metric).values()
-        is_same = abs(sum(weekly) - (reported or 0) * len(weekly)) < 1e-4
-        return is_same and not self.has_blank_extra(metric)
+        return self.is_sound(metric) and _is_mean(reported or 0, self.weekly(metric).values())
 
     def count_given(self, means: Mapping[str, Mapping[str, Fraction]]) -> int:
         """How many of the weekly figures these weekly means give."""
@@ -57,7 +62,11 @@ class Sent(BaseModel):
     def is_given_by(self, means: Mapping[str, Mapping[str, Fraction]]) -> bool:
         """Whether a report with these weekly means has nothing to restate."""
         is_same = self.count_given(means) == self.size == sum(map(len, means.values()))
-        return is_same and not any(map(self.has_blank_extra, METRICS))
+        return is_same and all(map(self.is_sound, METRICS))
+
+
+def _is_mean(average: float, values: Collection[float | Fraction]) -> bool:
+    return abs(average * len(values) - sum(map(float, values))) < 1e-4
 
 
 class Sending(Sent):

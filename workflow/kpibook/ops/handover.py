@@ -61,34 +61,38 @@ class Columns:
 
 
 def read_sent(columns: Columns, name: str) -> Sent:
-    book, figures, averages, problems = columns.book, {}, {}, []
+    """An average is the one that the workbook shows. Where it has none, it is that of the weeks."""
+    book, figures, problems = columns.book, dict[str, dict[str, float | None]](), []
     for metric in METRICS:
-        own: dict[str, float | None] = {}
+        own = figures[metric] = dict.fromkeys(columns.days[metric])
         for day, place in columns.list_cells(metric):
-            value = book.get(place)
-            if _is_blank(value) or (is_number(value) and 0 <= value <= 1):
-                own[day] = None if _is_blank(value) else round(100 * value, 6)
-            else:
-                held = "a formula with no result" if isinstance(value, Result) else _spell(value)
-                problems.append(
-                    f"{book.path}: {place} holds {held}, which is not a share from 0% to 100%. "
-                    "Give the workbook as it was sent, saved by Excel."
-                )
-        figures[metric] = own
+            if is_number(value := book.get(place)) and 0 <= value <= 1:
+                own[day] = round(100 * value, 6)
+            elif not _is_blank(value) and str(value).strip().upper() not in ("NA", "N/A"):
+                problems.append(_describe_odd(book, place))
     raise_all(problems)
     sent = Sent(from_workbook=True, figures=figures)
     if not sent.size:
         raise UserError(f"{book.path} holds no figure for {name}. Give the one that was sent.")
-    for metric in METRICS:
-        weekly = sent.weekly(metric)
-        average = mean_of(list(weekly.values()))
-        # While weeks are still blank, the workbook's own average means nothing yet.
-        if len(weekly) + len(sent.list_extra(metric)) == len(figures[metric]):
-            for place, days in find_averages(book, columns.lines[metric]).items():
-                if days == columns.days[metric] and is_number(book.get(place)):
-                    average = Fraction(100 * book.get(place))
-        averages[metric] = None if average is None else round(float(average), 6)
-    return sent.model_copy(update={"averages": averages})
+    averages = {it: mean_of(list(sent.weekly(it).values())) for it in METRICS}
+    for days, places in find_averages(book, columns.lines).items():
+        for metric, place in places.items():
+            own_days = columns.days[metric]
+            if set(days) <= set(own_days) and 2 * len(days) > len(own_days):
+                if not (is_number(value := book.get(place)) and 0 <= value <= 1):
+                    raise UserError(_describe_odd(book, place))
+                averages[metric] = Fraction(100 * value)
+    rounded = {key: None if it is None else round(float(it), 6) for key, it in averages.items()}
+    return sent.model_copy(update={"averages": rounded})
+
+
+def _describe_odd(book: Book, place: Place) -> str:
+    if isinstance(value := book.get(place), Result):
+        return f"{book.path}: {place} has no result. Open the workbook in Excel, and save it again."
+    return (
+        f"{book.path}: {place} holds {_spell(value)}, which is not a share from 0% to 100%. "
+        "Correct it in a copy, and give that."
+    )
 
 
 @dataclass
@@ -101,6 +105,10 @@ class Handover:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        book = self.columns.book
+        places = (it for line in self.columns.lines.values() for it in line.cells.values())
+        odd = [it for it in places if is_number(book.get(it)) and book.get(it) > 2]
+        raise_all([_describe_odd(book, it) for it in odd[:1]])  # Its rows are in another unit.
         self.means = means_by_metric(self.sealed.read_cells(SCORE_COLUMNS))
         self.figures: Figures = {
             metric: {
@@ -175,22 +183,20 @@ class Handover:
         return encode_book(book), [*lines, *self.notes, *self._describe_averages()]
 
     def _describe_averages(self) -> Iterator[str]:
-        spans: dict[tuple[str, ...], dict[str, Place]] = {}
-        for metric, line in self.columns.lines.items():
-            for place, found in find_averages(self.columns.book, line).items():
-                if set(found) & set(self.columns.days[metric]):
-                    spans.setdefault(tuple(found), {}).setdefault(metric, place)
+        own_days = {day for days in self.columns.days.values() for day in days}
+        found = find_averages(self.columns.book, self.columns.lines)
+        spans = {days: places for days, places in found.items() if own_days & set(days)}
         if not spans:
             yield "No AVERAGE formula takes these cells, so the workbook's averages are not known."
             yield f"kpibook has {self.sealed.document.figures}."
             yield from self._describe_blanks(self.columns.days)
-        for days, places in sorted(spans.items()):
+        for days, places in spans.items():
             yield f"For its {len(days)} columns of {days[0]} to {days[-1]}, the workbook will show:"
             for metric, place in places.items():
                 ours = [round(it) for week, it in self.means[metric].items() if week in days]
                 own = f"{mean(ours):.1f}% over {count(len(ours), 'week')}" if ours else "no score"
                 value = self.columns.book.get(place)
-                theirs = f"{100 * value:.1f}%" if is_number(value) else value.value
+                theirs = f"{100 * value:.1f}%" if is_number(value) else _spell(value)
                 title = METRICS[metric].title
                 yield f"  {title:<13} {theirs} in {place.address}, and kpibook has {own}"
             yield from self._describe_blanks(dict.fromkeys(places, days))
@@ -199,7 +205,9 @@ class Handover:
         codes: dict[str, list[str]] = {}
         for metric, own in days.items():
             cells = self.columns.lines[metric].cells
-            if blank := [it for it in own if _is_blank(self.columns.book.get(cells[it]))]:
+            if blank := [
+                it for it in own if it in cells and _is_blank(self.columns.book.get(cells[it]))
+            ]:
                 codes.setdefault(describe_runs(blank), []).append(METRICS[metric].code)
         for runs, found in codes.items():
             yield (
@@ -213,4 +221,6 @@ def _is_blank(value: object) -> bool:
 
 
 def _spell(value: Any) -> str:
+    if isinstance(value, Result):
+        return value.value
     return f"{100 * value:g}%" if is_number(value) else f"{value!r:.40}"

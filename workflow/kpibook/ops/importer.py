@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -20,11 +20,11 @@ from kpibook.model.document import Options
 from kpibook.model.metrics import METRICS, heatmap_file, short_code
 from kpibook.model.settings import Settings
 from kpibook.model.sheet import parse_sheet, read_bytes
-from kpibook.model.tables import Files, encode_csv, records
+from kpibook.model.tables import CHANGES, Files, encode_csv, records
 from kpibook.model.weekly import index_rows
 from kpibook.model.workspace import AS_PUBLISHED, PAGE, SEALED, TEAM_NOTE
 from kpibook.ops.folders import init_folder, unpack_report
-from kpibook.ops.old_config import OldConfig
+from kpibook.ops.old_config import ORIGINALS, OldConfig
 from kpibook.packets.history import History
 from kpibook.packets.legacy import derive_imported
 from kpibook.packets.packet import gather_packet
@@ -54,6 +54,11 @@ def import_checkout(
         raise UserError(
             f"{source} has no reports/ and config/{BASELINE_FILE}. Give the old tool's folder."
         )
+    if source.samefile(".") or (source / ORIGINALS).exists():
+        raise UserError(
+            f"{source.resolve()} is, or would become, a working folder of kpibook's, whose dates "
+            "must not be moved twice. Run this in a new folder, and give the old tool's own."
+        )
     old = Curated.read(source / "config").check()
     reports = {
         it.name: _read_report(it)
@@ -70,18 +75,52 @@ def import_checkout(
             if relabel := mislabelled.get(name):
                 folder = scratch / "corrected" / name
                 corrections[name] = _build(folder, published, config.in_force, settings, relabel)
-        differences = {name: _compare_rerun(it, config.in_force) for name, it in builds.items()}
         yield from config.take()
         init_folder(Path())
         for name, built in builds.items():
             unsealed = [corrections[name]] if name in corrections else []
-            yield _seal(built, reports[name], settings, unsealed)
-            yield from differences[name]
-            for table, evidence in mislabelled.get(name, {}).items():
-                yield f"  {table} labels each week by its own Monday: {evidence}."
-            yield from (_seal(it, reports[name], settings, []) for it in unsealed)
+            differences = _compare_rerun(built, config.in_force)
+            if _is_sealed(built, History(settings.workspace)):
+                yield f"{name}: already sealed as published"
+                if not (unsealed or differences) and _has_false_causes(name, settings):
+                    again = _build(
+                        scratch / "again" / name, reports[name], config.in_force, settings, ()
+                    )
+                    _seal(again, reports[name], settings)
+                    yield f"{name}: sealed again with the same cells, and no guessed causes"
+            else:
+                _seal(built, reports[name], settings, unsealed)
+                yield f"{name}: sealed as published, revision {built.document.revision}"
+                yield from differences or [
+                    "  With config/, its weekly tables give every cell that it published."
+                ]
+            for corrected in unsealed:
+                yield from _seal_correction(corrected, reports[name], settings, mislabelled[name])
             if _NOTE in reports[name]:
-                yield f"  The team's own note is {settings.workspace.report(name) / TEAM_NOTE}."
+                yield from _keep_note(settings.workspace.report(name), reports[name][_NOTE])
+
+
+def _seal_correction(
+    built: Story, published: Files, settings: Settings, evidence: dict[str, str]
+) -> Iterator[str]:
+    name = built.document.name
+    if _is_sealed(built, History(settings.workspace)):
+        yield f"{name}: already sealed with its weeks relabelled"
+        return
+    yield from (f"  {it} labels each week by its own Monday: {evidence[it]}." for it in evidence)
+    cells = count((_seal(built, published, settings).refDes != "").sum(), "cell")
+    yield f"{name}: sealed with its weeks relabelled, revision {built.document.revision}"
+    yield f"  That changes {cells}, which its changes.csv names. A rerun keeps these labels."
+
+
+def _has_false_causes(name: str, settings: Settings) -> bool:
+    """Whether an earlier import sealed causes that what is known now does not bear out."""
+    sealed = History(settings.workspace).resolve(name)
+    if sealed.listed.origin != "imported":
+        return False
+    reconciliation = Reconciliation(sealed, Inputs.of(name, settings))
+    said = {"late_data", "removed_data", "reprocessed_flags"} & {*CHANGES.read(sealed.folder).cause}
+    return bool(said and said - {*reconciliation.compare(reconciliation.predecessor).cause})
 
 
 def _read_report(folder: Path) -> Files:
@@ -137,17 +176,17 @@ def _build(
     published: Files,
     curated: Curated,
     settings: Settings,
-    relabel: Collection[str] = (),
+    relabel: Collection[str] | None = None,
 ) -> Story:
-    """Lay out one revision in scratch space: as published, or corrected and scored afresh."""
+    """Lay out one revision in scratch space: as published, or with `relabel` scored afresh."""
     name = folder.name
     for source in SOURCES.values():
         if (table := source.weekly_file) in published:
             where, data = f"reports/{name}/{table}", published[table]
-            data = _relabel(data, where) if table in relabel else data
+            data = _relabel(data, where) if table in (relabel or ()) else data
             describe_table(source, data, where, settings.synthetic).commit(folder, {table: data})
     captures = ReportFolder(folder).captures
-    if relabel:
+    if relabel is not None:
         files = replay_report(name, captures, curated, Options())
     else:
         tables = {it: published[it] for it in (*_WEEKLY, *PUBLISHED_TABLES) if it in published}
@@ -158,13 +197,13 @@ def _build(
 
 
 def _compare_rerun(built: ReportFolder, curated: Curated) -> list[str]:
-    """Whether its weekly tables, with these curated files, give the cells that were published."""
+    """The published cells that its weekly tables do not give with these curated files."""
     tables = derive_tables(built.captures, curated, Options())
     rerun = join_cells(built.captures, tables, curated, strict=False)
     moved = built.cells.assign(now=rerun.value)
     moved = moved[moved.value.fillna(-1) != moved.now.fillna(-1)]
     if moved.empty:
-        return ["  With config/, its weekly tables give every cell that it published."]
+        return []
     lines = [f"  With config/, its weekly tables give other values in {count(len(moved), 'cell')}:"]
     groups: dict[tuple[str, str], list[str]] = {}
     for _, cells in moved.groupby(["metric", "refDes"], sort=False):
@@ -192,13 +231,12 @@ def _is_sealed(built: ReportFolder, history: History) -> bool:
     )
 
 
-def _seal(story: Story, published: Files, settings: Settings, unsealed: list[Story]) -> str:
+def _seal(
+    story: Story, published: Files, settings: Settings, unsealed: Sequence[Story] = ()
+) -> pd.DataFrame:
+    """Gives its changes."""
     folder, report, history = story.folder, story.document, History(settings.workspace)
-    kind = "as published" if report.origin == "imported" else "with its weeks relabelled"
     inputs = Inputs.of(report.name, settings)
-    if _is_sealed(story, history):
-        _keep_note(inputs.folder, published)
-        return f"{report.name}: already sealed {kind}"
     reconciliation = Reconciliation(story, inputs)
     changes = reconciliation.compare(reconciliation.predecessor, unsealed)
     write_all(
@@ -222,20 +260,15 @@ def _seal(story: Story, published: Files, settings: Settings, unsealed: list[Sto
     if takes_over and all(_holds_only_imports(inputs.folder, it) for it in SOURCES.values()):
         _remove_imported(inputs.folder, bag / "data")
         unpack_report(Inputs.of(report.name, settings))
-    _keep_note(inputs.folder, published)
-    line = f"{report.name}: sealed {kind}, revision {report.revision}"
-    if report.origin == "imported":
-        return line
-    cells = count((changes.refDes != "").sum(), "cell")
-    return (
-        f"{line}\n  That changes {cells}, which its changes.csv names. A rerun keeps these labels."
-    )
+    return changes
 
 
-def _keep_note(working: Path, published: Files) -> None:
+def _keep_note(working: Path, note: bytes) -> Iterator[str]:
     """A folder that was pruned stays so: it gets the note back from its packet."""
-    if _NOTE in published and working.exists() and not (working / TEAM_NOTE).exists():
-        write_atomic(working / TEAM_NOTE, published[_NOTE])
+    if working.exists():
+        if not (working / TEAM_NOTE).exists():
+            write_atomic(working / TEAM_NOTE, note)
+        yield f"  The team's own note is {working / TEAM_NOTE}."
 
 
 def _holds_only_imports(working: Path, source: Source) -> bool:

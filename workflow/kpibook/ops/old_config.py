@@ -10,9 +10,10 @@ from pathlib import Path
 from kpibook.errors import count, name_some
 from kpibook.files import sha256, write_all, write_atomic
 from kpibook.folder import Sealed
-from kpibook.model.curated import CURATED_FILES, Curated
+from kpibook.model.curated import CURATED_FILES, SHIPPED_GLOBS, Curated
 from kpibook.model.metrics import short_code
 from kpibook.model.rows import HEADERS, read_rules
+from kpibook.model.sheet import decode
 from kpibook.model.workspace import CONFIG
 from kpibook.packets.history import History
 from kpibook.weeks import WEEK
@@ -71,13 +72,13 @@ class OldConfig:
         """`config/` as it will stand."""
 
     def _is_edited_here(self, file: Rewritten) -> bool:
-        """Whether an earlier import took this very file, and somebody has worked on it since."""
+        """Whether an earlier import took this file, and somebody has worked on it since."""
         target = CONFIG / file.name
         if not target.exists() or target.read_bytes() in (file.original, file.data):
             return False
-        sealed = ((it / file.name).read_bytes() for it in self._sealed)
-        is_kept = _name_copy(ORIGINALS, file.name, file.original).exists()
-        return is_kept or any(it in (file.original, file.data) for it in sealed)
+        taken = [*_list_originals(file.name), *(it / file.name for it in self._sealed)]
+        meanings = {_read_meaning(file.name, it) for it in (file.original, file.data)}
+        return any(_read_meaning(file.name, it.read_bytes()) in meanings for it in taken)
 
     def take(self) -> Iterator[str]:
         for file in self.files:
@@ -85,16 +86,39 @@ class OldConfig:
             old = target.read_bytes() if target.exists() else None
             if file.name in self._edited:
                 yield f"{target}: left alone, since it has been edited here."
-                if not original.exists() and file.changes:
-                    yield "  Its dates were not rewritten. Move them 7 days earlier if need be."
+                if file.changes and not _list_originals(file.name):
+                    yield "  If it still has the earlier tool's dates, move them 7 days earlier."
             elif old != file.data:
                 write_atomic(original, file.original)
                 yield f"{target}: taken over. The original is {original}."
                 if old not in (None, file.original):
                     write_atomic(copy := _name_copy(REPLACED, file.name, old or b""), old or b"")
                     yield f"  The file that was here is {copy}."
+                    if lost := self._list_lost(file, copy):
+                        yield f"  These of its rows no longer apply: {name_some(lost, 12)}."
                 write_atomic(target, file.data)
                 yield from (f"  {line}" for line in file.changes)
+
+    def _list_lost(self, file: Rewritten, replaced: Path) -> list[str]:
+        """The rows that the new file lacks, but for the globs that every new folder starts with."""
+        if file.name not in HEADERS:
+            return []
+        rules, _ = read_rules(file.name, replaced.read_bytes(), file.name, is_sealed=True)
+        kept = {(it.pattern, it.start, it.end, it.said) for it in self.in_force.rules}
+        lost = (it for it in rules if (it.pattern, it.start, it.end, it.said) not in kept)
+        return [f"line {it.line} ({it.pattern})" for it in lost if it.pattern not in SHIPPED_GLOBS]
+
+
+def _list_originals(name: str) -> list[Path]:
+    return list(ORIGINALS.glob(f"{Path(name).stem}.*.csv"))
+
+
+def _read_meaning(name: str, data: bytes) -> object:
+    """What a file says, however it was saved."""
+    if name not in HEADERS:
+        return decode(data).replace("\r", "")
+    rules, _ = read_rules(name, data, name, is_sealed=True)
+    return tuple((it.pattern, it.start, it.end, it.said, it.note) for it in rules)
 
 
 def _name_copy(folder: Path, name: str, data: bytes) -> Path:

@@ -94,7 +94,7 @@ class Target:
     def read_manifest(self, name: str) -> Manifest | None:
         """None if there is none, or if it is damaged and so may as well be written again."""
         data = self.get(name) or b""
-        if re.search(rb'"schema_version": (?!1,)\d', data[:100]):
+        if re.search(rb'"schema_version": (?![12],)\d', data[:100]):
             raise UserError(f"{self.label} was written by a newer kpibook. Upgrade this one.")
         try:
             return Manifest.model_validate_json(data)

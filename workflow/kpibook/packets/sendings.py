@@ -10,13 +10,14 @@ from kpibook.audit.restatement import restate
 from kpibook.errors import UserError
 from kpibook.files import sha256
 from kpibook.folder import ReportFolder, Sealed
+from kpibook.model.curated import BASELINE_FILE, Curated
 from kpibook.model.manifest import Manifest, edit_manifest
 from kpibook.model.metrics import METRICS
 from kpibook.model.sent import Sending, Sent
 from kpibook.model.settings import Settings
 from kpibook.model.tables import CELLS, PERIOD_SOURCES, encode_frames
 from kpibook.packets.hindsight import look_back, trace_report, trace_sources
-from kpibook.packets.history import SCORE_COLUMNS, History, join_reports
+from kpibook.packets.history import SCORE_COLUMNS, History, join_reports, list_rescored_weeks
 from kpibook.scoring.means import means_by_metric
 from kpibook.weeks import Period, is_date, timestamp, weeks_between
 
@@ -123,7 +124,21 @@ def compare_with_sent(history: History, sent: Sent, built: ReportFolder) -> pd.D
     return restate(sent, cells, built.cells, hindsight)
 
 
-def list_sent_weeks(manifest: Manifest) -> set[str]:
+def find_rescored(history: History, built: ReportFolder, curated: Curated) -> dict[str, bool]:
+    """A period's reports that would score differently now, and whether that has gone out."""
+    sent, dates = _list_sent_weeks(history.manifest), dict[str, bool]()
+    if BASELINE_FILE not in curated.data:
+        return dates
+    for key, used in built.sources.groupby(["report", "revision"]):
+        sealed = history.get(*map(str, key))
+        cells = set(zip(used.week, used.metric, used.refDes, strict=True))
+        if sealed and (weeks := list_rescored_weeks(sealed, curated.check(), cells)):
+            is_imported = any(it.kind == "imported" for it in sealed.captures.values())
+            dates[sealed.name] = is_imported or bool(weeks & sent)
+    return dates
+
+
+def _list_sent_weeks(manifest: Manifest) -> set[str]:
     weeks: set[str] = set()
     for it in manifest.list_sent():
         if listed := it.revision and manifest.periods[it.name].find(it.revision):

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 import pandas as pd
 
 from kpibook.errors import UserError
-from kpibook.model.metrics import METRICS, short_code
+from kpibook.model.metrics import METRICS, class_of, short_code
 from kpibook.model.sheet import suggest
 from kpibook.model.values import is_glob
 from kpibook.scoring.means import scored, summarise
@@ -34,7 +34,8 @@ def select(
         found = {it for it in names if fnmatchcase(it, glob) or fnmatchcase(short_code(it), glob)}
         if not found:
             where = f" of the lens '{lens}'" if lens else ""
-            raise UserError(f"'{text}' fits no instrument{where}. Write it as '*-CAMDS*'.")
+            hint = suggest(glob.strip("*-"), set(map(class_of, names)), 3)
+            raise UserError(f"'{text}' fits no instrument{where}.{hint}")
         chosen |= found
     return cells[cells.refDes.isin(chosen or names)]
 
@@ -53,10 +54,11 @@ def _list_bytes(cells: pd.DataFrame) -> "pd.Series[int]":
 def summarise_selection(cells: pd.DataFrame, weeks: Sequence[str]) -> pd.DataFrame:
     """`summary.csv`, with the instruments scored, the bytes, and how many of those are unknown."""
     sizes = _list_bytes(cells)
+    unscored = len(set(weeks) - set(sizes.index.get_level_values("week"))) * cells.refDes.nunique()
     return summarise(cells, weeks).assign(
         instruments=[scored(cells, metric).refDes.nunique() for metric in METRICS],
         delivered_bytes=int(sizes.sum()) if sizes.notna().any() else None,
-        cells_of_unknown_bytes=int(sizes.isna().sum()),
+        cells_of_unknown_bytes=int(sizes.isna().sum()) + unscored,
     )
 
 

@@ -12,7 +12,6 @@ from kpibook.audit.checks import MEANINGS, run_checks, totals
 from kpibook.captures.inputs import Inputs
 from kpibook.files import encode_json
 from kpibook.folder import ReportFolder, Sealed
-from kpibook.model.curated import BASELINE_FILE
 from kpibook.model.metrics import METRICS
 from kpibook.model.sent import Sent
 from kpibook.model.tables import (
@@ -32,8 +31,8 @@ from kpibook.model.tables import (
     records,
 )
 from kpibook.packets.hindsight import look_back
-from kpibook.packets.history import History, list_rescored_weeks
-from kpibook.packets.sendings import compare_with_sent, describe_sent, list_sent_weeks
+from kpibook.packets.history import History
+from kpibook.packets.sendings import compare_with_sent, describe_sent, find_rescored
 from kpibook.progress import log
 from kpibook.sources import ARCHIVE, ZARR
 from kpibook.weeks import Period, is_date
@@ -82,7 +81,9 @@ class Reconciliation:
         report, frames = self.report, {CHECKS: checks, CHANGES: changes, ALERTS: alerts}
         if self.sent:
             frames[RESTATEMENT] = compare_with_sent(self.history, self.sent, self.built)
-        rescore = self._list_rescored()
+        rescore = find_rescored(self.history, self.built, self.inputs.curated)
+        for name in rescore:
+            log.warning("%s would score differently with the curated files as they now stand", name)
         metrics = {
             "schema_version": 1,
             "provenance": {
@@ -128,21 +129,6 @@ class Reconciliation:
         before = Period.parse(rows[0].previous_period, self.inputs.settings.year_start_month)
         part = " (partial)" * any(0 < it.previous_weeks < len(before.weeks(())) for it in rows)
         return {"name": before.name + part, "reported": {it.metric: it.previous for it in rows}}
-
-    def _list_rescored(self) -> dict[str, bool]:
-        """The dates that would score differently now, and whether those cells have gone out."""
-        curated, dates = self.inputs.curated, {}
-        if is_date(self.report.name) or BASELINE_FILE not in curated.data:
-            return {}
-        sent = list_sent_weeks(self.history.manifest)
-        for key, used in self.built.sources.groupby(["report", "revision"]):
-            sealed = self.history.get(*map(str, key))
-            cells = set(zip(used.week, used.metric, used.refDes, strict=True))
-            if sealed and (weeks := list_rescored_weeks(sealed, curated.check(), cells)):
-                log.warning("%s would score differently with today's curated files", sealed.name)
-                is_imported = any(it.kind == "imported" for it in sealed.captures.values())
-                dates[sealed.name] = is_imported or bool(weeks & sent)
-        return dates
 
 
 def _describe_sent(name: str, sent: Sent) -> dict[str, Any]:

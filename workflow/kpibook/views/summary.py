@@ -19,7 +19,7 @@ def describe_summary(summary: pd.DataFrame, without_fixed: bool) -> Iterator[str
         if without_fixed and counts["fixed"]:
             caveats = caveats.replace("fixed", "fixed and left out", 1)
         if row.reported is None:
-            yield f"{title} not scored, with {caveats}"
+            yield f"{title} not scored" + f", with {caveats}" * any(counts.values())
             continue
         yield (
             f"{title} {row.reported:5.1f}%  (unrounded {row.unrounded:.3f}) from "
@@ -40,8 +40,8 @@ def describe_summary(summary: pd.DataFrame, without_fixed: bool) -> Iterator[str
     yield f"{'Delivered':<13} {amount}"
 
 
-def describe_under(under: pd.DataFrame, level: float) -> Iterator[str]:
-    for metric in METRICS:
+def describe_under(under: pd.DataFrame, level: float, summary: pd.DataFrame) -> Iterator[str]:
+    for metric in summary.metric[summary.reported.notna()]:
         rows = records(under[under.metric == metric])
         found = count(len(rows), "instrument")
         yield f"\n{METRICS[metric].title}: {found} with a mean under {level:g}%"
