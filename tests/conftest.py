@@ -1,5 +1,6 @@
 import shutil
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import boto3
@@ -15,6 +16,7 @@ from support import quick
 from support.commands import shell
 from support.observatory import Observatory
 from support.servers import require
+from support.team import SEPTEMBER, check_out, place_september
 
 trim_overhead()
 settings.register_profile(
@@ -118,3 +120,34 @@ def kpibook(monkeypatch, capsys):
         return (stop.value.code, printed) if status is None else printed
 
     return run
+
+
+@pytest.fixture
+def workbook(rca):
+    return shutil.copyfile(rca / "handoff/funder_workbook.xlsx", "funder.xlsx")
+
+
+@pytest.fixture
+def june(built_once, rca, kpibook, copy_here):
+    """The report of June alone, with its third quarter built."""
+
+    def make(folder):
+        with chdir(folder):
+            kpibook("import", check_out(rca, "2026-06-29"))
+            quick.build("fy-2026-q3")
+
+    copy_here(built_once("june", make))
+
+
+@pytest.fixture
+def september(built_once, rca, kpibook, copy_here):
+    """The config of September, imported, and that month's report and quarter built with it."""
+
+    def make(folder):
+        with chdir(folder):
+            kpibook("import", check_out(rca, "2026-08-03", config="september/config"))
+            place_september(rca)
+            quick.build(SEPTEMBER)
+            quick.build("fy-2026-q4")
+
+    copy_here(built_once("september", make))

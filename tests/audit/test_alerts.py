@@ -80,7 +80,10 @@ def test_an_outage_keeps_its_id_when_its_start_leaves_the_window(site):
         alerts(build() / "data"),
         alerts(build("2026-08-10", start="2026-07-27") / "data"),
     )
-    assert later["stopped", "CAMDSB901"].first_week == "2026-08-03"
+    assert (later["stopped", "CAMDSB901"].first_week, later["stopped", "CAMDSB901"].new) == (
+        "2026-07-20",
+        "false",
+    )
     assert later["stopped", "CAMDSB901"].id == first["stopped", "CAMDSB901"].id
 
 

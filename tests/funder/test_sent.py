@@ -30,7 +30,8 @@ def test_the_real_quarter_is_restated_from_what_the_workbook_says(
     assert "38 of them follow from 2026-06-29/" in printed
     bag = build(Q3)
     assert "restates the 94.2% that was sent, as 92.0%" in note(bag)
-    assert "2026-06-29 was sent as 94%, and is now 91%" in note(bag)
+    assert "the cause is unknown (-0.2)" in note(bag)
+    assert "2026-06-29 was sent as 94%, and is now 91%" in (bag / "data/index.html").read_text()
     assert "reprocessed" not in note(bag)
     causes = points(bag, "science")
     assert sum(causes.values()) == pytest.approx(92.0 - 94.231, abs=3e-3)

@@ -148,8 +148,8 @@ SHOWN = [
     ("index.html", b'"85.7%, measured', b'"95.7%, measured', f"why {CTD} 2026-07-27"),
     ("index.html", b'"number">2.383<', b'"number">0.383<', f"the points of {CTD}"),
     ("index.html", b'<p class="synthetic">', b'<p hidden></p><p class="synthetic">', "the title"),
-    ("kpi_notes.md", b"Technical: 97.5%", b"Technical: 99.5%", "its headings"),
-    ("kpi_notes.md", b"2.383 points were", b"0.383 points were", "under C1 Technical"),
+    ("kpi_notes.md", b"(C1): 97.5%", b"(C1): 99.5%", "under Synthetic data"),
+    ("kpi_notes.md", b"typed as 100%", b"typed as 90%", "under Also in these figures"),
     ("kpi.xlsx", b"<v>0.95</v>", b"<v>0.99</v>", "Hand-over!B2"),
     ("kpi.xlsx", b"<v>0.975</v>", b"<v>0.995</v>", "Hand-over!E2"),
     ("kpi.xlsx", b"AVERAGE(B2:C2)", b"AVERAGE(C2:C2)", "Hand-over!E2"),
@@ -170,8 +170,8 @@ ADDED = [
     ("index.html", b"</main>", b"<script>document.title = 'Flawless'</script></main>"),
     ("index.html", b"in 2 of 2 weeks", b"in 13 of 13 weeks"),
     ("index.html", b"on 6 of 7 days", b"on 7 of 7 days"),
-    ("kpi_notes.md", b"In all,", b"It is 99.8 percent after correction. In all,"),
-    ("kpi_notes.md", b"for 1 week", b"for 2 weeks"),
+    ("kpi_notes.md", b"Weeks of", b"It is 99.8 percent after correction. Weeks of"),
+    ("kpi_notes.md", b"2 weekly scores", b"1 weekly scores"),
     ("kpi.xlsx", b"A week is labelled", b"It was 99.8. A week is labelled"),
     ("kpi.xlsx", b"Synthetic data: no figure", b"figure"),
 ]
@@ -186,7 +186,7 @@ def test_a_file_that_names_another_release_may_say_nothing_else(loose, kpibook, 
 
 
 def test_only_another_release_may_say_less(loose, kpibook):
-    edit(loose / "data/kpi_notes.md", b"Each cell is one instrument in one week.", b"")
+    edit(loose / "data/kpi_notes.md", b" as in the workbook", b"")
     recompute_checksums(loose)
     assert "kpi_notes.md is not as kpibook draws it" in refusal(kpibook, loose)
     edit_json(loose / "data/versions.json", code_sha256="another")

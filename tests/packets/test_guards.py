@@ -79,13 +79,13 @@ def test_a_periods_tables_are_replayed_from_the_sealed_reports_and_not_from_them
 
 def test_a_note_that_was_edited_before_the_seal_stops_it_and_is_kept(site):
     make(DATE, "index.html")
-    edit(REPORT / "kpi_notes.md", b"Technical: 98.3%", b"Technical: 99.3%")
-    with pytest.raises(UserError, match=r"not sealed\. kpi_notes\.md, its headings"):
+    edit(REPORT / "kpi_notes.md", b"(C1): 98.3%", b"(C1): 99.3%")
+    with pytest.raises(UserError, match=r"not sealed\. kpi_notes\.md, under Synthetic data"):
         build()
     assert not Manifest.read(PUBLISHED).periods
     (REPORT / "kpi_notes.md").rename("mine.md")
     build()
-    edit(REPORT / "kpi_notes.md", b"Draft note", b"Our note")
+    edit(REPORT / "kpi_notes.md", b"Data availability", b"Our note")
     build(force=["evidence"])
     assert "Our note" in (REPORT / "kpi_notes.md").read_text()
 

@@ -74,7 +74,13 @@ def rewrite(bag, cells=None, period=None, keep_revision=False, version=None):
         own = keys.assign(report=report.name, revision=report.revision, refDes="")
         files[PERIOD_SOURCES.file] = PERIOD_SOURCES.encode(own if period else old.sources)
         head = derive.head_period(
-            period or report.name, report.weeks, files, report.synthetic, [], report.restates
+            period or report.name,
+            report.weeks,
+            files,
+            report.synthetic,
+            [],
+            report.restates,
+            report.causes,
         )
     else:
         head = derive.head_report(

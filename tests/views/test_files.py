@@ -47,7 +47,7 @@ def test_libreoffice_computes_the_hand_over_block(imported):
     book = openpyxl.load_workbook(published.folder / "kpi.xlsx")
     assert (book.active.title, book.sheetnames[1:]) == (
         "Hand-over",
-        ["C1 Technical", "C2 Science", "C3 Retention", "Drivers"],
+        ["C1 Technical", "C2 Science", "C3 Retention", "Drivers", "Incidents"],
     )
     assert (book.active["AN2"].value, book.active["AN2"].number_format) == (0.98, "0%")
     assert book.active["AR2"].value == "=AVERAGE(AB2:AN2)"
@@ -77,10 +77,3 @@ def test_a_note_stays_text_in_the_workbook_and_the_draft(site):
     assert drivers["I2"].data_type == "s"
     assert drivers["I2"].value.endswith("=1+1 <b>[a](http://x) *now*")
     assert r"=1+1 &lt;b>\[a\](http://x) \*now\*" in draft_notes(story)
-
-
-def test_the_draft_note_has_the_real_outages_with_their_dates(imported):
-    note = (imported / "results/2026-06-29/kpi_notes.md").read_text()
-    assert "0% for 14 weeks (2025-09-29 to 2026-01-04)" in note
-    assert "0% for 8 weeks (2025-11-17 to 2026-01-11)" in note
-    assert "Sept 2025 avg weekly delivery" in note

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kpibook.audit.comparison import describe_changes
-from kpibook.audit.explain import explain_cell, state_value
+from kpibook.audit.explain import explain_cell, index_incidents, state_value
 from kpibook.captures.gaps import describe_removals
 from kpibook.derive import score_report
 from kpibook.errors import UserError, name_some
@@ -166,10 +166,12 @@ class Instrument:
         if self.report.curated.data and self.report.curated.digest != Curated.read(CONFIG).digest:
             lines.append("config/ has changed since this was built.")
         sources = PeriodSources(self.report.sources)
+        incidents = index_incidents(records(self.report.incidents))
         for cell in cells:
             lines += ["", f"{METRICS[cell.metric].title}: {state_value(cell)}"]
             lines += [
-                f"  {name:<12}{text}" for name, text in explain_cell(cell, sources.find(cell))
+                f"  {name:<12}{text}"
+                for name, text in explain_cell(cell, sources.find(cell), incidents)
             ]
         for capture in self.report.captures.values():
             for removal in (it for it in capture.removals if it.key == (self.refdes, label)):

@@ -13,6 +13,7 @@ from kpibook.audit.drivers import rank_drivers
 from kpibook.errors import UserError
 from kpibook.files import digest, sha256
 from kpibook.model import document
+from kpibook.model.causes import Cause, choose_causes
 from kpibook.model.curated import Curated
 from kpibook.model.document import Coverage, Document, Figures, Options, Origin
 from kpibook.model.metrics import METRICS, pivot_file
@@ -66,6 +67,7 @@ class Heading:
     options: Options = field(default_factory=Options)
     accepted: Sequence[str] = ()
     restates: Sent | None = None
+    causes: Sequence[Cause] = ()
     version: int = field(default_factory=lambda: document.CALCULATION_VERSION)
 
 
@@ -153,6 +155,7 @@ def head_report(
         kinds={source: capture.kind for source, capture in captures.items()},
         synthetic=any(capture.synthetic for capture in captures.values()),
         options=used,
+        causes=curated.causes,
         accepted=sorted({refdes for capture in captures.values() for refdes in capture.accepted}),
     )
 
@@ -189,6 +192,7 @@ def head_period(
     synthetic: bool,
     accepted: Sequence[str],
     restates: Sent | None = None,
+    causes: Sequence[Cause] = (),
 ) -> Heading:
     """A period's receipts are the sealed cells, where each came from, and what it restates."""
     sent = [restates.model_dump()] if restates else []
@@ -201,6 +205,7 @@ def head_period(
         synthetic=synthetic,
         accepted=accepted,
         restates=restates,
+        causes=causes,
     )
 
 
@@ -211,6 +216,7 @@ def encode_period(
     sources: pd.DataFrame,
     captures: Mapping[str, Sequence[Capture]],
     restates: Sent | None,
+    causes: Sequence[Cause],
 ) -> Files:
     """A period's replayed files. `captures` are those of each report that it takes cells from."""
     synthetic, accepted = False, set[str]()
@@ -222,7 +228,7 @@ def encode_period(
                 it.refdes for it in capture.list_accepted() if used.isin(it.weeks).any()
             )
     files = encode_frames({CELLS: cells, PERIOD_SOURCES: sources}) | tabulate_kpis(cells)
-    head = head_period(name, weeks, files, synthetic, sorted(accepted), restates)
+    head = head_period(name, weeks, files, synthetic, sorted(accepted), restates, causes)
     return tabulate(cells, files, head)
 
 
@@ -239,10 +245,12 @@ def tabulate(cells: pd.DataFrame, files: Files, head: Heading) -> Files:
         SUMMARY.file: SUMMARY.encode(summary),
         DRIVERS.file: DRIVERS.encode(rank_drivers(cells)),
     }
+    causes = choose_causes(head.causes, head.weeks)
+    identity = [head.inputs, list(head.weeks), head.synthetic, head.version]
     report = Document(
         calculation_version=head.version,
         name=head.name,
-        revision=digest([head.inputs, list(head.weeks), head.synthetic, head.version])[:16],
+        revision=digest([*identity, *(it.key for it in causes)])[:16],
         origin=head.origin,
         synthetic=head.synthetic,
         complete=not (cells.reason == "unobserved").any(),
@@ -256,6 +264,7 @@ def tabulate(cells: pd.DataFrame, files: Files, head: Heading) -> Files:
         },
         removals_accepted=list(head.accepted),
         restates=head.restates,
+        causes=causes,
         headline={row.metric: Figures(**row._asdict()) for row in records(summary)},
         tables=document.describe_tables(files, _IN_FULL),
     )

@@ -12,7 +12,16 @@ from kpibook.model.bag import TAG_MANIFEST, Bag, read_sealed
 from kpibook.model.curated import Curated
 from kpibook.model.document import FILE, Document
 from kpibook.model.manifest import MEND, Revision
-from kpibook.model.tables import CELLS, COMPARISON, PERIOD_SOURCES, RESTATEMENT, Files, Table
+from kpibook.model.tables import (
+    CELLS,
+    COMPARISON,
+    INCIDENTS,
+    PERIOD_SOURCES,
+    RESTATEMENT,
+    Files,
+    Table,
+    undefuse,
+)
 from kpibook.model.workspace import CONFIG, PUBLISHED, Workspace
 from kpibook.sources import ARCHIVE, SOURCES
 from kpibook.sources.capture import Capture
@@ -40,6 +49,12 @@ class ReportFolder:
     @cached_property
     def cells(self) -> "pd.DataFrame":
         return CELLS.read(self.folder)
+
+    @cached_property
+    def incidents(self) -> "pd.DataFrame":
+        """`incidents.csv`. A packet of an earlier release has none."""
+        table = INCIDENTS.read_or_empty(self.folder)
+        return table.assign(cause=table.cause.map(undefuse))
 
     @cached_property
     def curated(self) -> Curated:

@@ -10,7 +10,7 @@ from kpibook.bundled import NOTEBOOKS, PACKAGE, ROOT, code_digest
 from kpibook.captures.inputs import Inputs
 from kpibook.files import digest, sha256, sha256_file
 from kpibook.folder import ReportFolder
-from kpibook.model.curated import BASELINE_FILE, CURATED_FILES
+from kpibook.model.curated import BASELINE_FILE, CURATED_FILES, KEPT_FILES
 from kpibook.model.metrics import METRICS, heatmap_file, pivot_file
 from kpibook.model.rows import CORRECTIONS
 from kpibook.model.settings import PRIVATE, PRIVATE_VARIABLE, RECORDED, read_name

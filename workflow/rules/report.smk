@@ -1,5 +1,5 @@
 # Needs the KPI tables, the receipts and earlier revisions.
-# Yields the checks, changes and alerts, and then the page, heatmaps, workbook and draft note.
+# Yields the checks, changes, incidents and alerts, and then the page, heatmaps, workbook and draft note.
 
 
 # It also writes restatement.csv, but only once a revision has been sent, so that is no output.
@@ -10,6 +10,7 @@ rule reconcile:
         earlier=earlier_seals,
         template=NOTEBOOKS / "reconcile.ipynb",
     output:
+        shown("incidents.csv", "table"),
         shown("alerts.csv", "table"),
         shown("changes.csv", "table"),
         shown("checks.csv", "table"),

@@ -15,11 +15,11 @@ rule compute_kpi:
         recorded("compute_kpi"),
         rules.prepare.output,
         tables=derived_tables,
-        curated=curated_files(*CURATED_FILES),
+        curated=curated_files(*KEPT_FILES),
         template=NOTEBOOKS / "compute_kpi.ipynb",
     output:
         *SCORES,
-        [REPORT / "config" / name for name in CURATED_FILES],
+        [REPORT / "config" / name for name in KEPT_FILES],
     log:
         **executed("compute_kpi"),
     wildcard_constraints:
@@ -31,7 +31,7 @@ rule compute_kpi:
         runtime=15,
     params:
         options=options("ignore", "decompose"),
-        content=content("compute_kpi", captured, curated(*CURATED_FILES)),
+        content=content("compute_kpi", captured, curated(*KEPT_FILES)),
     shell:
         NOTEBOOK
 

@@ -1,18 +1,19 @@
-"""Gather findings into ranked alerts whose ids last."""
+"""Gather incidents and other findings into ranked alerts whose ids last."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from kpibook.audit import delivery_rules, science_rules
+from kpibook.audit import delivery_rules, incident_rules, science_rules
 from kpibook.audit.findings import AlertRule, Dossier, Finding
+from kpibook.audit.incidents import Incident
 from kpibook.files import digest
 from kpibook.folder import ReportFolder
+from kpibook.model.causes import Cause
 from kpibook.model.curated import Curated
-from kpibook.model.metrics import node_of
 from kpibook.model.tables import (
     ALERTS,
     DAILY_DELIVERY,
@@ -30,35 +31,99 @@ RULES = {
     for name, rule in (vars(delivery_rules) | vars(science_rules)).items()
     if isinstance(rule, AlertRule)
 }
+_CLOSER_LOOKS = {
+    "steady_decline": "delivery",
+    "stale_baseline": "delivery",
+    "always_fails": "science",
+}
+"""Rules that can say more of an incident of this kind, and then raise its alert."""
+_KINDS = (
+    dict.fromkeys(incident_rules.ADVICE, "delivery") | {"failing_qartod": "science"} | _CLOSER_LOOKS
+)
+_VERSIONS = {"stopped": 2, "failing_qartod": 2} | {name: it.version for name, it in RULES.items()}
+
+
+@dataclass(frozen=True)
+class _Alert:
+    rule: str
+    subject: str
+    instruments: list[str]
+    found: Finding
+    incident: Incident | None = None
 
 
 def raise_alerts(
-    built: ReportFolder, curated: Curated, changes: pd.DataFrame, earlier: Sequence[pd.DataFrame]
+    built: ReportFolder,
+    curated: Curated,
+    changes: pd.DataFrame,
+    incidents: Sequence[Incident],
+    earlier: Sequence[pd.DataFrame],
+    last: pd.DataFrame,
 ) -> pd.DataFrame:
-    """Open alerts first, each by what is at stake. `earlier` alerts hand their ids on."""
-    groups: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
-    for dossier in _gather_dossiers(built, changes).values():
-        for name, rule in RULES.items():
-            for found in rule.find(dossier):
-                # A node's instruments share power and a cable, so they stop together.
-                subject = node_of(dossier.refdes) if name == "stopped" else dossier.refdes
-                onset = found.weeks[0] if rule.is_episode else ""
-                groups[name, subject, found.about, onset].append(
-                    replace(found, refdes=dossier.refdes)
-                )
-    known = [alert for frame in earlier for alert in records(frame)]
-    last_week, rows, taken = built.cells.week.max(), [], set[str]()
-    for key, group in groups.items():
-        inherited = [it for it in _continued(key[0], group, known) if it not in taken]
-        identity = inherited[0] if inherited else f"{key[0]}-{digest(key)[:10]}"
-        taken.add(identity)
-        rows.append(_row(identity, key[0], group, last_week, curated))
-    rows.sort(key=lambda row: (row["open"] == "false", -row["severity"], row["id"]))
-    return ALERTS.frame([rank, *row.values()] for rank, row in enumerate(rows, 1))
+    """`earlier` alerts hand their ids on. An alert is new unless the `last` report had it."""
+    weeks = sorted(built.cells.week.unique())
+    findings = [
+        _Alert(name, dossier.refdes, [dossier.refdes], found)
+        for dossier in _gather_dossiers(built, curated, changes).values()
+        for name, rule in RULES.items()
+        for found in rule.find(dossier)
+    ]
+    known, before = (
+        [it for frame in earlier for it in records(frame)],
+        {it.id: it for it in records(last)},
+    )
+    rows: dict[str, tuple[tuple[object, ...], dict[str, Any]]] = {}
+    for alert in sorted(_merge(findings, incidents, weeks), key=lambda it: -it.found.weight):
+        identity = next(it for it in _list_ids(alert, known) if it not in rows)
+        row = _row(identity, alert, weeks[-1], curated, before.get(identity))
+        is_old = row["new"] == "false"
+        order = (
+            row["acknowledged"],
+            alert.found.is_surplus,
+            is_old,
+            is_old and row["open"] == "false",
+        )
+        rows[identity] = (*(it in (True, "true") for it in order), -row["severity"], identity), row
+    ranked = enumerate(sorted(rows.values(), key=lambda pair: pair[0]), 1)
+    return ALERTS.frame([rank, *row.values()] for rank, (_, row) in ranked)
 
 
-def _gather_dossiers(built: ReportFolder, changes: pd.DataFrame) -> dict[str, Dossier]:
-    dossiers = {refdes: Dossier(refdes) for refdes in built.cells.refDes.unique()}
+def _merge(findings: list[_Alert], incidents: Sequence[Incident], weeks: list[str]) -> list[_Alert]:
+    """An incident raises one alert. No other may advise on an instrument that it holds."""
+    alerts = []
+    for incident in incidents:
+        if (judged := incident_rules.judge(incident, weeks)) is None:
+            continue
+        rule, found = judged
+        about = [
+            it
+            for it in findings
+            if _CLOSER_LOOKS.get(it.rule) == incident.kind
+            and it.subject in incident.instruments
+            and (found.is_open or it.rule == "always_fails")
+        ]
+        findings = [it for it in findings if it not in about]
+        is_seen = any(it.is_start_seen for it in incident.runs)
+        closer = [
+            replace(
+                it,
+                incident=incident,
+                found=replace(it.found, weight=max(found.weight, it.found.weight)),
+            )
+            for it in about
+            if it.subject == incident.subject
+            and rule not in ("stopped", "late_row")
+            # An instrument that is known to have done better has no stale baseline.
+            and not (it.rule == "stale_baseline" and is_seen)
+        ]
+        alerts += closer or [_Alert(rule, incident.subject, incident.instruments, found, incident)]
+    return alerts + findings
+
+
+def _gather_dossiers(
+    built: ReportFolder, curated: Curated, changes: pd.DataFrame
+) -> dict[str, Dossier]:
+    dossiers = {refdes: Dossier(refdes, curated) for refdes in built.cells.refDes.unique()}
 
     def own(frame: pd.DataFrame) -> list[tuple[Dossier, Any]]:
         return [(dossiers[row.refDes], row) for row in records(frame) if row.refDes in dossiers]
@@ -82,54 +147,82 @@ def _gather_dossiers(built: ReportFolder, changes: pd.DataFrame) -> dict[str, Do
     return dossiers
 
 
-def _continued(name: str, group: list[Finding], known: list[Any]) -> list[str]:
-    """The ids of earlier alerts for the same episode, whose start may have left the window."""
-    first = group[0]
-    if not RULES[name].is_episode:
-        return []
-    return [
-        alert.id
-        for alert in known
-        if alert.rule == name
-        and any(found.refdes in alert.instruments.split() for found in group)
-        and alert.first_week <= max(found.weeks[-1] for found in group)
-        and alert.last_week >= own_monday(first.weeks[0]).isoformat()
-    ]
+def _list_ids(alert: _Alert, known: Sequence[Any]) -> Iterator[str]:
+    """Those of earlier alerts about the same thing, whose shape may have changed, then its own."""
+    rule, found, incident = alert.rule, alert.found, alert.incident
+    is_episode = rule not in RULES or RULES[rule].is_episode
+    first = incident.first_week if incident and rule not in RULES else found.weeks[0]
+    for old in known if (is_episode or incident) and not found.about else ():
+        shared = set(old.instruments.split()) & set(alert.instruments)
+        is_kin = _KINDS.get(old.rule) == incident.kind if incident else old.rule == rule
+        is_touching = old.first_week <= found.weeks[-1] and old.last_week >= str(own_monday(first))
+        if is_kin and is_touching and 2 * len(shared) >= len(alert.instruments):
+            yield old.id
+    key = [rule, alert.subject, found.about, found.weeks[0] if is_episode else ""]
+    yield f"{rule}-{digest(key)[:10]}"
+    yield f"{rule}-{digest([key, alert.instruments, found.weeks])[:10]}"
 
 
 def _row(
-    identity: str, name: str, group: list[Finding], last_week: str, curated: Curated
+    identity: str, alert: _Alert, last_week: str, curated: Curated, before: Any
 ) -> dict[str, Any]:
-    first, weeks = group[0], sorted({week for found in group for week in found.weeks})
-    rule, is_shared = RULES[name], len(group) > 1
-    together = f"{len(group)} instruments on this node stopped together, with no status row"
-    offers = [
-        curated.spell_row(it.curated_file, {"refDes": it.refdes, **it.curated_row})
-        for it in group
-        if it.curated_file
-    ]
-    advice = rule.advice
-    if missing := max((columns for _, columns in offers), key=len, default=[]):
-        advice += (
-            f" The file first needs {' and '.join(missing)}: last, but before any note column."
-        )
+    found, incident = alert.found, alert.incident
+    is_open = found.weeks[-1] == last_week if found.is_open is None else found.is_open
+    worse_since = incident.worse_since if incident else ""
+    is_new = (
+        before is None or (is_open and before.open == "false") or worse_since > before.worse_since
+    )
+    advice, spelt = found.advice or RULES[alert.rule].advice, []
+    for offer in found.offers:
+        rows = [
+            curated.spell_row(offer.file, {k: v for k, v in it.items() if v}) for it in offer.rows
+        ]
+        spelt.append((offer.file, "\n".join(row for row, _ in rows)))
+        if missing := max((columns for _, columns in rows), key=len):
+            advice += (
+                f" {offer.file} first needs {' and '.join(missing)}, which `kpibook adopt` adds."
+            )
+    (file, row), (other_file, other_row) = [*spelt, ("", ""), ("", "")][:2]
+    worse = f". It has been worse than was acknowledged since {worse_since}" * bool(worse_since)
     return {
         "id": identity,
-        "rule": name,
-        "rule_version": rule.version,
-        "subject": node_of(first.refdes) if is_shared else first.refdes,
-        "instruments": " ".join(found.refdes for found in group),
-        "first_week": weeks[0],
-        "last_week": weeks[-1],
-        "weeks": len(weeks),
-        "open": "true" if weeks[-1] == last_week else "false",
-        "severity": round(sum(found.weight for found in group), 2),
-        "message": together if is_shared else first.message,
+        "rule": alert.rule,
+        "rule_version": _VERSIONS.get(alert.rule, 1),
+        "subject": alert.subject,
+        "instruments": " ".join(alert.instruments),
+        "first_week": found.weeks[0],
+        "last_week": found.weeks[-1],
+        "weeks": len(found.weeks),
+        "open": str(is_open).lower(),
+        "severity": round(found.weight, 2),
+        "message": found.message + worse,
         "advice": advice,
-        "evidence": "; ".join(
-            f"{it.refdes}: {it.evidence} in {len(it.weeks)} weeks" if is_shared else it.evidence
-            for it in group
-        ),
-        "curated_file": first.curated_file,
-        "curated_row": "\n".join(row for row, _ in offers),
+        "evidence": found.evidence,
+        "curated_file": file,
+        "curated_row": row,
+        "new": str(is_new and not found.is_surplus).lower(),
+        "incident": incident.id if incident else "",
+        "cause": "; ".join(incident.causes) if incident else "",
+        "acknowledged": str(bool(incident and incident.is_acknowledged)).lower(),
+        "worse_since": worse_since,
+        "other_file": other_file,
+        "other_row": other_row,
+        "offers": json.dumps(list(map(asdict, found.offers))) if found.offers else "",
     }
+
+
+def list_unacknowledged(built: ReportFolder, causes: Sequence[Cause]) -> list[Any]:
+    """A report's alerts, without any that were acknowledged in it, or have been since."""
+    since = [it for it in causes if it not in built.document.causes]
+
+    def is_acknowledged(alert: Any) -> bool:
+        first = alert.worse_since or alert.first_week
+        return alert.acknowledged == "true" or (
+            bool(alert.incident)
+            and all(
+                any(it.fits(refdes, first, alert.last_week) for it in since)
+                for refdes in alert.instruments.split()
+            )
+        )
+
+    return [it for it in records(ALERTS.read_or_empty(built.folder)) if not is_acknowledged(it)]

@@ -1,11 +1,12 @@
 """The alert rules about raw files. Each says nothing of a healthy instrument."""
 
 from collections.abc import Iterator
+from datetime import date
 from itertools import pairwise
 from statistics import mean, median
 from typing import Any
 
-from kpibook.audit.findings import STRAY, Dossier, Finding, alert
+from kpibook.audit.findings import STRAY, Dossier, Finding, Offer, alert
 from kpibook.errors import count, name_some
 from kpibook.model.metrics import delivers_elsewhere
 from kpibook.model.rows import CORRECTIONS, STATUS
@@ -15,6 +16,8 @@ from kpibook.scoring.delivery import p95
 from kpibook.weeks import own_monday, split_runs
 
 STEADY_WEEKS = 6
+_LEAST_STALE = 70
+"""A level under this is a loss until somebody says otherwise, and no baseline is offered."""
 
 
 def _is_silent(cell: Any) -> bool:
@@ -25,19 +28,6 @@ def _failed_row(dossier: Dossier, run: list[str]) -> dict[str, str]:
     """A status row that covers exactly this run."""
     row = {"status": "failed", "start_date": str(own_monday(run[0]))}
     return row if run[-1] == dossier.weeks[-1] else row | {"end_date": run[-1]}
-
-
-@alert("If it failed, add the status row. If not, find where its data went.", is_episode=True)
-def stopped(dossier: Dossier) -> Iterator[Finding]:
-    for run in dossier.runs("technical", lambda c: c.reason == "measured" and _is_silent(c)):
-        yield Finding(
-            run,
-            len(run),
-            f"Stopped for {count(len(run), 'week')}, with no status row that marks it failed",
-            f"{dossier.bytes_in(run)} delivered",
-            STATUS,
-            _failed_row(dossier, run),
-        )
 
 
 @alert("Check Nereus. If it was down, add the status row.", is_episode=True)
@@ -52,12 +42,11 @@ def hidden_outage(dossier: Dossier) -> Iterator[Finding]:
             len(run),
             f"A fixed score of {cell.value:g} hides {count(len(run), 'week')} with no data",
             f"{dossier.bytes_in(run)} delivered; {cell.override_row}",
-            STATUS,
-            _failed_row(dossier, run),
+            dossier.offer(STATUS, _failed_row(dossier, run)),
         )
 
 
-@alert("If it works again, give its status row an end_date.", is_episode=True)
+@alert("If it works again, give its status row that end_date.", is_episode=True, version=2)
 def failed_but_delivering(dossier: Dossier) -> Iterator[Finding]:
     c1, c3 = dossier.of("technical"), dossier.of("retention")
     for run in dossier.runs(
@@ -68,12 +57,31 @@ def failed_but_delivering(dossier: Dossier) -> Iterator[Finding]:
         before = c1.get(own_monday(run[0]).isoformat())
         if len(run) == 1 and not (before and before.reason == "failed"):
             continue
+        end = own_monday(run[0])
         yield Finding(
             run,
             len(run) / 2,
-            f"Marked failed, yet delivered for {count(len(run), 'week')}",
+            f"Marked failed, yet delivered for {count(len(run), 'week')}, from {end}",
             f"{dossier.bytes_in(run)} delivered; {c1[run[0]].status_row}",
+            _close_row(dossier, run, end),
+            advice=f"If it works again, give its status row the end_date {end}.",
         )
+
+
+def _close_row(dossier: Dossier, run: list[str], end: date) -> list[Offer]:
+    """Only a row that is this instrument's alone, and only if it has not stopped again."""
+    row = dossier.curated.terms(dossier.refdes, run[0]).status
+    is_last = not any(
+        it.reason == "failed" for week, it in dossier.of("technical").items() if week > run[-1]
+    )
+    if not (row and is_last and row.pattern == dossier.refdes and (row.start or date.min) < end):
+        return []
+    dates = {"start_date": str(row.start or ""), "end_date": str(end)}
+    return [
+        Offer(
+            STATUS, [{"refDes": row.pattern, "status": "failed", **dates, "note": row.note}], True
+        )
+    ]
 
 
 def _decline(scores: list[float]) -> float:
@@ -93,13 +101,13 @@ def steady_decline(dossier: Dossier) -> Iterator[Finding]:
     if fall := _decline(scores):
         yield Finding(
             list(recent),
-            len(scores) * fall / 100,
+            fall / 50,
             f"C1 fell steadily, from {scores[0]} to {scores[-1]}",
             "C1 by week: " + ", ".join(map(str, scores)),
         )
 
 
-@alert("If this is its intended rate, add the row. If not, the loss is real.")
+@alert("If this is its intended rate, add the row. If not, the loss is real.", version=2)
 def stale_baseline(dossier: Dossier) -> Iterator[Finding]:
     recent = dossier.recent_scores()
     scores = list(recent.values())
@@ -107,7 +115,12 @@ def stale_baseline(dossier: Dossier) -> Iterator[Finding]:
         return
     level = median(scores)
     is_flat = mean(abs(score - level) <= 0.04 * level for score in scores) >= 0.8
-    if is_flat and not 90 <= level <= 110:
+    if (
+        is_flat
+        and scores[-1] >= 0.9 * min(level, 100)
+        and level >= _LEAST_STALE
+        and not 90 <= level <= 110
+    ):
         cells = [dossier.of("technical")[week] for week in recent]
         usual = human_size(round(median(cell.delivered_bytes for cell in cells)))
         start, is_reduced = own_monday(min(recent)), bool(cells[-1].status_row)
@@ -118,12 +131,15 @@ def stale_baseline(dossier: Dossier) -> Iterator[Finding]:
         )
         yield Finding(
             list(recent),
-            len(scores) * min(abs(100 - level), 50) / (200 if level < 100 else 800),
+            (100 - level) / 50 if level < 100 else 0.05,
             f"C1 is flat near {level:.1f}, so the baseline looks too "
             + ("high" if level < 100 else "low"),
             f"about {usual} a week, against {human_size(cells[-1].expected_bytes)} expected",
-            STATUS if is_reduced else CORRECTIONS,
-            {"start_date": str(start), **size},
+            dossier.offer(
+                STATUS if is_reduced else CORRECTIONS, {"start_date": str(start), **size}
+            ),
+            advice="If this is its intended rate, adopt the row." * (level > 100),
+            is_surplus=level > 100,
         )
 
 
@@ -151,8 +167,7 @@ def no_baseline(dossier: Dossier) -> Iterator[Finding]:
         len(weeks) / 2,
         f"{'Delivers' if sizes else 'Has a status row'} with no baseline, so it is left out of C3",
         f"{dossier.bytes_in(weeks)} delivered in {count(len(weeks), 'week')}",
-        CORRECTIONS if row else "",
-        row,
+        dossier.offer(CORRECTIONS, row) if row else [],
     )
 
 

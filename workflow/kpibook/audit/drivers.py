@@ -12,13 +12,18 @@ LOW = 95.0
 ROW_COLUMNS = ["status_row", "baseline_row", "override_row"]
 
 
+def weigh_losses(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """A metric's scored cells, each with the points that it `lost` the unrounded headline."""
+    own = scored(cells, metric)
+    peers = own.groupby("week").tenths.transform("size")
+    return own.assign(lost=(1000 - own.tenths) / (10 * peers * own.week.nunique()))
+
+
 def rank_drivers(cells: pd.DataFrame) -> pd.DataFrame:
     """Every scored instrument, by points lost. A metric's rows add up to 100 - `unrounded`."""
     rows = []
     for metric in METRICS:
-        own = scored(cells, metric)
-        peers = own.groupby("week").tenths.transform("size")
-        own = own.assign(lost=(1000 - own.tenths) / (10 * peers * own.week.nunique()))
+        own = weigh_losses(cells, metric)
         totals = own.groupby("refDes").agg(
             lost=("lost", "sum"), tenths=("tenths", "mean"), weeks=("week", "size")
         )

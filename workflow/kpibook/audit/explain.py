@@ -1,9 +1,12 @@
 """Why a cell has its value. The command line and the page both show these lines."""
 
+from collections.abc import Iterable, Mapping
+from itertools import product
 from typing import Any
 
 import pandas as pd
 
+from kpibook.audit.incidents import KINDS
 from kpibook.errors import count
 from kpibook.model.metrics import REASONS
 from kpibook.model.tables import human_size, records
@@ -18,7 +21,43 @@ def state_value(cell: Any) -> str:
     return f"{value}, {cell.reason}: {REASONS[cell.reason]}"
 
 
-def explain_cell(cell: Any, source: Any = None) -> list[Line]:
+def index_incidents(incidents: Iterable[Any]) -> dict[tuple[str, str], list[Any]]:
+    """Rows of `incidents.csv`, by refDes and metric."""
+    index: dict[tuple[str, str], list[Any]] = {}
+    for incident in incidents:
+        for key in product(incident.instruments.split(), KINDS[incident.kind]):
+            index.setdefault(key, []).append(incident)
+    return index
+
+
+def spell_span(incident: Any) -> str:
+    """Its days as closely as they are known."""
+    start = {
+        "day": f"from {incident.first_day}",
+        "week": f"from the week labelled {incident.first_week}",
+        "": f"from the week labelled {incident.first_week} or before",
+    }[incident.start_known_to]
+    end = {
+        "day": f" to {incident.last_day}",
+        "week": f" to that labelled {incident.last_week}"
+        if incident.start_known_to != "day"
+        else f" to the week labelled {incident.last_week}",
+        "": f", and last seen in the week labelled {incident.last_week}",
+    }[incident.end_known_to]
+    is_one_week = incident.weeks == 1 and incident.start_known_to == "week"
+    return f"in the week labelled {incident.first_week}" if is_one_week else start + end
+
+
+def _explain_incident(incident: Any) -> list[Line]:
+    others = len(incident.instruments.split()) - 1
+    shared = f", with {count(others, 'other instrument')} of its node" * bool(others)
+    lines = [("Incident", f"{spell_span(incident)}{shared}")]
+    return lines + [("Cause", incident.cause)] * bool(incident.cause)
+
+
+def explain_cell(
+    cell: Any, source: Any = None, incidents: Mapping[tuple[str, str], list[Any]] | None = None
+) -> list[Line]:
     """In a period, `source` is the cell's row of `sources.csv`."""
     lines = _explain_science(cell) if cell.metric == "science" else _explain_delivery(cell)
     if cell.reason != "measured" and cell.computed is not None:
@@ -34,6 +73,10 @@ def explain_cell(cell: Any, source: Any = None) -> list[Line]:
             why = "a measured C2 beats it" if cell.value is not None else "C2 was not recorded"
         unused = "" if cell.reason in ("fixed", "excluded") else f" (not applied: {why})"
         lines.append(("Curated", cell.override_row + unused))
+    for incident in (incidents or {}).get((cell.refDes, cell.metric), ()):
+        is_loss = cell.value is not None and cell.value < 100
+        if is_loss and incident.first_week <= cell.week <= incident.last_week:
+            lines += _explain_incident(incident)
     if source:
         why = ", as the later report could not score this cell" if source.refDes else ""
         lines.append(("From", f"the report of {source.report}, revision {source.revision}{why}"))

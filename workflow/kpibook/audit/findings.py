@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from kpibook.model.curated import Curated
 from kpibook.model.tables import human_size
 from kpibook.weeks import split_runs
 
 STRAY = 1.0
 """A week under this percent of the capacity holds stray bytes, not data."""
+COLLAPSED = 15
+"""A week at or under this score had about a day of data at most."""
 
 
 @dataclass
@@ -16,6 +19,7 @@ class Dossier:
     """All that a report knows of one instrument. Cells and receipts are rows from `records`."""
 
     refdes: str
+    curated: Curated
     cells: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By metric, then week."""
     flags: list[Any] = field(default_factory=list)
@@ -34,6 +38,9 @@ class Dossier:
 
     def runs(self, metric: str, holds: Callable[[Any], object]) -> list[list[str]]:
         return split_runs(week for week, cell in self.of(metric).items() if holds(cell))
+
+    def offer(self, file: str, cells: Mapping[str, str]) -> "list[Offer]":
+        return [Offer(file, [{"refDes": self.refdes, **cells}])]
 
     def bytes_in(self, weeks: Sequence[str]) -> str:
         return human_size(sum(self.of("retention")[week].delivered_bytes or 0 for week in weeks))
@@ -56,19 +63,32 @@ class Dossier:
 
 
 @dataclass(frozen=True)
+class Offer:
+    """Rows that are ready for a curated file."""
+
+    file: str
+    rows: list[dict[str, str]]
+    """The cells of each, by column."""
+    replaces: bool = False
+    """Whether each takes the place of the row with the same refDes and start."""
+
+
+@dataclass(frozen=True)
 class Finding:
     weeks: list[str]
     weight: float
     """About how many instrument-weeks of score are at stake."""
     message: str
     evidence: str
-    curated_file: str = ""
-    curated_row: Mapping[str, str] = field(default_factory=dict)
-    """Its cells, by column, but for refDes."""
+    offers: Sequence[Offer] = ()
     about: str = ""
     """Tells apart two findings of one rule on one instrument."""
-    refdes: str = ""
-    """Filled in from the dossier."""
+    is_open: bool | None = None
+    """By default, whether it reaches the report's last week."""
+    advice: str = ""
+    """In place of its rule's."""
+    is_surplus: bool = False
+    """It is about more data than expected, so it is never news, and ranks below every loss."""
 
 
 @dataclass(frozen=True)

@@ -80,25 +80,11 @@ def always_fails(dossier: Dossier) -> Iterator[Finding]:
                 len(weeks) / len(parameters),
                 f"{parameter} fails gross range in every week",
                 f"{sum(r.flag_4 for r in own):,} of {sum(map(count_present, own)):,} flags are 4",
-                OVERRIDES,
-                {"start_date": str(own_monday(weeks[0])), "pct_science": "exclude"},
+                dossier.offer(
+                    OVERRIDES, {"start_date": str(own_monday(weeks[0])), "pct_science": "exclude"}
+                ),
                 about=parameter,
             )
-
-
-@alert("Either the sensor or the test's limits are wrong. Find out which.")
-def failing_qartod(dossier: Dossier) -> Iterator[Finding]:
-    c2 = dossier.of("science")
-    runs = dossier.runs("science", lambda c: c.reason == "measured" and c.value < 80)
-    run = runs[-1] if runs and runs[-1][-1] == dossier.weeks[-1] else []
-    if len(run) >= 3 and not any(always_fails.find(dossier)):
-        scores = [c2[week].value for week in run]
-        yield Finding(
-            run,
-            sum(100 - score for score in scores) / 200,
-            f"C2 has been under 80 for {len(run)} weeks, and is now {scores[-1]}",
-            "C2 by week: " + ", ".join(map(str, scores[-13:])),
-        )
 
 
 @alert("Tell the store's keepers. Only weeks that it left sound were scored.")

@@ -65,7 +65,9 @@ class Inputs:
     @property
     def basis(self) -> str | None:
         """For a period, a hash of the revisions that it would be built from."""
-        return None if is_date(self.name) else self.manifest.basis(self.period_weeks, self.name)
+        if is_date(self.name):
+            return None
+        return self.manifest.basis(self.period_weeks, self.name, self.curated.causes)
 
     @property
     def is_sealed(self) -> bool:

@@ -47,7 +47,7 @@ def handover(
         name, weeks = period.name, period.weeks(history.manifest.weeks)
         history.manifest.insist_touched(name, weeks)
         columns = Columns.find(workbook, name, weeks, start)
-        if history.manifest.is_behind(period):
+        if history.manifest.is_behind(period, settings.workspace.read_causes()):
             launch({}, list_targets(settings.workspace, [name]))
         sealed = (history := History(settings.workspace)).resolve(name)
         rescored = find_rescored(history, sealed, Curated.read(settings.workspace.config))
@@ -158,5 +158,6 @@ def _say_what_stands(settings: Settings, name: str, has_withdrawn: bool) -> None
         mend = f"kpibook sent {name}/{earlier.revision} --withdraw"
         if not earlier.from_workbook:
             print(f"Revision {earlier.revision} is still marked as sent too. If it was not: {mend}")
-    if not is_date(name) and manifest.is_behind(Period.parse(name, settings.year_start_month)):
+    period = read_period(name, settings.year_start_month)
+    if period and manifest.is_behind(period, settings.workspace.read_causes()):
         print(f"To bring its page and note up to date, run: kpibook period {name}")

@@ -47,7 +47,9 @@ def period(
     config, settings = choose_settings(period=name)
     workspace, manifest = settings.workspace, settings.workspace.read_manifest()
     names = (
-        [settings.period] if settings.period else manifest.periods_behind(settings.year_start_month)
+        [settings.period]
+        if settings.period
+        else manifest.periods_behind(settings.year_start_month, workspace.read_causes())
     )
     if not manifest.reports:
         raise UserError("Periods are built from sealed reports. Run or import one first.")
@@ -58,7 +60,7 @@ def period(
         print("Every period is up to date.")
     for built in () if arguments else names:
         show_report(workspace.report(built))
-        _print_caveats(workspace.report(built))
+        _print_caveats(workspace.report(built), is_asked_for=len(names) == 1)
 
 
 def list_targets(workspace: Workspace, names: Sequence[str]) -> list[Path]:
@@ -73,7 +75,8 @@ def describe_kept(dates: str) -> str:
     )
 
 
-def _print_caveats(folder: Path) -> None:
+def _print_caveats(folder: Path, is_asked_for: bool) -> None:
+    from kpibook.views.notes import list_unexplained
     from kpibook.views.story import Story
 
     story = Story(folder)
@@ -85,6 +88,13 @@ def _print_caveats(folder: Path) -> None:
         print(f"  config/ now scores these differently, so rerun them: {unsent}")
     if sent:
         print(f"  {describe_kept(sent)}")
+    if is_asked_for and story.has_incidents and (ids := list_unexplained(story)):
+        print(
+            f"  Its note tells {count(len(ids), 'incident')} with no recorded cause. Before "
+            f"sending it, give each: kpibook acknowledge --date {folder.name} ID CAUSE"
+        )
+        subjects = {it.id: it.subject for it in story.incident_rows}
+        print(*(f"    {it}  {subjects[it]}" for it in ids), sep="\n")
     if story.restated:
         print(f"  This restates {story.restated}, which was sent. See restatement.csv.")
 

@@ -5,12 +5,12 @@ from typing import Annotated
 import typer
 
 from kpibook import __version__
-from kpibook.cli import build, funder, history, inspect, operate, packets
+from kpibook.cli import attention, build, funder, history, inspect, operate, packets
 from kpibook.cli.common import new_app
 from kpibook.errors import plain_errors
 
 app = new_app()
-for group in (build, history, inspect, funder, packets, operate):
+for group in (build, history, inspect, attention, funder, packets, operate):
     app.add_typer(group.app)
 
 

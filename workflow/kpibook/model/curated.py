@@ -9,13 +9,16 @@ from pathlib import Path
 
 from kpibook.errors import raise_all
 from kpibook.files import digest
+from kpibook.model.causes import CAUSES_FILE, CAUSES_HEADER, Cause
 from kpibook.model.rows import CORRECTIONS, HEADERS, OVERRIDES, STATUS, named_rows, read_rules
-from kpibook.model.sheet import Row, Sheet, parse_sheet, read_bytes, suggest
+from kpibook.model.sheet import Row, Sheet, parse_sheet, read_bytes, spell_line, suggest
 from kpibook.model.terms import CuratedRow, Terms
 from kpibook.model.values import is_glob, parse_count, parse_refdes
 
 BASELINE_FILE = "original_expected.csv"
 CURATED_FILES = (BASELINE_FILE, CORRECTIONS, STATUS, OVERRIDES)
+KEPT_FILES = (*CURATED_FILES, CAUSES_FILE)
+"""Those that a report keeps a copy of."""
 BASELINE_DETAIL = ["first_day", "last_day", "weeks_with_data", "original_p95_weekly_human"]
 SHIPPED_GLOBS = ("*-OBS*", "*-HYDLF*", "*-HYDBBA*")
 """The overrides that a new folder starts with. A catalog need not have such instruments."""
@@ -24,7 +27,7 @@ _MOST_SUGGESTIONS = 40
 
 @dataclass
 class Curated:
-    """The four files of `config/`. `problems` holds every slip that was found in them."""
+    """The CSV files of `config/`. `problems` holds every slip that was found in them."""
 
     sources: dict[str, str] = field(default_factory=dict)
     data: dict[str, bytes] = field(default_factory=dict)
@@ -33,6 +36,7 @@ class Curated:
     baseline: dict[str, int | None] = field(default_factory=dict)
     baseline_rows: dict[str, Row] = field(default_factory=dict)
     rules: list[CuratedRow] = field(default_factory=list)
+    cause_rows: list[CuratedRow] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     is_sealed: bool = False
     """A packet's files are taken as they were, with any slips that leave them readable."""
@@ -44,9 +48,9 @@ class Curated:
     def read(
         cls, folder: Path, instead: Mapping[str, Path] | None = None, *, sealed: bool = False
     ) -> "Curated":
-        """Read the files in a folder, or their stand-ins. Only the baseline may be absent."""
+        """Read the files in a folder, or their stand-ins. The baseline and causes may be absent."""
         curated = cls(is_sealed=sealed)
-        for name in CURATED_FILES:
+        for name in KEPT_FILES:
             path = (instead or {}).get(name, folder / name)
             curated.sources[name] = str(path)
             if path.is_file():
@@ -54,7 +58,7 @@ class Curated:
                 read = curated._read_baseline if name == BASELINE_FILE else curated._read_rules
                 sheet = read(name)
                 curated.problems += [*sheet.problems, *([] if sealed else sheet.doubts)]
-            elif name != BASELINE_FILE:
+            elif name in HEADERS:
                 curated.problems.append(
                     f"{path}: the file is missing. Its header alone will do: {HEADERS[name]}"
                 )
@@ -69,7 +73,7 @@ class Curated:
     def find_problems(self, instruments: Collection[str], weeks: Sequence[str]) -> None:
         """Add the problems that show only against a report's instruments and weeks."""
         known = {*instruments, *self.baseline}
-        for rule in self.rules:
+        for rule in [*self.rules, *self.cause_rows]:
             if self._is_stranger(rule, known) and any(map(rule.covers, weeks)):
                 self._complain(rule, self._describe_stranger(rule.pattern, known))
         for refdes in instruments:
@@ -118,7 +122,7 @@ class Curated:
         missing = [name for name in cells if name not in columns]
         place = columns.index("note") if "note" in columns else len(columns)
         columns = [*columns[:place], *missing, *columns[place:]]
-        return separator.join(cells.get(name, "") for name in columns), missing
+        return spell_line([cells.get(name, "") for name in columns], separator), missing
 
     def with_row(self, file: str, row: str) -> "Curated":
         """A copy with one more row, which takes the place of any that it would tie with."""
@@ -137,11 +141,16 @@ class Curated:
     @property
     def copies(self) -> dict[str, bytes]:
         """The files as a report keeps them."""
-        return {f"config/{name}": data for name, data in self.data.items()}
+        files = {CAUSES_FILE: f"{CAUSES_HEADER}\n".encode()} | self.data
+        return {f"config/{name}": data for name, data in files.items()}
+
+    @property
+    def causes(self) -> list[Cause]:
+        return list(map(Cause.of, self.cause_rows))
 
     @property
     def digest(self) -> str:
-        """A hash of what the files say, and where. Encoding and line ends do not change it."""
+        """A hash of all that can change a score, and its lines. How it is saved plays no part."""
         rules = [(rule.pattern, rule.values, rule.text) for rule in self.rules]
         return digest([self.baseline, rules])
 
@@ -205,6 +214,6 @@ class Curated:
 
     def _read_rules(self, name: str) -> Sheet:
         rules, sheet = read_rules(name, self.data[name], self.sources[name], self.is_sealed)
-        self.rules += rules
+        (self.cause_rows if name == CAUSES_FILE else self.rules).extend(rules)
         self.layouts[name] = sheet.columns, sheet.separator
         return sheet

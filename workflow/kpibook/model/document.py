@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
 from kpibook.errors import count, damaged_file
 from kpibook.files import sha256
+from kpibook.model.causes import Cause
 from kpibook.model.metrics import METRICS
 from kpibook.model.sent import Sent
 from kpibook.weeks import is_date
@@ -72,6 +73,8 @@ class Document(BaseModel, frozen=True):
     """Instruments that lost data or left the catalog, which the user has said is real."""
     restates: Sent | None = None
     """For a period, what the funder had been sent when it was built."""
+    causes: list[Cause] = []
+    """The rows of `causes.csv` that touch its weeks."""
     headline: dict[str, Figures]
     tables: dict[str, dict[str, Any]]
 
@@ -84,7 +87,11 @@ class Document(BaseModel, frozen=True):
 
     def encode(self) -> bytes:
         """Indented for reading, but for the tables, which take a line each."""
-        absent = {"removals_accepted": self.schema_version == 1, "restates": not self.restates}
+        absent = {
+            "removals_accepted": self.schema_version == 1,
+            "restates": not self.restates,
+            "causes": not self.causes,
+        }
         values = self.model_dump(mode="json", exclude={key for key in absent if absent[key]})
         tables = ",\n".join(
             f"    {json.dumps(name)}: {json.dumps(table, separators=(',', ':'))}"

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from kpibook.errors import UserError
 from kpibook.files import digest, encode_json, write_atomic
 from kpibook.locks import hold_lock
+from kpibook.model.causes import Cause, choose_causes
 from kpibook.model.document import (
     CALCULATION_VERSION,
     NAME_PATTERN,
@@ -134,29 +135,31 @@ class Manifest(BaseModel):
                 f"{min(known)} to {max(known)}."
             )
 
-    def basis(self, weeks: Sequence[str], name: str = "") -> str:
-        """A hash of the reports that hold these weeks, and of what was last sent of a period."""
+    def basis(self, weeks: Sequence[str], name: str = "", causes: Sequence[Cause] = ()) -> str:
+        """A hash of the reports that hold these weeks, their causes, and what was last sent."""
         reports, sent = {date: it.revision for date, it in self.touching(weeks).items()}, []
         if sending := self.last_sent(name):
             sent.append(sending.sent.model_dump())
-        return digest([weeks, reports, *sent])[:16]
+        return digest([weeks, reports, *sent, *(it.key for it in choose_causes(causes, weeks))])[
+            :16
+        ]
 
-    def is_behind(self, period: Period) -> bool:
-        """Whether it was never built, or a report, the rules or what was sent has changed since."""
+    def is_behind(self, period: Period, causes: Sequence[Cause]) -> bool:
+        """Whether it was never built, or the rules or anything in its `basis` has changed since."""
         entry = self.periods.get(period.name)
         weeks = period.weeks(() if period.first_day else self.weeks)
         return (
             entry is None
             or entry.now.calculation_version < CALCULATION_VERSION
-            or entry.basis != self.basis(weeks, period.name)
+            or entry.basis != self.basis(weeks, period.name, causes)
         )
 
-    def periods_behind(self, year_start: int) -> list[str]:
+    def periods_behind(self, year_start: int, causes: Sequence[Cause] = ()) -> list[str]:
         known = self.weeks
         months = {date.fromisoformat(week).replace(day=1) for week in known}
         periods = {it for month in months for it in Period.holding(month, year_start).values()}
         periods |= {Period.parse("all")} if known else set()
-        return sorted(it.name for it in periods if self.is_behind(it))
+        return sorted(it.name for it in periods if self.is_behind(it, causes))
 
     def add(self, name: str, revision: Revision, *, current: bool = True) -> Entry:
         """List a revision if it is new. One that recurs only becomes current again."""

@@ -1,10 +1,11 @@
-"""Read the rows of the three files that people curate."""
+"""Read the rows of the files that people curate."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
 
 from humanfriendly import format_size
 
+from kpibook.model.causes import CAUSES_FILE, CAUSES_HEADER
 from kpibook.model.metrics import METRICS
 from kpibook.model.sheet import Row, Sheet, parse_sheet
 from kpibook.model.slips import find_note_slips, find_score_slips
@@ -19,7 +20,10 @@ HEADERS = {
     STATUS: "refDes,status,start_date,end_date,reduced_weekly,note",
     OVERRIDES: "refDes,start_date,end_date,pct_technical,pct_retention,pct_science,note",
 }
+"""Of the three that change scores."""
+ALL_HEADERS = HEADERS | {CAUSES_FILE: CAUSES_HEADER}
 _REQUIRED = {
+    CAUSES_FILE: ["refDes", "cause"],
     CORRECTIONS: ["refDes", "original_p95_weekly"],
     STATUS: ["refDes", "status"],
     OVERRIDES: ["refDes"],
@@ -33,8 +37,9 @@ def read_rules(
 ) -> tuple[list[CuratedRow], Sheet]:
     """The rows that are sound, and the sheet, which holds the complaints about the others."""
     rules: list[CuratedRow] = []
-    optional = [column for column in HEADERS[name].split(",") if column not in _REQUIRED[name]]
-    aliases = {"effective_date": "start_date", "notes": "note"}
+    *others, words = ALL_HEADERS[name].split(",")
+    optional = [column for column in [*others, words] if column not in _REQUIRED[name]]
+    aliases = {"effective_date": "start_date", "note": words, "notes": words}
     sheet = parse_sheet(data, source, _REQUIRED[name], optional, aliases)
     globs = [row for row in sheet.rows if is_glob(row["refDes"])]
     if len(globs) > MAX_GLOB_ROWS and not is_sealed:
@@ -50,7 +55,7 @@ def read_rules(
         values = _VALUE_READERS[name](sheet, row)
         if len(sheet.problems) == problems:
             _doubt_row(sheet, row, dates, name == OVERRIDES)
-            note = " ".join(row["note"].split())
+            note = " ".join(row[words].split())
             rule = CuratedRow(name, row.line, pattern, start, end, values, note, _spell(values))
             rules.append(rule)
     return rules, sheet
@@ -109,6 +114,12 @@ def _parse_score(text: str) -> str | float:
         raise ValueError("is not a score. Write 0 to 100, or exclude, or nothing.") from None
 
 
+def _read_cause(sheet: Sheet, row: Row) -> Values:
+    if not row["cause"]:
+        sheet.complain(row.line, "cause is empty. Say why it happened, or delete the row.")
+    return {}
+
+
 def _spell(values: Values) -> str:
     if values.get("status") == "failed":
         return "failed"
@@ -121,4 +132,9 @@ def _spell(values: Values) -> str:
     return ", ".join(scores) or "compute normally"
 
 
-_VALUE_READERS = {CORRECTIONS: _read_correction, STATUS: _read_status, OVERRIDES: _read_override}
+_VALUE_READERS = {
+    CORRECTIONS: _read_correction,
+    STATUS: _read_status,
+    OVERRIDES: _read_override,
+    CAUSES_FILE: _read_cause,
+}

@@ -4,7 +4,7 @@ import csv
 import difflib
 import io
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -16,6 +16,8 @@ from kpibook.errors import UserError
 T = TypeVar("T")
 
 MAX_BYTES = 20 * 2**20
+FREE_TEXT = ("note", "cause")
+"""As a last column, these may hold the separator with no quote marks."""
 _COMMENT = re.compile(r"\s*#(?!(REF!|N/A|NAME\?|VALUE!))")  # Not a spreadsheet's error.
 _NAMES = re.compile(r"[A-Za-z]\w*(-\w+){3}|\*|(?=.*\w)[-\w?]*\*[-\w?*]*(?<!\*\*)")
 _SEPARATORS = ",;\t|"
@@ -28,8 +30,17 @@ def read_bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
+def sniff(data: bytes) -> UnicodeDammit:
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+
+
 def decode(data: bytes) -> str:
-    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return sniff(data).unicode_markup or ""
+
+
+def spell_line(cells: Iterable[object], separator: str) -> str:
+    csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\r\n").writerow(cells)
+    return text.getvalue().removesuffix("\r\n")
 
 
 def suggest(word: str, choices: Collection[str], most: int = 1) -> str:
@@ -55,6 +66,7 @@ class Sheet:
 
     source: str
     separator: str = ","
+    header_line: int = 1
     columns: list[str] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -100,6 +112,7 @@ def parse_sheet(
             )
     rows = _split(sheet, lines, start)
     line, header = next(rows, (start + 1, []))
+    sheet.header_line = line
     known = {_fold(name): name for name in [*required, *(optional or ())]}
     known |= {_fold(alias): name for alias, name in (aliases or {}).items()}
     sheet.columns = [known.get(_fold(cell), _clean(cell)) for cell in header]
@@ -171,7 +184,7 @@ def _add_row(sheet: Sheet, line: int, cells: list[str]) -> None:
     while len(cells) > width and not cells[-1].strip():
         cells.pop()
     spilt = None
-    if len(cells) > width and sheet.columns[-1] == "note":
+    if len(cells) > width and sheet.columns[-1] in FREE_TEXT:
         spilt = _clean(cells[width - 1])
         cells[width - 1 :] = [sheet.separator.join(cells[width - 1 :])]
     cleaned = [_clean(cell) for cell in cells]

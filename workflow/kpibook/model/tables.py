@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 from humanfriendly import format_size
 
 from kpibook.errors import damaged_file
-from kpibook.model.metrics import CAVEATS
+from kpibook.model.metrics import CAVEATS, METRICS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +38,11 @@ _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])")
 def defuse(text: str) -> str:
     """Keep a spreadsheet from running text as a formula."""
     return _FORMULA.sub(r"\1'", text)
+
+
+def undefuse(text: str) -> str:
+    """What somebody wrote, for showing where no spreadsheet reads it."""
+    return re.sub(r"(^|[;\t\r\n])'(?=[\s\"]*[=+\-@])", r"\1", text)
 
 
 @cache
@@ -240,10 +245,20 @@ CHANGES = Table(
     "changes.csv", "metric refDes week before:float after:float points:float cause detail:text"
 )
 RESTATEMENT = Table("restatement.csv", CHANGES.spec)
+INCIDENTS = Table(
+    "incidents.csv",
+    "id kind subject instruments first_week last_week first_day last_day start_known_to "
+    "end_known_to back_week open weeks:int typical:float lowest:float latest:float "
+    + " ".join(f"points_{metric}:float" for metric in METRICS)
+    + " status cause:text acknowledged worse_since",
+)
+_ALERTS_ADDED = "new incident cause acknowledged worse_since other_file other_row offers"
 ALERTS = Table(
     "alerts.csv",
     "rank:int id rule rule_version:int subject instruments first_week last_week weeks:int open "
-    "severity:float message:text advice evidence:text curated_file curated_row",
+    "severity:float message:text advice evidence:text curated_file curated_row "
+    + _ALERTS_ADDED.replace("cause", "cause:text"),
+    added=tuple(_ALERTS_ADDED.split()),
 )
-FINDINGS = (CHECKS, CHANGES, ALERTS)
+FINDINGS = (CHECKS, CHANGES, INCIDENTS, ALERTS)
 """What the `reconcile` stage writes for every report."""

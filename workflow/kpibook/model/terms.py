@@ -42,6 +42,15 @@ class CuratedRow:
         return f"{self.file}:{self.line or 'new'} ({self.said},{dates or ' always'}){note}"
 
 
+def read_note(row_text: str) -> str:
+    """The note of a row, from its `text` in a cell."""
+    return row_text.partition("): ")[2]
+
+
+def says_failed(row_text: str) -> bool:
+    return row_text.partition(" (")[2].startswith("failed")
+
+
 @dataclass(frozen=True)
 class Terms:
     """What the curated files say of one instrument in one week."""

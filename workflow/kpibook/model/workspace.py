@@ -7,9 +7,11 @@ from pathlib import Path
 
 from kpibook.errors import UserError
 from kpibook.locks import RUN, hold_lock
+from kpibook.model.causes import CAUSES_FILE, Cause
 from kpibook.model.document import FILE as DOCUMENT
 from kpibook.model.manifest import Manifest
-from kpibook.model.rows import STATUS
+from kpibook.model.rows import STATUS, read_rules
+from kpibook.model.sheet import read_bytes
 
 CONFIG = Path("config")
 PUBLISHED = "published"
@@ -53,6 +55,14 @@ class Workspace:
 
     def read_manifest(self) -> Manifest:
         return Manifest.read(self.published)
+
+    def read_causes(self) -> list[Cause]:
+        """The rows that are sound. A run names any that are not."""
+        path = self.config / CAUSES_FILE
+        rows = (
+            read_rules(path.name, read_bytes(path), str(path), False)[0] if path.is_file() else []
+        )
+        return list(map(Cause.of, rows))
 
     def lock(self, name: str = RUN) -> AbstractContextManager[None]:
         return hold_lock(self.results, name)

@@ -3,11 +3,11 @@
 from datetime import UTC, date, datetime
 from typing import Any
 
+from kpibook.audit.alerts import list_unacknowledged
 from kpibook.errors import UserError, count
 from kpibook.folder import Sealed
 from kpibook.model.manifest import Revision
 from kpibook.model.settings import Destination, Settings
-from kpibook.model.tables import ALERTS, records
 from kpibook.model.workspace import JOBS
 from kpibook.ops.copies import label_copies, last_passed, list_revisions
 from kpibook.ops.ledger import Ledger
@@ -47,7 +47,7 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
         )
     since = {key: it.since for key, it in ledger.failures.items()}
     try:
-        alerts = records(ALERTS.read_or_empty(latest.folder)) if latest else []
+        alerts = list_unacknowledged(latest, settings.workspace.read_causes()) if latest else []
     except UserError as error:
         alerts, problems[f"packet {latest}"] = [], str(error)
     return {
@@ -60,7 +60,7 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
             for key, text in problems.items()
         ],
         "alerts": [
-            {"id": it.id, "subject": it.subject, "message": it.message, "advice": it.advice}
+            {key: getattr(it, key) for key in ("id", "subject", "message", "advice", "worse_since")}
             for it in alerts
             if it.open == "true"
         ],

@@ -1,8 +1,6 @@
 """Take over the earlier tool's `config/`, so that each row covers the weeks that it did there."""
 
-import csv
-import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -13,7 +11,7 @@ from kpibook.folder import Sealed
 from kpibook.model.curated import CURATED_FILES, SHIPPED_GLOBS, Curated
 from kpibook.model.metrics import short_code
 from kpibook.model.rows import HEADERS, read_rules
-from kpibook.model.sheet import decode
+from kpibook.model.sheet import decode, spell_line
 from kpibook.model.workspace import CONFIG
 from kpibook.packets.history import History
 from kpibook.weeks import WEEK
@@ -37,21 +35,20 @@ def rewrite(name: str, original: bytes) -> Rewritten:
     if name not in HEADERS:
         return Rewritten(name, original, original, [])
     rules, sheet = read_rules(name, original, name, is_sealed=False)
-    columns, text = HEADERS[name].split(","), io.StringIO()
-    writer = csv.writer(text, delimiter=sheet.separator, lineterminator="\n")
-    writer.writerow(columns)
+    lines: list[Sequence[object]] = [columns := HEADERS[name].split(",")]
     moves: dict[str, list[str]] = {}
     for row, rule in zip(sheet.rows, rules, strict=True):
         days: dict[str, date | None] = {"start_date": rule.start, "end_date": rule.end}
         moved = {column: day - WEEK for column, day in days.items() if day}
-        writer.writerow(moved.get(column, row[column]) for column in columns)
+        lines.append([moved.get(column, row[column]) for column in columns])
         if moved:
             words = (f"{column} {days[column]} is now {day}" for column, day in moved.items())
             moves.setdefault(" and ".join(words), []).append(short_code(rule.pattern))
     changes = [f"{words}: {name_some(names, 40)}" for words, names in moves.items()]
     if added := [it for it in columns if it not in sheet.columns]:
         changes.append(f"added {count(len(added), 'column')}: {', '.join(added)}")
-    return Rewritten(name, original, text.getvalue().encode() if changes else original, changes)
+    text = "".join(f"{spell_line(it, sheet.separator)}\n" for it in lines)
+    return Rewritten(name, original, text.encode() if changes else original, changes)
 
 
 class OldConfig:

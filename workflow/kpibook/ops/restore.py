@@ -9,6 +9,8 @@ from kpibook.captures.inputs import Inputs
 from kpibook.errors import UserError
 from kpibook.files import read_json, write_all, write_atomic
 from kpibook.folder import ReportFolder
+from kpibook.model.amend import add_causes
+from kpibook.model.causes import CAUSES_FILE
 from kpibook.model.curated import Curated
 from kpibook.model.document import Document
 from kpibook.model.settings import FILE, load_settings
@@ -34,6 +36,8 @@ def restore_packet(given: Path, folder: Path) -> Verdict:
         folders = [ReportFolder(it.bag.folder / "data") for it in packets]
         latest = folders[max(len(packet.reports) - 1, 0)].folder
         curated, present = (Curated.read(it / CONFIG).data for it in (latest, folder))
+        # Causes change no score, so the folder's own are not in the way.
+        causes = curated.pop(CAUSES_FILE, None)
         settings = load_settings(path=folder / FILE)
         workspace = Workspace(folder / settings.results_dir, folder / CONFIG)
         differing = [name for name in curated if present.get(name, curated[name]) != curated[name]]
@@ -47,6 +51,10 @@ def restore_packet(given: Path, folder: Path) -> Verdict:
                     "kpibook restore PACKET DIR"
                 )
         write_all(folder / CONFIG, curated)
+        if CAUSES_FILE not in present:
+            if verdict.report.origin == "reports":
+                causes = add_causes(None, CAUSES_FILE, verdict.report.causes)
+            write_all(folder / CONFIG, {CAUSES_FILE: causes} if causes else {})
         if not (folder / FILE).exists():
             write_atomic(folder / FILE, _settings(verdict.report, folders[-1].folder))
         init_folder(folder)

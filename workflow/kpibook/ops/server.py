@@ -30,8 +30,10 @@ from kpibook.ops.targets import IMMUTABLE, REVALIDATE, content_type
 TOKEN_VARIABLE = "KPIBOOK_TOKEN"
 API = "/api/v1/reports"
 TABLES = frozenset(
-    ["kpi", "cells", "summary", "drivers", "changes", "alerts", "weekly_delivery", "weekly_science"]
-    + [f"kpi_pivot_{metric}" for metric in METRICS]
+    [
+        *("kpi", "cells", "summary", "drivers", "changes", "incidents", "alerts"),
+        *("weekly_delivery", "weekly_science", *(f"kpi_pivot_{metric}" for metric in METRICS)),
+    ]
 )
 _PRIVATE = "private, no-store"
 

@@ -31,11 +31,12 @@ def announce(url: str, ledger: Ledger, alerts: list[dict[str, str]], settings: S
         for it in ledger.failures.values()
         if it.id not in known
     ]
-    ledger.outbox += [
-        Event(id=it["id"], kind="alert", text="{subject}: {message}. {advice}".format(**it))
-        for it in alerts
-        if it["id"] not in known
-    ]
+    for alert in alerts:
+        # One that has got worse since it was acknowledged is news again.
+        key = "-worse-".join(filter(None, [alert["id"], alert.get("worse_since")]))
+        if key not in known:
+            text = "{subject}: {message}. {advice}".format(**alert)
+            ledger.outbox.append(Event(id=key, kind="alert", text=text))
     waiting = len(ledger.outbox)
     while ledger.outbox:
         if cause := _post(url, ledger.outbox[0], settings):

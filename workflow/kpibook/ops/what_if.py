@@ -28,6 +28,13 @@ def rescore_period(
     return join_reports(reports, weeks, lambda it: rescore(it, choose(it)))
 
 
+def score_with(inputs: Inputs, curated: Curated) -> pd.DataFrame:
+    """The cells of a date or a period, with these curated files."""
+    if is_date(inputs.name):
+        return score_report(inputs.captures, curated, inputs.options)
+    return rescore_period(inputs.list_reports(), inputs.period_weeks, lambda _: curated)[0]
+
+
 def write_what_if(inputs: Inputs, instead: Mapping[str, Path]) -> tuple[ReportFolder, str]:
     """Write only to the report's `what-if/`. Gives that folder, and how the figures would move."""
     adopted, trial = inputs.curated, replace(inputs)
@@ -35,10 +42,7 @@ def write_what_if(inputs: Inputs, instead: Mapping[str, Path]) -> tuple[ReportFo
     files, after = _try_date(trial) if is_date(inputs.name) else _try_period(trial)
     text, changes = "config/ cannot be scored, so there is no comparison.", CHANGES.frame()
     if BASELINE_FILE in adopted.data and not adopted.problems:
-        if is_date(inputs.name):
-            before = score_report(trial.captures, adopted, inputs.options)
-        else:
-            before, _ = rescore_period(trial.list_reports(), trial.period_weeks, lambda _: adopted)
+        before = score_with(trial, adopted)
         text, changes = describe_changes(before, after), compare(before, after)
     files |= {CHANGES.file: CHANGES.encode(changes), COMPARISON_TEXT: f"{text}\n".encode()}
     write_all(inputs.folder / WHAT_IF, files | trial.curated.copies)
@@ -58,4 +62,4 @@ def _try_period(trial: Inputs) -> tuple[Files, pd.DataFrame]:
     cells, sources = rescore_period(trial.list_reports(), weeks, lambda _: trial.curated)
     trial.curated.check(cells.refDes.unique(), weeks)
     captures = History(trial.workspace).list_captures(sources)
-    return encode_period(trial.name, weeks, cells, sources, captures, None), cells
+    return encode_period(trial.name, weeks, cells, sources, captures, None, ()), cells

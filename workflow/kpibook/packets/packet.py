@@ -12,7 +12,7 @@ from kpibook.bundled import code_digest
 from kpibook.files import encode_json
 from kpibook.folder import ReportFolder, is_as_run, read_noted_checksum
 from kpibook.model import document
-from kpibook.model.curated import CURATED_FILES
+from kpibook.model.curated import KEPT_FILES
 from kpibook.model.metrics import METRICS, heatmap_file
 from kpibook.model.settings import RECORDED, Settings
 from kpibook.model.tables import (
@@ -40,7 +40,7 @@ DRAWN = PAGE, "kpi_notes.md", "kpi.xlsx"
 _EXTRAS = [
     *(it.file for it in FINDINGS),
     *("metrics.json", *DRAWN, *map(heatmap_file, METRICS)),
-    *(f"{CONFIG}/{name}" for name in CURATED_FILES),
+    *(f"{CONFIG}/{name}" for name in KEPT_FILES),
     TEAM_NOTE,
     *(f"baseline/{it.file}" for it in (BASELINE, BASELINE_DAYS, LISTINGS, WEEKLY_DELIVERY)),
     *("baseline/summary.md", f"baseline/replaced-{'[0-9a-f]' * 8}.csv"),
@@ -55,7 +55,7 @@ _NOT_PROVED = [
     "That the sources told the truth: receipts are kpibook's own record of what they said.",
     "That the curated rows are right: they are the data team's statements.",
     "That files hold good data: C1 and C3 count listed bytes, which are rounded by up to 5.2%.",
-    "That any other file is right, or the alerts and comparisons that the page shows: "
+    "That any other file is right, or the incidents, alerts and comparisons that are shown: "
     "they are only checksummed.",
     "Who made this packet: it is not signed. Hold it to a manifest that you trust, with "
     "kpibook verify --manifest.",

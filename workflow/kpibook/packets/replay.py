@@ -147,7 +147,13 @@ def _replay(bag: Bag, sealed: ReportFolder, verdict: Verdict) -> Files:
             month = calendar.month_name[year_start]
             verdict.notes.append(f"Its weeks are those of a programme year that starts in {month}.")
         head = derive.head_period(
-            report.name, weeks, own, report.synthetic, report.removals_accepted, report.restates
+            report.name,
+            weeks,
+            own,
+            report.synthetic,
+            report.removals_accepted,
+            report.restates,
+            report.causes,
         )
     else:
         curated, captures = sealed.curated.check(), _check_captures(sealed)

@@ -34,10 +34,11 @@ def record(settings: Settings, sending: Sending) -> None:
         period = (
             None if is_date(sending.name) else Period.parse(sending.name, settings.year_start_month)
         )
-        is_fresh = period and not manifest.is_behind(period)
+        causes = settings.workspace.read_causes()
+        is_fresh = period and not manifest.is_behind(period, causes)
         manifest.sendings.append(sending.model_copy(update={"recorded_at": timestamp()}))
         if period and entry and is_fresh and sending.revision == entry.current:
-            entry.basis = manifest.basis(period.weeks(manifest.weeks), period.name)
+            entry.basis = manifest.basis(period.weeks(manifest.weeks), period.name, causes)
 
 
 def withdraw(settings: Settings, name: str, revision: str | None) -> Sending:

@@ -21,8 +21,7 @@ from kpibook.model.tables import Files
 from kpibook.packets.additions import find_additions, open_workbook
 from kpibook.packets.packet import DRAWN, SETTINGS, VERSIONS
 from kpibook.packets.zips import list_entries
-from kpibook.views import page
-from kpibook.views.notes import OPENING, draft_notes
+from kpibook.views import first_note, notes, page
 from kpibook.views.story import Story
 from kpibook.views.workbook import make_workbook
 
@@ -38,17 +37,18 @@ def check_shown(bag: Bag) -> list[str]:
     settings, versions = (json.loads(bag.read(f"data/{it}")) for it in (SETTINGS, VERSIONS))
     layout = versions.get("workbook_layout", 1)
     drawn = _draw(story, found[PAGE], settings["year_start_month"], layout)
-    names, notes = "The page, the note and the workbook", []
-    if story.document.origin == "imported" and not found[NOTE].startswith(OPENING.encode()):
+    names, remarks = "The page, the note and the workbook", []
+    openings = notes.OPENING.encode(), first_note.OPENING.encode()
+    if story.document.origin == "imported" and not found[NOTE].startswith(openings):
         del drawn[NOTE]
-        names, notes = (
+        names, remarks = (
             "The page and the workbook",
             ["The note is the team's own, and is unchecked."],
         )
     differing = [name for name in drawn if _unzip(name, found[name]) != _unzip(name, drawn[name])]
     raise_all([line for name in differing for line in _compare(name, found[name], drawn[name])])
     if not differing:
-        return [f"{names} were drawn again from the tables, and are the same.", *notes]
+        return [f"{names} were drawn again from the tables, and are the same.", *remarks]
     if _is_by_this_code(versions):
         raise_all([f"data/{name} is not as kpibook draws it from the tables" for name in differing])
     marks = story.document.marks
@@ -56,7 +56,7 @@ def check_shown(bag: Bag) -> list[str]:
         [line for it in differing for line in find_additions(it, found[it], drawn[it], marks)]
     )
     other = "Another release drew them. They say nothing that this one does not, but may say less."
-    return [f"{names} show the figures of the tables. {other}", *notes]
+    return [f"{names} show the figures of the tables. {other}", *remarks]
 
 
 def _draw(story: Story, sealed_page: bytes, year_start: int, layout: int) -> Files:
@@ -64,7 +64,9 @@ def _draw(story: Story, sealed_page: bytes, year_start: int, layout: int) -> Fil
     stages = [it for it in linked if (NOTEBOOKS / f"{it}.ipynb").exists()]
     return {
         PAGE: page.drop_packet_link(page.join_sections(story, page.draw_sections(story, stages))),
-        NOTE: draft_notes(story).encode(),
+        NOTE: (notes.draft_notes if story.has_incidents else first_note.draft_first_note)(
+            story
+        ).encode(),
         WORKBOOK: make_workbook(story, year_start, layout),
     }
 

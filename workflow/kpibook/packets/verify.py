@@ -36,8 +36,8 @@ def _verify_whole(packet: Packet, report: Document, trusted: Manifest | None) ->
         _check_chain(verdict, _verify_reports(packet, verdict, trusted))
     verdict.notes += vouching or [
         "No manifest vouches that this is the packet that was sealed. Give one with --manifest.",
-        "Until then its name, its other files, and the alerts and comparisons with other reports "
-        "that its page shows are unproved.",
+        "Until then its name, its other files, and the incidents, alerts and comparisons with "
+        "other reports that its page and note show are unproved.",
     ]
     return verdict
 
@@ -144,7 +144,9 @@ def _check_chain(period: Verdict, reports: Sequence[Verdict]) -> None:
         is_as_given = report.synthetic == any(it.report.synthetic for it in reports)
     else:
         cells, sources = join([it.cells for it in reports])
-        files = encode_period(report.name, report.weeks, cells, sources, captures, report.restates)
+        files = encode_period(
+            report.name, report.weeks, cells, sources, captures, report.restates, report.causes
+        )
         is_as_given = Document.model_validate_json(files[document.FILE]) == report
     if not is_as_given:
         raise UserError("Its reports give another period: it lacks cells or marks that they have.")

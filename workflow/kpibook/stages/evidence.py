@@ -73,7 +73,9 @@ def insist_replays(stage: Stage) -> dict[str, str]:
         cells, sources = assemble_period(stage, history := History(stage.workspace))
         captures = history.list_captures(sources)
         sent = find_restated(history, stage.name, cells, sources)
-        files = encode_period(stage.name, stage.period_weeks, cells, sources, captures, sent)
+        files = encode_period(
+            stage.name, stage.period_weeks, cells, sources, captures, sent, stage.curated.causes
+        )
     lines = compare_files(stage.folder, files)
     raise_all([f"{stage.folder}/{line}. Delete that file, and run again." for line in lines])
     return {name: sha256(data) for name, data in sorted(files.items())}

@@ -1,6 +1,7 @@
-"""The `reconcile` stage: checks, changes, alerts and `metrics.json`."""
+"""The `reconcile` stage: checks, changes, incidents, alerts and `metrics.json`."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -9,6 +10,13 @@ from kpibook import __version__
 from kpibook.audit.alerts import raise_alerts
 from kpibook.audit.changes import compare
 from kpibook.audit.checks import MEANINGS, run_checks, totals
+from kpibook.audit.incidents import (
+    Incident,
+    attach_causes,
+    find_incidents,
+    list_newcomers,
+    tabulate_incidents,
+)
 from kpibook.captures.inputs import Inputs
 from kpibook.files import encode_json
 from kpibook.folder import ReportFolder, Sealed
@@ -21,6 +29,7 @@ from kpibook.model.tables import (
     COMPARISON,
     FILE_OUTCOMES,
     FLAG_COLUMNS,
+    INCIDENTS,
     LISTINGS,
     RECORDS,
     RESTATEMENT,
@@ -32,10 +41,11 @@ from kpibook.model.tables import (
 )
 from kpibook.packets.hindsight import look_back
 from kpibook.packets.history import History
+from kpibook.packets.record import Record
 from kpibook.packets.sendings import compare_with_sent, describe_sent, find_rescored
 from kpibook.progress import log
 from kpibook.sources import ARCHIVE, ZARR
-from kpibook.weeks import Period, is_date
+from kpibook.weeks import Period, is_date, own_monday
 
 _ALERTS_REMEMBERED = 3
 """How many earlier reports an alert may take its id from."""
@@ -65,20 +75,36 @@ class Reconciliation:
         hindsight = look_back(self.history, before, self.built, unsealed)
         return compare(before.read_cells(), self.cells, hindsight)
 
+    @cached_property
+    def record(self) -> Record:
+        return Record(self.built, self.history)
+
+    @cached_property
+    def incidents(self) -> list[Incident]:
+        found = find_incidents(self.record.cells, self.cells.week.unique())
+        attach_causes(found, self.record.date_causes())
+        return found
+
+    @cached_property
+    def incident_table(self) -> pd.DataFrame:
+        return tabulate_incidents(self.incidents, self.cells, self.record.list_daily_bytes)
+
     def raise_alerts(self, changes: pd.DataFrame) -> pd.DataFrame:
-        name = self.report.name
-        earlier = [self.history.get(name), *self.history.earlier_reports(name)[:_ALERTS_REMEMBERED]]
+        name, history = self.report.name, self.history
+        before = history.earlier_reports(name)[:_ALERTS_REMEMBERED]
+        earlier = [*before[:1], history.get(name), *before[1:]]
         if not is_date(name):  # A period calls an episode what its reports called it.
-            earlier += map(self.history.get, self.history.manifest.touching(self.report.weeks))
-        known = [
-            ALERTS.read_or_empty(sealed.folder) for sealed in earlier if sealed and sealed.is_built
-        ]
+            earlier = [*history.list_reports(self.report.weeks)[::-1], history.get(name)]
+            before = history.list_reports([str(own_monday(self.report.weeks[0]))])[:1]
         curated = self.built.curated if is_date(name) else self.inputs.curated
-        return raise_alerts(self.built, curated, changes, known)
+        known = list(map(_read_alerts, earlier))
+        last = _read_alerts(before[0] if before else None)
+        return raise_alerts(self.built, curated, changes, self.incidents, known, last)
 
     def encode(self, checks: pd.DataFrame, changes: pd.DataFrame, alerts: pd.DataFrame) -> Files:
-        """Those tables, `metrics.json`, and the restatement of what was sent."""
-        report, frames = self.report, {CHECKS: checks, CHANGES: changes, ALERTS: alerts}
+        """Those tables, the incidents, `metrics.json`, and the restatement of what was sent."""
+        report = self.report
+        frames = {CHECKS: checks, CHANGES: changes, INCIDENTS: self.incident_table, ALERTS: alerts}
         if self.sent:
             frames[RESTATEMENT] = compare_with_sent(self.history, self.sent, self.built)
         rescore = find_rescored(self.history, self.built, self.inputs.curated)
@@ -100,6 +126,8 @@ class Reconciliation:
                 "compared_with": _figures(self.predecessor),
                 "sent": self.sent and _describe_sent(report.name, self.sent),
                 "earlier": self._earlier(),
+                "newcomers": list_newcomers(self.record.cells, report.weeks),
+                "causes_seen": {it.key: week for it, week in self.record.date_causes().items()},
                 "rescore": list(rescore),
                 "rescore_sent": [name for name, was_sent in rescore.items() if was_sent],
             },
@@ -128,7 +156,17 @@ class Reconciliation:
             return None
         before = Period.parse(rows[0].previous_period, self.inputs.settings.year_start_month)
         part = " (partial)" * any(0 < it.previous_weeks < len(before.weeks(())) for it in rows)
-        return {"name": before.name + part, "reported": {it.metric: it.previous for it in rows}}
+        reported = {it.metric: it.previous for it in rows}
+        found: dict[str, Any] = {"name": before.name + part, "reported": reported}
+        if sending := self.history.manifest.last_sent(before.name):
+            sent = describe_sent(self.history, sending)
+            moved = [it for it in METRICS if not sent.has_average(it, reported[it])]
+            found["sent"] = {it: sent.averages[it] for it in moved}
+        return found
+
+
+def _read_alerts(sealed: Sealed | None) -> pd.DataFrame:
+    return ALERTS.read_or_empty(sealed.folder) if sealed and sealed.is_built else ALERTS.frame()
 
 
 def _describe_sent(name: str, sent: Sent) -> dict[str, Any]:

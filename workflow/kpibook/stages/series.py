@@ -109,7 +109,9 @@ def write_series(
             for name, values in series.describe(lens, metric, only.kind, dates):
                 path = settings.workspace.series / lens / name
                 written += _write(path, encode_json(values), force)
-    behind = history.manifest.periods_behind(settings.year_start_month)
+    behind = history.manifest.periods_behind(
+        settings.year_start_month, settings.workspace.read_causes()
+    )
     page = render_front_door(history.manifest, series.lenses, series.points, behind, series.caveats)
     write_atomic(settings.workspace.front_door, page)
     return written

@@ -43,6 +43,10 @@ def render_front_door(
         sent, now = manifest.last_sent(name), manifest.periods[name].now
         if sent is None or sent.revision == now.revision:
             return ""
+        if (marked := sent.revision and manifest.periods[name].find(sent.revision)) and (
+            marked.sha256["data/cells.csv"] == now.sha256["data/cells.csv"]
+        ):
+            return "as it was sent"
         reported = {metric: it.reported for metric, it in now.headline.items()}
         is_same = sent.from_workbook and all(sent.has_average(*it) for it in reported.items())
         return "as it was sent" if is_same else "restated since it was sent"

@@ -1,109 +1,101 @@
-"""`kpi_notes.md`: a draft of the note for the funder, with every sentence from a table."""
+"""`kpi_notes.md`: the note for the funder, with every sentence from a table."""
 
-import re
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
-from kpibook.audit.changes import CAUSES, total_by_cause
-from kpibook.audit.drivers import LOW
-from kpibook.errors import count, name_some
-from kpibook.model.metrics import CAVEATS, METRICS, short_code
-from kpibook.model.rows import CORRECTIONS
-from kpibook.model.tables import RESTATEMENT, records
+from kpibook.model.metrics import METRICS
+from kpibook.views.disclosures import list_disclosures, name_period
+from kpibook.views.losses import Loss, gather_losses
 from kpibook.views.story import Story
-from kpibook.weeks import DAY, Window, own_monday, split_runs
+from kpibook.weeks import is_date
 
-OPENING = "# Draft note: "
-LEAST_POINTS = 0.05
-"""Smaller losses are summed in one line."""
+OPENING = "# Data availability: "
+MOST_WORDS = 299
+"""It tells fewer incidents to stay within this. It never drops a disclosure."""
+_MOST_LOSSES = 8
+_NAMES = {
+    "technical": "Technical availability",
+    "science": "Science availability",
+    "retention": "Retention",
+}
 
 
 def draft_notes(story: Story) -> str:
-    report, window = story.document, Window.of(story.document.weeks)
-    lines = [
-        f"{OPENING}{report.title}",
-        *(f"**{mark}.**" for mark in report.marks),
-        f"{count(len(report.weeks), 'week')}, {window.start} to {window.end}. Revision "
-        f"{report.revision}.",
-        "Each figure is the mean of weekly means that were first rounded to a whole percent. The "
-        "points lost are counted without that rounding, so the two can differ by a few tenths.",
-    ]
-    lines += _restatement(story)
-    for metric in METRICS:
-        lines += _metric(story, metric)
-    return "\n\n".join(lines) + "\n"
+    return _Note(story).write()
 
 
-def _restatement(story: Story) -> list[str]:
-    if not (sent := story.context["sent"]):
-        return []
-    causes, items = total_by_cause(RESTATEMENT.read(story.folder)), []
-    for metric in METRICS:
-        before, now = sent["reported"][metric], story.summary[metric].reported
-        own = causes[causes.metric == metric]
-        # The workbook's extra column alone makes the two averages differ, with no figure moved.
-        if None not in (before, now) and abs(own.points[own.cause != "extra_column"].sum()) > 1e-6:
-            items.append(
-                f"- {METRICS[metric].title} restates the {before:.1f}% that was sent, "
-                f"as {now:.1f}%."
+def list_unexplained(story: Story) -> list[str]:
+    """The ids of the incidents that the note tells with no cause."""
+    return [it.id for loss in _Note(story).told if loss.lacks_cause for it in loss.incidents]
+
+
+class _Note:
+    def __init__(self, story: Story) -> None:
+        self.story, self.disclosures = story, list_disclosures(story)
+        self.told: dict[Loss, bool] = {}
+        """Each loss, and whether it is told in full."""
+        for number, (loss, in_full) in enumerate(self._list_wishes(gather_losses(story))):
+            trial = self.told | {loss: in_full or self.told.get(loss, False)}
+            fits = len(self.write(trial).split()) <= MOST_WORDS and len(trial) <= _MOST_LOSSES
+            if (fits and (loss in self.told or not in_full)) or number < len(METRICS):
+                self.told = trial
+
+    def _list_wishes(self, losses: Sequence[Loss]) -> Iterator[tuple[Loss, bool]]:
+        """Each metric's two costliest, C1's third, the dates of failures, then the rest by cost."""
+        ranked = [
+            sorted(
+                (it for it in losses if it.cost(metric) >= 0.05), key=lambda it: -it.cost(metric)
             )
-            for row in records(own[own.points.abs() >= 0.005]):
-                names = f": {name_some(row.instruments, 3)}" if row.instruments else ""
-                items.append(f"  - {row.points:+.3f}, {CAUSES[row.cause]}{names}.")
-                items += [f"    - {it}." for it in row.details if row.cause == "unknown"]
-    heading = f"## Changes since {story.restated} was sent"
-    return [heading, "\n".join(items) or "No headline figure has moved."]
+            for metric in METRICS
+        ]
+        leading = [loss for place in (0, 1) for own in ranked for loss in own[place : place + 1]]
+        yield from ((it, False) for it in [*leading, *ranked[0][2:3]])
+        yield from ((it, True) for it in leading if it.incidents[0].status == "failed")
+        rest = sorted(losses, key=lambda it: -max(map(it.cost, METRICS)))
+        yield from ((it, in_full) for in_full in (False, True) for it in rest)
 
+    def write(self, told: Mapping[Loss, bool] | None = None) -> str:
+        told, report = self.told if told is None else told, self.story.document
+        place = "synthetic observatory" if report.synthetic else "Regional Cabled Array"
+        name = {"all": "whole record"}.get(report.name, name_period(report.name))
+        lines = [f"{OPENING}{place}, {'report of ' * is_date(name)}{name}"]
+        lines += [f"**{mark}.**" for mark in report.marks]
+        if any(it.lacks_cause for it in told):
+            lines.append(
+                "**Before sending, record the missing causes with `kpibook acknowledge`.**"
+            )
+        lines.append(
+            f"Weeks of {report.weeks[0]} to {report.weeks[-1]}, dated as in the workbook by the "
+            "Monday after."
+        )
+        lines.append("\n".join(map(self._state_figure, METRICS)))
+        if told:
+            order = sorted(
+                told,
+                key=lambda it: (
+                    it.incidents[0].kind,
+                    -it.cost("technical"),
+                    -it.cost("retention"),
+                    -it.cost("science"),
+                ),
+            )
+            lines += [
+                "## Main losses, in percentage points",
+                "\n".join(it.tell(told[it]) for it in order),
+            ]
+        if self.disclosures:
+            lines += ["## Also in these figures", "\n".join(self.disclosures)]
+        return "\n\n".join([*lines, f"Revision {report.revision}."]) + "\n"
 
-def _metric(story: Story, metric: str) -> list[str]:
-    summary = story.summary[metric]
-    if summary.reported is None:
-        return [f"## {METRICS[metric].title}: not scored"]
-    lines = [
-        f"## {METRICS[metric].title}: {summary.reported:.1f}%",
-        f"{METRICS[metric].meaning}. In all, {100 - summary.unrounded:.3f} points were lost.",
-        f"Each cell is one instrument in one week. This figure has {story.caveats[metric]}.",
-    ]
-    if summary.missing_weeks:
-        lines.append(f"There is no score for the weeks labelled {summary.missing_weeks}.")
-    cells = story.cells[story.cells.metric == metric]
-    named = [row for row in story.drivers[metric] if row.points_lost >= LEAST_POINTS]
-    items = [_driver(row, records(cells[cells.refDes == row.refDes])) for row in named]
-    if rest := story.drivers[metric][len(named) :]:
-        points = sum(row.points_lost for row in rest)
-        items.append(f"- {count(len(rest), 'other instrument')}: {points:.3f} points together.")
-    lines += ["\n".join(items)] if items else []
-    for reason in ("failed", "excluded", "store_behind", "no_baseline", "unobserved"):
-        if names := list(map(short_code, cells.refDes[cells.reason == reason].unique())):
-            why = CAVEATS.get(reason, reason)
-            lines.append(f"Left out of the mean in some or all weeks as {why}: {', '.join(names)}.")
-    return lines
-
-
-def _driver(row: Any, cells: list[Any]) -> str:
-    scores = {cell.week: cell.value for cell in cells if cell.value is not None}
-    empty = split_runs(week for week, score in scores.items() if score < 1)
-    low = split_runs(week for week, score in scores.items() if 1 <= score < LOW)
-    runs = [_run(run, scores) for run in sorted(empty + low)] or [f"averaged {row.mean_score}%"]
-    text = f"- **{row.refDes}**: {row.points_lost:.3f} points; {'; '.join(runs)}."
-    return "\n  - ".join(
-        [text, *(_plain(_without_line(rule)) for rule in row.curated.split(" | ") if rule)]
-    )
-
-
-def _without_line(rule: str) -> str:
-    """The funder has no use for a file and line. A correction is no cause of a loss, either."""
-    label = "On what is expected of it" if rule.startswith(CORRECTIONS) else "On record"
-    return re.sub(r"^\w+\.csv:\d+", label, rule).replace(", always)", ")")
-
-
-def _run(run: list[str], scores: dict[str, float]) -> str:
-    least, most = (round(pick(scores[week] for week in run)) for pick in (min, max))
-    level = f"{least}%" if least == most else f"{least} to {most}%"
-    last = own_monday(run[-1]) + 6 * DAY
-    return f"{level} for {count(len(run), 'week')} ({own_monday(run[0])} to {last})"
-
-
-def _plain(text: str) -> str:
-    """Keep somebody's note from being read as Markdown or HTML."""
-    escaped = re.sub(r"([\\`*\[\]~|]|(?<!\w)_|_(?!\w))", r"\\\1", text)
-    return escaped.replace("&", "&amp;").replace("<", "&lt;")
+    def _state_figure(self, metric: str) -> str:
+        title, earlier = f"{_NAMES[metric]} ({METRICS[metric].code})", self.story.context["earlier"]
+        if (now := self.story.summary[metric].reported) is None:
+            return f"- **{title}: not scored**"
+        text = f"- **{title}: {now:.1f}%**"
+        if not earlier or (before := earlier["reported"][metric]) is None:
+            return text
+        was, is_now = round(before, 1), round(now, 1)
+        move = "unchanged" if was == is_now else f"{'up' if is_now > was else 'down'} from {was}%"
+        since = name_period(earlier["name"])
+        since = f"the report of {since}" if is_date(since) else since
+        is_first = metric == next(iter(METRICS))
+        return f"{text}, {move}" + f" {'from' if was == is_now else 'in'} {since}" * is_first

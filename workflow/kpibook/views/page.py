@@ -8,9 +8,10 @@ from markupsafe import Markup
 
 from kpibook.audit.changes import CAUSES, total_by_cause
 from kpibook.audit.drivers import LOW
-from kpibook.audit.explain import explain_cell, state_value
+from kpibook.audit.explain import explain_cell, index_incidents, spell_span, state_value
 from kpibook.model.metrics import METRICS, class_of, short_code, site_of
-from kpibook.model.tables import CHANGES, FINDINGS, RESTATEMENT, Table, records
+from kpibook.model.names import name_instruments
+from kpibook.model.tables import CHANGES, FINDINGS, INCIDENTS, RESTATEMENT, Table, records
 from kpibook.model.workspace import PAGE, TEAM_NOTE
 from kpibook.scoring.periods import PeriodSources
 from kpibook.scoring.pivots import axes, whole_percent
@@ -31,6 +32,7 @@ _TABLES = {
     "kpi.csv": "every instrument and week",
     "cells.csv": "every value, with its reason",
     "drivers.csv": "points lost, by instrument",
+    "incidents.csv": "runs of loss, with their dates and causes",
     "alerts.csv": "what needs attention",
     "changes.csv": "each changed cell, with its cause",
     "restatement.csv": "the same, against the revision that was sent",
@@ -61,11 +63,19 @@ def headline(story: Story) -> Html:
 def filters(story: Story) -> Html:
     instruments = story.cells.refDes.unique()
     sites, classes = (sorted(set(map(part, instruments))) for part in (site_of, class_of))
-    return render("filter.html", sites=sites, classes=classes)
+    return render("filter.html", story=story, sites=sites, classes=classes)
 
 
 def attention(story: Story) -> Html:
-    return render("attention.html", alerts=story.alerts, weeks=story.document.weeks)
+    return render("attention.html", alerts=[it for it in story.alerts if it.acknowledged != "true"])
+
+
+def incidents(story: Story) -> Html:
+    names = {
+        it.id: name_instruments(it.instruments.split(), story.instruments)
+        for it in story.incident_rows
+    }
+    return render("incidents.html", story=story, names=names, spell_span=spell_span)
 
 
 def drivers(story: Story) -> Html:
@@ -88,12 +98,12 @@ def heatmaps(story: Story) -> Html:
     labels = {it: short_code(it) if codes[short_code(it)] == 1 else it for it in instruments}
     # Most lines recur in many cells, so each is stored once and cells hold its number.
     lines: dict[tuple[str, str], int] = {}
-    sources = PeriodSources(story.sources)
+    sources, index = PeriodSources(story.sources), index_incidents(story.incident_rows)
 
     def explain(cell: Any) -> list[int]:
         if cell is None:
             return []
-        found = [("", state_value(cell)), *explain_cell(cell, sources.find(cell))]
+        found = [("", state_value(cell)), *explain_cell(cell, sources.find(cell), index)]
         return [lines.setdefault(line, len(lines)) for line in found]
 
     why = {
@@ -163,6 +173,7 @@ def changes(story: Story) -> Html:
 def links(story: Story, notebooks: list[str]) -> Html:
     """`notebooks` names the stages whose pages are, or are about to be, in `notebooks/`."""
     own = {*story.document.tables, *story.list_comparisons(), *(it.file for it in FINDINGS)}
+    own -= set() if story.has_incidents else {INCIDENTS.file}
     files = _DRAWN | {name: what for name, what in _TABLES.items() if name in own}
     if (story.folder / TEAM_NOTE).exists():
         files[TEAM_NOTE] = "the team's own note, as the earlier tool published it"
@@ -170,7 +181,15 @@ def links(story: Story, notebooks: list[str]) -> Html:
 
 
 def draw_sections(story: Story, notebooks: list[str]) -> dict[str, Html]:
-    parts = headline, filters, attention, drivers, heatmaps, changes
+    parts = (
+        headline,
+        filters,
+        attention,
+        *[incidents] * story.has_incidents,
+        drivers,
+        heatmaps,
+        changes,
+    )
     sections = {it.__name__: it(story) for it in parts}
     return sections | {"links": links(story, notebooks)}
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from kpibook.folder import ReportFolder
 from kpibook.model.metrics import METRICS
-from kpibook.model.tables import ALERTS, DRIVERS, SUMMARY, records
+from kpibook.model.tables import ALERTS, DRIVERS, INCIDENTS, SUMMARY, records
 from kpibook.scoring.means import describe_caveats, means_by_metric
 
 
@@ -46,3 +46,20 @@ class Story(ReportFolder):
     @cached_property
     def alerts(self) -> list[Any]:
         return records(ALERTS.read(self.folder))
+
+    @property
+    def has_incidents(self) -> bool:
+        """A packet of an earlier release has none, and is drawn as it was then."""
+        return (self.folder / INCIDENTS.file).exists()
+
+    @cached_property
+    def incident_rows(self) -> list[Any]:
+        return records(self.incidents)
+
+    @cached_property
+    def instruments(self) -> list[str]:
+        return list(self.cells.refDes.unique())
+
+    @cached_property
+    def scored_weeks(self) -> list[str]:
+        return sorted(self.cells.week.unique())

@@ -1,4 +1,4 @@
-"""`kpi.xlsx`: the block that goes into the funder's workbook, then the pivots and the drivers."""
+"""`kpi.xlsx`: the block that goes into the funder's workbook, then what lies behind it."""
 
 import io
 from collections import defaultdict
@@ -36,6 +36,8 @@ def make_workbook(story: Story, year_start: int, layout: int = LAYOUT) -> bytes:
         for metric in METRICS:
             _write_pivot(book.add_worksheet(METRICS[metric].title), style, story, metric)
         _write_drivers(book.add_worksheet("Drivers"), style, story)
+        if story.has_incidents:
+            _write_incidents(book.add_worksheet("Incidents"), style, story)
         for sheet in book.worksheets():
             sheet.set_landscape()
             sheet.fit_to_pages(1, 0)
@@ -152,3 +154,16 @@ def _write_drivers(sheet: Any, style: Style, story: Story) -> None:
     for column, width in enumerate([11, 33, 12, 7, 12, 14, 11, 50, 90]):
         sheet.set_column(column, column, width, style(num_format="0.000") if column == 2 else None)
     sheet.freeze_panes(1, 2)
+
+
+def _write_incidents(sheet: Any, style: Style, story: Story) -> None:
+    widths = {"subject": 33, "kind": 10, "first_week": 12, "last_week": 12, "open": 7, "typical": 8}
+    widths |= {f"points_{metric}": 16 for metric in METRICS} | {"status": 9, "cause": 80}
+    sheet.write_row(0, 0, widths, style(bold=True))
+    for row, incident in enumerate(story.incident_rows, 1):
+        sheet.write_row(row, 0, [getattr(incident, it) for it in widths])
+    for column, (name, width) in enumerate(widths.items()):
+        sheet.set_column(
+            column, column, width, style(num_format="0.000") if "points" in name else None
+        )
+    sheet.freeze_panes(1, 1)

@@ -1,0 +1,175 @@
+"""Incidents and their alerts, on the real record and on small made-up ones."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kpibook.audit.runs import find_runs, group_runs
+from kpibook.weeks import weeks_between
+from support.observatory import CAMERA, CTD, DATE, home
+from support.quick import build, make
+from support.reports import read
+from support.team import SEPTEMBER
+
+POD = "CE04OSPS-SF01B"
+WEEKS = weeks_between("2026-01-05", "2026-12-28")
+
+
+def about(table, code):
+    return table[table.instruments.str.contains(code)]
+
+
+def spans(scores, refdes="A"):
+    by_week = {week: it for week, it in zip(WEEKS, scores, strict=False) if it is not None}
+    return find_runs(refdes, by_week)
+
+
+def place(run):
+    return WEEKS.index(run.first), WEEKS.index(run.last)
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [
+        ([100, 85, 90, 100], []),
+        ([100, 0, None, None, 0, 100], [(1, 4)]),
+        ([100, 88, 78, 78], [(1, 3)]),
+        ([100, 50, 100, 50, 100, 100, 50], [(1, 3), (6, 6)]),
+        ([100, 50, 85, 85, 100], [(1, 3)]),
+        ([83, 83, 40, 83, 83], [(2, 2)]),
+    ],
+)
+def test_where_a_run_starts_and_ends(scores, expected):
+    assert list(map(place, spans(scores))) == expected
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        ([100, 0, 100], [100, 30, 100], [{"A": (1, 1), "B": (1, 1)}]),
+        ([100, 0, 100, 100], [100, 100, 100, 0], [{"A": (1, 1)}, {"B": (3, 3)}]),
+        ([100] * 4 + [5], [100, 60, 60, 60, 5], [{"A": (4, 4), "B": (4, 4)}, {"B": (1, 3)}]),
+        ([100, 0] + [100] * 5, [100] + [0] * 6, [{"A": (1, 1)}, {"B": (1, 6)}]),
+        ([50, 50], [70, 70], [{"A": (0, 1)}, {"B": (0, 1)}]),
+    ],
+    ids=["together", "apart", "one was low already", "one stays down", "low from the start"],
+)
+def test_which_runs_of_a_node_are_one_incident(a, b, expected):
+    groups = group_runs([*spans(a), *spans(b, "B")])
+    assert [{it.refdes: place(it) for it in group} for group in groups] == expected
+
+
+@given(st.lists(st.lists(st.sampled_from([None, 0, 30, 70, 85, 100]), max_size=14), max_size=4))
+def test_every_week_under_80_is_in_exactly_one_incident(rows):
+    runs = [run for n, scores in enumerate(rows) for run in spans(scores, str(n))]
+    found = [
+        (int(run.refdes), WEEKS.index(week))
+        for group in group_runs(runs)
+        for run in group
+        for week, score in run.scores.items()
+        if score < 80
+    ]
+    low = [(n, k) for n, row in enumerate(rows) for k, it in enumerate(row) if it in (0, 30, 70)]
+    assert sorted(found) == low
+
+
+def test_receipts_date_an_incident_to_the_day(demo):
+    """The demo's node is silent from 8 to 28 June, and its fluorometer from 15 to 17 July."""
+    table = read(demo / f"results/{DATE}/incidents.csv").set_index("subject")
+    days = table[["first_day", "last_day", "start_known_to", "end_known_to"]]
+    assert days.loc["SY02VENT-MJ02B"].tolist() == ["2026-06-08", "2026-06-28", "day", "day"]
+    assert days.loc["SY03RISE-SF03A-3B-FLORTD903"].tolist()[:2] == ["2026-07-15", "2026-07-17"]
+    # Two of fourteen instruments, in three of thirteen weeks.
+    points = float(table.points_retention["SY02VENT-MJ02B"])
+    assert points == pytest.approx(100 * 2 / 14 * 3 / 13)
+
+
+def test_a_later_report_still_knows_the_day_on_which_it_began(site):
+    for day in range(16, 32):
+        del site.archive.folders[f"/{home(CAMERA)}/2026/07/"][f"{day}/"]
+    del site.archive.folders[f"/{home(CAMERA)}/2026/"]["08/"]
+    first = read(build() / "data/incidents.csv")
+    later = about(read(build("2026-08-10", start="2026-07-27") / "data/incidents.csv"), CAMERA)
+    assert later[["id", "first_day", "open"]].to_numpy().tolist() == [
+        [first.id[0], "2026-07-16", "true"]
+    ]
+    assert CTD not in first.instruments.tolist()
+
+
+def test_the_real_dates_that_the_hand_written_note_had_wrong(imported):
+    folder = imported / "results/2026-06-29"
+    table, note = read(folder / "incidents.csv"), (folder / "kpi_notes.md").read_text()
+    assert about(table, "CTDPFB307").back_week.tolist() == ["2026-01-19"]
+    assert about(table, "CTDBPN106").first_day.tolist() == ["2025-12-01"]
+    assert (
+        "(CTDPFB307) delivered nothing from the week of 2025-11-17 until that of 2026-01-19" in note
+    )
+    assert "a CTD at Oregon Shelf from that of 2025-12-08" in note
+    assert "Sept 2025" not in note + table.cause.sum()
+
+
+@pytest.mark.parametrize("name", ["2026-06-29", "2026-07-20", "2026-08-03"])
+def test_what_stays_low_is_alerted_above_cameras_that_deliver_too_much(imported, name):
+    table = read(imported / f"results/{name}/alerts.csv")
+    for code in ("CAMDSB103", "CAMDSB106", "SPKIRA101"):
+        [alert] = about(table, code).query("open == 'true'").itertuples()
+        assert (alert.first_week <= "2025-11-03", alert.curated_row) == (True, "")
+    assert table.message.str.contains("looks too low").is_monotonic_increasing
+    assert (table.new == "false").is_monotonic_increasing
+
+
+def test_c2_that_is_low_all_year_is_alerted_in_june_as_published(june):
+    assert about(read("results/2026-06-29/alerts.csv"), "SPKIRA101").open.tolist() == ["true"]
+
+
+def test_the_worst_monday_opens_with_the_pod(september, kpibook):
+    Path("results/2026-08-10").mkdir()
+    for table in Path("results", SEPTEMBER).glob("weekly_*.csv"):
+        read(table).query("week <= '2026-08-10'").to_csv(
+            f"results/2026-08-10/{table.name}", index=False
+        )
+    alerts = read(make("2026-08-10", "alerts.csv").folder / "alerts.csv")
+    first = alerts.iloc[0]
+    assert (first.subject, first.first_week, first.new) == (POD, "2026-08-10", "true")
+    assert (len(first.instruments.split()), (alerts.new == "true").sum()) == (9, 1)
+    assert set(about(alerts[1:], POD).rule) == {"failing_qartod"}
+    assert (first.curated_file, first.other_file) == (
+        "instrument_status.csv",
+        "instrument_overrides.csv",
+    )
+    printed = kpibook("alerts", "--date", "2026-08-10")
+    assert "C1 98 to 90" in printed.splitlines()[0]
+    assert f"9 instruments of {POD}" in printed.splitlines()[0]
+
+
+def test_september_has_its_steps_down_and_the_row_that_starts_late(september):
+    alerts = read(f"results/{SEPTEMBER}/alerts.csv")
+    assert (alerts.rule[0], alerts.subject[0]) == ("late_row", POD)
+    assert "2026-08-03,2026-08-10,exclude,exclude,exclude" in alerts.curated_row[0]
+    for code, words in {"TRHPHA302": "Fell to 78%", "OPTAAC103": "Fell to 13%"}.items():
+        [alert] = about(alerts, code).itertuples()
+        assert (alert.rule, alert.new, words in alert.message) == ("step_down", "true", True)
+    kpi = read(f"results/{SEPTEMBER}/kpi.csv").replace("", "100")
+    lowest = (
+        kpi[["pct_technical", "pct_science"]].astype(float).min(axis=1).groupby(kpi.refDes).min()
+    )
+    losses = alerts[~alerts.message.str.contains("looks too low")]
+    assert not set(" ".join(losses.instruments).split()) & set(lowest.index[lowest >= 85])
+
+
+def test_the_real_fourth_quarters_note_is_one_page_that_discloses_the_pods(september):
+    note = Path("results/fy-2026-q4/kpi_notes.md").read_text()
+    assert len(note.split()) < 300
+    for words in (
+        "(C1): 96.5%",
+        "the Oregon Offshore science pod from the week of 2026-08-17",
+        "the Slope Base science pod from the week of 2026-08-24",
+        "science pod not deployed (budget)",
+        "306 weekly scores in C1 and C3 are typed as 100%",
+        "joined C2",
+        "Before sending",
+    ):
+        assert words in note
+    assert not [it for it in ("close this row", "avg weekly", "RS0", "CE0", ".csv") if it in note]

@@ -1,0 +1,115 @@
+"""Commands for Monday morning: what needs attention, and acting on it."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kpibook.captures.inputs import Inputs
+from kpibook.cli.common import new_app
+from kpibook.cli.inspect import Which
+from kpibook.errors import UserError, count, printable
+from kpibook.model.settings import load_settings
+from kpibook.model.tables import ALERTS
+from kpibook.weeks import is_date
+
+if TYPE_CHECKING:
+    from kpibook.views.story import Story
+
+app = new_app()
+Id = Annotated[
+    str,
+    typer.Argument(metavar="ID", help="An alert's or an incident's, or a part that fits only one."),
+]
+
+
+def _open(date: str | None) -> tuple["Story", Inputs]:
+    from kpibook.api import open_report
+    from kpibook.views.story import Story
+
+    story = Story(open_report(date).folder)
+    inputs = Inputs.of(story.document.name, load_settings())
+    if not (story.folder / ALERTS.file).exists():
+        raise UserError(f"{inputs.name} is only partly built. First run: {_name_rerun(inputs)}")
+    return story, inputs
+
+
+def _name_rerun(inputs: Inputs) -> str:
+    return f"kpibook {'run --date' if is_date(inputs.name) else 'period'} {inputs.name}"
+
+
+@app.command()
+def alerts(
+    date: Which = None,
+    show_all: Annotated[
+        bool,
+        typer.Option("--all", help="Also what has ended or is acknowledged, and every incident."),
+    ] = False,
+) -> None:
+    """List what is new or open in the latest report, new ones first."""
+    from kpibook.audit.alerts import list_unacknowledged
+    from kpibook.views import attention
+
+    story, inputs = _open(date)
+    waiting = list_unacknowledged(story, inputs.workspace.read_causes())
+    waiting = [it for it in waiting if "true" in (it.new, it.open)]
+    new, report = sum(it.new == "true" for it in waiting), story.document
+    lines = [
+        attention.describe_last_week(story),
+        *(f"{it}." for it in report.marks),
+        f"{report.title}: {count(new, 'new alert')}, and {len(waiting) - new} still open.",
+        *attention.describe_alerts(story.alerts if show_all else waiting),
+        *(attention.describe_quiet_incidents(story) if show_all else ()),
+    ]
+    print(printable("\n".join(lines)))
+
+
+@app.command()
+def adopt(
+    key: Id,
+    date: Which = None,
+    exclude: Annotated[
+        bool, typer.Option("--exclude", help="Take the exclusion, in place of the status row.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the what-if.")] = False,
+) -> None:
+    """Show the what-if of an alert's ready row, and add that row to its file in config/."""
+    from kpibook.ops import attention
+
+    story, inputs = _open(date)
+    offer = attention.choose_offer(attention.find_by_id(story, key)[0], exclude)
+    with inputs.workspace.lock():
+        print(f"What-if: {story.document.title}")
+        print(printable(attention.adopt(inputs, offer, write=not dry_run)))
+    rows, path = count(len(offer.rows), "row"), inputs.workspace.config / offer.file
+    if dry_run:
+        print(f"Nothing was written. Without --dry-run, {path} gets {rows}.")
+    else:
+        verb = "Ended" if offer.replaces else "Added"
+        rerun = (
+            _name_rerun(inputs) if is_date(inputs.name) else "kpibook run, for each of its dates"
+        )
+        print(f"{verb} {rows} in {path}. To score with that: {rerun}")
+
+
+@app.command()
+def acknowledge(
+    key: Id,
+    cause: Annotated[str, typer.Argument(help="Why it happened, in words fit for the funder.")],
+    date: Which = None,
+) -> None:
+    """Record an incident's cause in config/causes.csv. It changes no score."""
+    from kpibook.ops import attention
+
+    story, inputs = _open(date)
+    alert, incident = attention.find_by_id(story, key)
+    if incident is None:
+        why = (
+            "is about no loss, so it has no cause" if story.has_incidents else "needs a rerun first"
+        )
+        raise UserError(f"{alert.id} {why}. {alert.advice}")
+    with inputs.workspace.lock():
+        path = attention.acknowledge(inputs, incident, cause)
+    print(
+        f"{path} has the cause for {incident.subject}, which leaves the alerts until it gets worse."
+    )
+    print(f"To seal the page and the note with it: {_name_rerun(inputs)}")

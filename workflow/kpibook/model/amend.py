@@ -1,0 +1,78 @@
+"""Add rows to a curated file, and leave the rest of it as somebody typed it."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from kpibook.errors import UserError, raise_all
+from kpibook.model.causes import CAUSES_FILE, CAUSES_HEADER, Cause
+from kpibook.model.rows import ALL_HEADERS, read_rules
+from kpibook.model.sheet import FREE_TEXT, Sheet, sniff, spell_line
+from kpibook.model.tables import defuse
+from kpibook.model.terms import CuratedRow
+
+Cells = Mapping[str, str]
+
+
+def amend(
+    name: str, data: bytes, source: str, rows: Sequence[Cells], replace: bool = False
+) -> bytes:
+    """The file's bytes with these rows, in its own encoding, separator and line ends.
+
+    With `replace`, a row takes the place of one with the same refDes and start.
+    """
+    rules, sheet = read_rules(name, data, source, is_sealed=False)
+    raise_all([*sheet.problems, *sheet.doubts])
+    found = sniff(data)
+    text, encoding = found.unicode_markup or "", found.original_encoding or "utf-8"
+    mark = data[: len(data) - len(text.encode(encoding))]
+    lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
+    ending = next((it for it in ("\r\n", "\r") if lines[0].endswith(it)), "\n")
+    wanted = [it for it in ALL_HEADERS[name].split(",") if any(row.get(it) for row in rows)]
+    columns, kept = _add_columns(lines, sheet, wanted), list(map(_say, rules))
+    for row in rows:
+        line = spell_line((defuse(row.get(it, "")) for it in columns), sheet.separator) + ending
+        key = row["refDes"], row.get("start_date", "")
+        if replace and (old := [it for it in rules if (it.pattern, str(it.start or "")) == key]):
+            lines[old[0].line - 1] = line
+            kept.remove(_say(old[0]))
+        else:
+            lines[-1] += ending * (not lines[-1].endswith(("\r", "\n")))
+            lines.append(line)
+    try:
+        amended = mark + "".join(lines).encode(encoding)
+    except UnicodeEncodeError:
+        raise UserError(
+            f"{source} is in {encoding}, which lacks a letter. Save it as UTF-8."
+        ) from None
+    after, sheet = read_rules(name, amended, source, is_sealed=False)
+    raise_all([*sheet.problems, *sheet.doubts])
+    if len(after) != len(kept) + len(rows) or not set(kept) <= set(map(_say, after)):
+        raise UserError(f"{source} is laid out in a way that cannot be amended. Edit it by hand.")
+    return amended
+
+
+def _say(rule: CuratedRow) -> tuple[object, ...]:
+    return rule.pattern, rule.start, rule.end, rule.said, rule.note
+
+
+def _add_columns(lines: list[str], sheet: Sheet, wanted: Sequence[str]) -> list[str]:
+    """A note stays last, since it may hold separators. Otherwise only the header changes."""
+    columns, separator = sheet.columns, sheet.separator
+    if not (missing := [it for it in wanted if it not in columns]):
+        return columns
+    has_note = columns[-1] in FREE_TEXT
+    place = len(columns) - has_note
+    cell = rf'(?:"[^"]*"|[^"{re.escape(separator)}\r\n])*'
+    opening = re.compile(rf"{cell}(?:{re.escape(separator)}{cell}){{{place - 1}}}")
+    added = {row.line: [""] * len(missing) for row in sheet.rows if has_note}
+    for number, cells in (added | {sheet.header_line: missing}).items():
+        if before := opening.match(line := lines[number - 1]):
+            lines[number - 1] = separator.join([before[0], *cells]) + line[before.end() :]
+    return [*columns[:place], *missing, *columns[place:]]
+
+
+def add_causes(data: bytes | None, source: str, causes: Sequence[Cause]) -> bytes:
+    """`data` is None if there is no such file yet."""
+    return amend(
+        CAUSES_FILE, data or f"{CAUSES_HEADER}\n".encode(), source, [it.cells for it in causes]
+    )

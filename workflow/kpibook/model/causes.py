@@ -1,0 +1,50 @@
+"""`config/causes.csv`: why things happened, in the team's words. It changes no score."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date
+from fnmatch import fnmatchcase
+
+from pydantic import BaseModel
+
+from kpibook.files import digest
+from kpibook.model.tables import undefuse
+from kpibook.model.terms import CuratedRow
+from kpibook.weeks import own_monday
+
+CAUSES_FILE = "causes.csv"
+CAUSES_HEADER = "refDes,start_date,end_date,cause"
+
+
+class Cause(BaseModel, frozen=True):
+    pattern: str
+    start: date | None
+    end: date | None
+    text: str
+
+    @classmethod
+    def of(cls, row: CuratedRow) -> "Cause":
+        return cls(pattern=row.pattern, start=row.start, end=row.end, text=undefuse(row.note))
+
+    @property
+    def key(self) -> str:
+        return digest(self.model_dump(mode="json"))[:12]
+
+    @property
+    def cells(self) -> dict[str, str]:
+        """Its row."""
+        values = self.pattern, self.start, self.end, self.text
+        return dict(zip(CAUSES_HEADER.split(","), (str(it or "") for it in values), strict=True))
+
+    def touches(self, first_week: str, last_week: str) -> bool:
+        """Whether it shares a day with these weeks."""
+        is_begun = (self.start or date.min) < date.fromisoformat(last_week)
+        return is_begun and own_monday(first_week) < (self.end or date.max)
+
+    def fits(self, refdes: str, first_week: str, last_week: str) -> bool:
+        return fnmatchcase(refdes, self.pattern) and self.touches(first_week, last_week)
+
+
+def choose_causes(causes: Iterable[Cause], weeks: Sequence[str]) -> list[Cause]:
+    """Those that are part of a revision with these weeks."""
+    found = {it for it in causes if weeks and it.touches(weeks[0], weeks[-1])}
+    return sorted(found, key=lambda it: (it.start or date.min, it.pattern, it.text, it.key))

@@ -1,0 +1,100 @@
+"""Plain names for instruments and places, for readers outside the data team."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from kpibook.model.metrics import class_of, node_of, short_code, site_of
+
+_KINDS = {
+    "ADCPS": "current profiler",
+    "ADCPT": "current profiler",
+    "BOTPT": "seafloor tilt sensor",
+    "CAMDS": "still camera",
+    "CAMHD": "video camera",
+    "CTDBP": "CTD",
+    "CTDPF": "CTD",
+    "D1000": "vent thermometer",
+    "FLORD": "fluorometer",
+    "FLORT": "fluorometer",
+    "HPIES": "electrometer",
+    "HYDBB": "hydrophone",
+    "HYDLF": "hydrophone",
+    "NUTNR": "nitrate sensor",
+    "OBSBB": "seismometer",
+    "OBSSP": "seismometer",
+    "OPTAA": "spectrophotometer",
+    "PARAD": "light sensor",
+    "PCO2W": "CO2 sensor",
+    "PHSEN": "pH sensor",
+    "PREST": "pressure sensor",
+    "SPKIR": "irradiance sensor",
+    "TMPSF": "thermistor array",
+    "TRHPH": "vent fluid probe",
+    "VADCP": "current profiler",
+    "VEL3D": "current meter",
+    "VELPT": "current meter",
+    "ZPLSC": "sonar",
+}
+_SITES = {
+    "CE02SHBP": "Oregon Shelf",
+    "CE04OSBP": "Oregon Offshore",
+    "CE04OSPS": "Oregon Offshore",
+    "RS01SBPS": "Slope Base",
+    "RS01SLBS": "Slope Base",
+    "RS01SUM1": "Hydrate Ridge",
+    "RS01SUM2": "Hydrate Ridge",
+    "RS03ASHS": "ASHES Vents",
+    "RS03AXBS": "Axial Base",
+    "RS03AXPS": "Axial Base",
+    "RS03CCAL": "Central Caldera",
+    "RS03ECAL": "Eastern Caldera",
+    "RS03INT1": "International District",
+    "RS03INT2": "International District",
+}
+_NODES = {"SF": "science pod", "PC": "mooring platform"}
+_NUMBERS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+
+
+def name_kind(refdes: str) -> str:
+    return _KINDS.get(class_of(refdes), f"{class_of(refdes)} instrument")
+
+
+def name_site(refdes: str) -> str:
+    """A site that is not known here keeps its code."""
+    return _SITES.get(site_of(refdes), site_of(refdes))
+
+
+def name_node(refdes: str) -> str:
+    node = refdes.split("-")[1]
+    kind = _NODES.get(node[:2], f"seafloor node {node}")
+    return f"the {name_site(refdes)} {kind}"
+
+
+def spell_count(number: int, noun: str) -> str:
+    if number == 1:
+        return f"{'an' if noun[0] in 'aeiouAEIOU' else 'a'} {noun}"
+    return f"{_NUMBERS[number] if number < len(_NUMBERS) else number} {noun}s"
+
+
+def join_words(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def is_whole_node(names: Collection[str], everyone: Collection[str]) -> bool:
+    """Whether these are of one node, and at least two thirds of its instruments."""
+    nodes = set(map(node_of, names))
+    size = sum(node_of(it) in nodes for it in everyone)
+    return len(nodes) == 1 and len(names) > 1 and 3 * len(names) >= 2 * size
+
+
+def name_instruments(names: Sequence[str], everyone: Collection[str]) -> str:
+    """As "a fluorometer at Slope Base (FLORTD101)", a whole node, or a count of each kind."""
+    if len(names) == 1:
+        kind = spell_count(1, name_kind(names[0]))
+        return f"{kind} at {name_site(names[0])} ({short_code(names[0])})"
+    if is_whole_node(names, everyone):
+        return name_node(names[0])
+    kinds = Counter(map(name_kind, names))
+    counted = [spell_count(size, kind) for kind, size in kinds.most_common()]
+    words = join_words(counted) if len(kinds) <= 2 else spell_count(len(names), "instrument")
+    return words + (f" at {name_site(names[0])}" if len(set(map(name_site, names))) == 1 else "")

@@ -1,0 +1,87 @@
+"""Act on an alert: adopt its ready rows, or record the cause of its incident."""
+
+import json
+import tempfile
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from kpibook.audit.comparison import describe_changes
+from kpibook.audit.findings import Offer
+from kpibook.captures.inputs import Inputs
+from kpibook.errors import UserError, name_some
+from kpibook.files import write_atomic
+from kpibook.model.amend import add_causes, amend
+from kpibook.model.causes import CAUSES_FILE, Cause
+from kpibook.model.curated import Curated
+from kpibook.model.rows import OVERRIDES
+from kpibook.ops.what_if import score_with
+from kpibook.views.story import Story
+from kpibook.weeks import own_monday
+
+_LONGEST_CAUSE = 500
+
+
+def find_by_id(story: Story, text: str) -> tuple[Any, Any]:
+    """The alert and the incident that an id, or a part that fits only one, stands for."""
+    wanted, name = text.strip().lower(), story.document.name
+    found = [it for it in [*story.alerts, *story.incident_rows] if wanted in it.id]
+    if len(found) != 1:
+        which = f"fits {name_some([it.id for it in found])}" if found else "is no id"
+        raise UserError(
+            f"'{text}' {which} in {name}. `kpibook alerts --all --date {name}` lists them."
+        )
+    key = getattr(found[0], "incident", found[0].id)
+    alerts = (
+        found if found[0] in story.alerts else [it for it in story.alerts if it.incident == key]
+    )
+    return next(iter(alerts), None), next((it for it in story.incident_rows if it.id == key), None)
+
+
+def choose_offer(alert: Any, exclude: bool) -> Offer:
+    offers = [Offer(**it) for it in json.loads(alert.offers)] if alert and alert.offers else []
+    if alert and alert.curated_row and not offers:
+        raise UserError("An earlier release raised this alert. Rerun its date, and try again.")
+    if not (offers := [it for it in offers if it.file == OVERRIDES or not exclude]):
+        advice = f" {alert.advice}" if alert else ""
+        raise UserError(f"It has no ready {'exclusion' if exclude else 'row'}.{advice}")
+    return offers[0]
+
+
+def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
+    """Gives the what-if. The file changes only if every row is sound and something would move."""
+    curated, path = inputs.curated.check(), inputs.workspace.config / offer.file
+    data = amend(offer.file, curated.data[offer.file], str(path), offer.rows, offer.replaces)
+    with tempfile.TemporaryDirectory() as scratch:
+        (trial_file := Path(scratch, offer.file)).write_bytes(data)
+        trial = Curated.read(inputs.workspace.config, {offer.file: trial_file})
+    trial.sources[offer.file] = str(path)
+    before, after = score_with(inputs, curated), score_with(inputs, trial)
+    if before[["value", "reason"]].equals(after[["value", "reason"]]):
+        raise UserError(
+            f"With {path} as it stands, this would change no cell of {inputs.name}, so nothing was "
+            "added. If it has been adopted already, rerun the date."
+        )
+    if write:
+        write_atomic(path, data)
+    return describe_changes(before, after)
+
+
+def acknowledge(inputs: Inputs, incident: Any, cause: str) -> Path:
+    """A row for each instrument. One that is over gets an end date."""
+    words, path = " ".join(cause.split()), inputs.workspace.config / CAUSES_FILE
+    if not 0 < len(words) <= _LONGEST_CAUSE:
+        raise UserError(f"Give the cause in quote marks, in up to {_LONGEST_CAUSE} characters.")
+    # A further row, with a later start, is what acknowledges a loss that has got worse.
+    start = (
+        own_monday(incident.worse_since)
+        if incident.worse_since
+        else date.fromisoformat(incident.first_day)
+    )
+    end = date.fromisoformat(incident.last_week) if incident.end_known_to else None
+    causes = (
+        Cause(pattern=it, start=start, end=end, text=words) for it in incident.instruments.split()
+    )
+    if new := [it for it in causes if it not in inputs.curated.causes]:
+        write_atomic(path, add_causes(inputs.curated.data.get(CAUSES_FILE), str(path), new))
+    return path

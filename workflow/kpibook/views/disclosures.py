@@ -1,0 +1,148 @@
+"""The note's sentences about what moved a headline without any instrument doing better or worse."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from kpibook.audit.changes import CAUSES, total_by_cause
+from kpibook.model.metrics import METRICS, node_of
+from kpibook.model.names import is_whole_node, join_words, name_instruments, name_kind, spell_count
+from kpibook.model.tables import RESTATEMENT, records
+from kpibook.model.terms import read_note
+from kpibook.views.markdown import escape
+from kpibook.views.story import Story
+
+_MOST_GROUPS = 3
+
+
+def list_disclosures(story: Story) -> list[str]:
+    parts = _restatements, _exclusions, _typed_scores, _newcomers, _gaps
+    return [f"- {it[0].upper()}{it[1:]}" for part in parts for it in part(story)]
+
+
+def name_period(name: str) -> str:
+    return re.sub(
+        r"fy-(\d+)(?:-q(\d))?", lambda m: f"FY{m[1]}" + (f" Q{m[2]}" if m[2] else ""), name
+    )
+
+
+def _restatements(story: Story) -> Iterator[str]:
+    sent, earlier = story.context["sent"], story.context["earlier"] or {}
+    causes = records(total_by_cause(RESTATEMENT.read(story.folder))) if sent else []
+    for metric in METRICS if sent else ():
+        own = [it for it in causes if it.metric == metric and it.cause != "extra_column"]
+        before, now = sent["reported"][metric], story.summary[metric].reported
+        if None not in (before, now) and abs(sum(it.points for it in own)) > 1e-6:
+            main = [it for it in own if abs(it.points) >= 0.05 and it.cause != "rounding"]
+            why = "; ".join(f"{CAUSES[it.cause]} ({it.points:+.1f})" for it in main)
+            yield (
+                f"{METRICS[metric].title} restates the {before:.1f}% that was sent, as {now:.1f}%"
+                f"{f': {why}' * bool(why)}."
+            )
+    for metric, before in earlier.get("sent", {}).items():
+        if None not in (before, now := earlier["reported"][metric]):
+            subject = f"{METRICS[metric].code} for {name_period(earlier['name'])}"
+            yield f"{subject} was sent as {before:.1f}%, and is now {now:.1f}%."
+
+
+def _name_codes(metrics: Sequence[str]) -> str:
+    return join_words([METRICS[it].code for it in METRICS if it in metrics])
+
+
+def _give_reason(rows: Sequence[str]) -> str:
+    """The clauses that the rows' notes share. What follows ` -- ` is the team's reminder."""
+    notes = [read_note(it).partition(" -- ")[0].rstrip(". ").split("; ") for it in rows]
+    shared = "; ".join(it for it in notes[0] if all(it in note for note in notes))
+    return f"Reason: {escape(shared)}." if shared else "No reason is recorded."
+
+
+def _is_typed_alike(cells: pd.DataFrame) -> "pd.Series[bool]":
+    """Whether a cell's row gives typed scores, or has the same note as one that does."""
+    typed = set(cells.override_row[cells.reason == "fixed"])
+    notes = set(filter(None, map(read_note, typed)))
+    rows = [it for it in cells.override_row.unique() if it in typed or read_note(it) in notes]
+    return cells.override_row.isin(rows)
+
+
+def _exclusions(story: Story) -> Iterator[str]:
+    """Those of instruments with typed scores are told with these."""
+    cells, groups = story.cells, defaultdict(list)
+    excluded = cells[(cells.reason == "excluded") & ~_is_typed_alike(cells)]
+    for (row, refdes), own in excluded.groupby(["override_row", "refDes"]):
+        opening = read_note(str(row)).partition(";")[0]
+        groups[_name_codes(own.metric.tolist()), opening].append(
+            (own.week.min(), refdes, row, len(own))
+        )
+    ranked = sorted(groups.items(), key=lambda pair: -sum(it[3] for it in pair[1]))
+    for (codes, _), members in ranked[:_MOST_GROUPS]:
+        by_start: dict[str, list[str]] = defaultdict(list)
+        for week, refdes, *_ in sorted(members):
+            by_start[week].append(str(refdes))
+        parts = [
+            _name_by_node(names, story)
+            + f" from the week of {week}" * (week > story.scored_weeks[0])
+            for week, names in by_start.items()
+        ]
+        reason = _give_reason([str(it[2]) for it in members])
+        yield f"Left out of {codes}: {join_words(parts)}. {reason}"
+    if rest := {it[1] for _, members in ranked[_MOST_GROUPS:] for it in members}:
+        yield f"Also left out in some weeks: {spell_count(len(rest), 'other instrument')}."
+
+
+def _name_by_node(names: Sequence[str], story: Story) -> str:
+    nodes = [
+        [it for it in names if node_of(it) == node] for node in dict.fromkeys(map(node_of, names))
+    ]
+    groups = nodes if all(is_whole_node(it, story.instruments) for it in nodes) else [list(names)]
+    return join_words([name_instruments(it, story.instruments) for it in groups])
+
+
+def _typed_scores(story: Story) -> Iterator[str]:
+    cells = story.cells
+    if (fixed := cells[cells.reason == "fixed"]).empty:
+        return
+    sizes: dict[int, list[str]] = defaultdict(list)
+    for metric, own in fixed.groupby("metric"):
+        sizes[len(own)].append(str(metric))
+    counts = join_words(
+        [f"{size:,} weekly scores in {_name_codes(it)}" for size, it in sizes.items()]
+    )
+    kinds = sorted({f"{name_kind(it)}s" for it in fixed.refDes})
+    whose = f", for {join_words(kinds)}" * (len(kinds) <= 3)
+    value = f" as {fixed.value.iloc[0]:g}%" * (fixed.value.nunique() == 1)
+    rows = fixed.override_row.unique()
+    reason = _give_reason(list(rows)) if len({read_note(it) for it in rows}) == 1 else ""
+    also = cells.metric[(cells.reason == "excluded") & _is_typed_alike(cells)].tolist()
+    left_out = f" {_name_codes(also)} leaves them out." if also else ""
+    yield f"{counts} are typed{value}{whose}.{left_out} {reason}".strip()
+
+
+def _newcomers(story: Story) -> Iterator[str]:
+    groups: dict[tuple[tuple[str, str], ...], list[str]] = defaultdict(list)
+    for metric, joined in story.context["newcomers"].items():
+        if joined:
+            groups[tuple(joined.items())].append(metric)
+    for pairs, metrics in groups.items():
+        names, weeks = [it for it, _ in pairs], sorted({it for _, it in pairs})
+        when = f"{'from' if weeks[1:] else 'in'} the week of {weeks[0]}"
+        yield f"{name_instruments(names, story.instruments)} joined {_name_codes(metrics)} {when}."
+
+
+def _gaps(story: Story) -> Iterator[str]:
+    missing: dict[str, list[str]] = defaultdict(list)
+    for metric, summary in story.summary.items():
+        if summary.missing_weeks and summary.weeks:
+            missing[summary.missing_weeks].append(metric)
+    for weeks, metrics in missing.items():
+        yield f"There is no {_name_codes(metrics)} for the weeks of {weeks}."
+    cells = story.cells
+    for reason, words in (
+        ("store_behind", "whose processed data are not in yet"),
+        ("no_baseline", "with no known full rate"),
+        ("unobserved", "whose data could not be read"),
+    ):
+        if len(own := cells[cells.reason == reason]):
+            who = spell_count(own.refDes.nunique(), "instrument")
+            yield f"Left out of {_name_codes(own.metric.tolist())} in some weeks: {who} {words}."

@@ -1,0 +1,123 @@
+"""The note's sentences about incidents. Those that are alike share one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from kpibook.audit.findings import STRAY
+from kpibook.model.metrics import METRICS
+from kpibook.model.names import join_words, name_instruments, name_kind, name_site, spell_count
+from kpibook.views.markdown import escape
+from kpibook.views.story import Story
+
+NO_CAUSE = "No cause recorded."
+_NO_COMMON_DATES = "during the period"
+_STATUS = {"failed": "failed", "reduced": "sampling less", "fixed": "a typed score"}
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    incidents: list[Any]
+    """Rows of `incidents.csv`."""
+    story: Story
+
+    def cost(self, metric: str) -> float:
+        return float(sum(getattr(it, f"points_{metric}") for it in self.incidents))
+
+    @property
+    def lacks_cause(self) -> bool:
+        return not (self.incidents[0].cause or self.incidents[0].status)
+
+    def tell(self, in_full: bool) -> str:
+        """In full, it also dates each of several incidents."""
+        names = sorted({name for it in self.incidents for name in it.instruments.split()})
+        who = name_instruments(names, self.story.instruments)
+        if self._is_counted:
+            who = spell_count(len(names), "failed instrument")
+        when = self._say_when(self.incidents)
+        text = f"{who[0].upper()}{who[1:]} {self._say_level(when)}"
+        if in_full and (details := self._list_details()):
+            text += f", {'including ' * self._is_counted}{join_words(details)}"
+        return f"- {text} ({self._say_cost()}). {self._say_cause()}".strip()
+
+    @property
+    def _is_counted(self) -> bool:
+        return self.incidents[0].status == "failed" and len(self.incidents) > 2
+
+    def _say_level(self, when: str) -> str:
+        # A loss of one week must not count for as much as one of many.
+        weights = [_cost(it) / max(100 - it.typical, 1) for it in self.incidents]
+        level, first = fmean([it.typical for it in self.incidents], weights), self.incidents[0]
+        if first.kind == "science":
+            return f"passed about {level:.0f}% of checks {when}"
+        if level < STRAY:
+            return f"delivered nothing {when}"
+        if not self.incidents[1:] and first.latest < 0.7 * level:
+            return f"delivered less {when}, down to {first.latest:.0f}%"
+        return f"delivered about {level:.0f}% {when}"
+
+    def _say_when(self, incidents: Sequence[Any]) -> str:
+        first, last = min(it.first_week for it in incidents), max(it.last_week for it in incidents)
+        is_dated = all(it.start_known_to and it.first_week == first for it in incidents)
+        has_begun = all(it.first_week <= self.story.scored_weeks[0] for it in incidents)
+        backs = {it.back_week for it in incidents}
+        if is_dated and first == last:
+            return f"in the week of {first}"
+        start = f"from the week of {first} " * is_dated
+        if len(backs) == 1 and "" not in backs and (is_dated or has_begun):
+            return f"{start}until {'that' if start else 'the week'} of {min(backs)}"
+        if all(it.open == "true" for it in incidents) and (is_dated or has_begun):
+            return start.strip() or "throughout"
+        if len(incidents) == 1:
+            return f"in the weeks of {first} to {last}"
+        return _NO_COMMON_DATES
+
+    def _list_details(self) -> list[str]:
+        """Of several with no dates in common, those that began within the period."""
+        if self._say_when(self.incidents) != _NO_COMMON_DATES:
+            return []
+        details: list[str] = []
+        for it in sorted(self.incidents, key=lambda it: it.first_week):
+            name = it.instruments.split()[0]
+            which = spell_count(1, name_kind(name)) if self._is_counted else "one"
+            if it.first_week > self.story.scored_weeks[0] and it.start_known_to:
+                of = "that" if details else "the week"
+                details.append(f"{which} at {name_site(name)} from {of} of {it.first_week}")
+        return details
+
+    def _say_cost(self) -> str:
+        codes: dict[str, list[str]] = defaultdict(list)
+        for metric in METRICS:
+            if self.cost(metric) >= 0.05:
+                codes[f"{self.cost(metric):.1f}"].append(METRICS[metric].code)
+        return ", ".join(f"{join_words(found)} -{points}" for points, found in codes.items())
+
+    def _say_cause(self) -> str:
+        first = self.incidents[0]
+        words = escape(first.cause.rstrip(". "))
+        if self.lacks_cause:
+            return NO_CAUSE
+        if first.acknowledged == "true" or not first.status:
+            return f"Cause: {words}."
+        if self._is_counted:
+            return f"On record: {words}." * bool(words)
+        return f"Recorded as {_STATUS[first.status]}{f': {words}' * bool(words)}."
+
+
+def _cost(incident: Any) -> float:
+    return float(max(getattr(incident, f"points_{it}") for it in METRICS))
+
+
+def gather_losses(story: Story) -> list[Loss]:
+    """Failures with one note go together, and so do instruments of a kind with one cause."""
+    groups: dict[tuple[object, ...], list[Any]] = defaultdict(list)
+    for incident in story.incident_rows:
+        if _cost(incident) < 0.05:
+            continue
+        names = incident.instruments.split()
+        alike = incident.id if names[1:] or incident.typical < STRAY else name_kind(names[0])
+        status = incident.status
+        groups[incident.kind, status, incident.cause, status == "failed" or alike].append(incident)
+    return [Loss(it, story) for it in groups.values()]
