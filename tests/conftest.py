@@ -1,3 +1,4 @@
+import gc
 import shutil
 import sys
 from contextlib import chdir
@@ -19,6 +20,7 @@ from support.servers import require
 from support.team import SEPTEMBER, check_out, place_september
 
 trim_overhead()
+gc.set_threshold(50_000, 20, 100)  # Each full collection walks a thousand modules.
 settings.register_profile(
     "seeded",
     derandomize=True,

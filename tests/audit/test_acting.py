@@ -142,7 +142,8 @@ def test_a_failure_that_is_over_gets_its_end_date(site, kpibook):
         (
             "cp1252",
             'status,refDes,start_date,note\r\n"failed",*-A*,1/20/26,"é, ""so""\nit goes"\r\n',
-            'status,refDes,start_date,end_date,note\r\n"failed",*-A*,1/20/26,,"é, ""so""\nit goes"\r\n'
+            "status,refDes,start_date,end_date,note\r\n"
+            '"failed",*-A*,1/20/26,,"é, ""so""\nit goes"\r\n'
             "failed,*-B*,2026-03-02,2026-03-09,\r\n",
         ),
     ],

@@ -11,10 +11,12 @@ import shlex
 import subprocess
 import threading
 from contextlib import redirect_stderr, redirect_stdout
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
 import nbformat
+from snakemake.cli import get_argument_parser
 
 from kpibook.cli.launch import choose_settings, launch
 from kpibook.errors import UserError, plain_errors
@@ -33,6 +35,17 @@ def install(monkeypatch):
     monkeypatch.setattr("kpibook.views.show.figure", lambda *_: None)
     monkeypatch.setattr("kpibook.views.notebook._export", lambda _: "")
     monkeypatch.setattr("kpibook.views.files.draw_heatmap", lambda *_: b"")
+    monkeypatch.setattr("snakemake.cli.get_argument_parser", _get_parser)
+
+
+def _get_parser(profiles=None):
+    """Snakemake builds its parser twice in each run, for a tenth of a second."""
+    return _build_parser(profiles and tuple(Path(it).resolve() for it in profiles))
+
+
+@cache
+def _build_parser(profiles):
+    return get_argument_parser(profiles and list(profiles))
 
 
 _one_at_a_time = threading.Lock()

@@ -172,6 +172,7 @@ def _row(
     is_new = (
         before is None or (is_open and before.open == "false") or worse_since > before.worse_since
     )
+    is_new = is_new or (alert.rule in ("stopped", "late_row") and alert.rule != before.rule)
     advice, spelt = found.advice or RULES[alert.rule].advice, []
     for offer in found.offers:
         rows = [

@@ -127,6 +127,7 @@ def _describe(shape: _Shape, latest: str) -> tuple[str, list[str], str]:
         since = f", and was last at {shape.spell([latest])}" * (
             shape.spell([latest]) != shape.spell([lowest])
         )
+        since *= incident.is_open
         fall = f"{'Fell to' if is_seen else 'Was at'} {shape.spell([lowest])}"
         return "step_down", weeks, f"{fall} in {name_weeks([lowest])}{since}"
     level = median(it for own in shape.scores.values() for it in [*own.values()][-4:])

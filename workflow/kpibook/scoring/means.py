@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
+import numpy as np
 import pandas as pd
 
 from kpibook.model.metrics import CAVEATS, METRICS, spell_caveats
@@ -19,8 +20,13 @@ def scored(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 
 def weekly_means(cells: pd.DataFrame, metric: str) -> dict[str, Fraction]:
-    totals = scored(cells, metric).groupby("week").tenths.agg(["sum", "size"])
-    return {week: Fraction(total, 10 * size) for week, total, size in totals.itertuples()}
+    """In NumPy, since a report asks for them dozens of times."""
+    values = cells.value.to_numpy(float)
+    is_scored = (cells.metric.to_numpy() == metric) & ~np.isnan(values)
+    places, weeks = pd.factorize(cells.week.to_numpy()[is_scored], sort=True)
+    totals = np.bincount(places, np.round(np.minimum(values[is_scored], 100) * 10))
+    triples = zip(weeks, totals.tolist(), np.bincount(places).tolist(), strict=True)
+    return {week: Fraction(int(total), 10 * size) for week, total, size in triples}
 
 
 def means_by_metric(cells: pd.DataFrame) -> dict[str, dict[str, Fraction]]:
