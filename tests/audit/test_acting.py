@@ -65,6 +65,14 @@ def test_an_acknowledged_incident_is_quiet_until_it_gets_worse(site, kpibook):
     assert read(build("2026-08-10") / "data/alerts.csv").acknowledged[0] == "true"
 
 
+def test_a_trickle_that_was_acknowledged_alerts_again_when_it_stops(site, kpibook):
+    fall(site, 0.125)
+    deliver(site, 0, 8, range(3, 10))
+    kpibook("acknowledge", read(build() / "data/alerts.csv").id[0], "Its lamp is ageing")
+    alert = read(build("2026-08-10") / "data/alerts.csv").iloc[0]
+    assert (alert.rule, alert.acknowledged, alert.new) == ("stopped", "false", "true")
+
+
 def test_a_cause_with_no_end_does_not_explain_a_later_loss(site, kpibook):
     build("2026-07-27")
     CAUSES.write_text("refdes;Start date;cause\n*-cam*;1.1.2026;firmware; old\n")

@@ -1,5 +1,6 @@
 """Incidents and their alerts, on the real record and on small made-up ones."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -104,7 +105,7 @@ def test_the_real_dates_that_the_hand_written_note_had_wrong(imported):
     assert about(table, "CTDPFB307").back_week.tolist() == ["2026-01-19"]
     assert about(table, "CTDBPN106").first_day.tolist() == ["2025-12-01"]
     assert (
-        "(CTDPFB307) delivered nothing from the week of 2025-11-17 until that of 2026-01-19" in note
+        "(CTDPFB307) stopped in the week of 2025-11-17, and was back in that of 2026-01-19" in note
     )
     assert "a CTD at Oregon Shelf from that of 2025-12-08" in note
     assert "Sept 2025" not in note + table.cause.sum()
@@ -146,7 +147,7 @@ def test_the_worst_monday_opens_with_the_pod(september, kpibook):
 
 def test_september_has_its_steps_down_and_the_row_that_starts_late(september):
     alerts = read(f"results/{SEPTEMBER}/alerts.csv")
-    assert (alerts.rule[0], alerts.subject[0]) == ("late_row", POD)
+    assert (alerts.rule[0], alerts.subject[0], alerts.open[0]) == ("late_row", POD, "true")
     assert "2026-08-03,2026-08-10,exclude,exclude,exclude" in alerts.curated_row[0]
     for code, words in {"TRHPHA302": "Fell to 78%", "OPTAAC103": "Fell to 13%"}.items():
         [alert] = about(alerts, code).itertuples()
@@ -167,9 +168,47 @@ def test_the_real_fourth_quarters_note_is_one_page_that_discloses_the_pods(septe
         "the Oregon Offshore science pod from the week of 2026-08-17",
         "the Slope Base science pod from the week of 2026-08-24",
         "science pod not deployed (budget)",
-        "306 weekly scores in C1 and C3 are typed as 100%",
+        "306 weekly scores in C1 and C3 are typed in as 100%",
         "joined C2",
+        "This lifted C2",
+        "science pod delivered about 10% in the week of 2026-08-10 (C1 and C3 -0.6)",
         "Before sending",
     ):
         assert words in note
     assert not [it for it in ("close this row", "avg weekly", "RS0", "CE0", ".csv") if it in note]
+
+
+def test_a_cause_goes_to_the_incident_that_it_was_given_for(september, kpibook):
+    """Four of the pod's sensors had been failing their tests for months before it fell."""
+    table = read("results/fy-2026-q4/incidents.csv")
+    for subject, cause in (
+        (POD, "Recovered early -- ask the pilot"),
+        ("CAMDSB106", "x"),
+        ("CAMDSB106", "A lamp"),
+    ):
+        key = table.id[(table.kind == "delivery") & table.subject.str.endswith(subject)].item()
+        kpibook("acknowledge", key, cause, "--date", "fy-2026-q4")
+    with Path("config/causes.csv").open("a") as file:
+        file.write("*-CAMDSB103,2026-07-06,2026-07-07,A power cut of one day\n")
+    folder = make("fy-2026-q4", "kpi_notes.md").folder
+    found = read(folder / "incidents.csv").query("cause != '' and status == ''")
+    assert sorted(zip(found.subject.str[-5:], found.acknowledged, strict=True)) == [
+        ("SB106", "true"),
+        ("SF01B", "true"),
+    ]
+    note = (folder / "kpi_notes.md").read_text()
+    assert re.search(
+        r"Two still cameras .*\(C1 -1.0, C3 -0.9\).\u2020 Causes include: A lamp.\n", note
+    )
+    assert "pilot" not in note
+
+
+def test_the_note_dates_what_the_bytes_show_and_not_what_the_rows_say(september):
+    """After the cruise, with the failed rows not yet ended and the pods not yet excluded."""
+    status, overrides = (Path(f"config/instrument_{it}.csv") for it in ("status", "overrides"))
+    status.write_text(status.read_text().replace(",2026-08-10,,", ",,,"))
+    overrides.write_text(re.sub(".*science pod not.*\n", "", overrides.read_text()))
+    note = (make(SEPTEMBER, "kpi_notes.md").folder / "kpi_notes.md").read_text()
+    assert "Five failed instruments delivered nothing until the week of 2026-08-17" in note
+    assert "The Slope Base science pod stopped in the week of 2026-08-24" in note
+    assert "left C2 for want of data, which lifted it" in note

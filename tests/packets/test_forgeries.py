@@ -149,7 +149,7 @@ SHOWN = [
     ("index.html", b'"number">2.383<', b'"number">0.383<', f"the points of {CTD}"),
     ("index.html", b'<p class="synthetic">', b'<p hidden></p><p class="synthetic">', "the title"),
     ("kpi_notes.md", b"(C1): 97.5%", b"(C1): 99.5%", "under Synthetic data"),
-    ("kpi_notes.md", b"typed as 100%", b"typed as 90%", "under Also in these figures"),
+    ("kpi_notes.md", b"in as 100%", b"in as 90%", "under Other effects"),
     ("kpi.xlsx", b"<v>0.95</v>", b"<v>0.99</v>", "Hand-over!B2"),
     ("kpi.xlsx", b"<v>0.975</v>", b"<v>0.995</v>", "Hand-over!E2"),
     ("kpi.xlsx", b"AVERAGE(B2:C2)", b"AVERAGE(C2:C2)", "Hand-over!E2"),
@@ -186,7 +186,7 @@ def test_a_file_that_names_another_release_may_say_nothing_else(loose, kpibook, 
 
 
 def test_only_another_release_may_say_less(loose, kpibook):
-    edit(loose / "data/kpi_notes.md", b" as in the workbook", b"")
+    edit(loose / "data/kpi_notes.md", b", as in the workbook", b"")
     recompute_checksums(loose)
     assert "kpi_notes.md is not as kpibook draws it" in refusal(kpibook, loose)
     edit_json(loose / "data/versions.json", code_sha256="another")

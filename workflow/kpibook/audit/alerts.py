@@ -24,7 +24,7 @@ from kpibook.model.tables import (
     records,
 )
 from kpibook.sources import ARCHIVE, ZARR
-from kpibook.weeks import own_monday
+from kpibook.weeks import own_monday, week_of
 
 RULES = {
     name: rule
@@ -216,14 +216,18 @@ def list_unacknowledged(built: ReportFolder, causes: Sequence[Cause]) -> list[An
     """A report's alerts, without any that were acknowledged in it, or have been since."""
     since = [it for it in causes if it not in built.document.causes]
 
+    alerts = records(ALERTS.read_or_empty(built.folder))
+    incidents = {it.id: it for it in records(built.incidents)}
+
     def is_acknowledged(alert: Any) -> bool:
-        first = alert.worse_since or alert.first_week
-        return alert.acknowledged == "true" or (
-            bool(alert.incident)
-            and all(
-                any(it.fits(refdes, first, alert.last_week) for it in since)
-                for refdes in alert.instruments.split()
-            )
+        """Until a rerun has weighed a row, only one that starts with the loss counts."""
+        if (incident := incidents.get(alert.incident)) is None:
+            return False
+        start = incident.worse_since or week_of(incident.first_day)
+        own = [it for it in since if it.start and week_of(it.start) == start]
+        return alert.acknowledged == "true" or all(
+            any(it.fits(refdes, alert.last_week, alert.last_week) for it in own)
+            for refdes in alert.instruments.split()
         )
 
-    return [it for it in records(ALERTS.read_or_empty(built.folder)) if not is_acknowledged(it)]
+    return [it for it in alerts if not is_acknowledged(it)]

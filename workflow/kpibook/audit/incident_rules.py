@@ -22,7 +22,7 @@ _MEND = "If it failed, adopt the status row. If it was taken out on purpose, ado
 ADVICE = {
     "stopped": f"{_MEND} If neither, find where its data went.",
     "late_row": "If the row should have covered that week, adopt this one. Else the loss is real.",
-    "step_down": "Find what changed in that week, and acknowledge it with its cause.",
+    "step_down": "Find what changed, and acknowledge it with its cause.",
     "staying_low": "Find out why, and acknowledge it with its cause.",
     "failing_qartod": "Either the sensor or the test's limits are wrong. Find out which.",
 }
@@ -100,7 +100,15 @@ def judge(incident: Incident, weeks: Collection[str]) -> tuple[str, Finding] | N
     advice = (
         f"{_MEND} If neither, acknowledge it." if offers and rule == "step_down" else ADVICE[rule]
     )
-    return rule, Finding(found, weight, message, evidence, offers, is_open=is_open, advice=advice)
+    return rule, Finding(
+        found,
+        weight,
+        message,
+        evidence,
+        offers,
+        is_open=is_open or rule == "late_row",
+        advice=advice,
+    )
 
 
 def _describe(shape: _Shape, latest: str) -> tuple[str, list[str], str]:

@@ -13,7 +13,6 @@ from kpibook.audit.drivers import weigh_losses
 from kpibook.audit.findings import COLLAPSED
 from kpibook.audit.runs import LOSS, Run, find_runs, group_runs
 from kpibook.files import digest
-from kpibook.model.causes import Cause
 from kpibook.model.metrics import METRICS, node_of
 from kpibook.model.tables import INCIDENTS, records
 from kpibook.model.terms import read_note, says_failed
@@ -32,8 +31,6 @@ COLUMNS = [
 ]
 """Those of `cells.csv` that are read from the whole record."""
 KINDS = {"delivery": ("technical", "retention"), "science": ("science",)}
-WORSE = 15
-"""The points by which a score must fall below what was acknowledged."""
 
 DailyBytes = Callable[[str, str], Sequence[int] | None]
 """An instrument's bytes on each day of a week, if there are receipts."""
@@ -82,17 +79,17 @@ def find_incidents(record: pd.DataFrame, weeks: Collection[str]) -> list[Inciden
     incidents, wanted = [], set(weeks)
     for kind, metrics in KINDS.items():
         own = record[record.metric.isin(metrics)]
-        lowest = own.value.groupby([own.refDes, own.week]).min().dropna()
+        lowest = _find_lowest(own)
         nodes = {node_of(it) for it, week in lowest.index[lowest < LOSS] if week in wanted}
         names = {it for it, _ in lowest.index[lowest < LOSS] if node_of(it) in nodes}
         cells = {it[:3]: it for it in records(own[own.refDes.isin(names)])}
         by_node: dict[str, list[Run]] = defaultdict(list)
         for refdes in sorted(names):
             scores = {
-                str(week): min(score, 100.0)
-                for week, score in lowest[refdes].items()
-                # A good week does not end a failure or a reduction that is still on record.
-                if score < LOSS or not _has_status(cells, refdes, str(week))
+                week: score
+                for week, score in _list_scores(lowest, refdes).items()
+                # A burst from an instrument that is still marked reduced ends nothing.
+                if score < LOSS or not _is_reduced(cells.get((refdes, week, "technical")))
             }
             by_node[node_of(refdes) if kind == "delivery" else refdes] += find_runs(refdes, scores)
         for group in (it for runs in by_node.values() for it in group_runs(runs)):
@@ -105,8 +102,17 @@ def find_incidents(record: pd.DataFrame, weeks: Collection[str]) -> list[Inciden
     return incidents
 
 
-def _has_status(cells: Mapping[tuple[str, str, str], Any], refdes: str, week: str) -> bool:
-    return bool((cell := cells.get((refdes, week, "technical"))) and cell.status_row)
+def _find_lowest(cells: pd.DataFrame) -> "pd.Series[float]":
+    return cells.value.groupby([cells.refDes, cells.week]).min().dropna().clip(upper=100)
+
+
+def _list_scores(lowest: "pd.Series[float]", refdes: str) -> dict[str, float]:
+    own: Any = lowest.get(refdes)
+    return {} if own is None else dict(own.to_dict())
+
+
+def _is_reduced(cell: Any) -> bool:
+    return bool(cell and cell.status_row and not says_failed(cell.status_row))
 
 
 def _is_open(incident: Incident, run: Run, last_week: str) -> bool:
@@ -118,36 +124,13 @@ def _is_open(incident: Incident, run: Run, last_week: str) -> bool:
     return any(it.reason != "excluded" for it in incident.list_cells(run, last_week))
 
 
-def attach_causes(incidents: Sequence[Incident], seen: Mapping[Cause, str]) -> None:
-    """`seen` gives the last week that had been reported when each row was written.
-
-    A row with no end explains what was known by then, and not every later loss.
-    """
-    for incident in incidents:
-        worse, is_covered = [], True
-        for run in incident.runs:
-            fitting = {
-                cause: through
-                for cause, week in seen.items()
-                if cause.fits(run.refdes, run.first, run.last)
-                and run.first <= (through := _last_week_explained(cause, week))
-            }
-            incident.causes += [it.text for it in fitting if it.text not in incident.causes]
-            is_covered &= bool(fitting)
-            worse += _list_worse(run, max(fitting.values())) if fitting else []
-        incident.worse_since = min(worse, default="")
-        incident.is_acknowledged = is_covered and not worse
-
-
-def _last_week_explained(cause: Cause, seen: str) -> str:
-    if cause.end:
-        return week_of(min(cause.end, date(9000, 1, 1)) - DAY)
-    return max(seen, week_of(week_of(min(cause.start, date(9000, 1, 1)))) if cause.start else seen)
-
-
-def _list_worse(run: Run, through: str) -> list[str]:
-    level = min([it for week, it in run.scores.items() if week <= through][-3:])
-    return [week for week, it in run.scores.items() if week > through and it < level - WORSE]
+def list_onsets(record: pd.DataFrame, refdes: str) -> dict[str, list[str]]:
+    """By kind, the weeks in which an instrument's losses began or deepened, in the whole record."""
+    own, onsets = record[record.refDes == refdes], {}
+    for kind, metrics in KINDS.items():
+        runs = find_runs(refdes, _list_scores(_find_lowest(own[own.metric.isin(metrics)]), refdes))
+        onsets[kind] = [week for run in runs for week in (run.first, *run.list_falls())]
+    return onsets
 
 
 def tabulate_incidents(
@@ -176,6 +159,7 @@ def tabulate_incidents(
         first_day, start_known = _find_edge(incident, daily, is_start=True)
         last_day, end_known = _find_edge(incident, daily, is_start=False)
         is_over = all(it.recovered for it in incident.runs)
+        backs = list(map(_find_return, incident.runs))
         status, note = _find_record(incident, weeks)
         rows.append(
             (
@@ -183,7 +167,7 @@ def tabulate_incidents(
                 *(incident.first_week, incident.last_week, str(first_day), str(last_day)),
                 start_known if any(it.is_start_seen for it in incident.runs) else "",
                 end_known if is_over else "",
-                max(map(_find_return, incident.runs)) if is_over else "",
+                max(backs) if all(backs) else "",
                 str(incident.is_open).lower(),
                 len({week for run in incident.runs for week in run.scores}),
                 round(median(inside.values()), 1),
@@ -205,7 +189,7 @@ def _find_return(run: Run) -> str:
     """After a stop, data are back in the first week that has any, though it may not be full."""
     silent = [week for week, it in run.scores.items() if it <= COLLAPSED]
     later = [week for week in run.scores if silent and week > silent[-1]]
-    return later[0] if 0 < len(later) <= 2 else run.recovered or ""
+    return later[0] if 0 < len(later) <= len(silent) else run.recovered or ""
 
 
 def _find_record(incident: Incident, weeks: set[str]) -> tuple[str, str]:

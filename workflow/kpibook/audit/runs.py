@@ -97,6 +97,9 @@ def group_runs(runs: Sequence[Run]) -> list[list[Run]]:
                 earlier, run = run.split(week)
                 left.append(earlier)
             members.append(run)
+        if 2 * sum(it.first < week for it in members) < len(members):
+            # One member's slightly short week before does not date the fall of them all.
+            members = [it.split(week)[1] if it.scores[it.first] >= LOSS else it for it in members]
         groups += _part_stragglers(members)
 
 

@@ -7,7 +7,9 @@ import typer
 from kpibook.captures.inputs import Inputs
 from kpibook.cli.common import new_app
 from kpibook.cli.inspect import Which
-from kpibook.errors import UserError, count, printable
+from kpibook.errors import UserError, count, printable, raise_all
+from kpibook.model.causes import CAUSES_FILE
+from kpibook.model.rows import OVERRIDES
 from kpibook.model.settings import load_settings
 from kpibook.model.tables import ALERTS
 from kpibook.weeks import is_date
@@ -50,7 +52,8 @@ def alerts(
     from kpibook.views import attention
 
     story, inputs = _open(date)
-    waiting = list_unacknowledged(story, inputs.workspace.read_causes())
+    raise_all([it for it in inputs.curated.problems if CAUSES_FILE in it])
+    waiting = list_unacknowledged(story, inputs.curated.causes)
     waiting = [it for it in waiting if "true" in (it.new, it.open)]
     new, report = sum(it.new == "true" for it in waiting), story.document
     lines = [
@@ -70,13 +73,16 @@ def adopt(
     exclude: Annotated[
         bool, typer.Option("--exclude", help="Take the exclusion, in place of the status row.")
     ] = False,
+    note: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The row's note, which the funder may read.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the what-if.")] = False,
 ) -> None:
     """Show the what-if of an alert's ready row, and add that row to its file in config/."""
     from kpibook.ops import attention
 
     story, inputs = _open(date)
-    offer = attention.choose_offer(attention.find_by_id(story, key)[0], exclude)
+    offer = attention.choose_offer(attention.find_by_id(story, key)[0], exclude, note)
     with inputs.workspace.lock():
         print(f"What-if: {story.document.title}")
         print(printable(attention.adopt(inputs, offer, write=not dry_run)))
@@ -89,6 +95,8 @@ def adopt(
             _name_rerun(inputs) if is_date(inputs.name) else "kpibook run, for each of its dates"
         )
         print(f"{verb} {rows} in {path}. To score with that: {rerun}")
+    if offer.file == OVERRIDES and not all(it.get("note") for it in offer.rows):
+        print("The funder's note needs a reason for an exclusion. Write one in the note column.")
 
 
 @app.command()

@@ -71,8 +71,14 @@ def _add_columns(lines: list[str], sheet: Sheet, wanted: Sequence[str]) -> list[
     return [*columns[:place], *missing, *columns[place:]]
 
 
-def add_causes(data: bytes | None, source: str, causes: Sequence[Cause]) -> bytes:
+def add_causes(
+    data: bytes | None, source: str, causes: Sequence[Cause], replace: bool = False
+) -> bytes:
     """`data` is None if there is no such file yet."""
     return amend(
-        CAUSES_FILE, data or f"{CAUSES_HEADER}\n".encode(), source, [it.cells for it in causes]
+        CAUSES_FILE,
+        data or f"{CAUSES_HEADER}\n".encode(),
+        source,
+        [it.cells for it in causes],
+        replace,
     )

@@ -27,7 +27,7 @@ _KINDS = {
     "PCO2W": "CO2 sensor",
     "PHSEN": "pH sensor",
     "PREST": "pressure sensor",
-    "SPKIR": "irradiance sensor",
+    "SPKIR": "radiometer",
     "TMPSF": "thermistor array",
     "TRHPH": "vent fluid probe",
     "VADCP": "current profiler",

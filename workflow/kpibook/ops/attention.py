@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -38,14 +39,15 @@ def find_by_id(story: Story, text: str) -> tuple[Any, Any]:
     return next(iter(alerts), None), next((it for it in story.incident_rows if it.id == key), None)
 
 
-def choose_offer(alert: Any, exclude: bool) -> Offer:
+def choose_offer(alert: Any, exclude: bool, note: str | None) -> Offer:
     offers = [Offer(**it) for it in json.loads(alert.offers)] if alert and alert.offers else []
     if alert and alert.curated_row and not offers:
         raise UserError("An earlier release raised this alert. Rerun its date, and try again.")
     if not (offers := [it for it in offers if it.file == OVERRIDES or not exclude]):
         advice = f" {alert.advice}" if alert else ""
         raise UserError(f"It has no ready {'exclusion' if exclude else 'row'}.{advice}")
-    return offers[0]
+    words = {"note": " ".join(note.split())} if note else {}
+    return replace(offers[0], rows=[row | words for row in offers[0].rows])
 
 
 def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
@@ -78,10 +80,16 @@ def acknowledge(inputs: Inputs, incident: Any, cause: str) -> Path:
         if incident.worse_since
         else date.fromisoformat(incident.first_day)
     )
-    end = date.fromisoformat(incident.last_week) if incident.end_known_to else None
+    end = (
+        date.fromisoformat(incident.last_week)
+        if incident.end_known_to or incident.open == "false"
+        else None
+    )
     causes = (
         Cause(pattern=it, start=start, end=end, text=words) for it in incident.instruments.split()
     )
     if new := [it for it in causes if it not in inputs.curated.causes]:
-        write_atomic(path, add_causes(inputs.curated.data.get(CAUSES_FILE), str(path), new))
+        write_atomic(
+            path, add_causes(inputs.curated.data.get(CAUSES_FILE), str(path), new, replace=True)
+        )
     return path

@@ -2,21 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import pandas as pd
 
 from kpibook import __version__
+from kpibook.audit.acknowledged import attach_causes
 from kpibook.audit.alerts import raise_alerts
 from kpibook.audit.changes import compare
 from kpibook.audit.checks import MEANINGS, run_checks, totals
-from kpibook.audit.incidents import (
-    Incident,
-    attach_causes,
-    find_incidents,
-    list_newcomers,
-    tabulate_incidents,
-)
+from kpibook.audit.incidents import Incident, find_incidents, list_newcomers, tabulate_incidents
 from kpibook.captures.inputs import Inputs
 from kpibook.files import encode_json
 from kpibook.folder import ReportFolder, Sealed
@@ -82,7 +78,7 @@ class Reconciliation:
     @cached_property
     def incidents(self) -> list[Incident]:
         found = find_incidents(self.record.cells, self.cells.week.unique())
-        attach_causes(found, self.record.date_causes())
+        attach_causes(found, self.record.date_causes(), self.record.cells)
         return found
 
     @cached_property
@@ -98,7 +94,9 @@ class Reconciliation:
             before = history.list_reports([str(own_monday(self.report.weeks[0]))])[:1]
         curated = self.built.curated if is_date(name) else self.inputs.curated
         known = list(map(_read_alerts, earlier))
-        last = _read_alerts(before[0] if before else None)
+        # What a report with no science run did not raise is not new in the next one.
+        blind = list(takewhile(lambda it: it.listed.headline["science"].reported is None, before))
+        last = pd.concat(map(_read_alerts, [None, *before[: len(blind) + 1][::-1]]))
         return raise_alerts(self.built, curated, changes, self.incidents, known, last)
 
     def encode(self, checks: pd.DataFrame, changes: pd.DataFrame, alerts: pd.DataFrame) -> Files:

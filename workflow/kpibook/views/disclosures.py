@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import pandas as pd
 
@@ -11,15 +11,18 @@ from kpibook.model.metrics import METRICS, node_of
 from kpibook.model.names import is_whole_node, join_words, name_instruments, name_kind, spell_count
 from kpibook.model.tables import RESTATEMENT, records
 from kpibook.model.terms import read_note
-from kpibook.views.markdown import escape
+from kpibook.scoring.means import scored
+from kpibook.views.markdown import drop_reminder, escape
 from kpibook.views.story import Story
 
+NO_REASON = "No reason is recorded."
 _MOST_GROUPS = 3
+_GONE_WEEKS = 3
 
 
 def list_disclosures(story: Story) -> list[str]:
-    parts = _restatements, _exclusions, _typed_scores, _newcomers, _gaps
-    return [f"- {it[0].upper()}{it[1:]}" for part in parts for it in part(story)]
+    parts = _restatements, _exclusions, _typed_scores, _newcomers, _leavers, _gaps
+    return [f"{it[0].upper()}{it[1:]}" for part in parts for it in part(story)]
 
 
 def name_period(name: str) -> str:
@@ -52,10 +55,10 @@ def _name_codes(metrics: Sequence[str]) -> str:
 
 
 def _give_reason(rows: Sequence[str]) -> str:
-    """The clauses that the rows' notes share. What follows ` -- ` is the team's reminder."""
-    notes = [read_note(it).partition(" -- ")[0].rstrip(". ").split("; ") for it in rows]
+    """The clauses that the rows' notes share."""
+    notes = [drop_reminder(read_note(it)).split("; ") for it in rows]
     shared = "; ".join(it for it in notes[0] if all(it in note for note in notes))
-    return f"Reason: {escape(shared)}." if shared else "No reason is recorded."
+    return f"Reason: {escape(shared)}." if shared else NO_REASON
 
 
 def _is_typed_alike(cells: pd.DataFrame) -> "pd.Series[bool]":
@@ -85,10 +88,31 @@ def _exclusions(story: Story) -> Iterator[str]:
             + f" from the week of {week}" * (week > story.scored_weeks[0])
             for week, names in by_start.items()
         ]
+        lifted = " This lifted C2." * (
+            "C2" in codes and _were_poor({it[1] for it in members}, story)
+        )
         reason = _give_reason([str(it[2]) for it in members])
-        yield f"Left out of {codes}: {join_words(parts)}. {reason}"
+        yield f"Left out of {codes}: {join_words(parts)}. {reason}{lifted}"
     if rest := {it[1] for _, members in ranked[_MOST_GROUPS:] for it in members}:
         yield f"Also left out in some weeks: {spell_count(len(rest), 'other instrument')}."
+
+
+def _were_poor(names: Collection[object], story: Story) -> bool:
+    """Whether these scored clearly under the rest in C2, so that it rose as they left."""
+    scores = scored(story.cells, "science")
+    is_own = scores.refDes.isin(names)
+    return bool(scores.value[is_own].mean() < scores.value[~is_own].mean() - 5)
+
+
+def _leavers(story: Story) -> Iterator[str]:
+    """An instrument that has stopped has no C2, and so drops out of that mean by itself."""
+    cells = story.cells[story.cells.metric == "science"]
+    weeks = sorted(cells.week[cells.value.notna()].unique())
+    last = cells[cells.week.isin(weeks[-_GONE_WEEKS:])]
+    is_gone = last.reason.isin(["no_data", "not_recorded"]).groupby(last.refDes).all()
+    if names := sorted(set(is_gone.index[is_gone]) & set(cells.refDes[cells.value.notna()])):
+        lifted = ", which lifted it" * _were_poor(names, story)
+        yield f"{spell_count(len(names), 'instrument')} left C2 for want of data{lifted}."
 
 
 def _name_by_node(names: Sequence[str], story: Story) -> str:
@@ -116,7 +140,7 @@ def _typed_scores(story: Story) -> Iterator[str]:
     reason = _give_reason(list(rows)) if len({read_note(it) for it in rows}) == 1 else ""
     also = cells.metric[(cells.reason == "excluded") & _is_typed_alike(cells)].tolist()
     left_out = f" {_name_codes(also)} leaves them out." if also else ""
-    yield f"{counts} are typed{value}{whose}.{left_out} {reason}".strip()
+    yield f"{counts} are typed in{value}{whose}.{left_out} {reason}".strip()
 
 
 def _newcomers(story: Story) -> Iterator[str]:

@@ -9,10 +9,11 @@ from typing import Any
 from kpibook.audit.findings import STRAY
 from kpibook.model.metrics import METRICS
 from kpibook.model.names import join_words, name_instruments, name_kind, name_site, spell_count
-from kpibook.views.markdown import escape
+from kpibook.views.markdown import drop_reminder, escape
 from kpibook.views.story import Story
 
-NO_CAUSE = "No cause recorded."
+NO_CAUSE = "\u2020"
+"""Marks a loss whose cause the team has yet to record."""
 _NO_COMMON_DATES = "during the period"
 _STATUS = {"failed": "failed", "reduced": "sampling less", "fixed": "a typed score"}
 
@@ -27,8 +28,16 @@ class Loss:
         return float(sum(getattr(it, f"points_{metric}") for it in self.incidents))
 
     @property
+    def unexplained(self) -> list[Any]:
+        return [it for it in self.incidents if not (it.cause or it.status)]
+
+    @property
+    def is_acknowledged(self) -> bool:
+        return any(it.acknowledged == "true" for it in self.incidents)
+
+    @property
     def lacks_cause(self) -> bool:
-        return not (self.incidents[0].cause or self.incidents[0].status)
+        return bool(self.unexplained)
 
     def tell(self, in_full: bool) -> str:
         """In full, it also dates each of several incidents."""
@@ -39,8 +48,9 @@ class Loss:
         when = self._say_when(self.incidents)
         text = f"{who[0].upper()}{who[1:]} {self._say_level(when)}"
         if in_full and (details := self._list_details()):
-            text += f", {'including ' * self._is_counted}{join_words(details)}"
-        return f"- {text} ({self._say_cost()}). {self._say_cause()}".strip()
+            text += f", including {join_words(details)}"
+        mark = NO_CAUSE * self.lacks_cause
+        return f"- {text} ({self._say_cost()}).{mark} {self._say_cause()}".strip()
 
     @property
     def _is_counted(self) -> bool:
@@ -52,10 +62,13 @@ class Loss:
         level, first = fmean([it.typical for it in self.incidents], weights), self.incidents[0]
         if first.kind == "science":
             return f"passed about {level:.0f}% of checks {when}"
+        if level < STRAY and when.startswith("from"):  # Its first and last weeks had some data.
+            return "stopped in" + when.removeprefix("from").replace(" until", ", and was back in")
         if level < STRAY:
-            return f"delivered nothing {when}"
+            part = "for some or all of the period"
+            return f"delivered nothing {part if when == _NO_COMMON_DATES else when}"
         if not self.incidents[1:] and first.latest < 0.7 * level:
-            return f"delivered less {when}, down to {first.latest:.0f}%"
+            return f"declined {when}, to {first.latest:.0f}%"
         return f"delivered about {level:.0f}% {when}"
 
     def _say_when(self, incidents: Sequence[Any]) -> str:
@@ -68,22 +81,23 @@ class Loss:
         start = f"from the week of {first} " * is_dated
         if len(backs) == 1 and "" not in backs and (is_dated or has_begun):
             return f"{start}until {'that' if start else 'the week'} of {min(backs)}"
-        if all(it.open == "true" for it in incidents) and (is_dated or has_begun):
+        if all(it.last_week >= self.story.scored_weeks[-1] for it in incidents) and (
+            is_dated or has_begun
+        ):
             return start.strip() or "throughout"
         if len(incidents) == 1:
             return f"in the weeks of {first} to {last}"
         return _NO_COMMON_DATES
 
     def _list_details(self) -> list[str]:
-        """Of several with no dates in common, those that began within the period."""
-        if self._say_when(self.incidents) != _NO_COMMON_DATES:
+        """Of many failures with no dates in common, those that began within the period."""
+        if not self._is_counted or self._say_when(self.incidents) != _NO_COMMON_DATES:
             return []
         details: list[str] = []
         for it in sorted(self.incidents, key=lambda it: it.first_week):
             name = it.instruments.split()[0]
-            which = spell_count(1, name_kind(name)) if self._is_counted else "one"
             if it.first_week > self.story.scored_weeks[0] and it.start_known_to:
-                of = "that" if details else "the week"
+                which, of = spell_count(1, name_kind(name)), "that" if details else "the week"
                 details.append(f"{which} at {name_site(name)} from {of} of {it.first_week}")
         return details
 
@@ -96,11 +110,11 @@ class Loss:
 
     def _say_cause(self) -> str:
         first = self.incidents[0]
-        words = escape(first.cause.rstrip(". "))
-        if self.lacks_cause:
-            return NO_CAUSE
-        if first.acknowledged == "true" or not first.status:
-            return f"Cause: {words}."
+        causes = (escape(drop_reminder(it.cause)) for it in self.incidents if it.cause)
+        words = "; ".join(dict.fromkeys(causes))
+        if self.is_acknowledged or not first.status:
+            is_partly = self.lacks_cause or len({it.cause for it in self.incidents}) > 1
+            return f"Cause{'s include' if is_partly else ''}: {words}." * bool(words)
         if self._is_counted:
             return f"On record: {words}." * bool(words)
         return f"Recorded as {_STATUS[first.status]}{f': {words}' * bool(words)}."
@@ -111,13 +125,13 @@ def _cost(incident: Any) -> float:
 
 
 def gather_losses(story: Story) -> list[Loss]:
-    """Failures with one note go together, and so do instruments of a kind with one cause."""
+    """Failures with one note go together, and so do other losses of one kind of instrument."""
     groups: dict[tuple[object, ...], list[Any]] = defaultdict(list)
     for incident in story.incident_rows:
         if _cost(incident) < 0.05:
             continue
         names = incident.instruments.split()
         alike = incident.id if names[1:] or incident.typical < STRAY else name_kind(names[0])
-        status = incident.status
-        groups[incident.kind, status, incident.cause, status == "failed" or alike].append(incident)
+        status, note = incident.status, incident.cause if incident.status else ""
+        groups[incident.kind, status, note, status == "failed" or alike].append(incident)
     return [Loss(it, story) for it in groups.values()]

@@ -1,10 +1,10 @@
 """`kpi_notes.md`: the note for the funder, with every sentence from a table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kpibook.model.metrics import METRICS
-from kpibook.views.disclosures import list_disclosures, name_period
-from kpibook.views.losses import Loss, gather_losses
+from kpibook.views.disclosures import NO_REASON, list_disclosures, name_period
+from kpibook.views.losses import NO_CAUSE, Loss, gather_losses
 from kpibook.views.story import Story
 from kpibook.weeks import is_date
 
@@ -25,7 +25,7 @@ def draft_notes(story: Story) -> str:
 
 def list_unexplained(story: Story) -> list[str]:
     """The ids of the incidents that the note tells with no cause."""
-    return [it.id for loss in _Note(story).told if loss.lacks_cause for it in loss.incidents]
+    return [it.id for loss in _Note(story).told for it in loss.unexplained]
 
 
 class _Note:
@@ -40,16 +40,22 @@ class _Note:
                 self.told = trial
 
     def _list_wishes(self, losses: Sequence[Loss]) -> Iterator[tuple[Loss, bool]]:
-        """Each metric's two costliest, C1's third, the dates of failures, then the rest by cost."""
+        """Each metric's costliest, the next of delivery, their dates, then the rest by cost."""
         ranked = [
             sorted(
                 (it for it in losses if it.cost(metric) >= 0.05), key=lambda it: -it.cost(metric)
             )
             for metric in METRICS
         ]
-        leading = [loss for place in (0, 1) for own in ranked for loss in own[place : place + 1]]
-        yield from ((it, False) for it in [*leading, *ranked[0][2:3]])
-        yield from ((it, True) for it in leading if it.incidents[0].status == "failed")
+        technical, science, retention = ranked
+        # If room is short, a loss that the team has explained goes before one that it has not.
+        following = sorted(
+            [*technical[1:3], *retention[1:2]], key=lambda it: not it.is_acknowledged
+        )
+        leading = [*technical[:1], *science[:1], *retention[:1], *following]
+        yield from ((it, False) for it in leading)
+        yield from ((it, True) for it in leading)
+        yield from ((it, False) for it in science[1:2])
         rest = sorted(losses, key=lambda it: -max(map(it.cost, METRICS)))
         yield from ((it, in_full) for in_full in (False, True) for it in rest)
 
@@ -61,11 +67,14 @@ class _Note:
         lines += [f"**{mark}.**" for mark in report.marks]
         if any(it.lacks_cause for it in told):
             lines.append(
-                "**Before sending, record the missing causes with `kpibook acknowledge`.**"
+                f"**Before sending: {NO_CAUSE} means no recorded cause. "
+                "Use `kpibook acknowledge`.**"
             )
+        if any(NO_REASON in it for it in self.disclosures):
+            lines.append("**Before sending: give each row in `config/` its reason.**")
         lines.append(
-            f"Weeks of {report.weeks[0]} to {report.weeks[-1]}, dated as in the workbook by the "
-            "Monday after."
+            f"Weeks of {report.weeks[0]} to {report.weeks[-1]}, each dated by the following "
+            "Monday, as in the workbook."
         )
         lines.append("\n".join(map(self._state_figure, METRICS)))
         if told:
@@ -79,12 +88,21 @@ class _Note:
                 ),
             )
             lines += [
-                "## Main losses, in percentage points",
-                "\n".join(it.tell(told[it]) for it in order),
+                "## Main losses, in points",
+                "\n".join([*(it.tell(told[it]) for it in order), *self._sum_rest(told)]),
             ]
         if self.disclosures:
-            lines += ["## Also in these figures", "\n".join(self.disclosures)]
+            lines += ["## Other effects", *self.disclosures]
         return "\n\n".join([*lines, f"Revision {report.revision}."]) + "\n"
+
+    def _sum_rest(self, told: Iterable[Loss]) -> list[str]:
+        rest = {
+            METRICS[metric].code: 100 - row.unrounded - sum(it.cost(metric) for it in told)
+            for metric, row in self.story.summary.items()
+            if row.unrounded is not None
+        }
+        parts = [f"{code} -{points:.1f}" for code, points in rest.items() if points >= 0.05]
+        return [f"- Others: {', '.join(parts)}."] * bool(parts)
 
     def _state_figure(self, metric: str) -> str:
         title, earlier = f"{_NAMES[metric]} ({METRICS[metric].code})", self.story.context["earlier"]
@@ -95,6 +113,7 @@ class _Note:
             return text
         was, is_now = round(before, 1), round(now, 1)
         move = "unchanged" if was == is_now else f"{'up' if is_now > was else 'down'} from {was}%"
+        move += " (restated)" * (metric in earlier.get("sent", ()))
         since = name_period(earlier["name"])
         since = f"the report of {since}" if is_date(since) else since
         is_first = metric == next(iter(METRICS))
