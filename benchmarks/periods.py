@@ -62,4 +62,6 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
         )
         yield f"`kpibook period all`, {len(names):,} instruments", took, growth
         yield "The same with nothing to do", command("kpibook", "period", "all", cwd=work), ""
+        for question in (("summary", "all", "--under", "80"), ("alerts", "--date", "all")):
+            yield f"`kpibook {' '.join(question)}`", command("kpibook", *question, cwd=work), ""
         first = took

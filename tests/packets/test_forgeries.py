@@ -171,7 +171,7 @@ ADDED = [
     ("index.html", b"in 2 of 2 weeks", b"in 13 of 13 weeks"),
     ("index.html", b"on 6 of 7 days", b"on 7 of 7 days"),
     ("kpi_notes.md", b"Weeks of", b"It is 99.8 percent after correction. Weeks of"),
-    ("kpi_notes.md", b"2 weekly scores", b"1 weekly scores"),
+    ("kpi_notes.md", b"scores: 2 typed", b"scores: 1 typed"),
     ("kpi.xlsx", b"A week is labelled", b"It was 99.8. A week is labelled"),
     ("kpi.xlsx", b"Synthetic data: no figure", b"figure"),
 ]

@@ -11,17 +11,23 @@ from kpibook.model.metrics import METRICS, node_of
 from kpibook.model.names import is_whole_node, join_words, name_instruments, name_kind, spell_count
 from kpibook.model.tables import RESTATEMENT, records
 from kpibook.model.terms import read_note
-from kpibook.scoring.means import scored
+from kpibook.scoring.means import count_caveats, scored
 from kpibook.views.markdown import drop_reminder, escape
 from kpibook.views.story import Story
 
 NO_REASON = "No reason is recorded."
+_COUNTED = {
+    "fixed": "typed in",
+    "excluded": "left out",
+    "store_behind": "not yet processed",
+    "no_baseline": "with no known full rate",
+}
 _MOST_GROUPS = 3
 _GONE_WEEKS = 3
 
 
 def list_disclosures(story: Story) -> list[str]:
-    parts = _restatements, _exclusions, _typed_scores, _newcomers, _leavers, _gaps
+    parts = _restatements, _exclusions, _typed_scores, _counts, _newcomers, _leavers, _gaps
     return [f"{it[0].upper()}{it[1:]}" for part in parts for it in part(story)]
 
 
@@ -127,20 +133,26 @@ def _typed_scores(story: Story) -> Iterator[str]:
     cells = story.cells
     if (fixed := cells[cells.reason == "fixed"]).empty:
         return
-    sizes: dict[int, list[str]] = defaultdict(list)
-    for metric, own in fixed.groupby("metric"):
-        sizes[len(own)].append(str(metric))
-    counts = join_words(
-        [f"{size:,} weekly scores in {_name_codes(it)}" for size, it in sizes.items()]
-    )
     kinds = sorted({f"{name_kind(it)}s" for it in fixed.refDes})
-    whose = f", for {join_words(kinds)}" * (len(kinds) <= 3)
+    whose = join_words(kinds) if len(kinds) <= 3 else "some instruments"
     value = f" as {fixed.value.iloc[0]:g}%" * (fixed.value.nunique() == 1)
     rows = fixed.override_row.unique()
     reason = _give_reason(list(rows)) if len({read_note(it) for it in rows}) == 1 else ""
     also = cells.metric[(cells.reason == "excluded") & _is_typed_alike(cells)].tolist()
-    left_out = f" {_name_codes(also)} leaves them out." if also else ""
-    yield f"{counts} are typed in{value}{whose}.{left_out} {reason}".strip()
+    left_out = f", and left out of {_name_codes(also)}" * bool(also)
+    yield f"{whose} are typed in{value}{left_out}. {reason}".strip()
+
+
+def _counts(story: Story) -> Iterator[str]:
+    """What each headline takes on trust or leaves out."""
+    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for metric in METRICS:
+        sizes = count_caveats(story.cells, metric)
+        if parts := tuple(f"{size:,} {_COUNTED[it]}" for it, size in sizes.items() if size):
+            alike[parts].append(metric)
+    if alike:
+        counts = (f"{', '.join(parts)} in {_name_codes(it)}" for parts, it in alike.items())
+        yield f"Weekly scores: {'; '.join(counts)}."
 
 
 def _newcomers(story: Story) -> Iterator[str]:
@@ -161,12 +173,3 @@ def _gaps(story: Story) -> Iterator[str]:
             missing[summary.missing_weeks].append(metric)
     for weeks, metrics in missing.items():
         yield f"There is no {_name_codes(metrics)} for the weeks of {weeks}."
-    cells = story.cells
-    for reason, words in (
-        ("store_behind", "whose processed data are not in yet"),
-        ("no_baseline", "with no known full rate"),
-        ("unobserved", "whose data could not be read"),
-    ):
-        if len(own := cells[cells.reason == reason]):
-            who = spell_count(own.refDes.nunique(), "instrument")
-            yield f"Left out of {_name_codes(own.metric.tolist())} in some weeks: {who} {words}."
