@@ -1,6 +1,6 @@
-"""Look into a report from Python. All but `measurements` works offline. See docs/python.md."""
+"""Look into a report from Python. See docs/python.md."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kpibook.audit.comparison import describe_changes
-from kpibook.audit.explain import explain_cell, index_incidents, state_value
+from kpibook.audit.explain import Explainer, state_value
 from kpibook.captures.gaps import describe_removals
 from kpibook.derive import score_report
 from kpibook.errors import UserError, name_some
@@ -39,6 +39,9 @@ from kpibook.weeks import DAY, Window, is_date, own_monday, week_of
 
 if TYPE_CHECKING:
     import xarray as xr
+
+    from kpibook.model.limits import Span
+    from kpibook.ops.diagnose import Diagnosis
 
 __all__ = ["Instrument", "Report", "open_report"]
 
@@ -165,14 +168,10 @@ class Instrument:
         ]
         if self.report.curated.data and self.report.curated.digest != Curated.read(CONFIG).digest:
             lines.append("config/ has changed since this was built.")
-        sources = PeriodSources(self.report.sources)
-        incidents = index_incidents(records(self.report.incidents))
+        why = Explainer(self.report).explain_week(cells)
         for cell in cells:
             lines += ["", f"{METRICS[cell.metric].title}: {state_value(cell)}"]
-            lines += [
-                f"  {name:<12}{text}"
-                for name, text in explain_cell(cell, sources.find(cell), incidents)
-            ]
+            lines += [f"  {name:<12}{text}" for name, text in why[cell.metric]]
         for capture in self.report.captures.values():
             for removal in (it for it in capture.removals if it.key == (self.refdes, label)):
                 state = "An accepted removal" if removal.accepted else "A removal"
@@ -253,17 +252,45 @@ class Instrument:
     def measurements(
         self, start: str | date, end: str | date, parameters: Sequence[str] | None = None
     ) -> "xr.Dataset":
-        """The days `start` to `end` from the store. No other call reads a source."""
-        from kpibook.sources.catalog import fetch_catalog
+        """The days `start` to `end` from the store. Only this and `diagnose` read a source."""
         from kpibook.sources.zarr.measurements import read_measurements
         from kpibook.sources.zarr.origin import Origin
 
-        settings, capture = load_settings(), self.report.find_receipts(ZARR)
-        if capture:
+        origin, store = Origin.of(load_settings()), self._find_store()
+        names = [parameters] if isinstance(parameters, str) else parameters
+        return read_measurements(origin, store, read_day(start), read_day(end), names)
+
+    def diagnose(
+        self,
+        start: str | date | None = None,
+        end: str | date | None = None,
+        limits: "Mapping[str, Span] | Span | None" = None,
+    ) -> "Diagnosis":
+        """Why its C2 is low, in the report's weeks or else the weeks from `start` to `end`.
+
+        `limits` are a low and a high one to try, by parameter.
+        """
+        from kpibook.ops.diagnose import diagnose
+
+        weeks = self.report.document.weeks
+        first, last = name_week(start or weeks[0]), name_week(end or weeks[-1])
+        if first > last:
+            raise UserError(f"The first week, {first}, is after the last, {last}. Give both ends.")
+        window = Window.between(own_monday(first), read_day(last) - DAY, date.max)
+        trials = limits if isinstance(limits, Mapping) else {"": limits} if limits else {}
+        store = self._find_store()
+        return diagnose(self.report, self.refdes, store, window, trials, load_settings())
+
+    def _find_store(self) -> str:
+        from kpibook.sources.catalog import fetch_catalog
+
+        report: ReportFolder = self.report
+        if cited := report.list_cited():
+            report = History(load_settings().workspace).resolve("/".join(cited[-1]))
+        if capture := report.find_receipts(ZARR):
             catalog = parse_catalog((capture.folder / CATALOG).read_bytes())
         else:
-            catalog = fetch_catalog(settings)
+            catalog = fetch_catalog(load_settings())
         if not (store := catalog.stores.get(self.refdes)):
             raise UserError(f"The catalog names no zarr store for {self.refdes}.")
-        names = [parameters] if isinstance(parameters, str) else parameters
-        return read_measurements(Origin.of(settings), store, read_day(start), read_day(end), names)
+        return store

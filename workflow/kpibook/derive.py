@@ -44,9 +44,12 @@ from kpibook.scoring.pivots import make_kpi, make_pivot
 from kpibook.sources import ARCHIVE, SOURCES, ZARR
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
+from kpibook.sources.testimony import Testimony, fingerprint_all
+from kpibook.sources.witness import Witness
 from kpibook.weeks import Window, week_of
 
 Captures = Mapping[Source, Capture]
+Testimonies = Mapping[Witness, Testimony]
 
 PUBLISHED_TABLES = [KPI.file, *map(pivot_file, METRICS)]
 """Those that the earlier tool derived too."""
@@ -68,6 +71,7 @@ class Heading:
     accepted: Sequence[str] = ()
     restates: Sent | None = None
     causes: Sequence[Cause] = ()
+    witnesses: Mapping[str, str] = field(default_factory=dict)
     version: int = field(default_factory=lambda: document.CALCULATION_VERSION)
 
 
@@ -139,7 +143,12 @@ def _delivery_detail(daily: pd.DataFrame, delivered: Mapping[Key, int | None]) -
 
 
 def head_report(
-    name: str, captures: Captures, curated: Curated, options: Options, format_1: bool = False
+    name: str,
+    captures: Captures,
+    curated: Curated,
+    options: Options,
+    testimonies: Testimonies | None = None,
+    format_1: bool = False,
 ) -> Heading:
     counted = {source for source, capture in captures.items() if capture.has_receipts}
     used = Options(
@@ -156,6 +165,7 @@ def head_report(
         synthetic=any(capture.synthetic for capture in captures.values()),
         options=used,
         causes=curated.causes,
+        witnesses=fingerprint_all(testimonies or {}),
         accepted=sorted({refdes for capture in captures.values() for refdes in capture.accepted}),
     )
 
@@ -167,22 +177,28 @@ def encode_report(
     cells: pd.DataFrame,
     curated: Curated,
     options: Options,
+    testimonies: Testimonies | None = None,
 ) -> Files:
     """Every replayed file of a dated report, the derived tables among them."""
     files = tabulate_kpis(cells)
     for source, capture in captures.items():
         files |= capture.encode({table: tables[table] for table in source.tables})
-    return tabulate(cells, files, head_report(name, captures, curated, options))
+    return tabulate(cells, files, head_report(name, captures, curated, options, testimonies))
 
 
-def replay_report(name: str, captures: Captures, curated: Curated, options: Options) -> Files:
+def replay_report(
+    name: str,
+    captures: Captures,
+    curated: Curated,
+    options: Options,
+    testimonies: Testimonies | None = None,
+) -> Files:
     """The same, from nothing but the inputs."""
     if ARCHIVE not in captures:
         raise UserError(f"{name} has no delivery capture. Run: {ARCHIVE.command} --date {name}")
     tables = derive_tables(captures, curated, options)
-    return encode_report(
-        name, captures, tables, join_cells(captures, tables, curated), curated, options
-    )
+    cells = join_cells(captures, tables, curated)
+    return encode_report(name, captures, tables, cells, curated, options, testimonies)
 
 
 def head_period(
@@ -247,10 +263,11 @@ def tabulate(cells: pd.DataFrame, files: Files, head: Heading) -> Files:
     }
     causes = choose_causes(head.causes, head.weeks)
     identity = [head.inputs, list(head.weeks), head.synthetic, head.version]
+    witnesses = sorted(head.witnesses.items())
     report = Document(
         calculation_version=head.version,
         name=head.name,
-        revision=digest([*identity, *(it.key for it in causes)])[:16],
+        revision=digest([*identity, *(it.key for it in causes), *witnesses])[:16],
         origin=head.origin,
         synthetic=head.synthetic,
         complete=not (cells.reason == "unobserved").any(),
@@ -265,6 +282,7 @@ def tabulate(cells: pd.DataFrame, files: Files, head: Heading) -> Files:
         removals_accepted=list(head.accepted),
         restates=head.restates,
         causes=causes,
+        witnesses=dict(witnesses),
         headline={row.metric: Figures(**row._asdict()) for row in records(summary)},
         tables=document.describe_tables(files, _IN_FULL),
     )

@@ -1,7 +1,7 @@
 """A report's folder, whether it is in `results/` or in a packet."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,19 +13,22 @@ from kpibook.model.curated import Curated
 from kpibook.model.document import FILE, Document
 from kpibook.model.manifest import MEND, Revision
 from kpibook.model.tables import (
+    ANNOTATIONS,
     CELLS,
     COMPARISON,
     INCIDENTS,
     PERIOD_SOURCES,
     RESTATEMENT,
+    WITNESS,
     Files,
     Table,
-    undefuse,
 )
 from kpibook.model.workspace import CONFIG, PUBLISHED, Workspace
-from kpibook.sources import ARCHIVE, SOURCES
+from kpibook.sources import ARCHIVE, SOURCES, WITNESSES
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
+from kpibook.sources.testimony import Testimony
+from kpibook.sources.witness import Witness
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,8 +56,16 @@ class ReportFolder:
     @cached_property
     def incidents(self) -> "pd.DataFrame":
         """`incidents.csv`. A packet of an earlier release has none."""
-        table = INCIDENTS.read_or_empty(self.folder)
-        return table.assign(cause=table.cause.map(undefuse))
+        return INCIDENTS.undefuse(INCIDENTS.read_or_empty(self.folder))
+
+    @cached_property
+    def witness(self) -> "pd.DataFrame":
+        """The verdict on each fixed cell. A packet of an earlier release has none."""
+        return WITNESS.read_or_empty(self.folder)
+
+    @cached_property
+    def annotations(self) -> "pd.DataFrame":
+        return ANNOTATIONS.undefuse(ANNOTATIONS.read_or_empty(self.folder))
 
     @cached_property
     def curated(self) -> Curated:
@@ -64,6 +75,16 @@ class ReportFolder:
     @cached_property
     def captures(self) -> dict[Source, Capture]:
         return {it: found for it in SOURCES.values() if (found := Capture.find(self.folder, it))}
+
+    @cached_property
+    def testimonies(self) -> dict[Witness, Testimony]:
+        found = {it: Testimony.find(self.folder, it) for it in WITNESSES.values()}
+        return {witness: testimony for witness, testimony in found.items() if testimony}
+
+    def hear(self, witness: Witness) -> "pd.DataFrame":
+        """What a witness says of this report. Empty if it says nothing."""
+        testimony = self.testimonies.get(witness)
+        return testimony.load() if testimony else witness.table.frame()
 
     @cached_property
     def sources(self) -> "pd.DataFrame":
@@ -137,6 +158,12 @@ class Sealed(ReportFolder):
         """How its bag and ZIP differ from what the manifest says of them."""
         is_whole = read_sealed(self.zip, self.listed.sha256["zip"]) is not None
         return self.bag.check() or [f"{self.zip.name} is missing or has changed"] * (not is_whole)
+
+    def find_testimonies(self, names: Collection[str]) -> dict[Witness, Testimony]:
+        """Those of these witnesses. The packet is opened and checked only if it has one."""
+        if not any((self.bag.folder / "data/capture" / it).exists() for it in names):
+            return {}
+        return {witness: it for witness, it in self.testimonies.items() if witness.name in names}
 
     def list_captures(self) -> list[Capture]:
         """A dated report's, among which the archive's must be."""

@@ -1,5 +1,5 @@
 # Needs the catalog, the archive and the stores, unless the date has its captures.
-# Yields bytes and flags by day and week.
+# Yields bytes and flags by day and week, and what the witnesses say.
 #
 # Snakemake deletes outputs, so a capture, a placed table and the baseline are none. A rerun of
 # these rules reads a source only when the ticket is new, and the capture decides that.
@@ -90,6 +90,34 @@ rule score_qartod:
         switches=switches(*READING, "s3_region"),
         threads=lambda wildcards, threads: json.dumps({"threads": threads}),
         content=content("score_qartod"),
+    shell:
+        NOTEBOOK
+
+
+# Nereus, MUSTANG and the annotations. They only explain, so one that fails stops nothing.
+rule ask_witnesses:
+    input:
+        recorded("ask_witnesses"),
+        rules.prepare.output,
+        # The archive's capture says which instruments and weeks to ask about.
+        delivery=delivery_tables,
+        template=NOTEBOOKS / "ask_witnesses.ipynb",
+    output:
+        note=REPORT / ".jobs/ask_witnesses.json",
+    log:
+        **executed("ask_witnesses"),
+    wildcard_constraints:
+        report=DATE,
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=1000,
+        runtime=15,
+    params:
+        options=options(),
+        ticket=witness_ticket,
+        switches=switches("refresh", "may_read", "synthetic", "timeout_seconds", "s3_region", "stations"),
+        content=content("ask_witnesses"),
     shell:
         NOTEBOOK
 

@@ -7,6 +7,7 @@ import shlex
 import sys
 
 from kpibook.bundled import NOTEBOOKS, PACKAGE, ROOT, code_digest
+from kpibook.captures.hearing import list_due
 from kpibook.captures.inputs import Inputs
 from kpibook.files import digest, sha256, sha256_file
 from kpibook.folder import ReportFolder
@@ -75,9 +76,14 @@ def scoring_stages(inputs):
     if not is_date(inputs.name):
         return ["compute_period"]
     inputs.insist_scorable()
-    return [it.stage for it in SOURCES.values() if inputs.decide(it).gives_receipts] + [
-        "compute_kpi"
-    ]
+    stages = [it.stage for it in SOURCES.values() if inputs.decide(it).gives_receipts]
+    has_witnesses = bool(inputs.testimonies or list_due(inputs))
+    return [*stages, *["ask_witnesses"] * has_witnesses, "compute_kpi"]
+
+
+@per_report
+def delivery_tables(inputs):
+    return made_by(inputs, [ARCHIVE.stage] * inputs.decide(ARCHIVE).gives_receipts)
 
 
 @per_report
@@ -181,7 +187,8 @@ def curated(*names):
 
 
 def captured(inputs):
-    return [it.model_dump(mode="json") for it in inputs.captures.values()]
+    kept = inputs.captures | inputs.testimonies
+    return {str(name): it.model_dump(mode="json") for name, it in kept.items()}
 
 
 def revisions(inputs):

@@ -1,5 +1,5 @@
 # Needs the KPI tables, the receipts and earlier revisions.
-# Yields the checks, changes, incidents and alerts, and then the page, heatmaps, workbook and draft note.
+# Yields the checks, changes, verdicts, incidents and alerts, then the page, heatmaps, workbook and note.
 
 
 # It also writes restatement.csv, but only once a revision has been sent, so that is no output.
@@ -12,6 +12,8 @@ rule reconcile:
     output:
         shown("incidents.csv", "table"),
         shown("alerts.csv", "table"),
+        shown("witness.csv", "table"),
+        shown("annotations.csv", "table"),
         shown("changes.csv", "table"),
         shown("checks.csv", "table"),
         REPORT / "metrics.json",

@@ -39,6 +39,12 @@ def capture_ticket(source):
 
 
 @per_report
+def witness_ticket(inputs):
+    why = "; ".join(f"{witness}: {it}" for witness, it in list_due(inputs).items())
+    return issue(why, read_note(inputs.folder / ".jobs/ask_witnesses.json")["ticket"])
+
+
+@per_report
 def baseline_ticket(inputs):
     insist_not_ahead(read_day(inputs.name))
     return issue("a baseline is wanted")

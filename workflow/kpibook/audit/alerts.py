@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.audit import delivery_rules, incident_rules, science_rules
+from kpibook.audit import delivery_rules, incident_rules, science_rules, witness_rules
 from kpibook.audit.findings import AlertRule, Dossier, Finding
 from kpibook.audit.incidents import Incident
 from kpibook.files import digest
@@ -23,12 +23,12 @@ from kpibook.model.tables import (
     WEEKLY_FLAGS,
     records,
 )
-from kpibook.sources import ARCHIVE, ZARR
+from kpibook.sources import ARCHIVE, NEREUS, ZARR
 from kpibook.weeks import own_monday, week_of
 
 RULES = {
     name: rule
-    for name, rule in (vars(delivery_rules) | vars(science_rules)).items()
+    for name, rule in (vars(delivery_rules) | vars(science_rules) | vars(witness_rules)).items()
     if isinstance(rule, AlertRule)
 }
 _CLOSER_LOOKS = {
@@ -56,6 +56,7 @@ def raise_alerts(
     built: ReportFolder,
     curated: Curated,
     changes: pd.DataFrame,
+    verdicts: pd.DataFrame,
     incidents: Sequence[Incident],
     earlier: Sequence[pd.DataFrame],
     last: pd.DataFrame,
@@ -64,7 +65,7 @@ def raise_alerts(
     weeks = sorted(built.cells.week.unique())
     findings = [
         _Alert(name, dossier.refdes, [dossier.refdes], found)
-        for dossier in _gather_dossiers(built, curated, changes).values()
+        for dossier in _gather_dossiers(built, curated, changes, verdicts).values()
         for name, rule in RULES.items()
         for found in rule.find(dossier)
     ]
@@ -121,7 +122,7 @@ def _merge(findings: list[_Alert], incidents: Sequence[Incident], weeks: list[st
 
 
 def _gather_dossiers(
-    built: ReportFolder, curated: Curated, changes: pd.DataFrame
+    built: ReportFolder, curated: Curated, changes: pd.DataFrame, verdicts: pd.DataFrame
 ) -> dict[str, Dossier]:
     dossiers = {refdes: Dossier(refdes, curated) for refdes in built.cells.refDes.unique()}
 
@@ -144,6 +145,10 @@ def _gather_dossiers(
         dossier.undated.append(row.name)
     for dossier, row in own(changes.query("cause == 'late_data' and metric == 'retention'")):
         dossier.late.append(row)
+    for dossier, row in own(verdicts):
+        dossier.verdicts.setdefault(row.metric, {})[row.week] = row
+    for dossier, row in own(built.hear(NEREUS)):
+        dossier.status = row.status, built.testimonies[NEREUS].day
     return dossiers
 
 

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from datetime import date
 from itertools import pairwise
 from statistics import mean, median
-from typing import Any
 
-from kpibook.audit.findings import STRAY, Dossier, Finding, Offer, alert
+from kpibook.audit.findings import Dossier, Finding, Offer, alert
 from kpibook.errors import count, name_some
 from kpibook.model.metrics import delivers_elsewhere
 from kpibook.model.rows import CORRECTIONS, STATUS
@@ -18,32 +17,6 @@ from kpibook.weeks import own_monday, split_runs
 STEADY_WEEKS = 6
 _LEAST_STALE = 70
 """A level under this is a loss until somebody says otherwise, and no baseline is offered."""
-
-
-def _is_silent(cell: Any) -> bool:
-    return cell.computed is not None and cell.computed < STRAY
-
-
-def _failed_row(dossier: Dossier, run: list[str]) -> dict[str, str]:
-    """A status row that covers exactly this run."""
-    row = {"status": "failed", "start_date": str(own_monday(run[0]))}
-    return row if run[-1] == dossier.weeks[-1] else row | {"end_date": run[-1]}
-
-
-@alert("Check Nereus. If it was down, add the status row.", is_episode=True)
-def hidden_outage(dossier: Dossier) -> Iterator[Finding]:
-    # A seismometer has no denominator, so it has no computed score and cannot match.
-    for run in dossier.runs(
-        "technical", lambda c: c.reason == "fixed" and c.value and _is_silent(c)
-    ):
-        cell = dossier.of("technical")[run[0]]
-        yield Finding(
-            run,
-            len(run),
-            f"A fixed score of {cell.value:g} hides {count(len(run), 'week')} with no data",
-            f"{dossier.bytes_in(run)} delivered; {cell.override_row}",
-            dossier.offer(STATUS, _failed_row(dossier, run)),
-        )
 
 
 @alert("If it works again, give its status row that end_date.", is_episode=True, version=2)
@@ -69,19 +42,12 @@ def failed_but_delivering(dossier: Dossier) -> Iterator[Finding]:
 
 
 def _close_row(dossier: Dossier, run: list[str], end: date) -> list[Offer]:
-    """Only a row that is this instrument's alone, and only if it has not stopped again."""
-    row = dossier.curated.terms(dossier.refdes, run[0]).status
-    is_last = not any(
-        it.reason == "failed" for week, it in dossier.of("technical").items() if week > run[-1]
-    )
-    if not (row and is_last and row.pattern == dossier.refdes and (row.start or date.min) < end):
+    """Only if it has not stopped again."""
+    c1 = dossier.of("technical")
+    if any(it.reason == "failed" for week, it in c1.items() if week > run[-1]):
         return []
-    dates = {"start_date": str(row.start or ""), "end_date": str(end)}
-    return [
-        Offer(
-            STATUS, [{"refDes": row.pattern, "status": "failed", **dates, "note": row.note}], True
-        )
-    ]
+    row = dossier.curated.terms(dossier.refdes, run[0]).status
+    return dossier.offer_end(row, end, {"status": "failed"})
 
 
 def _decline(scores: list[float]) -> float:

@@ -1,15 +1,20 @@
 """Why a cell has its value. The command line and the page both show these lines."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
+from functools import cache
 from itertools import product
 from typing import Any
 
 import pandas as pd
 
+from kpibook.audit.annotations import is_about, spell_annotation, touches
 from kpibook.audit.incidents import KINDS
 from kpibook.errors import count
+from kpibook.folder import ReportFolder
 from kpibook.model.metrics import REASONS
 from kpibook.model.tables import human_size, records
+from kpibook.scoring.periods import PeriodSources
+from kpibook.sources import NEREUS
 
 Line = tuple[str, str]
 """A label and its text."""
@@ -19,15 +24,6 @@ def state_value(cell: Any) -> str:
     """`cell` is a row of `cells.csv`, from `tables.records`."""
     value = "blank" if cell.value is None else f"{cell.value:.1f}%"
     return f"{value}, {cell.reason}: {REASONS[cell.reason]}"
-
-
-def index_incidents(incidents: Iterable[Any]) -> dict[tuple[str, str], list[Any]]:
-    """Rows of `incidents.csv`, by refDes and metric."""
-    index: dict[tuple[str, str], list[Any]] = {}
-    for incident in incidents:
-        for key in product(incident.instruments.split(), KINDS[incident.kind]):
-            index.setdefault(key, []).append(incident)
-    return index
 
 
 def spell_span(incident: Any) -> str:
@@ -55,10 +51,51 @@ def _explain_incident(incident: Any) -> list[Line]:
     return lines + [("Cause", incident.cause)] * bool(incident.cause)
 
 
-def explain_cell(
-    cell: Any, source: Any = None, incidents: Mapping[tuple[str, str], list[Any]] | None = None
-) -> list[Line]:
-    """In a period, `source` is the cell's row of `sources.csv`."""
+class Explainer:
+    """All that a report can say of its cells."""
+
+    def __init__(self, report: ReportFolder) -> None:
+        self._report, self._sources = report, PeriodSources(report.sources)
+        self._verdicts = {it[:3]: it for it in records(report.witness)}
+        self._statuses = dict(records(report.hear(NEREUS)))
+        self._notes = records(report.annotations)
+        self._list_notes = cache(lambda refdes: [it for it in self._notes if is_about(it, refdes)])
+        self._incidents: dict[tuple[str, str], list[Any]] = {}
+        for incident in records(report.incidents):
+            for key in product(incident.instruments.split(), KINDS[incident.kind]):
+                self._incidents.setdefault(key, []).append(incident)
+
+    def explain_week(self, cells: Sequence[Any]) -> dict[str, list[Line]]:
+        """By metric, for one instrument's cells of one week. Annotations go with the lowest."""
+        lines = {cell.metric: self._explain(cell) for cell in cells}
+        for cell in sorted(cells, key=lambda it: 101 if it.value is None else it.value)[:1]:
+            notes = (
+                it for it in self._list_notes(cell.refDes) if touches(it, cell.week, cell.week)
+            )
+            lines[cell.metric] += [("Annotation", spell_annotation(it)) for it in notes]
+        return lines
+
+    def _explain(self, cell: Any) -> list[Line]:
+        lines = _explain_value(cell)
+        if verdict := self._verdicts.get(cell[:3]):
+            measured = "" if verdict.measured is None else f", at {verdict.measured:.1f}%"
+            lines.append(("Witness", f"{verdict.verdict}{measured}. {verdict.evidence}"))
+        is_latest = cell.metric == "technical" and cell.week == self._report.document.weeks[-1]
+        if is_latest and (status := self._statuses.get(cell.refDes)):
+            lines.append(("Nereus", f"{status} on {self._report.testimonies[NEREUS].day}"))
+        for incident in self._incidents.get((cell.refDes, cell.metric), ()):
+            is_loss = cell.value is not None and cell.value < 100
+            if is_loss and incident.first_week <= cell.week <= incident.last_week:
+                lines += _explain_incident(incident)
+        if source := self._sources.find(cell):
+            why = ", as the later report could not score this cell" if source.refDes else ""
+            lines.append(
+                ("From", f"the report of {source.report}, revision {source.revision}{why}")
+            )
+        return lines
+
+
+def _explain_value(cell: Any) -> list[Line]:
     lines = _explain_science(cell) if cell.metric == "science" else _explain_delivery(cell)
     if cell.reason != "measured" and cell.computed is not None:
         how = "on those days alone" if cell.reason == "store_behind" else "without the curated row"
@@ -73,13 +110,6 @@ def explain_cell(
             why = "a measured C2 beats it" if cell.value is not None else "C2 was not recorded"
         unused = "" if cell.reason in ("fixed", "excluded") else f" (not applied: {why})"
         lines.append(("Curated", cell.override_row + unused))
-    for incident in (incidents or {}).get((cell.refDes, cell.metric), ()):
-        is_loss = cell.value is not None and cell.value < 100
-        if is_loss and incident.first_week <= cell.week <= incident.last_week:
-            lines += _explain_incident(incident)
-    if source:
-        why = ", as the later report could not score this cell" if source.refDes else ""
-        lines.append(("From", f"the report of {source.report}, revision {source.revision}{why}"))
     return lines
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 from kpibook.model.curated import Curated
 from kpibook.model.tables import human_size
+from kpibook.model.terms import EXCLUDE, CuratedRow, Values
 from kpibook.weeks import split_runs
 
 STRAY = 1.0
@@ -28,6 +30,10 @@ class Dossier:
     undated: list[str] = field(default_factory=list)
     misfiled: list[Any] = field(default_factory=list)
     late: list[Any] = field(default_factory=list)
+    verdicts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """On its fixed cells, by metric, then week."""
+    status: tuple[str, date] | None = None
+    """What Nereus calls it, and on which day."""
 
     def of(self, metric: str) -> dict[str, Any]:
         return self.cells.get(metric, {})
@@ -41,6 +47,17 @@ class Dossier:
 
     def offer(self, file: str, cells: Mapping[str, str]) -> "list[Offer]":
         return [Offer(file, [{"refDes": self.refdes, **cells}])]
+
+    def offer_end(
+        self, row: CuratedRow | None, end: date, cells: Mapping[str, str]
+    ) -> "list[Offer]":
+        """A row with these `cells` again, and this end. Only if it is this instrument's alone."""
+        if not (row and row.pattern == self.refdes and (row.start or date.min) < end):
+            return []
+        dates = {"start_date": str(row.start or ""), "end_date": str(end)}
+        return [
+            Offer(row.file, [{"refDes": row.pattern, **cells, **dates, "note": row.note}], True)
+        ]
 
     def bytes_in(self, weeks: Sequence[str]) -> str:
         return human_size(sum(self.of("retention")[week].delivered_bytes or 0 for week in weeks))
@@ -71,6 +88,20 @@ class Offer:
     """The cells of each, by column."""
     replaces: bool = False
     """Whether each takes the place of the row with the same refDes and start."""
+
+    @property
+    def is_exclusion(self) -> bool:
+        """Whether it starts one."""
+        scores = {it for row in self.rows for key, it in row.items() if key.startswith("pct_")}
+        return scores == {EXCLUDE} and not self.replaces
+
+
+def spell_scores(values: Values) -> dict[str, str]:
+    """The cells of a row of overrides. Without its %, a score up to 1 would pass for a fraction."""
+    return {
+        f"pct_{metric}": it if isinstance(it, str) else f"{it:g}" + "%" * (0 < it <= 1)
+        for metric, it in values.items()
+    }
 
 
 @dataclass(frozen=True)

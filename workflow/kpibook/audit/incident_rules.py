@@ -24,7 +24,7 @@ ADVICE = {
     "late_row": "If the row should have covered that week, adopt this one. Else the loss is real.",
     "step_down": "Find what changed, and acknowledge it with its cause.",
     "staying_low": "Find out why, and acknowledge it with its cause.",
-    "failing_qartod": "Either the sensor or the test's limits are wrong. Find out which.",
+    "failing_qartod": "Run `kpibook diagnose` on it, to see its failing values beside the limits.",
 }
 
 

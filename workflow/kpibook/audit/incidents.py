@@ -178,6 +178,7 @@ def tabulate_incidents(
                 "; ".join(incident.causes) or note,
                 str(incident.is_acknowledged).lower(),
                 incident.worse_since,
+                *("", ""),  # What the annotations suggest is added later.
             )
         )
     frame = INCIDENTS.frame(rows)

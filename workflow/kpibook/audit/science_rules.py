@@ -1,16 +1,19 @@
 """The alert rules about stores and flags. Each says nothing of a healthy instrument."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from statistics import mean
 from typing import Any
 
-from kpibook.audit.findings import Dossier, Finding, alert
+from kpibook.audit.findings import Dossier, Finding, alert, spell_scores
 from kpibook.errors import count
 from kpibook.model.metrics import GROSS_RANGE
 from kpibook.model.rows import OVERRIDES
 from kpibook.scoring.science import count_present
 from kpibook.weeks import own_monday
 
+_GOOD = 90
 DAMAGE = {
     "torn": "its arrays differ in length",
     "time_jumps_back": "its time axis jumps back",
@@ -65,7 +68,7 @@ def _mean_score(rows: Mapping[tuple[str, str], Any], weeks: list[str]) -> float:
     return float(mean([mean(it) for it in shares if it] or [0]))
 
 
-@alert("If the test's limits are wrong, add the row until they are mended.")
+@alert("Run `kpibook diagnose` on it. If the limits are wrong, add the row until they are mended.")
 def always_fails(dossier: Dossier) -> Iterator[Finding]:
     c2 = dossier.of("science")
     rows = [r for r in dossier.flags if r.test == GROSS_RANGE and count_present(r)]
@@ -85,6 +88,38 @@ def always_fails(dossier: Dossier) -> Iterator[Finding]:
                 ),
                 about=parameter,
             )
+
+
+@alert("If the reason for it has gone, close the row.")
+def needless_exclusion(dossier: Dossier) -> Iterator[Finding]:
+    """An instrument that is left out of C1 too was not left out for its quality."""
+    c1, by_row = dossier.of("technical"), defaultdict(list)
+    for week, cell in sorted(dossier.of("science").items()):
+        is_whole = week in c1 and c1[week].reason == "excluded"
+        if cell.reason == "excluded" and cell.computed is not None and not is_whole:
+            by_row[cell.override_row].append(cell)
+    for number, cells in enumerate(by_row.values()):
+        good = list(takewhile(lambda it: it.computed >= _GOOD, reversed(cells)))[::-1]
+        if len(good) < min(len(cells), 2):
+            continue
+        end = own_monday(good[0].week)
+        row = dossier.curated.terms(dossier.refdes, good[0].week).overrides.get("science")
+        offers = dossier.offer_end(row, end, spell_scores(row.values)) if row else []
+        # Ending the row must not end a fixed score with it.
+        offers = offers if row and row.values.keys() == {"science"} else []
+        is_all = row and row.start and row.start >= end
+        mend = "delete the row" if is_all else f"end the exclusion on {end}"
+        yield Finding(
+            [it.week for it in good],
+            len(good) / 4,
+            f"Its C2 is excluded, but would be {min(it.computed for it in good):g} or more in "
+            f"{count(len(good), 'week')}",
+            good[0].override_row,
+            offers,
+            about=str(number or ""),
+            is_open=True,
+            advice=f"If the reason for it has gone, {mend}.",
+        )
 
 
 @alert("Tell the store's keepers. Only weeks that it left sound were scored.")

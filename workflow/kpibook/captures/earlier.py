@@ -7,7 +7,8 @@ from kpibook.errors import UserError, count, name_some
 from kpibook.folder import Sealed
 from kpibook.model.workspace import Workspace
 from kpibook.sources import SOURCES
-from kpibook.sources.capture import Capture, Earlier, list_superseded
+from kpibook.sources.capture import Capture, Earlier
+from kpibook.sources.kept import list_superseded
 from kpibook.weeks import Window, is_date
 
 _ACCEPT = "add --accept-removals (accept_removals=true)"

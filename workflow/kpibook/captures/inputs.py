@@ -18,10 +18,12 @@ from kpibook.model.manifest import Manifest
 from kpibook.model.settings import Settings
 from kpibook.model.sheet import read_bytes
 from kpibook.model.workspace import Workspace
-from kpibook.sources import ARCHIVE, SOURCES, ZARR
+from kpibook.sources import ARCHIVE, SOURCES, WITNESSES, ZARR
 from kpibook.sources.capture import Capture, Earlier
 from kpibook.sources.faults import Replies
 from kpibook.sources.source import Source
+from kpibook.sources.testimony import Testimony
+from kpibook.sources.witness import Witness
 from kpibook.weeks import Period, Window, is_date
 
 CHECK_CATALOG = "check config/ against the catalog"
@@ -98,6 +100,17 @@ class Inputs:
         own = ReportFolder(self.folder).captures
         found = {it: self._find_capture(it, own) for it in SOURCES.values() if is_date(self.name)}
         return {source: capture for source, capture in found.items() if capture}
+
+    @cached_property
+    def testimonies(self) -> dict[Witness, Testimony]:
+        """What the witnesses said: its own, or else what its packet keeps."""
+        own, packet = ReportFolder(self.folder).testimonies, self.packet
+        kept = (
+            packet.find_testimonies(WITNESSES.keys() - {*map(str, own)})
+            if packet and is_date(self.name)
+            else {}
+        )
+        return kept | own
 
     def _find_capture(self, source: Source, own: dict[Source, Capture]) -> Capture | None:
         table, capture = self.folder / source.weekly_file, own.get(source)
@@ -209,7 +222,11 @@ class Inputs:
                 chores.append(f"take the {source} capture from the packet")
             elif not (capture.has_receipts or (self.folder / source.weekly_file).exists()):
                 chores.append(f"put {source.weekly_file} back")
-        return chores
+        return chores + [f"take what {it} said from the packet" for it in self._list_packed()]
+
+    def _list_packed(self) -> list[Witness]:
+        found = self.testimonies.items()
+        return [witness for witness, it in found if it.folder.parent.parent != self.folder]
 
     def prepare(self) -> None:
         """Give the folder its captures, before any job can delete a table that was placed."""
@@ -224,6 +241,8 @@ class Inputs:
                     fresh.rename(home)
             if not (capture.has_receipts or table.exists()):
                 write_atomic(table, capture.read_weekly())
+        for testimony in map(self.testimonies.__getitem__, self._list_packed()):
+            testimony.commit(self.folder, testimony.read_files())
         for source, derived in self.derived.items():
             derived.note(self.folder, source)
         shutil.rmtree(self.folder / ".stamps", ignore_errors=True)

@@ -11,16 +11,9 @@ from kpibook.files import write_all
 from kpibook.model.catalog import parse_catalog
 from kpibook.model.tables import encode_frames
 from kpibook.progress import log
-from kpibook.sources.capture import (
-    CATALOG,
-    UNFINISHED,
-    Capture,
-    Reading,
-    discard,
-    list_superseded,
-    set_aside,
-)
+from kpibook.sources.capture import CATALOG, UNFINISHED, Capture, Reading
 from kpibook.sources.faults import Replies
+from kpibook.sources.kept import discard, list_superseded, set_aside
 from kpibook.sources.source import Source
 from kpibook.weeks import timestamp
 

@@ -9,7 +9,6 @@ from kpibook.cli.common import new_app
 from kpibook.cli.inspect import Which
 from kpibook.errors import UserError, count, printable, raise_all
 from kpibook.model.causes import CAUSES_FILE
-from kpibook.model.rows import OVERRIDES
 from kpibook.model.settings import load_settings
 from kpibook.model.tables import ALERTS
 from kpibook.weeks import is_date
@@ -60,7 +59,7 @@ def alerts(
         attention.describe_last_week(story),
         *(f"{it}." for it in report.marks),
         f"{report.title}: {count(new, 'new alert')}, and {len(waiting) - new} still open.",
-        *attention.describe_alerts(story.alerts if show_all else waiting),
+        *attention.describe_alerts(story, story.alerts if show_all else waiting),
         *(attention.describe_quiet_incidents(story) if show_all else ()),
     ]
     print(printable("\n".join(lines)))
@@ -95,19 +94,27 @@ def adopt(
             _name_rerun(inputs) if is_date(inputs.name) else "kpibook run, for each of its dates"
         )
         print(f"{verb} {rows} in {path}. To score with that: {rerun}")
-    if offer.file == OVERRIDES and not all(it.get("note") for it in offer.rows):
+    if offer.is_exclusion and not all(it.get("note") for it in offer.rows):
         print("The funder's note needs a reason for an exclusion. Write one in the note column.")
 
 
 @app.command()
 def acknowledge(
     key: Id,
-    cause: Annotated[str, typer.Argument(help="Why it happened, in words fit for the funder.")],
+    cause: Annotated[
+        str | None, typer.Argument(help="Why it happened, in words fit for the funder.")
+    ] = None,
     date: Which = None,
+    annotation: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="Take the first sentence of this annotation as the cause."),
+    ] = None,
 ) -> None:
     """Record an incident's cause in config/causes.csv. It changes no score."""
     from kpibook.ops import attention
 
+    if (cause is None) == (annotation is None):
+        raise UserError("Give either the cause in quote marks, or --annotation with a number.")
     story, inputs = _open(date)
     alert, incident = attention.find_by_id(story, key)
     if incident is None:
@@ -115,8 +122,11 @@ def acknowledge(
             "is about no loss, so it has no cause" if story.has_incidents else "needs a rerun first"
         )
         raise UserError(f"{alert.id} {why}. {alert.advice}")
+    if annotation is not None:
+        cause = attention.quote_annotation(story, incident, annotation)
+        print(printable(f"Cause: {cause}"))
     with inputs.workspace.lock():
-        path = attention.acknowledge(inputs, incident, cause)
+        path = attention.acknowledge(inputs, incident, cause or "")
     print(
         f"{path} has the cause for {incident.subject}, which leaves the alerts until it gets worse."
     )

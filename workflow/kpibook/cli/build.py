@@ -18,10 +18,11 @@ from kpibook.cli.common import (
     new_app,
     show_report,
     split_arguments,
+    working_settings,
 )
 from kpibook.cli.launch import choose_settings, launch
 from kpibook.errors import UserError, count
-from kpibook.model.settings import FILE, load_settings
+from kpibook.model.settings import FILE, WITNESS_NAMES, load_settings
 from kpibook.ops.folders import init_folder
 from kpibook.weeks import is_date
 
@@ -39,7 +40,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> N
 def doctor(
     date: Date = None, start: Start = None, end: End = None, accept_removals: AcceptRemovals = None
 ) -> None:
-    """Try the config, the catalog, the archive and the stores, and say what a run would fetch."""
+    """Try the config, the sources and the witnesses, and say what a run would fetch."""
     from kpibook.doctor.examine import examine
 
     _, settings = choose_settings(date=date, start=start, end=end, accept_removals=accept_removals)
@@ -57,6 +58,9 @@ def run(
     refresh: Annotated[
         bool | None, typer.Option("--refresh", help="Read the sources again.")
     ] = None,
+    witnesses: Annotated[
+        bool, typer.Option("--witnesses", help="Ask the witnesses again, and read nothing else.")
+    ] = False,
     decompose: Annotated[bool | None, typer.Option(help="Add pct_climatology.")] = None,
     allow_incomplete: AllowIncomplete = None,
     accept_removals: AcceptRemovals = None,
@@ -64,7 +68,11 @@ def run(
     """Build and seal the report for a date. Further arguments go to Snakemake."""
     if context.args and is_date(context.args[0]):
         raise UserError(f"A date goes after --date: kpibook run --date {context.args[0]}")
-    config, settings = choose_settings(**context.params)
+    flags = {key: it for key, it in context.params.items() if key != "witnesses"}
+    if witnesses and not refresh:
+        allowed = [it for it in working_settings().may_read if it in WITNESS_NAMES]
+        flags |= {"refresh": True, "may_read": allowed or WITNESS_NAMES}
+    config, settings = choose_settings(**flags)
     name = settings.choose_report(config)
     # Named here, so that midnight cannot come between the build and its headline.
     launch(

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from kpibook.errors import plain_errors
+from kpibook.files import read_json
 from kpibook.folder import ReportFolder
-from kpibook.model.metrics import CAVEATS, METRICS, spell_caveats
+from kpibook.model.metrics import CAVEATS, METRICS, spell_caveats, spell_measured
 from kpibook.model.settings import Settings, load_settings
 from kpibook.model.workspace import PAGE, insist_working_folder
 from kpibook.sources import ARCHIVE
@@ -71,6 +72,10 @@ def print_headline(folder: Path) -> None:
     for row in (dict(zip(summary["columns"], it, strict=True)) for it in summary["rows"]):
         counts = {reason: int(row[f"cells_{reason}"]) for reason in CAVEATS}
         print(f"  {METRICS[row['metric']].code} has {spell_caveats(counts)}.")
+    metrics = read_json(folder / "metrics.json") if (folder / "metrics.json").exists() else {}
+    if metrics and metrics["provenance"]["revision"] == report.revision:
+        for metric, figures in metrics.get("as_measured", {}).items():
+            print(f"  As measured, {METRICS[metric].code} is {spell_measured(figures)}.")
     for mark in report.marks:
         print(mark)
     if report.removals_accepted:

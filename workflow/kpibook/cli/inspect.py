@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 app = new_app()
+INVESTIGATIONS = Path("investigations")
 Name = Annotated[
     str, typer.Argument(metavar="REFDES", help="A refDes, or a part that fits only one.")
 ]
@@ -41,6 +42,44 @@ def explain(
     print(printable(instrument.explain(week)))
     if files:
         print(printable(f"\n{describe_files(instrument.files(week))}"))
+
+
+def _day_of(which: str) -> Any:
+    return typer.Option(metavar="DAY", help=f"{which}, by its label or any other day of it.")
+
+
+@app.command()
+def diagnose(
+    refdes: Name,
+    date: Which = None,
+    week: Annotated[str | None, _day_of("Only this week")] = None,
+    start: Annotated[str | None, _day_of("The first week")] = None,
+    end: Annotated[str | None, _day_of("The last week")] = None,
+    limits: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[PARAMETER=]LOW:HIGH", help="Try these limits. Repeatable."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="PNG", help="Where the picture goes.")] = None,
+) -> None:
+    """Say why an instrument's C2 is low, from the values in its store and the published limits."""
+    from kpibook.api import open_report
+    from kpibook.files import write_atomic
+    from kpibook.model.limits import parse_trial
+
+    if week and (start or end):
+        raise UserError("Give --week, or else --start and --end.")
+    if out and out.suffix.lower() != ".png":
+        raise UserError(f"The picture is a PNG file, and {out} is not named as one.")
+    trials, out = dict(map(parse_trial, limits or ())), out and out.resolve()
+    found = open_report(date).instrument(refdes).diagnose(week or start, week or end, trials)
+    print(printable(str(found)))
+    if found.examined:
+        from kpibook.views.png import encode_png, mark_synthetic
+
+        weeks = "-to-".join(sorted({found.window.weeks[0], found.window.weeks[-1]}))
+        path = out or INVESTIGATIONS / f"{found.refdes}-{weeks}.png"
+        write_atomic(path, encode_png(mark_synthetic(found.plot(), found.synthetic)))
+        print(f"\nThe picture is {path}")
 
 
 class _Scores(NamedTuple):
@@ -155,6 +194,9 @@ def investigate(
     refdes: Name,
     date: Which = None,
     lab: Annotated[bool, typer.Option(help="Open JupyterLab, or only write the notebook.")] = True,
+    read_source: Annotated[
+        bool, typer.Option("--read-source", help="Read its store too, to say why C2 is low.")
+    ] = False,
 ) -> None:
     """Open JupyterLab on a notebook about one instrument. Further arguments go to JupyterLab."""
     from kpibook.api import open_report
@@ -167,14 +209,16 @@ def investigate(
     instrument, document = report.instrument(refdes), report.document
     if document.origin == "reports":
         raise UserError("A period has no receipts of its own. Give the date of one of its reports.")
-    path = Path("investigations") / f"{instrument.refdes}-{document.name}.ipynb"
+    path = INVESTIGATIONS / f"{instrument.refdes}-{document.name}.ipynb"
     if path.exists():
         print(f"{path} exists, and is opened as you left it. Delete it to start afresh.")
     else:
         parameters = {"report": date or document.name, "refdes": instrument.refdes}
         with tempfile.TemporaryDirectory() as temporary:
             notebook, failure = execute(
-                NOTEBOOKS / "investigate.ipynb", parameters, Path(temporary)
+                NOTEBOOKS / "investigate.ipynb",
+                {**parameters, "read_source": read_source},
+                Path(temporary),
             )
         write_atomic(path, encode_notebook(notebook, make_redactor(load_settings())))
         if failure:

@@ -8,8 +8,10 @@ from kpibook.captures.earlier import find_dropped
 from kpibook.captures.inputs import Inputs
 from kpibook.captures.policy import Decision
 from kpibook.doctor.archive import SAMPLES, judge_archive, sort_by_layout, walk_down
-from kpibook.doctor.checks import Errands, Section
+from kpibook.doctor.checks import Section
 from kpibook.doctor.stores import judge_stores
+from kpibook.doctor.witnesses import judge_witnesses, plan_questions
+from kpibook.errands import Errands
 from kpibook.errors import UserError, count, name_some, raise_all
 from kpibook.model.catalog import Catalog
 from kpibook.model.curated import BASELINE_FILE, Curated
@@ -27,7 +29,7 @@ from kpibook.weeks import Window
 
 CATALOG_SECONDS = 15.0
 SOURCE_SECONDS = 35.0
-"""The archive and the stores are tried side by side, so that the whole takes under a minute."""
+"""The sources and the witnesses are tried side by side, so that the whole takes under a minute."""
 _STORES_AT_ONCE = 16
 
 
@@ -46,7 +48,7 @@ def examine(inputs: Inputs, say: Callable[[str], None]) -> bool:
     for source, path in replies.kept.items():
         if source != "catalog":  # Its own message has said where.
             say(mention_reply(path))
-    say(_describe_run(inputs, decisions, sections[2:]))
+    say(_describe_run(inputs, decisions, sections[2:4]))
     problems = sum(len(section.problems) for section in sections)
     say(f"Found {count(problems, 'problem')}." if problems else "Found no problem.")
     return not problems
@@ -122,11 +124,15 @@ def _try_sources(
         }
         walking = Errands(walks, SOURCE_SECONDS, settings.connections)
         reading = Errands(reads, SOURCE_SECONDS, _STORES_AT_ONCE)
-        walked, read = walking.collect(), reading.collect()
+        known = catalog.stores if catalog else dict.fromkeys(curated.baseline)
+        questions = plan_questions(known, window, settings)
+        asking = Errands(questions, SOURCE_SECONDS, len(questions) + 1)
+        walked, read, heard = walking.collect(), reading.collect(), asking.collect()
     untried = "not tried, for want of the catalog."
     return [
         judge_archive(layouts, walked, curated, window) if layouts else Section("Archive", untried),
         judge_stores(read, curated, window, replies) if catalog else Section("Stores", untried),
+        judge_witnesses(heard, replies),
     ]
 
 

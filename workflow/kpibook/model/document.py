@@ -75,6 +75,8 @@ class Document(BaseModel, frozen=True):
     """For a period, what the funder had been sent when it was built."""
     causes: list[Cause] = []
     """The rows of `causes.csv` that touch its weeks."""
+    witnesses: dict[str, str] = {}
+    """For each witness that has something to say of it, the checksum of that."""
     headline: dict[str, Figures]
     tables: dict[str, dict[str, Any]]
 
@@ -91,6 +93,7 @@ class Document(BaseModel, frozen=True):
             "removals_accepted": self.schema_version == 1,
             "restates": not self.restates,
             "causes": not self.causes,
+            "witnesses": not self.witnesses,
         }
         values = self.model_dump(mode="json", exclude={key for key in absent if absent[key]})
         tables = ",\n".join(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from kpibook.errors import count
 
@@ -65,6 +66,15 @@ def spell_caveats(counts: Mapping[str, int]) -> str:
         if size:
             parts.append(f"{f'{size:,}' if parts else count(size, 'cell')} {CAVEATS[reason]}")
     return ", ".join(parts) or "no cell fixed, excluded, behind or without a baseline"
+
+
+def spell_measured(figures: Mapping[str, Any]) -> str:
+    """A headline with its fixed cells as they were measured, from `metrics.json`."""
+    fixed, unknown = count(figures["fixed"], "fixed cell"), figures["unknown"]
+    if figures["reported"] is None:
+        return f"unknown, since none of its {fixed} was measured"
+    rest = f"{unknown:,} of {fixed} unknown and left out" if unknown else "no fixed cell unknown"
+    return f"{figures['reported']:.1f}%, with {rest}"
 
 
 def short_code(refdes: str) -> str:

@@ -20,7 +20,14 @@ from kpibook.model.workspace import CONFIG, Workspace
 from kpibook.weeks import Period, today, week_of
 
 FILE = CONFIG / "config.yaml"
-LOCATIONS = ("sites", "archive_url", "zarr_url", "s3_endpoint")
+SERVICES = {
+    "nereus_url": "https://nereus.ooirsn.uw.edu/api/public/v1/instruments/operational-status",
+    "mustang_url": "https://service.earthscope.org/mustang/measurements/1/query",
+    "qc_lookup_url": "https://raw.githubusercontent.com/oceanobservatories/qc-lookup/master/qartod",
+}
+"""The public services that only explain. No score rests on them."""
+OFF = "null"
+LOCATIONS = ("sites", "archive_url", "zarr_url", "s3_endpoint", *SERVICES)
 PRIVATE = (*LOCATIONS, "dask_scheduler", "results_dir")
 """These may hold a secret or a local path, so no shell line or kept notebook shows them."""
 PRIVATE_VARIABLE = "KPIBOOK_LOCATIONS"
@@ -31,11 +38,32 @@ RECORDED = [
     *("synthetic", "year_start_month"),
 ]
 """The settings that bear on a report. Each capture adds those that it was read with."""
-READABLE = ("baseline", *dict.fromkeys(metric.source for metric in METRICS.values()))
+WITNESS_NAMES = ("nereus", "mustang", "annotations")
+READABLE = ("baseline", *dict.fromkeys(it.source for it in METRICS.values()), *WITNESS_NAMES)
 CATALOG_URL = (
     "https://raw.githubusercontent.com/OOI-CabledArray/rca-data-tools/main/"
     "rca_data_tools/qaqc/params/sitesDictionary.csv"
 )
+STATIONS = {
+    "OBSSPA301": "AXAS1",
+    "OBSSPA302": "AXAS2",
+    "OBSSPA303": "AXEC1",
+    "OBSSPA304": "AXEC3",
+    "OBSSPA305": "AXID1",
+    "OBSSPA101": "HYS11",
+    "OBSSPA102": "HYS12",
+    "OBSSPA103": "HYS13",
+    "OBSBBA303": "AXBA1",
+    "OBSBBA301": "AXCC1",
+    "OBSBBA302": "AXEC2",
+    "OBSBBA101": "HYS14",
+    "OBSBBA102": "HYSB1",
+    "HYDLFA301": "AXBA1",
+    "HYDLFA305": "AXCC1",
+    "HYDLFA304": "AXEC2",
+    "HYDLFA104": "HYS14",
+    "HYDLFA101": "HYSB1",
+}
 
 
 def parse_day(value: object) -> dt.date:
@@ -99,6 +127,26 @@ def _location(text: str) -> str:
     return _http_url(text) if text.startswith(("http://", "https://")) else text
 
 
+def _turn_off(value: object) -> object:
+    return OFF if _lower(value) in (OFF, "none", "off", "false", "~", "") else value
+
+
+def _service(text: str) -> str:
+    if text.startswith("s3://"):
+        raise ValueError("is not an HTTP(S) URL, a local path or null.")
+    return _location(text)
+
+
+def _station(code: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9]{1,8}", code):
+        raise ValueError("is not a station's code, such as AXCC1.")
+    return code.upper()
+
+
+def _instrument(name: str) -> str:
+    return name.upper() if name.isalnum() else parse_refdes(name)
+
+
 def local_path(location: str) -> Path:
     """A location that is no server's."""
     is_url = location.startswith("file://")
@@ -151,6 +199,7 @@ def _listed(value: object) -> object:
 Day = Annotated[dt.date, BeforeValidator(parse_day)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_location)]
+Service = Annotated[str, BeforeValidator(_turn_off), AfterValidator(_service)]
 Patterns = Annotated[list[Annotated[str, AfterValidator(parse_pattern)]], BeforeValidator(_listed)]
 
 
@@ -210,6 +259,16 @@ class Settings(Model):
     """The S3 server of `zarr_url`, if it is not AWS."""
     s3_region: str = "us-west-2"
     """The region of `zarr_url`."""
+    nereus_url: Service | None = None
+    """Nereus's list of statuses: an HTTP(S) URL or a file. `null` turns it off."""
+    mustang_url: Service | None = None
+    """MUSTANG's query service: an HTTP(S) URL, or a file with a reply. `null` turns it off."""
+    qc_lookup_url: Service | None = None
+    """The folder of OOI's QARTOD limits: an HTTP(S) URL or a local one. `null` turns it off."""
+    stations: dict[
+        Annotated[str, AfterValidator(_instrument)], Annotated[str, AfterValidator(_station)]
+    ] = STATIONS
+    """Each instrument's EarthScope station, by refDes or its last part. Yours add to the defaults."""  # noqa: E501
     path_overrides: dict[
         Annotated[str, AfterValidator(parse_refdes)], Annotated[str, AfterValidator(_archive_path)]
     ] = {"RS03INT1-MJ03C-07-D1000A301": "RS03INT1/MJ03C/RASFLA301_D1000"}
@@ -258,6 +317,18 @@ class Settings(Model):
     def day(self) -> str:
         return str(self.date or today())
 
+    def is_own(self, key: str) -> bool:
+        """Whether a location is not the default."""
+        value, default = getattr(self, key), Settings.model_fields[key].default
+        return str(value).rstrip("/") != str(default).rstrip("/")
+
+    def locate(self, service: str) -> str | None:
+        """Unset, it is the public one, unless the sources are a mirror's or a test's."""
+        if (value := getattr(self, service)) is not None:
+            return None if value == OFF else str(value)
+        is_ooi = not any(map(self.is_own, ("archive_url", "zarr_url", "s3_endpoint")))
+        return SERVICES[service] if is_ooi else None
+
     def export(self, *keys: str) -> dict[str, Any]:
         """These settings as JSON values, in that order."""
         values = self.model_dump(mode="json", include=set(keys))
@@ -265,18 +336,16 @@ class Settings(Model):
 
     def disclose(self, *keys: str) -> dict[str, Any]:
         """These settings, for keeping. A location is told only if it is OOI's public one."""
-        is_own = {
-            key for key in LOCATIONS if getattr(self, key) != Settings.model_fields[key].default
-        }
         return {
-            key: "(not recorded)" if key in is_own else it for key, it in self.export(*keys).items()
+            key: "(not recorded)" if key in LOCATIONS and self.is_own(key) else it
+            for key, it in self.export(*keys).items()
         }
 
 
 def load_settings(overrides: Mapping[str, Any] | None = None, path: Path = FILE) -> Settings:
     """The defaults, then the file, then `overrides` from the command line."""
     values, lines = read_settings_file(path) if path.is_file() else ({}, {})
-    given = {str(key): value for key, value in (overrides or {}).items() if value is not None}
+    values, given = _drop_unset(values), _drop_unset(overrides or {})
     try:
         settings = Settings.model_validate(values | given)
     except ValidationError as error:
@@ -286,8 +355,16 @@ def load_settings(overrides: Mapping[str, Any] | None = None, path: Path = FILE)
             where = "command line" if key in given else f"{path}:{lines[key]}"
             problems.append(f"{where}: {_describe(detail)}")
         raise_all(problems)
-    paths = Settings().path_overrides | settings.path_overrides
-    return settings.model_copy(update={"path_overrides": paths})
+    added = ("path_overrides", "stations")
+    return settings.model_copy(
+        update={key: Settings.model_fields[key].default | getattr(settings, key) for key in added}
+    )
+
+
+def _drop_unset(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`null` turns a service off. For any other key it means the default."""
+    kept = ((str(key), it) for key, it in values.items() if it is not None or key in SERVICES)
+    return {key: OFF if it is None else it for key, it in kept}
 
 
 def _describe(detail: Mapping[str, Any]) -> str:

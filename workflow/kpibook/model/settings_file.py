@@ -72,7 +72,7 @@ def read_settings_file(path: Path) -> tuple[dict[str, Any], dict[str, int]]:
             raise UserError(f"{path}:{line}: {key} is set on line {lines[key]} too. Delete one.")
     if any(not isinstance(key, str) for key in values):
         raise UserError(f"{path}:1: every key must be a word. See config/README.md.")
-    return {_fold(key): value for key, value in values.items() if value is not None}, lines
+    return {_fold(key): value for key, value in values.items()}, lines
 
 
 def _fold(key: str) -> str:

@@ -153,6 +153,11 @@ class Table:
     def read_or_empty(self, folder: Path) -> pd.DataFrame:
         return self.read(folder) if (folder / self.file).exists() else self.frame()
 
+    def undefuse(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With people's words as they wrote them."""
+        texts = [column for column, kind in self.kinds.items() if kind == "text"]
+        return frame.assign(**{it: frame[it].map(undefuse).astype(object) for it in texts})
+
 
 def encode_frames(frames: Frames) -> Files:
     return {table.file: table.encode(frame) for table, frame in frames.items()}
@@ -186,6 +191,11 @@ STORES = Table(
 )
 RECORDS = Table("records.csv.gz", "refDes day records:int repeated:int")
 FLAGS = Table("flags.csv.gz", f"refDes day parameter test bins:int {_FLAG_SPEC} from_results:int")
+
+# What the witnesses said.
+STATUSES = Table("statuses.csv", "refDes status:text")
+AVAILABILITY = Table("availability.csv", "refDes station day slow:float fast:float")
+ANNOTATIONS = Table("annotations.csv", "id subject start end flag:text text:text")
 
 # Derived from receipts.
 DAILY_DELIVERY = Table(
@@ -235,6 +245,13 @@ SUMMARY = Table(
 )
 PERIOD_SOURCES = Table("sources.csv", "week metric report revision refDes", added=("refDes",))
 
+# Derived from the cells and what the witnesses said.
+WITNESS = Table(
+    "witness.csv",
+    "refDes week metric fixed:float measured:float arrived:float days:int witness verdict "
+    "evidence:text",
+)
+
 # Derived from these and from earlier revisions.
 COMPARISON = Table(
     "comparison.csv",
@@ -250,7 +267,8 @@ INCIDENTS = Table(
     "id kind subject instruments first_week last_week first_day last_day start_known_to "
     "end_known_to back_week open weeks:int typical:float lowest:float latest:float "
     + " ".join(f"points_{metric}:float" for metric in METRICS)
-    + " status cause:text acknowledged worse_since",
+    + " status cause:text acknowledged worse_since annotations suggested_cause:text",
+    added=("annotations", "suggested_cause"),
 )
 _ALERTS_ADDED = "new incident cause acknowledged worse_since other_file other_row offers"
 ALERTS = Table(
@@ -260,5 +278,5 @@ ALERTS = Table(
     + _ALERTS_ADDED.replace("cause", "cause:text"),
     added=tuple(_ALERTS_ADDED.split()),
 )
-FINDINGS = (CHECKS, CHANGES, INCIDENTS, ALERTS)
+FINDINGS = (CHECKS, CHANGES, INCIDENTS, ALERTS, WITNESS, ANNOTATIONS)
 """What the `reconcile` stage writes for every report."""

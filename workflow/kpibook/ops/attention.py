@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from kpibook.audit.annotations import as_cause, is_about
 from kpibook.audit.comparison import describe_changes
 from kpibook.audit.findings import Offer
 from kpibook.captures.inputs import Inputs
@@ -15,7 +16,7 @@ from kpibook.files import write_atomic
 from kpibook.model.amend import add_causes, amend
 from kpibook.model.causes import CAUSES_FILE, Cause
 from kpibook.model.curated import Curated
-from kpibook.model.rows import OVERRIDES
+from kpibook.model.tables import records
 from kpibook.ops.what_if import score_with
 from kpibook.views.story import Story
 from kpibook.weeks import own_monday
@@ -43,7 +44,7 @@ def choose_offer(alert: Any, exclude: bool, note: str | None) -> Offer:
     offers = [Offer(**it) for it in json.loads(alert.offers)] if alert and alert.offers else []
     if alert and alert.curated_row and not offers:
         raise UserError("An earlier release raised this alert. Rerun its date, and try again.")
-    if not (offers := [it for it in offers if it.file == OVERRIDES or not exclude]):
+    if not (offers := [it for it in offers if it.is_exclusion or not exclude]):
         advice = f" {alert.advice}" if alert else ""
         raise UserError(f"It has no ready {'exclusion' if exclude else 'row'}.{advice}")
     words = {"note": " ".join(note.split())} if note else {}
@@ -67,6 +68,21 @@ def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
     if write:
         write_atomic(path, data)
     return describe_changes(before, after)
+
+
+def quote_annotation(story: Story, incident: Any, number: str) -> str:
+    own = {
+        note.id: note
+        for note in records(story.annotations)
+        if any(is_about(note, it) for it in incident.instruments.split())
+    }
+    if number.strip() not in own:
+        fitting = ", ".join(incident.annotations.split()) or "none"
+        raise UserError(
+            f"{story.document.name} has no annotation {number} on {incident.subject}. "
+            f"Those that fit its dates: {fitting}."
+        )
+    return as_cause(own[number.strip()])
 
 
 def acknowledge(inputs: Inputs, incident: Any, cause: str) -> Path:

@@ -75,11 +75,12 @@ def import_checkout(
             if relabel := mislabelled.get(name):
                 folder = scratch / "corrected" / name
                 corrections[name] = _build(folder, published, config.in_force, settings, relabel)
+        reruns = {name: _compare_rerun(it, config.in_force) for name, it in builds.items()}
         yield from config.take()
         init_folder(Path())
         for name, built in builds.items():
             unsealed = [corrections[name]] if name in corrections else []
-            differences = _compare_rerun(built, config.in_force)
+            differences = reruns[name]
             if _is_sealed(built, History(settings.workspace)):
                 yield f"{name}: already sealed as published"
                 if not (unsealed or differences) and _has_false_causes(name, settings):

@@ -15,11 +15,14 @@ from kpibook.ops.ledger import Ledger
 from kpibook.ops.targets import open_target
 from kpibook.ops.what_if import WHAT_IF
 from kpibook.packets.history import History
+from kpibook.sources import WITNESSES
+from kpibook.sources.witness import STAGE
 from kpibook.weeks import is_date
 
 _OURS = re.compile(
     r"\.(jobs|stamps)/.*|sealed\.json|comparison\.txt|capture/\w+/attempt-\d+\.ipynb"
     r"|notebooks/crawl_baseline\.\w+|unparsed/\w+\.txt"
+    rf"|notebooks/{STAGE}\.\w+|capture/({'|'.join(WITNESSES)})/\w+\.(json|csv|txt)"
 )
 """Files of kpibook's own that a packet may lack."""
 
@@ -65,6 +68,9 @@ def _what_would_be_lost(folder: Path, sealed: Sealed) -> str | None:
             or own.fingerprint() != sealed.captures[source].fingerprint()
         ):
             return f"its {source} capture is newer than its revision"
+    for witness, said in ReportFolder(folder).testimonies.items():
+        if said.fingerprint not in (None, sealed.document.witnesses.get(witness.name)):
+            return f"its {witness} capture is newer than its revision"
     packed = sealed.read_all()
     for name, path in list_files(folder).items():
         # No rerun gives back an edited note, a table placed by hand or a baseline's crawl.

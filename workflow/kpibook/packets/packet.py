@@ -27,6 +27,7 @@ from kpibook.model.tables import (
 from kpibook.model.workspace import CONFIG, PAGE, TEAM_NOTE
 from kpibook.packets.redact import make_redactor
 from kpibook.progress import LOG
+from kpibook.sources.witness import STAGE
 from kpibook.views.html import render
 from kpibook.views.page import drop_packet_link
 from kpibook.views.workbook import LAYOUT
@@ -116,6 +117,7 @@ def list_stages(built: ReportFolder) -> list[str]:
         return ["compute_period", "reconcile", "report", "evidence"]
     first = ["crawl_baseline"] * _is_own(built.folder / "notebooks/crawl_baseline.html")
     reading = [source.stage for source in built.captures if built.find_receipts(source)]
+    reading += [STAGE] * bool(built.testimonies)
     return [*first, *reading, "compute_kpi", "reconcile", "report", "evidence"]
 
 
@@ -136,6 +138,8 @@ def gather_packet(built: ReportFolder, settings: Settings) -> Files:
     for source, capture in built.captures.items():
         recorded |= capture.read_with
         files |= {f"capture/{source}/{name}": it for name, it in capture.read_files().items()}
+    for witness, testimony in built.testimonies.items():
+        files |= {f"capture/{witness}/{name}": it for name, it in testimony.read_files().items()}
     for name in {PAGE, "notebooks/report.html"} & files.keys():
         files[name] = drop_packet_link(files[name])
     if (folder / LOG).exists():

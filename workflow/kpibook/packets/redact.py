@@ -33,8 +33,8 @@ def make_redactor(settings: Settings) -> Callable[[str], str]:
     }
     words = {str(folder): word for folder, word in folders.items() if folder != folder.parent}
     for key in (*LOCATIONS, "dask_scheduler"):
-        if (value := getattr(settings, key)) != Settings.model_fields[key].default:
-            words |= dict.fromkeys(_spellings(value), f"<{key}>")
+        if settings.is_own(key):
+            words |= dict.fromkeys(_spellings(getattr(settings, key)), f"<{key}>")
     known = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
     pattern = re.compile(rf"(?<![\w+/.<])(?:{known})(?:(?<=/)|(?![\w-]))")
     secrets = re.compile(r"(\w://)(?:[^\s/@\"'<>]*@)?([^\s?\"'<>]*)(?:\?[^\s\"'<>]*)?")

@@ -6,7 +6,7 @@ Nothing in a packet is run: only its tables, pages and JSON files are parsed.
 import calendar
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
@@ -15,12 +15,13 @@ from pathlib import Path
 import pandas as pd
 
 from kpibook import __version__, derive
+from kpibook.audit.verdicts import Heard, hear_all, tabulate_witnesses
 from kpibook.errors import UserError, count, raise_all
 from kpibook.folder import ReportFolder
 from kpibook.model import document
 from kpibook.model.bag import Bag
 from kpibook.model.document import LEGACY_CALCULATION, Document
-from kpibook.model.tables import CELLS, Files, records
+from kpibook.model.tables import CELLS, WITNESS, Files, encode_frames, records
 from kpibook.packets.legacy import as_format_1, derive_imported
 from kpibook.packets.packet import EVIDENCE, SETTINGS
 from kpibook.packets.shown import check_shown
@@ -47,6 +48,8 @@ class Verdict:
     cells: pd.DataFrame
     sources: pd.DataFrame
     captures: list[Capture]
+    heard: Heard
+    """What its witnesses said."""
     notes: list[str] = field(default_factory=list)
     """What was checked. None of the packet's own words are among them."""
     rescored: pd.DataFrame | None = None
@@ -115,7 +118,7 @@ def replay_whole(bag: Bag, report: Document) -> Verdict:
         if not re.fullmatch(r"[0-9]+(\.[0-9]+)+[.a-z0-9]{0,9}", release):
             raise UserError(f"data/{EVIDENCE} names no release of kpibook.")
         captures = list(sealed.captures.values())
-        verdict = Verdict(report, release, sealed.cells, sealed.sources, captures)
+        verdict = Verdict(report, release, sealed.cells, sealed.sources, captures, hear_all(sealed))
         if verdict.is_earlier and release == __version__:
             raise UserError(f"kpibook {release} seals no packet of an earlier calculation version.")
         files = _replay(bag, sealed, verdict)
@@ -129,8 +132,21 @@ def replay_whole(bag: Bag, report: Document) -> Verdict:
             f"{count(len(bag.checksums), 'file')} are as their checksums say.",
             f"Its tables were computed again from {inputs}, and are the same.",
         ]
+        if report.origin != "reports":
+            verdict.notes += check_verdicts(bag, verdict, [verdict.heard])
         verdict.notes += check_shown(bag)
     return verdict
+
+
+def check_verdicts(bag: Bag, verdict: Verdict, heard: Sequence[Heard]) -> list[str]:
+    """`heard` is of a dated report itself, or of a period's reports, latest first."""
+    if f"data/{WITNESS.file}" not in bag.checksums:
+        if verdict.report.witnesses:
+            raise UserError(f"data/{WITNESS.file} is missing")
+        return []
+    files = encode_frames(tabulate_witnesses(verdict.cells, heard))
+    raise_all([f"data/{line}" for line in compare_files(bag.folder / "data", files)])
+    return ["The verdicts on its fixed cells follow from what the witnesses said."]
 
 
 def _replay(bag: Bag, sealed: ReportFolder, verdict: Verdict) -> Files:
@@ -161,11 +177,12 @@ def _replay(bag: Bag, sealed: ReportFolder, verdict: Verdict) -> Files:
             names = [*(it.weekly_file for it in SOURCES.values()), *derive.PUBLISHED_TABLES]
             published = {name: own[name] for name in names if name in own}
             return derive_imported(report.name, captures, published, curated)
+        inputs = report.name, captures, curated, report.options, sealed.testimonies
         if not verdict.is_earlier:
-            return derive.replay_report(report.name, captures, curated, report.options)
+            return derive.replay_report(*inputs)
         _rescore(sealed, verdict)
         is_format_1 = report.calculation_version == 1
-        head = derive.head_report(report.name, captures, curated, report.options, is_format_1)
+        head = derive.head_report(*inputs, is_format_1)
     # The revision must still follow from the inputs, and the other tables from the cells.
     head = replace(head, version=report.calculation_version)
     return derive.tabulate(sealed.cells, own | derive.tabulate_kpis(sealed.cells), head)

@@ -19,7 +19,14 @@ from kpibook.model.settings import Settings, local_path
 from kpibook.model.tables import CELLS, records
 from kpibook.model.workspace import PUBLISHED
 from kpibook.packets.bundle import Packet, open_packet
-from kpibook.packets.replay import KEY, Verdict, list_differences, read_document, replay_whole
+from kpibook.packets.replay import (
+    KEY,
+    Verdict,
+    check_verdicts,
+    list_differences,
+    read_document,
+    replay_whole,
+)
 from kpibook.scoring.periods import Candidate, PeriodSources, assemble
 from kpibook.weeks import is_date
 
@@ -33,7 +40,8 @@ def _verify_whole(packet: Packet, report: Document, trusted: Manifest | None) ->
     vouching = _hold_to_manifests(packet, report, trusted)
     verdict = replay_whole(packet.bag, report)
     if report.origin == "reports":
-        _check_chain(verdict, _verify_reports(packet, verdict, trusted))
+        _check_chain(verdict, reports := _verify_reports(packet, verdict, trusted))
+        verdict.notes += check_verdicts(packet.bag, verdict, [it.heard for it in reports])
     verdict.notes += vouching or [
         "No manifest vouches that this is the packet that was sealed. Give one with --manifest.",
         "Until then its name, its other files, and the incidents, alerts and comparisons with "

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from kpibook.captures.hearing import keep_testimonies
 from kpibook.captures.inputs import Inputs
 from kpibook.errors import UserError
 from kpibook.files import read_all, sha256_file, write_all, write_atomic
@@ -16,6 +17,7 @@ from kpibook.progress import LOG
 from kpibook.runner.execute import encode_notebook, execute
 from kpibook.sources import SOURCES
 from kpibook.sources.faults import UNPARSED
+from kpibook.sources.witness import STAGE
 from kpibook.stages.stage import SCRATCH_PREFIX, TICKET
 
 _BASELINE = f"baseline/{BASELINE_FILE}"
@@ -40,6 +42,8 @@ def run_notebook(inputs: Inputs, template: Path, kept: Path, parameters: dict[st
             from kpibook.captures.record import keep_capture
 
             keep_capture(inputs, capture, data)
+        if testimonies := ReportFolder(scratch).testimonies:
+            keep_testimonies(inputs, testimonies)
         lasting = (LOG, UNPARSED) if failure else ""
         files = {name: it for name, it in read_all(scratch).items() if name.startswith(lasting)}
     inputs.folder.mkdir(parents=True, exist_ok=True)
@@ -68,7 +72,7 @@ def _write_page(inputs: Inputs, notebook: Any, kept: Path) -> None:
     from kpibook.views.notebook import mark_page, render_notebook
 
     built = ReportFolder(inputs.folder)
-    reading = ["crawl_baseline", *(it.stage for it in SOURCES.values())]
+    reading = ["crawl_baseline", STAGE, *(it.stage for it in SOURCES.values())]
     if built.is_built and kept.stem not in reading:
         marks = built.document.marks
         for page in (kept.with_name(f"{it}.html") for it in reading if kept.stem == "compute_kpi"):

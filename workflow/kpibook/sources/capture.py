@@ -1,18 +1,16 @@
 """A capture on disk: `results/<date>/capture/<source>/`, replaced whole or not at all."""
 
 import csv
-import shutil
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, ValidationError
+from pydantic import BaseModel, Field, PlainSerializer, PlainValidator
 
-from kpibook.errors import UserError, damaged_file
-from kpibook.files import encode_json, sha256, sha256_file, staging, write_all
+from kpibook.errors import damaged_file
+from kpibook.files import sha256, sha256_file
 from kpibook.model.bag import read_sealed
 from kpibook.model.catalog import Catalog
 from kpibook.model.curated import Curated
@@ -22,18 +20,16 @@ from kpibook.model.tables import Files, Frames, Table, encode_csv, encode_frames
 from kpibook.model.weekly import Key
 from kpibook.sources import SOURCES, ZARR
 from kpibook.sources.faults import Mend, Replies
+from kpibook.sources.kept import OUTGOING, RECORD, read_record, swap_in
 from kpibook.sources.source import Source
 from kpibook.weeks import Window, timestamp
 
 if TYPE_CHECKING:
     import pandas as pd
 
-RECORD = "capture.json"
 CATALOG = "catalog.csv"
 UNFINISHED = ".unfinished"
 """The suffix of a refresh that had gaps, and so did not replace the capture."""
-SUPERSEDED = ".superseded-"
-"""The suffix of a capture that is kept because it holds something that its successor lacks."""
 
 
 class Loss(BaseModel):
@@ -105,29 +101,17 @@ class Capture(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> "Capture | None":
-        if not folder.is_dir():
+        if (capture := read_record(cls, folder)) is None:
             return None
-        try:
-            capture = cls.model_validate_json((folder / RECORD).read_bytes())
-        except (OSError, ValidationError):
-            raise UserError(
-                f"{folder / RECORD} is missing, damaged, or from a newer kpibook. Restore it from "
-                "git, or move that folder away to have it restored from its packet or read anew."
-            ) from None
-        capture.folder = folder
-        for name, checksum in capture.sha256.items():
-            path = folder / Path(name).name
-            if not path.is_file() or sha256_file(path) != checksum:
-                raise damaged_file(path)
         if (capture.format, capture.source, capture.kind) == (1, ZARR, "receipts"):
             capture.losses = _find_format_1_losses(capture)
         return capture
 
     @classmethod
     def find(cls, report: Path, source: Source) -> "Capture | None":
-        """The capture in force. After a kill between the two renames of `commit`, the old one."""
+        """The capture in force. After a kill between the two renames of `swap_in`, the old one."""
         folder = report / "capture" / source.name
-        return cls.read(folder) or cls.read(folder.with_suffix(".outgoing"))
+        return cls.read(folder) or cls.read(folder.with_suffix(OUTGOING))
 
     @classmethod
     def find_unfinished(cls, report: Path, source: Source) -> "Capture | None":
@@ -241,19 +225,9 @@ class Capture(BaseModel):
     def commit(self, report: Path, files: Mapping[str, bytes], suffix: str = "") -> "Capture":
         """Write this capture in full, then swap it in. Any that was there is set aside."""
         folder = report / "capture" / f"{self.source}{suffix}"
-        outgoing = folder.with_suffix(".outgoing")
         self.sha256 = {name: sha256(it) for name, it in files.items() if ".csv" in name}
         self.notebooks = {name: sha256(it) for name, it in files.items() if ".ipynb" in name}
-        with staging(folder) as fresh:
-            write_all(fresh, {**files, RECORD: encode_json(self.model_dump(mode="json"))})
-            if folder.exists() and suffix:
-                set_aside(folder)
-            elif folder.exists():
-                set_aside(outgoing)
-                folder.rename(outgoing)
-            fresh.rename(folder)
-        if not suffix:
-            set_aside(outgoing)
+        swap_in(folder, self, files)
         return self.model_copy(update={"folder": folder})
 
 
@@ -312,18 +286,3 @@ def _find_format_1_losses(capture: Capture) -> list[Loss]:
         for store in stores
         if {"torn", "missing_chunks"} & set(store["damage"].split())
     ]
-
-
-def set_aside(folder: Path) -> None:
-    if folder.exists():
-        stamp = timestamp().replace(":", "")
-        folder.rename(folder.with_suffix(f"{SUPERSEDED}{stamp}-{uuid.uuid4().hex[:8]}"))
-
-
-def list_superseded(report: Path, source: Source) -> set[Path]:
-    return set(report.glob(f"capture/{source}{SUPERSEDED}*"))
-
-
-def discard(folder: Path) -> None:
-    """Renamed first, so that a kill cannot leave half a capture."""
-    shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}.tmp")))

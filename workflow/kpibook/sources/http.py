@@ -13,6 +13,7 @@ import httpx
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from kpibook import __version__
+from kpibook.model.settings import local_path
 from kpibook.sources.archive.listing import Index, NotAnIndex, parse_index
 from kpibook.sources.faults import Mend, SourceError
 
@@ -196,6 +197,17 @@ def fetch_url(url: str, timeout: float) -> bytes:
             return server.get(httpx.URL(url), bytes)[0]
     except httpx.InvalidURL:
         raise FetchError("it is not a URL") from None
+
+
+def fetch_location(location: str, timeout: float, **query: str) -> bytes:
+    """A URL with this query added to its own, or else a file. One that is missing is a 404."""
+    if location.startswith(("http://", "https://")):
+        return fetch_url(str(httpx.URL(location).copy_merge_params(query)), timeout)
+    if not (path := local_path(location)).is_file():
+        raise FetchError("the file does not exist", status=httpx.codes.NOT_FOUND)
+    if path.stat().st_size > MAX_PAGE_BYTES:
+        raise FetchError(f"it is over the limit of {MAX_PAGE_BYTES >> 20} MiB", Mend.TELL_KEEPERS)
+    return path.read_bytes()
 
 
 def read_retry_after(response: httpx.Response) -> float:

@@ -67,7 +67,9 @@ def explain_unobserved(built: ReportFolder, captures: Captures | None = None) ->
 def insist_replays(stage: Stage) -> dict[str, str]:
     """Compute each table again from the inputs as they stand now. Gives their checksums."""
     if is_date(stage.name):
-        files = replay_report(stage.name, stage.captures, stage.curated, stage.options)
+        files = replay_report(
+            stage.name, stage.captures, stage.curated, stage.options, stage.testimonies
+        )
         files |= stage.curated.copies
     else:
         cells, sources = assemble_period(stage, history := History(stage.workspace))

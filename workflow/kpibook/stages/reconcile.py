@@ -1,4 +1,4 @@
-"""The `reconcile` stage: checks, changes, incidents, alerts and `metrics.json`."""
+"""The `reconcile` stage: checks, changes, verdicts, incidents, alerts and `metrics.json`."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -10,9 +10,11 @@ import pandas as pd
 from kpibook import __version__
 from kpibook.audit.acknowledged import attach_causes
 from kpibook.audit.alerts import raise_alerts
+from kpibook.audit.annotations import suggest_causes
 from kpibook.audit.changes import compare
 from kpibook.audit.checks import MEANINGS, run_checks, totals
 from kpibook.audit.incidents import Incident, find_incidents, list_newcomers, tabulate_incidents
+from kpibook.audit.verdicts import hear_all, measure_headline, tabulate_witnesses
 from kpibook.captures.inputs import Inputs
 from kpibook.files import encode_json
 from kpibook.folder import ReportFolder, Sealed
@@ -20,6 +22,7 @@ from kpibook.model.metrics import METRICS
 from kpibook.model.sent import Sent
 from kpibook.model.tables import (
     ALERTS,
+    ANNOTATIONS,
     CHANGES,
     CHECKS,
     COMPARISON,
@@ -31,7 +34,9 @@ from kpibook.model.tables import (
     RESTATEMENT,
     STORES,
     WEEKLY_FLAGS,
+    WITNESS,
     Files,
+    Frames,
     encode_frames,
     records,
 )
@@ -40,7 +45,7 @@ from kpibook.packets.history import History
 from kpibook.packets.record import Record
 from kpibook.packets.sendings import compare_with_sent, describe_sent, find_rescored
 from kpibook.progress import log
-from kpibook.sources import ARCHIVE, ZARR
+from kpibook.sources import ARCHIVE, WITNESSES, ZARR
 from kpibook.weeks import Period, is_date, own_monday
 
 _ALERTS_REMEMBERED = 3
@@ -83,7 +88,15 @@ class Reconciliation:
 
     @cached_property
     def incident_table(self) -> pd.DataFrame:
-        return tabulate_incidents(self.incidents, self.cells, self.record.list_daily_bytes)
+        table = tabulate_incidents(self.incidents, self.cells, self.record.list_daily_bytes)
+        return suggest_causes(table, self.witnessed[ANNOTATIONS])
+
+    @cached_property
+    def witnessed(self) -> Frames:
+        """A period hears what its reports heard."""
+        cited = (self.history.resolve("/".join(it)) for it in self.built.list_cited()[::-1])
+        reports = [self.built, *(it for it in cited if it.find_testimonies(WITNESSES))]
+        return tabulate_witnesses(self.cells, list(map(hear_all, reports)))
 
     def raise_alerts(self, changes: pd.DataFrame) -> pd.DataFrame:
         name, history = self.report.name, self.history
@@ -97,12 +110,15 @@ class Reconciliation:
         # What a report with no science run did not raise is not new in the next one.
         blind = list(takewhile(lambda it: it.listed.headline["science"].reported is None, before))
         last = pd.concat(map(_read_alerts, [None, *before[: len(blind) + 1][::-1]]))
-        return raise_alerts(self.built, curated, changes, self.incidents, known, last)
+        return raise_alerts(
+            self.built, curated, changes, self.witnessed[WITNESS], self.incidents, known, last
+        )
 
     def encode(self, checks: pd.DataFrame, changes: pd.DataFrame, alerts: pd.DataFrame) -> Files:
-        """Those tables, the incidents, `metrics.json`, and the restatement of what was sent."""
+        """Those tables, the incidents and verdicts, `metrics.json`, and any restatement."""
         report = self.report
         frames = {CHECKS: checks, CHANGES: changes, INCIDENTS: self.incident_table, ALERTS: alerts}
+        frames |= self.witnessed
         if self.sent:
             frames[RESTATEMENT] = compare_with_sent(self.history, self.sent, self.built)
         rescore = find_rescored(self.history, self.built, self.inputs.curated)
@@ -120,6 +136,7 @@ class Reconciliation:
             },
             "checks": totals(checks),
             "counts": self._count() | {"alerts": _tally(alerts.rule)},
+            "as_measured": measure_headline(self.cells, self.witnessed[WITNESS]),
             "context": {
                 "compared_with": _figures(self.predecessor),
                 "sent": self.sent and _describe_sent(report.name, self.sent),

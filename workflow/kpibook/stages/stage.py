@@ -8,22 +8,27 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from kpibook.captures.hearing import ask_witnesses
 from kpibook.captures.inputs import Inputs
 from kpibook.captures.record import read_source
 from kpibook.errors import UserError
-from kpibook.files import write_all
+from kpibook.files import encode_json, write_all
 from kpibook.folder import ReportFolder
 from kpibook.model import settings
 from kpibook.model.curated import Curated
 from kpibook.model.document import Options
 from kpibook.model.settings import PRIVATE_VARIABLE, READABLE, Settings, load_settings, read_name
 from kpibook.model.tables import Files
-from kpibook.model.workspace import CONFIG, PUBLISHED, Workspace, enter_working_folder
+from kpibook.model.workspace import CONFIG, JOBS, PUBLISHED, Workspace, enter_working_folder
 from kpibook.progress import log, log_to
+from kpibook.sources import ARCHIVE
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
+from kpibook.sources.testimony import Testimony
+from kpibook.sources.witness import Witness
 from kpibook.weeks import describe_runs
 
+HEARD = f"{JOBS}/ask_witnesses.json"
 SCRATCH_PREFIX = "kpibook-"
 TICKET = "kpibook.ticket"
 """A job leaves its ticket here, in its kernel's temporary folder, for as long as it runs."""
@@ -31,7 +36,8 @@ TICKET = "kpibook.ticket"
 
 def load_job_settings(parameters: dict[str, Any], config: Path = CONFIG) -> Settings:
     """A parameter that is None takes the value in `config.yaml`."""
-    values = json.loads(os.environ.get(PRIVATE_VARIABLE, "{}"))
+    private = json.loads(os.environ.get(PRIVATE_VARIABLE, "{}"))
+    values = {key: it for key, it in private.items() if it is not None}
     values |= {key: it for key in Settings.model_fields if (it := parameters.get(key)) is not None}
     return load_settings(values, config / settings.FILE.name)
 
@@ -60,6 +66,7 @@ class Stage(Inputs):
             place = Workspace(results, packet.folder / config)
             stage = cls(name, load_job_settings(given, place.config), place)
             stage.folder, stage.captures = packet.folder, packet.captures
+            stage.testimonies = packet.testimonies
             stage.curated = Curated.read(place.config, sealed=True)
             own = packet.document.options.model_dump()
             stage.options = Options(
@@ -128,6 +135,15 @@ class Stage(Inputs):
         for refdes, weeks in capture.withheld().items():
             log.warning("%s: unobserved, as data have gone: %s", refdes, describe_runs(weeks))
         return capture
+
+    def hear_witnesses(self, ticket: str | None) -> dict[Witness, Testimony]:
+        """What they have said. They are asked only by a job, or if a person asks."""
+        if ARCHIVE not in self.captures:
+            raise UserError(f"{self.name} has no delivery capture. Run Snakemake for it first.")
+        is_asking = self.read_source or self.holds(ticket)
+        heard = ask_witnesses(self, self.scratch) if is_asking else self.testimonies
+        write_all(self.scratch, {HEARD: encode_json({"ticket": ticket or ""})})
+        return heard
 
     def refuse(self, lacking: str) -> UserError:
         return UserError(

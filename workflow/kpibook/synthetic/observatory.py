@@ -1,5 +1,6 @@
 """The demo's observatory: fourteen made-up instruments, most with a story."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
@@ -9,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpibook.files import write_all
+from kpibook.files import encode_json, write_all
+from kpibook.model.metrics import class_of
 from kpibook.model.rows import CORRECTIONS, HEADERS, OVERRIDES, STATUS
 from kpibook.synthetic.archive import Archive
 from kpibook.synthetic.stores import join_digits, seconds, write_store
+from kpibook.synthetic.witnesses import spell_annotations, spell_availability, spell_limits
 from kpibook.weeks import DAY
 
 DATE = date(2026, 8, 3)
@@ -54,6 +57,8 @@ class Instrument:
     fails: Share = never
     """The share of the first parameter's values that is out of range."""
     bins: int = 1
+    limits: tuple[float, float] = (-10, 13)
+    """As they are published today. The flags were made with an upper limit of 13."""
 
 
 _OUTAGE = during("2026-06-08", "2026-06-29", 0)
@@ -62,10 +67,12 @@ INSTRUMENTS = [
     Instrument("SY01BASE-LJ01A-01-CTDPFB901", 4500 * KIB, parameters=_CTD),
     Instrument("SY01BASE-LJ01A-02-PRESTA901", 1400 * KIB, parameters=("pressure",)),
     # A 2-D store, whose farthest bin is out of the beams' reach.
-    Instrument("SY01BASE-LJ01A-03-ADCPTE901", 90 * MIB, parameters=("velocity",), bins=20),
+    Instrument(
+        "SY01BASE-LJ01A-03-ADCPTE901", 90 * MIB, parameters=("velocity",), bins=20, limits=(7, 13)
+    ),
     # A fixed score hides this hydrophone's outage.
     Instrument("SY01BASE-LJ01A-04-HYDBBA901", 37 * MIB, 6, during("2026-07-13", "2027", 0)),
-    # A seismometer has no folder in the archive.
+    # A seismometer has no folder in the archive. Its story is in `_CHANNELS`.
     Instrument("SY01BASE-LJ01A-05-OBSBBA901", 0, 0),
     # An outage of a whole node, which nobody has entered.
     Instrument("SY02VENT-MJ02B-01-CTDPFB902", 3300 * KIB, 1, _OUTAGE, _CTD),
@@ -90,8 +97,10 @@ INSTRUMENTS = [
     ),
     # A lamp that is wearing out.
     Instrument("SY03RISE-SF03A-2B-NUTNRA903", 9 * MIB, 1, ramp("2026-05-04", 1, 0.6), ("nitrate",)),
-    # A test with wrong limits, which a curated row excludes.
-    Instrument("SY03RISE-SF03A-3A-PARADA903", 10 * MIB, parameters=("par",), fails=steady),
+    # A test with wrong limits, which a curated row excludes. They have since been mended.
+    Instrument(
+        "SY03RISE-SF03A-3A-PARADA903", 10 * MIB, parameters=("par",), fails=steady, limits=(0, 30)
+    ),
     Instrument(
         "SY03RISE-SF03A-3B-FLORTD903",
         5300 * KIB,
@@ -112,6 +121,41 @@ _CURATED = {
         "SY03RISE-SF03A-3A-PARADA903,,,,,exclude,Synthetic: the gross-range limits are wrong",
     ],
 }
+_STATION = "SYN01"
+_DOWN = during("2026-06-29", "2026-07-04", 0)
+_CHANNELS: dict[str, Share] = {
+    "MHZ": _DOWN,
+    "HHZ": lambda day: _DOWN(day) * during("2026-05-25", "2026-06-08", 0.4)(day),
+}
+"""The seismometer is diverted for two weeks, and later down for five days."""
+_UNCOMPUTED_DAYS = 4
+_ANNOTATIONS = [
+    (
+        *(1, "SY02VENT-MJ02B", "2026-06-08T00:10", "2026-06-28T22:40"),
+        "Synthetic: a ground fault cut the power to this node. It was isolated on 28 June.",
+    ),
+    (2, "SY03RISE-SF03A-2A-PHSENA903", "2026-06-20T00:00", None, "Synthetic: the reagent is low."),
+]
+
+
+def build_witnesses() -> dict[str, bytes]:
+    """What they would answer, as files below `synthetic/`."""
+    availability = {
+        (_STATION, channel, day): 100 * share(day)
+        for channel, share in _CHANNELS.items()
+        for day in DAYS[:-_UNCOMPUTED_DAYS]
+    }
+    statuses = {it.refdes: "OPERATIONAL" if it.delivers(DATE) else "FAILED" for it in INSTRUMENTS}
+    files = {"mustang.txt": spell_availability(availability), "nereus.json": encode_json(statuses)}
+    limits: dict[str, list[tuple[str, str, object]]] = defaultdict(list)
+    for it in INSTRUMENTS:
+        own: list[Any] = [note for note in _ANNOTATIONS if it.refdes.startswith(note[1])]
+        files[f"zarr/annotations/{it.refdes}.json"] = spell_annotations(own)
+        for name in it.parameters or ():
+            limits[class_of(it.refdes).lower()].append((it.refdes, name, list(it.limits)))
+    for name, rows in limits.items():
+        files[f"limits/{name}/{name}_qartod_gross_range_test_values.csv"] = spell_limits(rows)
+    return files
 
 
 def build_archive() -> Archive:
@@ -153,7 +197,7 @@ def build_arrays(instrument: Instrument) -> dict[str, NDArray[Any]]:
 
 
 def write_observatory(folder: Path, archive_url: str) -> None:
-    """Write the stores, the catalog and `config/`. A curated file that exists is kept."""
+    """Write its sources, its witnesses and `config/`. A curated file that exists is kept."""
     catalog = ["refDes,instrument,zarrFile"]
     for instrument in INSTRUMENTS:
         store = "" if instrument.parameters is None else f"{instrument.refdes}-synthetic"
@@ -167,6 +211,10 @@ def write_observatory(folder: Path, archive_url: str) -> None:
         "sites: synthetic/catalog.csv",
         "zarr_url: synthetic/zarr",
         f"archive_url: {archive_url}",
+        "nereus_url: synthetic/nereus.json",
+        "mustang_url: synthetic/mustang.txt",
+        "qc_lookup_url: synthetic/limits",
+        f"stations: {{OBSBBA901: {_STATION}}}",
     ]
     config = {"config.yaml": settings} | {
         name: [HEADERS[name], *rows] for name, rows in _CURATED.items()
@@ -175,4 +223,5 @@ def write_observatory(folder: Path, archive_url: str) -> None:
         f"config/{n}": rows for n, rows in config.items() if not (folder / "config" / n).exists()
     }
     files["synthetic/catalog.csv"] = catalog
+    write_all(folder / "synthetic", build_witnesses())
     write_all(folder, {name: "\n".join([*rows, ""]).encode() for name, rows in files.items()})

@@ -47,7 +47,8 @@ def describe_last_week(story: Story) -> str:
     )
 
 
-def describe_alerts(alerts: Sequence[Any]) -> Iterator[str]:
+def describe_alerts(story: Story, alerts: Sequence[Any]) -> Iterator[str]:
+    suggesting = {it.id: it for it in story.incident_rows if it.annotations and not it.cause}
     for alert in alerts:
         state = "NEW" if alert.new == "true" else "open" if alert.open == "true" else "ended"
         state += ", ended" * (alert.new == "true" and alert.open == "false")
@@ -56,6 +57,10 @@ def describe_alerts(alerts: Sequence[Any]) -> Iterator[str]:
         yield f"\n{alert.id}  {alert.subject}  {weeks}  ({state})"
         yield f"  {alert.message}."
         yield f"  Cause: {alert.cause}" if alert.acknowledged == "true" else f"  {alert.advice}"
+        if incident := suggesting.get(alert.incident):
+            note = incident.annotations.split()[0]
+            yield f"  OOI's annotation {note} suggests a cause: {incident.suggested_cause}"
+            yield f"  To accept that: kpibook acknowledge {alert.id} --annotation {note}"
         if alert.offers and alert.acknowledged != "true":
             other = ", with --exclude for the exclusion" * bool(alert.other_row)
             yield f"  To take its ready row: kpibook adopt {alert.id}{other}"

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 import pandas as pd
 
 from kpibook.audit.changes import CAUSES, total_by_cause
+from kpibook.audit.verdicts import hides_loss
+from kpibook.errors import count
 from kpibook.model.metrics import METRICS, node_of
 from kpibook.model.names import is_whole_node, join_words, name_instruments, name_kind, spell_count
 from kpibook.model.tables import RESTATEMENT, records
@@ -27,7 +29,16 @@ _GONE_WEEKS = 3
 
 
 def list_disclosures(story: Story) -> list[str]:
-    parts = _restatements, _exclusions, _typed_scores, _counts, _newcomers, _leavers, _gaps
+    parts = (
+        _restatements,
+        _exclusions,
+        _typed_scores,
+        _hidden_losses,
+        _counts,
+        _newcomers,
+        _leavers,
+        _gaps,
+    )
     return [f"{it[0].upper()}{it[1:]}" for part in parts for it in part(story)]
 
 
@@ -141,6 +152,21 @@ def _typed_scores(story: Story) -> Iterator[str]:
     also = cells.metric[(cells.reason == "excluded") & _is_typed_alike(cells)].tolist()
     left_out = f", and left out of {_name_codes(also)}" * bool(also)
     yield f"{whose} are typed in{value}{left_out}. {reason}".strip()
+
+
+def _hidden_losses(story: Story) -> Iterator[str]:
+    """Once a typed score is known to be too high, it may not go out unremarked."""
+    if hidden := {it[:2] for it in records(story.witness) if hides_loss(it)}:
+        who = name_instruments(sorted({refdes for refdes, _ in hidden}), story.instruments)
+        figures = [
+            f"{METRICS[metric].code} is {it['reported']:.1f}%"
+            for metric, it in story.as_measured.items()
+            if it["reported"] is not None
+        ]
+        yield (
+            f"Typed scores hide {count(len(hidden), 'week')} of loss by {who}. Counting only what "
+            f"was measured, {join_words(figures)}."
+        )
 
 
 def _counts(story: Story) -> Iterator[str]:

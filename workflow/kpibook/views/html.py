@@ -39,6 +39,7 @@ def _environment() -> Environment:
         "code": metrics.short_code,
         "counted": count,
         "some": name_some,
+        "measured": metrics.spell_measured,
         "figure": lambda value: "\u2013" if value is None else f"{value:.1f}",
         "signed": lambda value, places=1: f"{round(value, places) + 0.0:+.{places}f}".replace(
             "-", "\u2212"

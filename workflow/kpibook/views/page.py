@@ -6,19 +6,29 @@ from typing import Any
 
 from markupsafe import Markup
 
+from kpibook.audit.annotations import spell_annotation
 from kpibook.audit.changes import CAUSES, total_by_cause
 from kpibook.audit.drivers import LOW
-from kpibook.audit.explain import explain_cell, index_incidents, spell_span, state_value
+from kpibook.audit.explain import Explainer, spell_span, state_value
 from kpibook.model.metrics import METRICS, class_of, short_code, site_of
 from kpibook.model.names import name_instruments
-from kpibook.model.tables import CHANGES, FINDINGS, INCIDENTS, RESTATEMENT, Table, records
+from kpibook.model.tables import (
+    ANNOTATIONS,
+    CHANGES,
+    FINDINGS,
+    INCIDENTS,
+    RESTATEMENT,
+    WITNESS,
+    Table,
+    records,
+)
 from kpibook.model.workspace import PAGE, TEAM_NOTE
-from kpibook.scoring.periods import PeriodSources
 from kpibook.scoring.pivots import axes, whole_percent
 from kpibook.views import palette
 from kpibook.views.html import Html, frame_page, render
 from kpibook.views.spark import chart
 from kpibook.views.story import Story
+from kpibook.views.witnesses import witnesses
 from kpibook.weeks import Window, describe_runs
 
 MAX_WEEKS = 53
@@ -34,6 +44,8 @@ _TABLES = {
     "drivers.csv": "points lost, by instrument",
     "incidents.csv": "runs of loss, with their dates and causes",
     "alerts.csv": "what needs attention",
+    "witness.csv": "each fixed cell, beside what was measured",
+    "annotations.csv": "the notes by OOI's staff on these weeks",
     "changes.csv": "each changed cell, with its cause",
     "restatement.csv": "the same, against the revision that was sent",
     "comparison.csv": "this period beside the one before",
@@ -75,7 +87,8 @@ def incidents(story: Story) -> Html:
         it.id: name_instruments(it.instruments.split(), story.instruments)
         for it in story.incident_rows
     }
-    return render("incidents.html", story=story, names=names, spell_span=spell_span)
+    notes = {it.id: spell_annotation(it) for it in records(story.annotations)}
+    return render("incidents.html", story=story, names=names, spell_span=spell_span, notes=notes)
 
 
 def drivers(story: Story) -> Html:
@@ -98,20 +111,15 @@ def heatmaps(story: Story) -> Html:
     labels = {it: short_code(it) if codes[short_code(it)] == 1 else it for it in instruments}
     # Most lines recur in many cells, so each is stored once and cells hold its number.
     lines: dict[tuple[str, str], int] = {}
-    sources, index = PeriodSources(story.sources), index_incidents(story.incident_rows)
+    explainer = Explainer(story)
 
-    def explain(cell: Any) -> list[int]:
-        if cell is None:
-            return []
-        found = [("", state_value(cell)), *explain_cell(cell, sources.find(cell), index)]
-        return [lines.setdefault(line, len(lines)) for line in found]
+    def explain(refdes: str, week: str) -> list[list[int]]:
+        own = {it: cells[it, refdes, week] for it in METRICS if (it, refdes, week) in cells}
+        why = explainer.explain_week(list(own.values()))
+        found = ([("", state_value(own[it])), *why[it]] if it in own else [] for it in METRICS)
+        return [[lines.setdefault(line, len(lines)) for line in it] for it in found]
 
-    why = {
-        refdes: [
-            [explain(cells.get((metric, refdes, week))) for metric in METRICS] for week in weeks
-        ]
-        for refdes in instruments
-    }
+    why = {refdes: [explain(refdes, week) for week in weeks] for refdes in instruments}
     tables = {
         metric: [_row(it, [cells.get((metric, it, week)) for week in weeks]) for it in instruments]
         for metric in METRICS
@@ -174,6 +182,7 @@ def links(story: Story, notebooks: list[str]) -> Html:
     """`notebooks` names the stages whose pages are, or are about to be, in `notebooks/`."""
     own = {*story.document.tables, *story.list_comparisons(), *(it.file for it in FINDINGS)}
     own -= set() if story.has_incidents else {INCIDENTS.file}
+    own -= set() if story.has_witnesses else {WITNESS.file, ANNOTATIONS.file}
     files = _DRAWN | {name: what for name, what in _TABLES.items() if name in own}
     if (story.folder / TEAM_NOTE).exists():
         files[TEAM_NOTE] = "the team's own note, as the earlier tool published it"
@@ -186,6 +195,7 @@ def draw_sections(story: Story, notebooks: list[str]) -> dict[str, Html]:
         filters,
         attention,
         *[incidents] * story.has_incidents,
+        *[witnesses] * story.has_witnesses,
         drivers,
         heatmaps,
         changes,

@@ -34,10 +34,10 @@ def new_axes(title: str, height: float = 2.8, rows: int = 1) -> tuple[Figure, li
     return figure, panels
 
 
-def use_dates(axes: Axes) -> None:
+def use_dates(axes: Axes, with_year: bool = False) -> None:
     locator = AutoDateLocator()
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=with_year))
 
 
 def add_legend(figure: Figure, axes: Axes) -> None:

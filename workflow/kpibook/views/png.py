@@ -36,3 +36,9 @@ def encode_png(figure: Figure, exact: Iterable[str] | None = None) -> bytes:
     data = io.BytesIO()
     indexed.save(data, "png", compress_level=9, dpi=(figure.dpi, figure.dpi))
     return data.getvalue()
+
+
+def mark_synthetic(figure: Figure, is_synthetic: bool) -> Figure:
+    if is_synthetic:
+        figure.text(0.99, 0.985, "synthetic data", ha="right", va="top", size=9, color="#a3201b")
+    return figure

@@ -49,11 +49,9 @@ def removals(kept: Capture) -> Html:
 
 
 def figure(drawn: "Figure", synthetic: bool = False) -> Image:
-    from kpibook.views.png import encode_png  # matplotlib is slow to import.
+    from kpibook.views.png import encode_png, mark_synthetic  # matplotlib is slow to import.
 
-    if synthetic:
-        drawn.text(0.99, 0.985, "synthetic data", ha="right", va="top", size=9, color="#a3201b")
-    return Image(encode_png(drawn), alt=drawn.get_suptitle())
+    return Image(encode_png(mark_synthetic(drawn, synthetic)), alt=drawn.get_suptitle())
 
 
 def _spell(value: object) -> str:

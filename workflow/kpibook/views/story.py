@@ -3,9 +3,10 @@
 from functools import cached_property
 from typing import Any
 
+from kpibook.audit.verdicts import measure_headline
 from kpibook.folder import ReportFolder
 from kpibook.model.metrics import METRICS
-from kpibook.model.tables import ALERTS, DRIVERS, INCIDENTS, SUMMARY, records
+from kpibook.model.tables import ALERTS, DRIVERS, INCIDENTS, SUMMARY, WITNESS, records
 from kpibook.scoring.means import describe_caveats, means_by_metric
 
 
@@ -51,6 +52,14 @@ class Story(ReportFolder):
     def has_incidents(self) -> bool:
         """A packet of an earlier release has none, and is drawn as it was then."""
         return (self.folder / INCIDENTS.file).exists()
+
+    @property
+    def has_witnesses(self) -> bool:
+        return (self.folder / WITNESS.file).exists()
+
+    @cached_property
+    def as_measured(self) -> dict[str, dict[str, Any]]:
+        return measure_headline(self.cells, self.witness) if self.has_witnesses else {}
 
     @cached_property
     def incident_rows(self) -> list[Any]:

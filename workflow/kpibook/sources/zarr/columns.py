@@ -20,6 +20,7 @@ from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.origin import StoreError
 
 MAX_CHUNK_BYTES = 8 * 2**30
+WHOLE_CHUNK_BYTES = 128 * 2**20
 _STRING_BYTES = 100
 """What zarr needs for each variable-length string while it decodes a chunk."""
 _PACKED_STRING_BYTES = 9
@@ -59,6 +60,9 @@ class Column:
         self.dtype = self._decode(np.zeros((0, *self.array.shape[1:]), self._stored)).dtype
         self.absent: set[int] = set()
         """The chunks that were asked for and are not there. Their rows read as fill."""
+        # Unlike flags, measurements hardly compress.
+        size = math.prod(self.array.chunks) * self._stored.itemsize
+        self._is_read_in_parts = as_stored and size > WHOLE_CHUNK_BYTES
         self._held: tuple[int, Any] | None = None
         if self.working_bytes > MAX_CHUNK_BYTES:
             raise array.refuse(f"a chunk needs more than the limit of {MAX_CHUNK_BYTES >> 30} GiB")
@@ -184,7 +188,10 @@ class Column:
 
     def _load(self, number: int) -> BloscChunk | NDArray[Any] | None:
         chunk: BloscChunk | NDArray[Any] | None = None
-        if self.is_blosc and (data := self.objects.get(self.keys(number)[0])) is not None:
+        if self.is_blosc and self._is_read_in_parts:
+            if chunk := BloscChunk.remote(self.objects.open_in_parts(self.keys(number)[0])):
+                self._check_size(chunk)
+        elif self.is_blosc and (data := self.objects.get(self.keys(number)[0])) is not None:
             chunk = BloscChunk.in_memory(data)
             if self.is_varying:
                 chunk = unpack_short_strings(chunk, self.array.chunks)

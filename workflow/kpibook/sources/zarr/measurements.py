@@ -9,9 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from kpibook.errors import UserError
-from kpibook.model.metrics import GROSS_RANGE
 from kpibook.sources.faults import Mend
-from kpibook.sources.zarr import flags
 from kpibook.sources.zarr.columns import Column
 from kpibook.sources.zarr.metadata import Array, read_arrays
 from kpibook.sources.zarr.objects import Objects
@@ -23,8 +21,9 @@ from kpibook.sources.zarr.parameters import (
     find_parameters,
     find_time,
 )
-from kpibook.sources.zarr.scan import attempt
+from kpibook.sources.zarr.scan import insist
 from kpibook.sources.zarr.store import Survey, locate_window, measure_time
+from kpibook.sources.zarr.values import read_flags
 
 MAX_VALUES = 50_000_000
 
@@ -36,11 +35,7 @@ def read_measurements(
     days = [day.date() for day in pd.date_range(start, end)]
     if not days:
         raise UserError(f"The end, {end}, is before the start, {start}.")
-    found = attempt(partial(_read, Objects(origin, store), days, names))
-    if isinstance(found, StoreError):
-        mend = "Try again." if found.mend.may_pass else "Trying again will not mend that."
-        raise UserError(f"The store {store} could not be read: {found}. {mend}")
-    return found
+    return insist(store, partial(_read, Objects(origin, store), days, names))
 
 
 def _read(objects: Objects, days: list[date], names: Sequence[str] | None) -> xr.Dataset:
@@ -148,8 +143,6 @@ def _insist_present(column: Column, first: int) -> None:
 
 
 def _scored_flags(survey: Survey, parameter: Parameter, rows: np.ndarray) -> np.ndarray:
-    """The flag that C2 uses, as a number. 0 is no flag."""
-
     def read(array: Array) -> np.ndarray:
         column = Column(survey.objects, array)
         values = _gather(column, rows)
@@ -157,16 +150,6 @@ def _scored_flags(survey: Survey, parameter: Parameter, rows: np.ndarray) -> np.
             _insist_present(column, column.count_unwritten(survey.rows))
         return values
 
-    main = Column(survey.objects, parameter.main)
-    digits = np.zeros((len(rows), *main.shape[1:]), np.uint8)
-    if parameter.executed and len(rows):
-        executed = flags.executed_digits(read(parameter.executed), len(parameter.tests))
-        digits = executed[parameter.tests.index(GROSS_RANGE)]
-    one_letter = bool(parameter.executed) and main.has_one_letter
-    if flags.is_in_doubt(np.array(flags.count_flags(digits)), one_letter):
-        if parameter.results_fault:
-            raise parameter.results_fault
-        if parameter.results:
-            aggregate = flags.result_digits(read(parameter.results))
-            digits = flags.choose_flags(digits, aggregate, one_letter)
-    return np.where(flags.is_flag(digits), digits - np.uint8(ord("0")), 0)
+    if not len(rows):
+        return np.zeros((0, *(parameter.main.shape or ())[1:]), np.uint8)
+    return read_flags(parameter, Column(survey.objects, parameter.main), read)

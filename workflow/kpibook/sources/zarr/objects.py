@@ -19,6 +19,7 @@ from kpibook.sources.zarr.origin import Denied, NoRanges, Origin, StoreError
 T = TypeVar("T")
 
 CHANGED = "the store changed while it was being read"
+_PART_BYTES = 32 * 2**20
 
 
 def _version(meta: Any) -> str:
@@ -68,6 +69,23 @@ class Objects:
             return None if whole is None else whole[start:stop]
         self.fetched += [] if part is None else [len(part)]
         return None if part is None else memoryview(part)
+
+    def open_in_parts(self, key: str) -> Callable[[int, int], memoryview | None]:
+        """For an object that is too large to hold. Each request reads well ahead."""
+        self.note({key: self.find_version(key)})
+        first, held = 0, memoryview(b"")
+
+        def fetch(start: int, stop: int) -> memoryview | None:
+            nonlocal first, held
+            if not first <= start < stop <= first + len(held):
+                # Blocks that were compressed side by side lie a little out of order.
+                first = max(start - _PART_BYTES // 4, 0)
+                if (part := self.probe(key, first, max(stop, first + _PART_BYTES))) is None:
+                    return None
+                held = part
+            return held[start - first : stop - first]
+
+        return fetch
 
     def find_version(self, key: str) -> str | None:
         return self._ask(key, lambda *place: _version(obstore.head(*place)))

@@ -21,6 +21,7 @@ from kpibook.sources.faults import Mend, Replies
 from kpibook.sources.zarr.origin import UNREACHABLE, Origin, StoreError
 from kpibook.sources.zarr.store import Survey, survey_store
 from kpibook.sources.zarr.tally import Tally, conclude, tally_chunk
+from kpibook.sources.zarr.timeaxis import list_repeats
 from kpibook.weeks import Window, timestamp
 
 T = TypeVar("T")
@@ -51,14 +52,8 @@ class Scan:
         return "read" if self.survey.parameters else "no_qartod"
 
     def repeats(self, number: int) -> list[int]:
-        """The later chunks whose times overlap this one's, and so may replace its records."""
         held = {n: tally.span for n, tally in self.tallies.items() if tally.records.any()}
-        if number not in held:
-            return []
-        first, last = held[number]
-        return [
-            n for n, (low, high) in held.items() if n > number and low <= last and first <= high
-        ]
+        return list_repeats(held, number)
 
 
 @dataclass(frozen=True)
@@ -165,6 +160,14 @@ def attempt(task: Callable[[], T]) -> T | StoreError:
     except Exception as error:  # One odd store must not cost the others their scan.
         cause = f"it is not laid out as expected ({type(error).__name__})"
         return StoreError(cause, Mend.TELL_MAINTAINERS)
+
+
+def insist(store: str, task: Callable[[], T]) -> T:
+    """For a person who has asked about one store, its failure is the whole answer."""
+    if isinstance(found := attempt(task), StoreError):
+        mend = "Try again." if found.mend.may_pass else "Trying again will not mend that."
+        raise UserError(f"The store {store} could not be read: {found}. {mend}")
+    return found
 
 
 @contextmanager

@@ -59,7 +59,7 @@ def _count_parameter(parameter: Parameter, chosen: Selection, offset: int, tally
     tests, length = parameter.tests, len(chosen.records)
     gross, one_letter = tests.index(GROSS_RANGE), bool(executed and executed.has_one_letter)
     counts = np.zeros((len(tests), length, flags.CLASSES + 1), np.int64)
-    for start, stop, day in _slabs(chosen, max(_SLAB_ITEMS // parameter.bins, 1)):
+    for start, stop, day in split_slabs(chosen, parameter.bins):
         rows, place = (offset + start, offset + stop), day if isinstance(day, int) else slice(None)
         digits = [np.zeros((stop - start, parameter.bins), np.uint8)]
         if executed:
@@ -100,8 +100,9 @@ def _note_absent(tally: Tally, column: Column, rows: tuple[int, int], day: Day) 
         tally.absent[column.name, number].update(np.unique(days[days >= 0]).tolist())
 
 
-def _slabs(chosen: Selection, rows: int) -> Iterator[tuple[int, int, Day]]:
+def split_slabs(chosen: Selection, bins: int) -> Iterator[tuple[int, int, Day]]:
     """Stretches of rows that fit the processor's cache, with their one day or each row's day."""
+    rows = max(_SLAB_ITEMS // bins, 1)
     if chosen.days is not None:
         for start in range(0, len(chosen.days), rows):
             days = chosen.days[start : start + rows]

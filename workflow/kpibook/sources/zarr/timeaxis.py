@@ -151,3 +151,11 @@ def select_rows(times: Times, edges: Times, later: Iterable[Times] | None) -> Se
     damage |= {"repeated_timestamps"} if repeated.any() else set()
     span = (ordered[0].item(), ordered[-1].item())
     return Selection(start, stop, span, records, repeated, days=days, damage=damage)
+
+
+def list_repeats(spans: Mapping[int, tuple[float, float]], number: int) -> list[int]:
+    """The later chunks whose times overlap this one's, and so may replace its records."""
+    if number not in spans:
+        return []
+    first, last = spans[number]
+    return [n for n, (low, high) in spans.items() if n > number and low <= last and first <= high]

@@ -1,0 +1,125 @@
+"""The alert rules about curated rows that a witness contradicts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from kpibook.audit.findings import STRAY, Dossier, Finding, Offer, alert, spell_scores
+from kpibook.audit.verdicts import at_most, hides_loss
+from kpibook.errors import count
+from kpibook.model.rows import OVERRIDES, STATUS
+from kpibook.model.terms import Terms, Values
+from kpibook.sources import ARCHIVE
+from kpibook.weeks import own_monday, split_runs, week_of
+
+_ABSENT = ("FAILED", "NOT_DEPLOYED", "RECOVERED")
+"""To Nereus, a recovered instrument is one that has been taken out of the sea."""
+
+
+def _list_runs(dossier: Dossier, holds: Callable[[Any], object]) -> list[list[Any]]:
+    """Each week's verdict is that on its C1, or on its C3 if only that is fixed."""
+    found = {
+        week: row
+        for metric in reversed(ARCHIVE.metrics)
+        for week, row in dossier.verdicts.get(metric, {}).items()
+        if holds(row) and not dossier.curated.terms(dossier.refdes, week).failed
+    }
+    return [[found[week] for week in run] for run in split_runs(found)]
+
+
+def _is_silent(row: Any) -> bool:
+    """A hydrophone with no sibling to speak for it is silent too, if none of its bytes came."""
+    if row.verdict == "unknown":
+        return bool(row.fixed and row.arrived is not None and row.arrived < STRAY)
+    return hides_loss(row) and row.measured < STRAY
+
+
+def _offer_scores(dossier: Dossier, run: Sequence[Any]) -> list[Offer]:
+    """A row for each week, which keeps all else that is fixed or excluded in it."""
+    rows: list[dict[str, str]] = []
+    for week in (it.week for it in run):
+        overrides = dossier.curated.terms(dossier.refdes, week).overrides
+        values: Values = {metric: it.values[metric] for metric, it in overrides.items()}
+        for metric, own in dossier.verdicts.items():
+            if week in own and own[week].measured is not None:
+                values[metric] = at_most(own[week].measured, own[week].days)
+        if rows and spell_scores(values).items() <= rows[-1].items():
+            rows[-1]["end_date"] = week
+        else:
+            dates = {"start_date": str(own_monday(week)), "end_date": week}
+            rows.append({"refDes": dossier.refdes, **dates, **spell_scores(values)})
+    return [Offer(OVERRIDES, rows)]
+
+
+def _state_evidence(dossier: Dossier, run: Sequence[Any]) -> str:
+    row = dossier.of(run[-1].metric)[run[-1].week].override_row
+    return f"{run[-1].evidence}, in the week labelled {run[-1].week}; {row}"
+
+
+@alert("Check Nereus. If it was down, adopt the ready row.", is_episode=True, version=2)
+def hidden_outage(dossier: Dossier) -> Iterator[Finding]:
+    for run in _list_runs(dossier, _is_silent):
+        weeks = [it.week for it in run]
+        row = {"status": "failed", "start_date": str(own_monday(weeks[0]))}
+        row |= {} if weeks[-1] == dossier.weeks[-1] else {"end_date": weeks[-1]}
+        # With no baseline, a failed row would blank its C3 too, and so hide the loss again.
+        has_baseline = not dossier.curated.terms(dossier.refdes, weeks[0]).expects_nothing
+        yield Finding(
+            weeks,
+            len(run),
+            f"A fixed score of {run[0].fixed:g} hides {count(len(run), 'week')} with no data",
+            _state_evidence(dossier, run),
+            dossier.offer(STATUS, row) if has_baseline else _offer_scores(dossier, run),
+        )
+
+
+@alert("Check Nereus. If the loss is real, adopt the scores as measured.", is_episode=True)
+def hidden_loss(dossier: Dossier) -> Iterator[Finding]:
+    for run in _list_runs(dossier, lambda it: hides_loss(it) and not _is_silent(it)):
+        low, high = (round(pick(it.measured for it in run)) for pick in (min, max))
+        yield Finding(
+            [it.week for it in run],
+            sum(it.fixed - it.measured for it in run) / 100,
+            f"A fixed score of {run[0].fixed:g} hides {count(len(run), 'short week')}, measured at "
+            + (f"{low}%" if low == high else f"{low} to {high}%"),
+            _state_evidence(dossier, run),
+            _offer_scores(dossier, run),
+        )
+
+
+def _list_present_terms(dossier: Dossier) -> list[Terms]:
+    """Of the week in which Nereus was read, and of the next, for which a new row may be meant."""
+    week = week_of(dossier.status[1]) if dossier.status else None
+    weeks = [week, week_of(week)] if week else []
+    return [dossier.curated.terms(dossier.refdes, it) for it in weeks]
+
+
+def _find_typed(terms: Terms) -> str | None:
+    """The metric that has a fixed score above 0."""
+    scores = {it: terms.override(it) for it in ARCHIVE.metrics}
+    return next((key for key, it in scores.items() if it and not isinstance(it, str)), None)
+
+
+@alert("Nereus does not say since when. Find out, and add a status row or an exclusion.")
+def fixed_but_down(dossier: Dossier) -> Iterator[Finding]:
+    if dossier.status and dossier.status[0] in _ABSENT:
+        (status, day), (now, then) = dossier.status, _list_present_terms(dossier)
+        if (metric := _find_typed(now)) and _find_typed(then):
+            yield Finding(
+                dossier.weeks[-1:],
+                2,
+                f"Its score is fixed at {now.override(metric):g}, but Nereus has it as {status}",
+                f"Nereus was read on {day}; {now.overrides[metric].text}",
+            )
+
+
+@alert("If it works again, give its status row an end_date. If not, have Nereus corrected.")
+def failed_but_operational(dossier: Dossier) -> Iterator[Finding]:
+    if dossier.status and dossier.status[0] == "OPERATIONAL":
+        now, then = _list_present_terms(dossier)
+        if now.status and now.failed and then.failed:
+            yield Finding(
+                dossier.weeks[-1:],
+                1,
+                "Marked failed, but Nereus has it as OPERATIONAL",
+                f"Nereus was read on {dossier.status[1]}; {now.status.text}",
+            )

@@ -1,0 +1,22 @@
+"""The dated notes that OOI's staff keep on each instrument, beside the zarr stores."""
+
+from kpibook.model.settings import Settings, local_path
+from kpibook.model.tables import ANNOTATIONS
+from kpibook.sources.witness import Witness
+
+FOLDER = "annotations"
+
+
+def _locate(settings: Settings) -> str | None:
+    url = settings.zarr_url
+    is_remote = url.startswith(("s3://", "http://", "https://"))
+    return url if is_remote or (local_path(url) / FOLDER).is_dir() else None
+
+
+ANNOTATOR = Witness(
+    name="annotations",
+    title="Annotations",
+    table=ANNOTATIONS,
+    settings=("zarr_url",),
+    locate=_locate,
+)

@@ -1,0 +1,86 @@
+"""Read each instrument's file of annotations. They name people, so no reply is kept as it came."""
+
+import json
+import re
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any
+
+from kpibook.errands import Errands
+from kpibook.errors import count
+from kpibook.sources.annotations import FOLDER
+from kpibook.sources.faults import Mend, SourceError
+from kpibook.sources.witness import Answer, Question
+from kpibook.sources.zarr.objects import Objects
+from kpibook.sources.zarr.origin import Origin
+from kpibook.weeks import Window
+
+Row = tuple[str, str, str, str, str, str]
+
+_AT_ONCE = 16
+_LONGEST_TEXT = 4000
+_ADDRESS = re.compile(
+    r"(?:mailto:)?[\w.%+'-]{1,64}(?:@|%40|&#64;)[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}"
+)
+
+
+def ask(location: str, question: Question) -> Answer:
+    objects = Objects(Origin.of(question.settings), FOLDER)
+    reads = {it: partial(_read, objects, it, question.window) for it in question.instruments}
+    seconds = 2 * question.settings.timeout_seconds
+    found = Errands(reads, seconds, _AT_ONCE).collect().values()
+    faults = [it or SourceError("timed out") for it in found if not isinstance(it, list)]
+    if faults and len(faults) == len(reads):
+        raise faults[0]
+    # A note on a whole site or node is in the file of each instrument there.
+    rows = {row[:2]: row for it in found if isinstance(it, list) for row in it}
+    if not (files := sum(it is not None for it in objects.versions.values())):
+        raise faults[0] if faults else SourceError("no instrument has a file", Mend.CHECK_STORE)
+    fault = None
+    if faults:
+        cause = f"{count(len(faults), 'file')} could not be read in full ({faults[0]})"
+        fault = SourceError(cause, faults[0].mend)
+    ordered = sorted(rows.values(), key=lambda row: (row[2], *row[:2]))
+    summary = f"{count(len(rows), 'note')} on these weeks, from {count(files, 'file')}"
+    return Answer(ordered, summary, fault=fault)
+
+
+def _read(objects: Objects, refdes: str, window: Window) -> list[Row] | SourceError:
+    """An instrument with no file has no annotation."""
+    try:
+        data = objects.get(f"{refdes}.json")
+        notes = [] if data is None else json.loads(bytes(data))
+        if not isinstance(notes, list):
+            raise TypeError
+        rows = [_read_note(note, refdes) for note in notes]
+    except SourceError as error:
+        return error
+    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
+        return SourceError("it is not a list of annotations", Mend.TELL_KEEPERS)
+    first, stop = f"{window.first_day}T00:00:00Z", f"{window.stop_day}T00:00:00Z"
+    return [
+        row
+        for row in rows
+        if f"{refdes}-".startswith(f"{row[1]}-") and row[2] < stop and (row[3] or stop) > first
+    ]
+
+
+def _read_note(note: dict[str, Any], refdes: str) -> Row:
+    subsite, node, sensor = (note.get(key) for key in ("subsite", "node", "sensor"))
+    parts = [subsite, *([node, sensor] if sensor else [node] if node else [])]
+    subject = "-".join(map(str, parts)).upper() if all(parts) else refdes
+    end = note.get("endDT")
+    times = _spell_time(note["beginDT"]), "" if end is None else _spell_time(end)
+    words = (_clean(note.get(key) or "") for key in ("qcFlag", "annotation"))
+    return str(int(note["id"])), subject, *times, next(words), next(words)
+
+
+def _spell_time(milliseconds: float) -> str:
+    when = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=float(milliseconds))
+    return when.isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def _clean(text: str) -> str:
+    words = " ".join(text.encode("utf-8", "replace").decode().replace("\0", " ").split())
+    words = _ADDRESS.sub("[address removed]", words[: 2 * _LONGEST_TEXT])
+    return words[:_LONGEST_TEXT] + " [...]" * (len(words) > _LONGEST_TEXT)
