@@ -7,11 +7,12 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import crawl, periods, report, scan, weight
+from benchmarks import crawl, diagnose, periods, report, scan, weight
 
 SUITES = {
     "scan": scan.whole,
     "shapes": scan.shapes,
+    "diagnose": diagnose.run,
     "crawl": crawl.run,
     "report": report.run,
     "periods": periods.run,

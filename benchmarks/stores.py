@@ -29,6 +29,8 @@ class Shape:
     late: bool = False
     """The flags take the time axis's chunk length, as a variable that was added later does."""
     doubled: bool = False
+    values: bool = False
+    """With measurements, which are over 13 wherever their flags fail."""
 
     def build(self, folder: Path, small: bool) -> Path:
         return cached(folder / self.name, lambda path: _write(self, path, 2000 if small else 1))
@@ -56,17 +58,21 @@ def _write(shape: Shape, path: Path, shrink: int) -> None:
         gross, climate = (
             _flags(random, _PATTERN // shrink, *it) for it in ((4, 0.02 * (number + 1)), (3, 0.1))
         )
-        for kind, pattern in (
-            ("executed", join_digits(gross, climate)),
-            ("results", np.maximum(gross, climate)),
-        ):
+        patterns = {
+            "_qartod_executed": join_digits(gross, climate),
+            "_qartod_results": np.maximum(gross, climate),
+        }
+        if shape.values:
+            patterns[""] = random.uniform(8, 12, len(gross)) + 6 * (gross == 4)
+        for kind, pattern in patterns.items():
+            is_executed = kind.endswith("executed")
             if shape.padded:
-                pattern = pattern.astype("T" if kind == "executed" else "f4")
+                pattern = pattern.astype("T" if is_executed else "f4")
             length = rows if shape.late or shrink > 1 else None
-            array = create_array(group, f"p{number}_qartod_{kind}", full, pattern.dtype, length)
+            array = create_array(group, f"p{number}{kind}", full, pattern.dtype, length)
             chunk = np.resize(pattern, array.chunks)
             if shape.padded:
-                chunk[:, 83:] = "nan" if kind == "executed" else np.nan
+                chunk[:, 83:] = "nan" if is_executed else np.nan
             # One chunk is written whole, and the rest are links to it.
             array.resize(array.chunks)
             array[:] = chunk

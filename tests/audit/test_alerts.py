@@ -62,6 +62,7 @@ def test_the_demos_stories_are_its_alerts_and_a_node_makes_one(demo):
     assert found.keys() == {
         ("stopped", "MJ02B"),
         ("hidden_outage", "HYDBBA901"),
+        ("hidden_loss", "OBSBBA901"),
         ("steady_decline", "NUTNRA903"),
         ("failing_qartod", "PHSENA903"),
     }

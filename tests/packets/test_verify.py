@@ -139,10 +139,14 @@ def test_the_current_calculation_has_a_released_packet_that_the_demo_reproduces(
     with zipfile.ZipFile(
         ROOT / f"tests/data/calculation-{document.CALCULATION_VERSION}.zip"
     ) as released:
-        assert (
-            released.read(f"{packet.name}/data/report.json")
-            == (packet / "data/report.json").read_bytes()
+        then = json.loads(
+            released.read(
+                next(it for it in released.namelist() if it.endswith("/data/report.json"))
+            )
         )
+    now = json.loads((packet / "data/report.json").read_bytes())
+    # That packet had no witnesses, which change the revision and nothing else.
+    assert now == then | {"revision": packet.name, "witnesses": now["witnesses"]}
 
 
 @pytest.mark.parametrize(

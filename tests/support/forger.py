@@ -8,9 +8,10 @@ import zipfile
 from dataclasses import replace
 
 from kpibook import derive
+from kpibook.audit.verdicts import hear_all, tabulate_witnesses
 from kpibook.files import write_all
 from kpibook.folder import ReportFolder
-from kpibook.model.tables import CELLS, PERIOD_SOURCES
+from kpibook.model.tables import CELLS, PERIOD_SOURCES, encode_frames
 from kpibook.packets.legacy import as_format_1
 from kpibook.views import page
 from kpibook.views.notes import draft_notes
@@ -84,9 +85,10 @@ def rewrite(bag, cells=None, period=None, keep_revision=False, version=None):
         )
     else:
         head = derive.head_report(
-            report.name, old.captures, old.curated, report.options, version == 1
+            report.name, old.captures, old.curated, report.options, old.testimonies, version == 1
         )
     files = derive.tabulate(cells, files, replace(head, version=version or head.version))
+    files |= encode_frames(tabulate_witnesses(cells, [hear_all(old)]))
     write_all(data, as_format_1(files) if version == 1 else files)
     new = ReportFolder(data).document
     if keep_revision:

@@ -1,5 +1,6 @@
 """When a witness is asked, asking it, and keeping what it said."""
 
+import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
@@ -66,9 +67,10 @@ def ask_witnesses(inputs: Inputs, scratch: Path) -> dict[Witness, Testimony]:
         kept, fault = heard.get(witness), answer.fault
         if fault:
             replies.keep(witness.name, fault.reply)
-            stands = "What it said before stands" if _is_better(kept, answer) else "The run goes on"
-            log.warning("%s: %s. %s.%s", witness, fault, stands, replies.mention(witness.name))
-        if not _is_better(kept, answer):
+            log.warning("%s: %s.%s", witness, fault, replies.mention(witness.name))
+        if _is_better(kept, answer):
+            print(f"{witness.title}: {fault}. What it said before stands.", file=sys.stderr)
+        else:
             fresh = take_down(witness, inputs.name, question, answer)
             files = {witness.table.file: witness.table.encode(witness.table.frame(answer.rows))}
             reply = {} if answer.reply is None else {REPLY: answer.reply}

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from kpibook.errors import plain_errors
+from kpibook.errors import plain_errors, printable
 from kpibook.files import read_json
 from kpibook.folder import ReportFolder
 from kpibook.model.metrics import CAVEATS, METRICS, spell_caveats, spell_measured
@@ -76,6 +76,9 @@ def print_headline(folder: Path) -> None:
     if metrics and metrics["provenance"]["revision"] == report.revision:
         for metric, figures in metrics.get("as_measured", {}).items():
             print(f"  As measured, {METRICS[metric].code} is {spell_measured(figures)}.")
+    for witness, said in built.testimonies.items():
+        if said.cause:
+            print(printable(f"  {witness.title}: {said.describe()}. No score rests on that."))
     for mark in report.marks:
         print(mark)
     if report.removals_accepted:

@@ -128,7 +128,8 @@ def plot_findings(found: Findings) -> "Figure":
     from kpibook.views.plots import new_axes  # matplotlib is slow to import.
 
     shown = sorted(found.examined, key=lambda it: -it.by_bin[1].sum())[:_MOST_PANELS]
-    title = f"{found.refdes}: " + ("values and limits" if shown else "no value fails")
+    title = f"{found.refdes}, {found.window.first_day} to {found.window.days[-1]}"
+    title += "" if shown else ": no value fails"
     figure, panels = new_axes(title, 1.2 + 2.2 * len(shown), max(len(shown), 1))
     for axes, it in zip(panels, shown, strict=False):
         _draw_parameter(axes, it)
@@ -163,7 +164,7 @@ def _draw_parameter(axes: "Axes", it: Examination) -> None:
     axes.set(ylim=(bottom, top), xlim=(start, date2num(it.window.stop_day)))
     bins = f". {_describe_bins(it)}" if it.bins > 1 and it.by_bin[1].any() else ""
     axes.set_title(f"{_name(it)}{bins}"[:140], loc="left", size=8.5, parse_math=False)
-    use_dates(axes, with_year=True)
+    use_dates(axes)
 
 
 def _choose_scale(it: Examination, failing: np.ndarray) -> tuple[float, float]:

@@ -34,10 +34,15 @@ def new_axes(title: str, height: float = 2.8, rows: int = 1) -> tuple[Figure, li
     return figure, panels
 
 
-def use_dates(axes: Axes, with_year: bool = False) -> None:
+def use_dates(axes: Axes) -> None:
+    """Each tick says its month, and the first of a month its year too."""
     locator = AutoDateLocator()
+    formats = ["%Y", "%b\n%Y", "%d %b", "%H:%M", "%H:%M", "%S.%f"]
+    firsts = ["", "%b\n%Y", "%d %b\n%Y", "%d %b\n%Y", "%H:%M", "%H:%M"]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=with_year))
+    axes.xaxis.set_major_formatter(
+        ConciseDateFormatter(locator, formats=formats, zero_formats=firsts, show_offset=False)
+    )
 
 
 def add_legend(figure: Figure, axes: Axes) -> None:
