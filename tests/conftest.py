@@ -36,6 +36,7 @@ def isolated(tmp_path, monkeypatch):
     """Each test has a folder of its own, short back-offs, and nothing of the user's."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(http, "BACKOFF_SECONDS", 0.01)
+    monkeypatch.setattr("os.fsync", lambda _: None)  # Only a power cut could tell, and it is slow.
     monkeypatch.setenv("KPIBOOK_LOCATIONS", "{}")
     quick.install(monkeypatch)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")

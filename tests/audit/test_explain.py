@@ -99,6 +99,6 @@ def test_the_investigate_notebook_runs_offline_and_with_the_source(demo, copy_he
     os.chdir("investigations")  # Where JupyterLab starts its kernel.
     parameters = {"refdes": "ADCPTE901", "read_source": True}
     online = papermill.execute_notebook(path.name, None, parameters, progress_bar=False)
-    for notebook, plots in ((nbformat.read(path.name, 4), 2), (online, 3)):
+    for notebook, plots in ((nbformat.read(path.name, 4), 2), (online, 4)):
         outputs = [out for cell in notebook.cells for out in cell.get("outputs", ())]
         assert sum("image/png" in out.get("data", {}) for out in outputs) == plots

@@ -169,7 +169,7 @@ def test_the_real_fourth_quarters_note_is_one_page_that_discloses_the_pods(septe
         "the Slope Base science pod from the week of 2026-08-24",
         "science pod not deployed (budget)",
         "Hydrophones and seismometers are typed in as 100%",
-        "306 typed in, 117 left out in C1 and C3",
+        "306 typed in, 117 left out for C1 and C3",
         "joined C2",
         "This lifted C2",
         "science pod delivered about 10% in the week of 2026-08-10 (C1 and C3 -0.6)",

@@ -95,7 +95,7 @@ def test_a_store_six_days_behind_is_a_blank_that_is_counted_beside_every_headlin
     caveat = "3 cells excluded, 1 behind"
     assert f"C2 has {caveat}." in kpibook("run")
     assert cells(CTD, "science") == [100, 100, "store_behind"]
-    assert "3 left out, 1 not yet processed in C2" in (REPORT / "kpi_notes.md").read_text()
+    assert "3 left out, 1 not yet processed for C2" in (REPORT / "kpi_notes.md").read_text()
     for page in (REPORT / "index.html", Path("results/index.html")):
         assert caveat in page.read_text()
     assert read(REPORT / "summary.csv").cells_store_behind.tolist() == ["0", "1", "0"]

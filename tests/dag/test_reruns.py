@@ -86,7 +86,10 @@ def test_an_edit_rebuilds_only_what_depends_on_it(demo, copy_here, tmp_path):
 
 @pytest.mark.parametrize(
     ("edited", "expected"),
-    [("notebooks/reconcile.ipynb", STAGES[3:]), ("workflow/kpibook/weeks.py", STAGES)],
+    [
+        ("notebooks/reconcile.ipynb", STAGES[3:]),
+        ("workflow/kpibook/weeks.py", [*STAGES, "ask_witnesses"]),
+    ],
 )
 def test_an_edit_to_the_code_counts_as_a_change(
     demo, copy_here, tmp_path_factory, edited, expected

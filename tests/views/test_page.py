@@ -37,7 +37,13 @@ def test_the_page_reads_in_order_with_no_code_and_every_link_works(demo, visit):
     page = visit(demo / "results" / DATE / "index.html")
     assert page.locator("section > h2, .card h2").all_inner_texts() == [
         *("C1 Technical", "C2 Science", "C3 Retention", "What needs attention", "Incidents"),
-        *("Where the points went", "Every instrument, every week", "What changed", "Files"),
+        *(
+            "Witnesses",
+            "Where the points went",
+            "Every instrument, every week",
+            "What changed",
+            "Files",
+        ),
     ]
     assert "Stage.open" not in page.content()
     for path in [demo / "results/index.html", *(demo / "results" / DATE).glob("**/*.html")]:

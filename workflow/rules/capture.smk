@@ -4,10 +4,8 @@
 # Snakemake deletes outputs, so a capture, a placed table and the baseline are none. A rerun of
 # these rules reads a source only when the ticket is new, and the capture decides that.
 
-READING = [
-    *("start", "end", "refresh", "may_read", "allow_incomplete", "accept_removals"),
-    *("synthetic", "timeout_seconds"),
-]
+ASKING = ["start", "end", "refresh", "may_read", "synthetic", "timeout_seconds"]
+READING = [*ASKING, "allow_incomplete", "accept_removals"]
 CRAWLING = ["path_overrides", "connections"]
 # A window in config.yaml is a report's, and not the baseline's.
 BASELINE_WINDOW = settings.export(*(key for key in ("start", "end") if key in given))
@@ -116,7 +114,7 @@ rule ask_witnesses:
     params:
         options=options(),
         ticket=witness_ticket,
-        switches=switches("refresh", "may_read", "synthetic", "timeout_seconds", "s3_region", "stations"),
+        switches=switches(*ASKING, "s3_region", "stations"),
         content=content("ask_witnesses"),
     shell:
         NOTEBOOK

@@ -37,7 +37,7 @@ def _explain_due(inputs: Inputs, witness: Witness) -> str | None:
         return None  # What it says today must not replace what it said at the time.
     if settings.refresh:
         return "it was asked for"
-    is_reading = any(inputs.decide(it).reads for it in SOURCES.values())
+    is_reading = any(inputs.decide(it).action == "read" for it in SOURCES.values())
     times = (datetime.fromisoformat(it.captured_at) for it in captures)
     if not (is_reading or any(datetime.now(UTC) - it < _SITTING for it in times)):
         return None

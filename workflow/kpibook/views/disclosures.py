@@ -158,15 +158,7 @@ def _hidden_losses(story: Story) -> Iterator[str]:
     """Once a typed score is known to be too high, it may not go out unremarked."""
     if hidden := {it[:2] for it in records(story.witness) if hides_loss(it)}:
         who = name_instruments(sorted({refdes for refdes, _ in hidden}), story.instruments)
-        figures = [
-            f"{METRICS[metric].code} is {it['reported']:.1f}%"
-            for metric, it in story.as_measured.items()
-            if it["reported"] is not None
-        ]
-        yield (
-            f"Typed scores hide {count(len(hidden), 'week')} of loss by {who}. Counting only what "
-            f"was measured, {join_words(figures)}."
-        )
+        yield f"Typed scores hide {count(len(hidden), 'week')} of loss by {who}."
 
 
 def _counts(story: Story) -> Iterator[str]:
@@ -177,7 +169,7 @@ def _counts(story: Story) -> Iterator[str]:
         if parts := tuple(f"{size:,} {_COUNTED[it]}" for it, size in sizes.items() if size):
             alike[parts].append(metric)
     if alike:
-        counts = (f"{', '.join(parts)} in {_name_codes(it)}" for parts, it in alike.items())
+        counts = (f"{', '.join(parts)} for {_name_codes(it)}" for parts, it in alike.items())
         yield f"Weekly scores: {'; '.join(counts)}."
 
 
