@@ -213,3 +213,16 @@ def test_the_note_dates_what_the_bytes_show_and_not_what_the_rows_say(september)
     assert "Five failed instruments delivered nothing until the week of 2026-08-17" in note
     assert "The Slope Base science pod stopped in the week of 2026-08-24" in note
     assert "left C2 for want of data, which lifted it" in note
+
+
+def test_no_row_is_offered_for_a_stop_that_lies_before_the_report(site):
+    rows = {"2026-07-13": [100, 0, 0], DATE: [50, 50, 50]}
+    Path("config/original_expected.csv").write_text(f"refDes,original_p95_weekly_bytes\n{CTD},100")
+    weeks = iter(weeks_between("2026-06-29", DATE))
+    for name, sizes in rows.items():
+        (folder := Path("results", name)).mkdir(parents=True)
+        lines = "".join(f"{CTD},{next(weeks)},{it}\n" for it in sizes)
+        (folder / "weekly_delivery.csv").write_text(f"refDes,week,delivered_bytes\n{lines}")
+        build(name, may_read=[])
+    offered = [read(f"results/{name}/alerts.csv").curated_row.item() for name in rows]
+    assert offered == [f"{CTD},failed,2026-06-29,,,", ""]

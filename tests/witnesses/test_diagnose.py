@@ -59,8 +59,9 @@ def test_the_published_limits_give_every_real_failure(real):
     by_side = found.failures.groupby(found.failures.kind.str[5:])["count"].sum()
     assert by_side.to_dict() == {"above": 23_641, "below": 84}
     assert found.weeks.store.equals(found.weeks.published)
-    [week] = found.failures[found.failures.week == "2022-09-19"].groupby("week")
-    assert (week[1]["count"].sum(), week[1].highest.max() < 200) == (10, True)
+    week = found.failures[found.failures.week == "2022-09-19"].set_index("kind")
+    # 113 to 172 are near the limit of 200. 37 to 99 are not, wide though the limits are apart.
+    assert week["count"].to_dict() == {"just_below": 4, "wild_below": 6}
 
 
 def test_a_real_week_fails_just_past_its_limit_and_cites_the_profilers_trip(real, kpibook):
@@ -106,7 +107,7 @@ def sensor(site):
 
 
 def test_each_kind_of_failure_is_told_apart(sensor):
-    values = np.array([5, 11, -1, 500, -40, -9_999_999, np.nan, 1e36, 9, 10, 5.0])
+    values = np.array([5, 11, -0.2, 500, -40, -9_999_999, np.nan, 1e36, 9, 10, 5.0])
     flags = np.array([1] + [4] * 9 + [9], "u1")
     write(seconds(DAYS[10]) + np.arange(11.0), values, flags)
     publish([0, 10], "t")

@@ -12,8 +12,9 @@ from kpibook.model.limits import Limits
 from kpibook.sources.zarr.values import Slab
 from kpibook.weeks import Window
 
-NEAR = 0.25
-"""A value is just past a limit if it misses by under this share of the span between the limits."""
+FAR, NEAR = 0.25, 0.05
+"""Shares of the span between the limits. A value that misses by more than `FAR` is wild, and one
+that misses by less than `NEAR` is not. In between, it is wild if it misses by half of the limit."""
 KINDS = ("just_above", "just_below", "wild_above", "wild_below", "fill", "inside", "unjudged")
 """`inside` today's limits, a flag is out of date. With no limits known, a value is `unjudged`."""
 FAILURES = ["parameter", "week", "kind", "count", "first_day", "last_day", "lowest", "highest"]
@@ -31,7 +32,9 @@ def classify(values: Values, low: Values, high: Values) -> tuple[NDArray[np.intp
     """Each failing value's place in `KINDS`, and how far it is past its limit."""
     past = np.maximum(values - high, low - values)
     is_fill = ~(abs(values) < _HUGE) | (np.isin(values, _FILLS) & ~(past <= 0))
-    kinds = (values < low) + 2 * (past >= NEAR * (high - low))
+    is_below, span = values < low, high - low
+    wild_from = np.clip(abs(np.where(is_below, low, high)) / 2, NEAR * span, FAR * span)
+    kinds = is_below + 2 * (past >= wild_from)
     kinds = np.select([is_fill, np.isnan(past), past <= 0], [4, 6, 5], kinds)
     return kinds, np.where(kinds < 4, past, np.nan)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from kpibook.model.curated import Curated
 from kpibook.model.tables import human_size
-from kpibook.model.terms import EXCLUDE, CuratedRow, Values
+from kpibook.model.terms import EXCLUDE, CuratedRow
 from kpibook.weeks import split_runs
 
 STRAY = 1.0
@@ -94,14 +94,6 @@ class Offer:
         """Whether it starts one."""
         scores = {it for row in self.rows for key, it in row.items() if key.startswith("pct_")}
         return scores == {EXCLUDE} and not self.replaces
-
-
-def spell_scores(values: Values) -> dict[str, str]:
-    """The cells of a row of overrides. Without its %, a score up to 1 would pass for a fraction."""
-    return {
-        f"pct_{metric}": it if isinstance(it, str) else f"{it:g}" + "%" * (0 < it <= 1)
-        for metric, it in values.items()
-    }
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,7 @@ def judge(incident: Incident, weeks: Collection[str]) -> tuple[str, Finding] | N
     if weight < _LEAST_WEIGHT and not (is_open if incident.kind == "delivery" else is_lasting):
         return None
     rule, found, message = _describe(shape, latest)
-    offers = _offer(shape, rule, is_open) if incident.kind == "delivery" else []
+    offers = _offer(shape, rule, is_open, min(weeks)) if incident.kind == "delivery" else []
     if len(shape.scores) > 1:
         together = f"{len(shape.scores)} instruments of this node together"
         message = f"{together}: {message[0].lower()}{message[1:]}"
@@ -149,11 +149,12 @@ def _find_later_rows(shape: _Shape) -> dict[str, Any]:
     return {key: it for key, it in cells.items() if it and it.reason in ("failed", "excluded")}
 
 
-def _offer(shape: _Shape, rule: str, is_open: bool) -> list[Offer]:
+def _offer(shape: _Shape, rule: str, is_open: bool, first_week: str) -> list[Offer]:
     """A status row and an exclusion, each for the latest weeks in which next to nothing came."""
     spans = {}
     for refdes, scores in shape.scores.items():
-        if runs := split_runs(week for week, it in scores.items() if it <= COLLAPSED):
+        runs = split_runs(week for week, it in scores.items() if it <= COLLAPSED)
+        if runs and runs[-1][-1] >= first_week:  # Else the row would be an earlier report's.
             is_ongoing = is_open and runs[-1][-1] == max(scores)
             end = {} if is_ongoing else {"end_date": runs[-1][-1]}
             spans[refdes] = {"refDes": refdes, "start_date": str(own_monday(runs[-1][0])), **end}

@@ -6,10 +6,11 @@ from itertools import takewhile
 from statistics import mean
 from typing import Any
 
-from kpibook.audit.findings import Dossier, Finding, alert, spell_scores
+from kpibook.audit.findings import Dossier, Finding, alert
 from kpibook.errors import count
 from kpibook.model.metrics import GROSS_RANGE
 from kpibook.model.rows import OVERRIDES
+from kpibook.model.terms import EXCLUDE
 from kpibook.scoring.science import count_present
 from kpibook.weeks import own_monday
 
@@ -103,10 +104,11 @@ def needless_exclusion(dossier: Dossier) -> Iterator[Finding]:
         if len(good) < min(len(cells), 2):
             continue
         end = own_monday(good[0].week)
-        row = dossier.curated.terms(dossier.refdes, good[0].week).overrides.get("science")
-        offers = dossier.offer_end(row, end, spell_scores(row.values)) if row else []
-        # Ending the row must not end a fixed score with it.
-        offers = offers if row and row.values.keys() == {"science"} else []
+        rules = dossier.curated.rules_for(dossier.refdes)
+        rows = [it for it in rules if "science" in it.values and it.covers(good[0].week)]
+        # Ending the row must end the exclusion, and no fixed score with it.
+        row = rows[0] if [it.values for it in rows] == [{"science": EXCLUDE}] else None
+        offers = dossier.offer_end(row, end, {"pct_science": EXCLUDE})
         is_all = row and row.start and row.start >= end
         mend = "delete the row" if is_all else f"end the exclusion on {end}"
         yield Finding(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from kpibook.audit.findings import STRAY, Dossier, Finding, Offer, alert, spell_scores
+from kpibook.audit.findings import STRAY, Dossier, Finding, Offer, alert
 from kpibook.audit.verdicts import at_most, hides_loss
 from kpibook.errors import count
 from kpibook.model.rows import OVERRIDES, STATUS
@@ -33,6 +33,14 @@ def _is_silent(row: Any) -> bool:
     return hides_loss(row) and row.measured < STRAY
 
 
+def _spell_scores(values: Values) -> dict[str, str]:
+    """The cells of a row of overrides. Without its %, a score up to 1 would pass for a fraction."""
+    return {
+        f"pct_{metric}": it if isinstance(it, str) else f"{it:g}" + "%" * (0 < it <= 1)
+        for metric, it in values.items()
+    }
+
+
 def _offer_scores(dossier: Dossier, run: Sequence[Any]) -> list[Offer]:
     """A row for each week, which keeps all else that is fixed or excluded in it."""
     rows: list[dict[str, str]] = []
@@ -42,11 +50,11 @@ def _offer_scores(dossier: Dossier, run: Sequence[Any]) -> list[Offer]:
         for metric, own in dossier.verdicts.items():
             if week in own and own[week].measured is not None:
                 values[metric] = at_most(own[week].measured, own[week].days)
-        if rows and spell_scores(values).items() <= rows[-1].items():
+        if rows and _spell_scores(values).items() <= rows[-1].items():
             rows[-1]["end_date"] = week
         else:
             dates = {"start_date": str(own_monday(week)), "end_date": week}
-            rows.append({"refDes": dossier.refdes, **dates, **spell_scores(values)})
+            rows.append({"refDes": dossier.refdes, **dates, **_spell_scores(values)})
     return [Offer(OVERRIDES, rows)]
 
 

@@ -85,7 +85,7 @@ def diagnose(
         _score_weeks(report, refdes, window, counts, list(examined.values())),
         pd.concat(failures, ignore_index=True) if failures else pd.DataFrame(columns=FAILURES),
         sorted(set(counts.parameter) - set(failing)),
-        remarks + _cite_incidents(report, refdes),
+        remarks + _cite_incidents(report, refdes, window),
         report.document.synthetic or settings.synthetic,
     )
 
@@ -156,11 +156,13 @@ def _score_weeks(
     return pd.DataFrame(columns).reindex(pd.Index(window.weeks, name="week")).reset_index()
 
 
-def _cite_incidents(report: ReportFolder, refdes: str) -> list[str]:
+def _cite_incidents(report: ReportFolder, refdes: str, window: Window) -> list[str]:
     """The sealed record may know of an earlier start than these weeks show."""
     return [
-        f"Its C2 is low {spell_span(it)}, by the whole record ({it.id})."
+        f"The sealed record has its C2 low {spell_span(it)} ({it.id})."
         + f" Cause: {it.cause}" * bool(it.cause)
         for it in records(report.incidents)
         if (it.kind, it.subject) == ("science", refdes)
+        and it.first_week <= window.weeks[-1]
+        and window.weeks[0] <= it.last_week
     ]
