@@ -125,7 +125,7 @@ def test_a_failure_that_is_over_gets_its_end_date(site, kpibook):
     add_row("instrument_status", f"{CTD},failed,2026-01-05,,,leak")
     alert = read(build() / "data/alerts.csv").iloc[0]
     assert "end_date 2026-07-13" in alert.advice
-    assert "is about no loss" in kpibook("acknowledge", alert.id, "why", status=1)
+    assert "has no incident" in kpibook("acknowledge", alert.id, "why", status=1)
     assert "is no id" in kpibook("adopt", "nonesuch", status=1)
     kpibook("adopt", alert.id)
     assert STATUS.read_text().splitlines()[1:] == [f"{CTD},failed,2026-01-05,2026-07-13,,leak"]

@@ -39,10 +39,10 @@ def test_what_was_said_is_sealed_and_needs_no_service_again(heard, site, kpibook
 
 
 def test_one_that_fails_stops_nothing_and_a_later_answer_is_a_new_revision(heard, site, kpibook):
-    answer, heard.replies["/mustang"] = heard.replies["/mustang"], b"Error: <b>no database</b>"
+    answer, heard.replies["/mustang"] = heard.replies["/mustang"], b"Error in /?key=hunter2"
     printed, without = kpibook("run"), build(may_read=[])
     assert "the reply is not a table of availability. No score rests on that." in printed
-    assert (REPORT / "unparsed/mustang.txt").read_bytes() == heard.replies["/mustang"]
+    assert (REPORT / "unparsed/mustang.txt").read_bytes() == b"Error in /?key=(hidden)"
     assert "Could not be read" in (REPORT / "index.html").read_text()
     assert verdicts() == ["unknown"] * 3
 
@@ -57,7 +57,7 @@ def test_one_that_fails_stops_nothing_and_a_later_answer_is_a_new_revision(heard
     assert len(site.requests) == listed
 
 
-def test_a_settled_date_asks_nobody_unless_told_to(heard, kpibook):
+def test_a_settled_date_asks_nobody_unless_told_to(heard, site, kpibook):
     make(DATE, "kpi.csv", mustang_url="null")
     backdate("2026-08-03T07:00:00Z")
     make(DATE, "witness.csv")
@@ -65,10 +65,14 @@ def test_a_settled_date_asks_nobody_unless_told_to(heard, kpibook):
     kpibook("run", "--witnesses")
     assert verdicts() == ["delivered", "lost", "delivered"]
 
-    heard.replies["/mustang"] = availability([100] * 21, [100] * 21)
+    heard.replies["/mustang"] = availability([100] * 7, [50] * 7)
     kpibook("run", "--witnesses")
-    assert verdicts() == ["delivered"] * 3
+    assert verdicts() == ["diverted", "lost", "delivered"]
+    assert "28 figures from an earlier answer" in (REPORT / "index.html").read_text()
     assert [it.name for it in REPORT.glob("capture/mustang*")] == ["mustang"]
+
+    site.configure(may_read=["archive"])
+    assert "allows no witness" in kpibook("run", "--witnesses", status=1)
 
 
 def test_a_verdict_that_was_changed_in_a_packet_is_found(heard, kpibook):
@@ -123,12 +127,12 @@ def test_an_annotation_is_only_a_suggestion_until_the_team_accepts_it(site, kpib
     Path(f"zarr/annotations/{CAMERA}.json").write_bytes(spell_annotations(notes))
     build()
     [incident] = read(REPORT / "incidents.csv").itertuples()
-    assert (incident.annotations, incident.cause) == ("8 7", "")
+    assert (incident.annotations, incident.cause) == ("8", "")
     assert "Lamp" not in (REPORT / "kpi_notes.md").read_text()
     assert "=Lamp &lt;b&gt;No. 2" in (REPORT / "index.html").read_text()
     assert not any(b"@b.org" in it or b"@example" in it for it in snapshot("results").values())
     assert "--annotation 8" in kpibook("alerts")
-    assert "Those that fit its dates: 8, 7" in kpibook(
+    assert "Those that fit its dates: 8." in kpibook(
         "acknowledge", incident.id, "--annotation", 1, status=1
     )
     kpibook("acknowledge", incident.id, "--annotation", 8)
@@ -142,7 +146,7 @@ def test_doctor_tries_them_and_finds_no_problem_in_one_that_fails(heard, site, k
         nereus_url=f"{heard.url}/nereus",
         mustang_url=f"{heard.url}/mustang",
         qc_lookup_url=heard.url,
-        stations={OBS: "SYN01"},
+        stations={OBS: "SYN01", "OBSSPA310": "SYN02", "OBSSPA301": None},
     )
     printed = kpibook("doctor")
     for words in (
@@ -152,4 +156,6 @@ def test_doctor_tries_them_and_finds_no_problem_in_one_that_fails(heard, site, k
     ):
         assert words in printed
     assert "QARTOD limits FAILED: `qc_lookup_url` has no table for ctdpf" in printed
+    assert "OBSSPA310 fits no instrument" in printed
+    assert "no problem that would stop a run, and 2 failures that would not" in printed
     assert not REPORT.exists()

@@ -122,6 +122,8 @@ def test_each_kind_of_failure_is_told_apart(sensor):
     for words in ("under the name t", "on 2026-07-16", "the store awaits reprocessing"):
         assert words in str(found)
     assert found.plot().axes[0].get_ylim()[1] < 25
+    write(seconds(DAYS[10]) + np.arange(3.0), np.array([2e9, 2.1e9, 2.2e9]), flags[1:4])
+    assert sensor.diagnose().plot().axes[0].get_ylim() == pytest.approx((2e9, 2.2e9), rel=0.01)
 
 
 def test_tried_limits_score_as_ioos_qc_flags_whatever_the_stores_order(sensor, monkeypatch):

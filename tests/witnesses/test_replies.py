@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from kpibook.model.settings import SERVICES, load_settings
+from kpibook.model.locations import SERVICES
+from kpibook.model.settings import load_settings
 from kpibook.sources import ANNOTATOR, MUSTANG, NEREUS, WITNESSES
 from support.observatory import CAMERA, CTD, OBS
 from support.reports import read
@@ -98,7 +99,9 @@ def test_one_that_refuses_hangs_or_talks_nonsense_has_a_cause_and_no_figure(
 def test_the_real_annotations_of_a_window_come_over_s3_with_no_address(rca, s3):
     notes = json.loads((rca / f"annotations/{PCO2}.json").read_text())
     trip = next(it for it in notes if it["id"] == 6399)
-    trip["annotation"] += " Ask first.o'last+rca@ocean.example.edu, or mailto:b@example.org."
+    trip["annotation"] += (
+        " Ask first.o'last+rca@ocean.example.edu, or mailto:b@example.org, c [at] example.org."
+    )
     Path("notes").mkdir()
     Path(f"notes/{PCO2}.json").write_text(json.dumps(notes))
     Path(f"notes/{CTD}.json").write_text("[{}]")
@@ -109,7 +112,9 @@ def test_the_real_annotations_of_a_window_come_over_s3_with_no_address(rca, s3):
         ("6400", "RS01SBPS", "2025-07-05T00:00:00Z", "2025-07-13T00:00:00Z"),
         ("6399", "RS01SBPS-SF01A", "2025-07-18T18:23:00Z", "2025-07-22T21:07:00Z"),
     ]
-    assert answer.rows[1][-1].endswith("Ask [address removed], or [address removed].")
+    assert answer.rows[1][-1].endswith(
+        "Ask [address removed], or [address removed], [address removed]."
+    )
     assert answer.reply is None
     assert "1 file could not be read" in str(answer.fault)
     assert len(ask(ANNOTATOR, [PCO2], ["2014-01-06", "2026-01-05"], **place).rows) == 77

@@ -99,6 +99,7 @@ FULL, NONE = [100] * 7, [None] * 7
             "delivered 100, unknown, unknown",
         ),
         ([0, 0, *NONE[2:], *NONE, *NONE], NONE + FULL + [0] * 7, "lost 0, delivered 100, unknown"),
+        (FULL * 3, NONE * 2 + FULL, "unknown 100, unknown 100, delivered 100"),
     ],
 )
 def test_a_seismometer_works_by_its_slow_channel_and_a_lagging_day_is_no_zero(
@@ -137,13 +138,16 @@ def test_the_ready_row_brings_a_hidden_loss_into_the_score_and_ends_its_alert(he
     assert cells(OBS, "technical") == cells(OBS, "retention") == [100, 0, 100]
     assert cells(OBS, "science") == ["excluded"] * 3
     assert ("hidden_outage", "OBSBBA901") not in alerts()
+    note = (REPORT / "kpi_notes.md").read_text()
+    assert "as 100%, and left out of C2. Reason: elsewhere. Other scores are typed for 1 " in note
+    assert "Scored as measured by EarthScope" in note
 
 
 def test_an_exclusion_of_weeks_that_now_score_well_can_be_closed(site, kpibook):
     ctd = "SY01TEST-LJ01A-01-CTDPFB901"
     add_row("instrument_overrides", f"{ctd},,,,,exclude,wrong limits")
     make(DATE, "alerts.csv")
-    assert "would be 90 or more in 3 weeks" in alerts()["needless_exclusion", "CTDPFB901"].message
+    assert "scored at least 90 in 3 weeks" in alerts()["needless_exclusion", "CTDPFB901"].message
     kpibook("adopt", "needless")
     rows = Path("config", OVERRIDES).read_text().splitlines()
     assert rows[::2] == [HEADERS[OVERRIDES], f"{ctd},,2026-07-13,,,exclude,wrong limits"]

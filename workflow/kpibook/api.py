@@ -275,7 +275,9 @@ class Instrument:
         weeks = self.report.document.weeks
         first, last = name_week(start or weeks[0]), name_week(end or weeks[-1])
         if first > last:
-            raise UserError(f"The first week, {first}, is after the last, {last}. Give both ends.")
+            raise UserError(
+                f"The first week, {first}, is after the last, {last}. Check start and end."
+            )
         window = Window.between(own_monday(first), read_day(last) - DAY, date.max)
         trials = limits if isinstance(limits, Mapping) else {"": limits} if limits else {}
         store = self._find_store()

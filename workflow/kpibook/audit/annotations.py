@@ -8,8 +8,11 @@ from typing import Any
 import pandas as pd
 
 from kpibook.model.tables import records
-from kpibook.weeks import DAY, own_monday
+from kpibook.weeks import DAY, WEEK, own_monday
 
+_FLAGS = {"delivery": ("not_operational", "not_available"), "science": ("fail", "suspect")}
+"""Those by which OOI marks a loss of this kind."""
+_LEAST_FIT = 0.25
 _MOST_SUGGESTED = 3
 _LONGEST_CAUSE = 300
 
@@ -44,7 +47,7 @@ def as_cause(note: Any) -> str:
 
 
 def _rank(notes: Iterable[Any], incident: Any) -> list[Any]:
-    """The closer its dates are to the incident's, and the more of it it covers, the earlier."""
+    """The best first. A note's fit is the time that it shares with the incident, over both's."""
     first, stop = (
         date.fromisoformat(incident.first_day),
         date.fromisoformat(incident.last_day) + DAY,
@@ -55,7 +58,9 @@ def _rank(notes: Iterable[Any], incident: Any) -> list[Any]:
         if covered := sum(is_about(note, it) for it in names):
             end = datetime.fromisoformat(note.end) if note.end else edges[1]
             times = sorted([*edges, datetime.fromisoformat(note.start), end])
-            fits[note] = covered * (times[2] - times[1]) / (times[3] - times[0])
+            fit = (times[2] - times[1]) / (times[3] - times[0])
+            if fit >= _LEAST_FIT or abs(datetime.fromisoformat(note.start) - edges[0]) <= WEEK:
+                fits[note] = fit * covered * (2 if note.flag in _FLAGS[incident.kind] else 1)
     return sorted(fits, key=lambda it: -fits[it])
 
 

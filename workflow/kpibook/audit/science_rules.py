@@ -114,7 +114,7 @@ def needless_exclusion(dossier: Dossier) -> Iterator[Finding]:
         yield Finding(
             [it.week for it in good],
             len(good) / 4,
-            f"Its C2 is excluded, but would be {min(it.computed for it in good):g} or more in "
+            f"Its C2 is excluded, but scored at least {min(it.computed for it in good):g} in "
             f"{count(len(good), 'week')}",
             good[0].override_row,
             offers,

@@ -129,7 +129,9 @@ def _judge_hydrophone(own: float, siblings: Sequence[float], array: float) -> Ju
 def _judge_station(refdes: str, days: Sequence[Any]) -> Judgement:
     """A day that MUSTANG has not computed could be anything, and is in no mean."""
     if not days:
-        return Judgement("unknown", "", "MUSTANG has given no figure for it")
+        return Judgement(
+            "unknown", "", "MUSTANG was not asked, did not answer, or has no station for it"
+        )
     # Full 200 Hz data show that it was working, but their lack does not show that it was not.
     known = [it for it in days if it.slow is not None or (it.fast or 0) >= WHOLE]
     station, is_second_hand = days[0].station, class_of(refdes) == "HYDLF"
@@ -147,8 +149,10 @@ def _judge_station(refdes: str, days: Sequence[Any]) -> Judgement:
         verdict = "lost"
     elif len(known) < _ENOUGH_DAYS or working < LOSS:
         return Judgement("unknown", witness, evidence)
+    elif len(both) < _ENOUGH_DAYS:
+        verdict = "unknown"  # It was working, but may have been diverted.
     else:
-        held_back = mean(max((it.slow or 0) - it.fast, 0) for it in both) if both else 0
+        held_back = mean(max((it.slow or 0) - it.fast, 0) for it in both)
         verdict = "diverted" if held_back > 100 - WHOLE else "delivered"
     return Judgement(verdict, witness, evidence, working, fast, len(known))
 

@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from kpibook.audit.findings import STRAY, Dossier, Finding, Offer, alert
-from kpibook.audit.verdicts import at_most, hides_loss
+from kpibook.audit.verdicts import SIBLINGS, at_most, hides_loss
 from kpibook.errors import count
 from kpibook.model.rows import OVERRIDES, STATUS
 from kpibook.model.terms import Terms, Values
-from kpibook.sources import ARCHIVE
+from kpibook.sources import ARCHIVE, MUSTANG
 from kpibook.weeks import own_monday, split_runs, week_of
 
 _ABSENT = ("FAILED", "NOT_DEPLOYED", "RECOVERED")
 """To Nereus, a recovered instrument is one that has been taken out of the sea."""
+_METHODS = {SIBLINGS: "against the other hydrophones", MUSTANG.name: "by EarthScope"}
 
 
 def _list_runs(dossier: Dossier, holds: Callable[[Any], object]) -> list[list[Any]]:
@@ -44,6 +45,7 @@ def _spell_scores(values: Values) -> dict[str, str]:
 def _offer_scores(dossier: Dossier, run: Sequence[Any]) -> list[Offer]:
     """A row for each week, which keeps all else that is fixed or excluded in it."""
     rows: list[dict[str, str]] = []
+    note = f"Scored as measured {_METHODS.get(run[0].witness.partition(' ')[0], 'in the archive')}"
     for week in (it.week for it in run):
         overrides = dossier.curated.terms(dossier.refdes, week).overrides
         values: Values = {metric: it.values[metric] for metric, it in overrides.items()}
@@ -54,7 +56,7 @@ def _offer_scores(dossier: Dossier, run: Sequence[Any]) -> list[Offer]:
             rows[-1]["end_date"] = week
         else:
             dates = {"start_date": str(own_monday(week)), "end_date": week}
-            rows.append({"refDes": dossier.refdes, **dates, **_spell_scores(values)})
+            rows.append({"refDes": dossier.refdes, **dates, **_spell_scores(values), "note": note})
     return [Offer(OVERRIDES, rows)]
 
 
@@ -74,7 +76,8 @@ def hidden_outage(dossier: Dossier) -> Iterator[Finding]:
         yield Finding(
             weeks,
             len(run),
-            f"A fixed score of {run[0].fixed:g} hides {count(len(run), 'week')} with no data",
+            f"A fixed score of {run[0].fixed:g} hides {count(len(run), 'week')} with no data"
+            + ", unless they were diverted" * any(it.verdict == "unknown" for it in run),
             _state_evidence(dossier, run),
             dossier.offer(STATUS, row) if has_baseline else _offer_scores(dossier, run),
         )

@@ -3,10 +3,13 @@
 import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kpibook.captures.inputs import Inputs
+from kpibook.errors import count
 from kpibook.folder import ReportFolder
 from kpibook.progress import log
 from kpibook.sources import ARCHIVE, SOURCES, WITNESSES
@@ -15,6 +18,9 @@ from kpibook.sources.kept import discard, list_superseded
 from kpibook.sources.testimony import REPLY, Testimony, is_current
 from kpibook.sources.witness import Answer, Question, Witness
 from kpibook.weeks import Window, today
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _SITTING = timedelta(days=1)
 """So long after its sources were captured, a date is settled: a rerun asks nobody by itself."""
@@ -71,10 +77,14 @@ def ask_witnesses(inputs: Inputs, scratch: Path) -> dict[Witness, Testimony]:
         if _is_better(kept, answer):
             print(f"{witness.title}: {fault}. What it said before stands.", file=sys.stderr)
         else:
-            fresh = take_down(witness, inputs.name, question, answer)
-            files = {witness.table.file: witness.table.encode(witness.table.frame(answer.rows))}
-            reply = {} if answer.reply is None else {REPLY: answer.reply}
-            heard[witness] = fresh.commit(scratch, files | reply)
+            table = witness.table.frame(answer.rows)
+            if kept and witness.keys:
+                table, answer = _carry_over(table, kept, answer)
+            files = {witness.table.file: witness.table.encode(table)}
+            files |= {} if answer.reply is None else {REPLY: answer.reply}
+            heard[witness] = _take_down(witness, inputs.name, question, answer).commit(
+                scratch, files
+            )
     return heard
 
 
@@ -82,7 +92,18 @@ def _is_better(kept: Testimony | None, answer: Answer) -> bool:
     return bool(kept and answer.fault and kept.rows > len(answer.rows))
 
 
-def take_down(witness: Witness, report: str, question: Question, answer: Answer) -> Testimony:
+def _carry_over(
+    table: "pd.DataFrame", kept: Testimony, answer: Answer
+) -> tuple["pd.DataFrame", Answer]:
+    keys = list(WITNESSES[kept.witness].keys)
+    filled = table.set_index(keys).fillna(kept.load().set_index(keys)).reset_index()
+    if added := int(filled.count().sum() - table.count().sum()):
+        summary = f"{answer.summary}, with {count(added, 'figure')} from an earlier answer"
+        answer = replace(answer, summary=summary)
+    return filled, answer
+
+
+def _take_down(witness: Witness, report: str, question: Question, answer: Answer) -> Testimony:
     weeks, settings, fault = question.window.weeks, question.settings, answer.fault
     return Testimony(
         witness=witness.name,

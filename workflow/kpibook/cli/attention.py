@@ -119,7 +119,9 @@ def acknowledge(
     alert, incident = attention.find_by_id(story, key)
     if incident is None:
         why = (
-            "is about no loss, so it has no cause" if story.has_incidents else "needs a rerun first"
+            "has no incident, so it takes no cause"
+            if story.has_incidents
+            else "needs a rerun first"
         )
         raise UserError(f"{alert.id} {why}. {alert.advice}")
     if annotation is not None:

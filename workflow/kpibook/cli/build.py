@@ -70,8 +70,10 @@ def run(
         raise UserError(f"A date goes after --date: kpibook run --date {context.args[0]}")
     flags = {key: it for key, it in context.params.items() if key != "witnesses"}
     if witnesses and not refresh:
-        allowed = [it for it in working_settings().may_read if it in WITNESS_NAMES]
-        flags |= {"refresh": True, "may_read": allowed or WITNESS_NAMES}
+        if not (allowed := [it for it in working_settings().may_read if it in WITNESS_NAMES]):
+            names = ", ".join(WITNESS_NAMES)
+            raise UserError(f"`may_read` in {FILE} allows no witness. Add any of {names} to it.")
+        flags |= {"refresh": True, "may_read": allowed}
     config, settings = choose_settings(**flags)
     name = settings.choose_report(config)
     # Named here, so that midnight cannot come between the build and its headline.

@@ -12,6 +12,8 @@ class Section:
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Each of these would stop a run, or leave its report incomplete."""
+    cautions: int = 0
+    """How many of its notes tell of a failure that stops no run."""
     fetches: str = ""
     """What a full run would ask of this source."""
 

@@ -50,7 +50,11 @@ def examine(inputs: Inputs, say: Callable[[str], None]) -> bool:
             say(mention_reply(path))
     say(_describe_run(inputs, decisions, sections[2:4]))
     problems = sum(len(section.problems) for section in sections)
-    say(f"Found {count(problems, 'problem')}." if problems else "Found no problem.")
+    cautions = sum(section.cautions for section in sections)
+    tail = f" that would stop a run, and {count(cautions, 'failure')} that would not" * bool(
+        cautions
+    )
+    say(f"Found {count(problems, 'problem') if problems else 'no problem'}{tail}.")
     return not problems
 
 
@@ -132,7 +136,7 @@ def _try_sources(
     return [
         judge_archive(layouts, walked, curated, window) if layouts else Section("Archive", untried),
         judge_stores(read, curated, window, replies) if catalog else Section("Stores", untried),
-        judge_witnesses(heard, replies),
+        judge_witnesses(heard, replies, known, settings),
     ]
 
 

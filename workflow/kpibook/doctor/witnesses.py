@@ -1,12 +1,13 @@
 """Try the witnesses and the published limits. None of them can stop a run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
 from kpibook.doctor.checks import Section
-from kpibook.errors import count
+from kpibook.errors import count, name_some
 from kpibook.model.metrics import class_of, short_code
 from kpibook.model.settings import Settings
+from kpibook.model.stations import STATIONS
 from kpibook.sources import WITNESSES
 from kpibook.sources.faults import Replies, SourceError
 from kpibook.sources.limits import fetch_limits
@@ -41,7 +42,12 @@ def _try_limits(settings: Settings, refdes: str, store: str) -> Answer:
     return Answer(summary=f"those of {found} of {short_code(refdes)}")
 
 
-def judge_witnesses(answers: Mapping[str, Answer | None], replies: Replies) -> Section:
+def judge_witnesses(
+    answers: Mapping[str, Answer | None],
+    replies: Replies,
+    names: Collection[str],
+    settings: Settings,
+) -> Section:
     section, sound = Section("Witnesses"), 0
     titles = {name: it.title for name, it in WITNESSES.items()} | {_LIMITS: "QARTOD limits"}
     for name, title in titles.items():
@@ -54,5 +60,9 @@ def judge_witnesses(answers: Mapping[str, Answer | None], replies: Replies) -> S
         else:
             section.notes.append(f"{title}: {answer.summary}.")
             sound += 1
+    unused = settings.stations.keys() - {*STATIONS, *names, *map(short_code, names)}
+    if unused and names:
+        section.notes.append(f"In `stations`, {name_some(sorted(unused))} fits no instrument.")
+    section.cautions = len(answers) - sound
     section.summary = f"{sound} of {len(answers)} answered." if answers else "none is turned on."
     return section

@@ -4,29 +4,22 @@ import datetime as dt
 import os
 import re
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from kpibook.errors import UserError, raise_all
+from kpibook.model.locations import OFF, SERVICES, HttpUrl, Location, Service
 from kpibook.model.metrics import METRICS
 from kpibook.model.settings_file import read_settings_file
 from kpibook.model.sheet import suggest
+from kpibook.model.stations import STATIONS, Stations
 from kpibook.model.values import DateReader, parse_pattern, parse_refdes
 from kpibook.model.workspace import CONFIG, Workspace
 from kpibook.weeks import Period, today, week_of
 
 FILE = CONFIG / "config.yaml"
-SERVICES = {
-    "nereus_url": "https://nereus.ooirsn.uw.edu/api/public/v1/instruments/operational-status",
-    "mustang_url": "https://service.earthscope.org/mustang/measurements/1/query",
-    "qc_lookup_url": "https://raw.githubusercontent.com/oceanobservatories/qc-lookup/master/qartod",
-}
-"""The public services that only explain. No score rests on them."""
-OFF = "null"
 LOCATIONS = ("sites", "archive_url", "zarr_url", "s3_endpoint", *SERVICES)
 PRIVATE = (*LOCATIONS, "dask_scheduler", "results_dir")
 """These may hold a secret or a local path, so no shell line or kept notebook shows them."""
@@ -44,26 +37,6 @@ CATALOG_URL = (
     "https://raw.githubusercontent.com/OOI-CabledArray/rca-data-tools/main/"
     "rca_data_tools/qaqc/params/sitesDictionary.csv"
 )
-STATIONS = {
-    "OBSSPA301": "AXAS1",
-    "OBSSPA302": "AXAS2",
-    "OBSSPA303": "AXEC1",
-    "OBSSPA304": "AXEC3",
-    "OBSSPA305": "AXID1",
-    "OBSSPA101": "HYS11",
-    "OBSSPA102": "HYS12",
-    "OBSSPA103": "HYS13",
-    "OBSBBA303": "AXBA1",
-    "OBSBBA301": "AXCC1",
-    "OBSBBA302": "AXEC2",
-    "OBSBBA101": "HYS14",
-    "OBSBBA102": "HYSB1",
-    "HYDLFA301": "AXBA1",
-    "HYDLFA305": "AXCC1",
-    "HYDLFA304": "AXEC2",
-    "HYDLFA104": "HYS14",
-    "HYDLFA101": "HYSB1",
-}
 
 
 def parse_day(value: object) -> dt.date:
@@ -110,51 +83,6 @@ def _period(value: object) -> str:
         raise ValueError("is not a period. Write 2026-06, fy-2026-q3, fy-2026 or all.") from None
 
 
-def _http_url(url: str) -> str:
-    with suppress(ValueError):  # As from a port that is no number.
-        parts = urlsplit(url)
-        is_whole = (
-            parts.hostname and parts.port != 0 and url.isprintable() and " " not in parts.netloc
-        )
-        if parts.scheme in ("http", "https") and is_whole:
-            return url
-    raise ValueError("is not a URL such as https://HOST/PATH.")
-
-
-def _location(text: str) -> str:
-    if "://" in text and not re.match(r"(s3|https?)://[^/]|file:///", text):
-        raise ValueError("is not s3://BUCKET, an HTTP(S) URL or a folder.")
-    return _http_url(text) if text.startswith(("http://", "https://")) else text
-
-
-def _turn_off(value: object) -> object:
-    return OFF if _lower(value) in (OFF, "none", "off", "false", "~", "") else value
-
-
-def _service(text: str) -> str:
-    if text.startswith("s3://"):
-        raise ValueError("is not an HTTP(S) URL, a local path or null.")
-    return _location(text)
-
-
-def _station(code: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9]{1,8}", code):
-        raise ValueError("is not a station's code, such as AXCC1.")
-    return code.upper()
-
-
-def _instrument(name: str) -> str:
-    return name.upper() if name.isalnum() else parse_refdes(name)
-
-
-def local_path(location: str) -> Path:
-    """A location that is no server's."""
-    is_url = location.startswith("file://")
-    return Path(
-        os.path.expanduser(unquote(location.removeprefix("file://")) if is_url else location)
-    )
-
-
 def _folder(path: Path) -> Path:
     if "{" in str(path) or "}" in str(path):
         raise ValueError("holds a brace, which Snakemake takes for a wildcard. Choose another.")
@@ -197,9 +125,6 @@ def _listed(value: object) -> object:
 
 
 Day = Annotated[dt.date, BeforeValidator(parse_day)]
-HttpUrl = Annotated[str, AfterValidator(_http_url)]
-Location = Annotated[str, Field(min_length=1), AfterValidator(_location)]
-Service = Annotated[str, BeforeValidator(_turn_off), AfterValidator(_service)]
 Patterns = Annotated[list[Annotated[str, AfterValidator(parse_pattern)]], BeforeValidator(_listed)]
 
 
@@ -265,9 +190,7 @@ class Settings(Model):
     """MUSTANG's query service: an HTTP(S) URL, or a file with a reply. `null` turns it off."""
     qc_lookup_url: Service | None = None
     """The folder of OOI's QARTOD limits: an HTTP(S) URL or a local one. `null` turns it off."""
-    stations: dict[
-        Annotated[str, AfterValidator(_instrument)], Annotated[str, AfterValidator(_station)]
-    ] = STATIONS
+    stations: Stations = STATIONS
     """Each instrument's EarthScope station, by refDes or its last part. Yours add to the defaults."""  # noqa: E501
     path_overrides: dict[
         Annotated[str, AfterValidator(parse_refdes)], Annotated[str, AfterValidator(_archive_path)]

@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 
 from kpibook.errors import UserError
 from kpibook.files import digest, list_files, write_atomic
+from kpibook.model.locations import local_path
 from kpibook.model.manifest import Manifest
-from kpibook.model.settings import Destination, local_path
+from kpibook.model.settings import Destination
 
 IMMUTABLE = "public, max-age=31536000, immutable"
 REVALIDATE = "no-cache"

@@ -8,7 +8,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from kpibook.bundled import PACKAGE, ROOT
-from kpibook.model.settings import LOCATIONS, RECORDED, Settings, local_path
+from kpibook.model.locations import local_path
+from kpibook.model.settings import LOCATIONS, RECORDED, Settings
 
 
 def _spellings(location: str) -> list[str]:

@@ -14,8 +14,9 @@ from kpibook.folder import ReportFolder
 from kpibook.model import document
 from kpibook.model.bag import TAG_MANIFEST, Bag
 from kpibook.model.document import REVISION_PATTERN, Document
+from kpibook.model.locations import local_path
 from kpibook.model.manifest import FILE, Manifest
-from kpibook.model.settings import Settings, local_path
+from kpibook.model.settings import Settings
 from kpibook.model.tables import CELLS, records
 from kpibook.model.workspace import PUBLISHED
 from kpibook.packets.bundle import Packet, open_packet

@@ -13,7 +13,7 @@ import httpx
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from kpibook import __version__
-from kpibook.model.settings import local_path
+from kpibook.model.locations import local_path
 from kpibook.sources.archive.listing import Index, NotAnIndex, parse_index
 from kpibook.sources.faults import Mend, SourceError
 
@@ -24,6 +24,7 @@ MAX_RETRY_AFTER_SECONDS = 45
 TRIES = 3
 BACKOFF_SECONDS = 0.5
 _MAX_REDIRECTS = 3
+_SHORTEST_SECRET = 6
 
 
 class FetchError(SourceError):
@@ -202,9 +203,18 @@ def fetch_url(url: str, timeout: float) -> bytes:
 def fetch_location(location: str, timeout: float, **query: str) -> bytes:
     """A URL with this query added to its own, or else a file. One that is missing is a 404."""
     if location.startswith(("http://", "https://")):
-        return fetch_url(str(httpx.URL(location).copy_merge_params(query)), timeout)
+        url = httpx.URL(location)
+        reply = fetch_url(str(url.copy_merge_params(query)), timeout)
+        own = [url.password, *(it for key, it in url.params.multi_items() if key not in query)]
+        # The reply is kept, and a page of errors may repeat the request.
+        for secret in (it for it in own if len(it) >= _SHORTEST_SECRET):
+            for spelling in (secret, quote(secret, safe="")):
+                reply = reply.replace(spelling.encode(), b"(hidden)")
+        return reply
     if not (path := local_path(location)).is_file():
-        raise FetchError("the file does not exist", status=httpx.codes.NOT_FOUND)
+        raise FetchError(
+            "it is no file, and no URL that starts with http", status=httpx.codes.NOT_FOUND
+        )
     if path.stat().st_size > MAX_PAGE_BYTES:
         raise FetchError(f"it is over the limit of {MAX_PAGE_BYTES >> 20} MiB", Mend.TELL_KEEPERS)
     return path.read_bytes()

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 import httpx
 
 from kpibook.model.limits import Limits
+from kpibook.model.locations import local_path
 from kpibook.model.metrics import class_of
-from kpibook.model.settings import Settings, local_path
+from kpibook.model.settings import Settings
 from kpibook.sources.faults import Mend, SourceError
 from kpibook.sources.http import FetchError, fetch_location, join_folder
 
@@ -52,7 +53,8 @@ def _fetch(location: str, name: str, settings: Settings) -> bytes | None:
     if location.startswith(("http://", "https://")):
         place = str(join_folder(location, f"{name}/{file}"))
     else:  # A copy of the repository's folder, or a folder of downloads.
-        folder = local_path(location)
+        if not (folder := local_path(location)).is_dir():
+            raise SourceError("`qc_lookup_url` is neither a URL nor a folder", Mend.CHECK_STORE)
         place = str(folder / name / file if (folder / name).is_dir() else folder / file)
     try:
         return fetch_location(place, settings.timeout_seconds)
@@ -67,7 +69,11 @@ def _read_rows(table: bytes, refdes: str) -> Iterator[tuple[str, Limits]]:
     rows = csv.DictReader(text, restval="", skipinitialspace=True)
     try:
         if not {*(rows.fieldnames or ())} >= _COLUMNS:
-            raise SourceError("the reply is not a table of limits", Mend.SEND_REPLY, table)
+            raise SourceError(
+                "the reply is not a table of limits, with commas and OOI's header",
+                Mend.SEND_REPLY,
+                table,
+            )
         for row in rows:
             if "-".join(row[it].strip() for it in ("subsite", "node", "sensor")) == refdes:
                 test = ast.literal_eval(row["qcConfig"])["qartod"]["gross_range_test"]

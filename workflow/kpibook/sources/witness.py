@@ -43,6 +43,9 @@ class Witness:
     locate: Callable[[Settings], str | None]
     """None if it is turned off."""
     knows_only_now: bool = False
+    keys: tuple[str, ...] = ()
+    """If a blank in its table means "not known", the columns that name a row. An earlier answer's
+    figure then stands where a later one has none."""
 
     def __str__(self) -> str:
         return self.name

@@ -59,7 +59,7 @@ def describe_alerts(story: Story, alerts: Sequence[Any]) -> Iterator[str]:
         yield f"  Cause: {alert.cause}" if alert.acknowledged == "true" else f"  {alert.advice}"
         if incident := suggesting.get(alert.incident):
             note = incident.annotations.split()[0]
-            yield f"  OOI's annotation {note} suggests a cause: {incident.suggested_cause}"
+            yield f"  OOI's annotation {note} may give the cause: {incident.suggested_cause}"
             yield f"  To accept that: kpibook acknowledge {alert.id} --annotation {note}"
         if alert.offers and alert.acknowledged != "true":
             other = ", with --exclude for the exclusion" * bool(alert.other_row)

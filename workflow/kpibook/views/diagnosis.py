@@ -76,11 +76,12 @@ def _describe_parameter(it: Examination, failures: pd.DataFrame) -> Iterator[str
         yield f"  {_describe_bins(it)}"
     kinds = records(merge_failures(failures, ["kind"]).sort_values("count", ascending=False))
     for row in kinds:
-        values = f": {_spell_range(row.lowest, row.highest)}" if row.lowest is not None else ""
+        has_values = row.lowest is not None and np.isfinite([row.lowest, row.highest]).all()
+        values = f": {_spell_range(row.lowest, row.highest)}" if has_values else ""
         by = f", past it by {_spell_range(row.least_by, row.most_by)}" if row.most_by else ""
         yield f"  {row[1]:>9,} {_WORDS[row.kind]}{values}{by}"
     if np.isfinite(it.passing).all():
-        yield f"  The values that pass lie from {_spell_range(*it.passing)}."
+        yield f"  Values that pass: {_spell_range(*it.passing)}."
     shares = failures.groupby(failures.kind.str.partition("_")[0])["count"].sum() / fails
     if shares.max() > 0.5 and shares.idxmax() in _READINGS:
         yield f"  {_READINGS[str(shares.idxmax())]}"
@@ -163,7 +164,8 @@ def _draw_parameter(axes: "Axes", it: Examination) -> None:
             axes.axhline(level, color=INK, linestyle=style, linewidth=0.9, label=label)
     axes.set(ylim=(bottom, top), xlim=(start, date2num(it.window.stop_day)))
     bins = f". {_describe_bins(it)}" if it.bins > 1 and it.by_bin[1].any() else ""
-    axes.set_title(f"{_name(it)}{bins}"[:140], loc="left", size=8.5, parse_math=False)
+    limit = f", limits {it.published}" if it.published else ""
+    axes.set_title(f"{_name(it)}{limit}{bins}"[:140], loc="left", size=8.5, parse_math=False)
     use_dates(axes)
 
 
@@ -175,10 +177,12 @@ def _choose_scale(it: Examination, failing: np.ndarray) -> tuple[float, float]:
     core = core or list(np.quantile(failing, [0.05, 0.95]) if len(failing) else [0])
     low, high = min(core), max(core)
     seen = [*failing[(failing > 2 * low - high) & (failing < 2 * high - low)], *it.passing]
-    seen = [level for level in seen if np.isfinite(level)] or core
-    low, high = min(seen), max(seen)
+    seen = [level for level in seen if np.isfinite(level)]
+    if not seen and len(failing):  # All are wild, so the limits are what lies off the scale.
+        seen, levels = list(np.quantile(failing, [0.01, 0.99])), []
+    low, high = min(seen or core), max(seen or core)
     nearest = sorted(levels, key=lambda level: max(low - level, level - high))[:1]
     near = [level for level in levels if 2 * low - high <= level <= 2 * high - low]
-    low, high = min(low, *near, *nearest, low), max(high, *near, *nearest, high)
+    low, high = min([low, *near, *nearest]), max([high, *near, *nearest])
     margin = (high - low) * 0.06 or 1
     return low - margin, high + margin

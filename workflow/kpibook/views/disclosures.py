@@ -144,14 +144,16 @@ def _typed_scores(story: Story) -> Iterator[str]:
     cells = story.cells
     if (fixed := cells[cells.reason == "fixed"]).empty:
         return
-    kinds = sorted({f"{name_kind(it)}s" for it in fixed.refDes})
+    usual = fixed[fixed.value == fixed.value.mode().max()]
+    kinds = sorted({f"{name_kind(it)}s" for it in usual.refDes})
     whose = join_words(kinds) if len(kinds) <= 3 else "some instruments"
-    value = f" as {fixed.value.iloc[0]:g}%" * (fixed.value.nunique() == 1)
-    rows = fixed.override_row.unique()
+    rows = usual.override_row.unique()
     reason = _give_reason(list(rows)) if len({read_note(it) for it in rows}) == 1 else ""
     also = cells.metric[(cells.reason == "excluded") & _is_typed_alike(cells)].tolist()
     left_out = f", and left out of {_name_codes(also)}" * bool(also)
-    yield f"{whose} are typed in{value}{left_out}. {reason}".strip()
+    others = len(fixed.drop(usual.index).drop_duplicates(["refDes", "week"]))
+    rest = f" Other scores are typed for {count(others, 'instrument-week')}." * bool(others)
+    yield f"{whose} are typed in as {usual.value.iloc[0]:g}%{left_out}. {reason}".strip() + rest
 
 
 def _hidden_losses(story: Story) -> Iterator[str]:

@@ -20,7 +20,7 @@ Row = tuple[str, str, str, str, str, str]
 _AT_ONCE = 16
 _LONGEST_TEXT = 4000
 _ADDRESS = re.compile(
-    r"(?:mailto:)?[\w.%+'-]{1,64}(?:@|%40|&#64;)[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}"
+    r"(?:mailto:)?[\w.%+'-]{1,64} ?(?:@|%40|&#64;|[\[(]at[\])]) ?[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}"
 )
 
 

@@ -9,4 +9,5 @@ MUSTANG = Witness(
     table=AVAILABILITY,
     settings=("mustang_url", "stations"),
     locate=lambda settings: settings.locate("mustang_url"),
+    keys=("refDes", "station", "day"),
 )

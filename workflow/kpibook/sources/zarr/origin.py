@@ -17,7 +17,8 @@ from obstore.exceptions import BaseError, GenericError, NotSupportedError, Permi
 from obstore.store import HTTPStore, LocalStore, S3Store
 from tenacity import Retrying, retry_if_exception_type, wait_random_exponential
 
-from kpibook.model.settings import Settings, local_path
+from kpibook.model.locations import local_path
+from kpibook.model.settings import Settings
 from kpibook.sources.faults import Mend, SourceError
 from kpibook.sources.http import is_passing
 
