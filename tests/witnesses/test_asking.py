@@ -159,3 +159,9 @@ def test_doctor_tries_them_and_finds_no_problem_in_one_that_fails(heard, site, k
     assert "OBSSPA310 fits no instrument" in printed
     assert "no problem that would stop a run, and 2 failures that would not" in printed
     assert not REPORT.exists()
+
+
+def test_a_sealed_date_asks_no_witness_that_its_settings_have_gained(heard):
+    packet = build(mustang_url="null")
+    assert build() == packet
+    assert not heard.asked

@@ -44,8 +44,14 @@ def _explain_due(inputs: Inputs, witness: Witness) -> str | None:
     if settings.refresh:
         return "it was asked for"
     is_reading = any(inputs.decide(it).action == "read" for it in SOURCES.values())
-    times = (datetime.fromisoformat(it.captured_at) for it in captures)
-    if not (is_reading or any(datetime.now(UTC) - it < _SITTING for it in times)):
+    latest = max((it.captured_at for it in captures), default="")
+    if not (is_reading or (latest and _is_recent(latest))):
+        return None
+    is_as_asked = kept and kept.read_with == settings.disclose(*witness.settings)
+    if kept and kept.may_pass and is_as_asked:
+        return "it did not answer last time"
+    # A clone or a restored packet must give what was sealed, whatever its settings are.
+    if not is_reading and inputs.packet and inputs.packet.listed.sealed_at >= latest:
         return None
     # A report from weekly tables reads no source, so it reaches no public host unless told to.
     has_receipts = is_reading or any(it.has_receipts for it in captures)
@@ -55,9 +61,11 @@ def _explain_due(inputs: Inputs, witness: Witness) -> str | None:
         return "it has not been asked for this date"
     if (str(kept.first_week), kept.last_week) != (archive.window.weeks[0], last_week):
         return "the window is not the one that it was asked about"
-    if kept.read_with != settings.disclose(*witness.settings):
-        return "its settings have changed"
-    return "it did not answer last time" if kept.may_pass else None
+    return None if is_as_asked else "its settings have changed"
+
+
+def _is_recent(time: str) -> bool:
+    return datetime.now(UTC) - datetime.fromisoformat(time) < _SITTING
 
 
 def ask_witnesses(inputs: Inputs, scratch: Path) -> dict[Witness, Testimony]:
