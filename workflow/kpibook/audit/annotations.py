@@ -1,4 +1,4 @@
-"""Which of OOI's annotations bear on a week or an incident. Each is a row of `annotations.csv`."""
+"""Put OOI's annotations into words, and suggest those that fit an incident as its cause."""
 
 import re
 from collections.abc import Iterable
@@ -7,26 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from kpibook.model.annotations import is_about, overlaps
 from kpibook.model.tables import records
-from kpibook.weeks import DAY, WEEK, own_monday
+from kpibook.weeks import DAY, WEEK
 
 _FLAGS = {"delivery": ("not_operational", "not_available"), "science": ("fail", "suspect")}
 """Those by which OOI marks a loss of this kind."""
 _LEAST_FIT = 0.25
 _MOST_SUGGESTED = 3
 _LONGEST_CAUSE = 300
-
-
-def is_about(note: Any, refdes: str) -> bool:
-    return f"{refdes}-".startswith(f"{note.subject}-")
-
-
-def _overlaps(note: Any, first_day: date, stop_day: date) -> bool:
-    return bool(note.start < str(stop_day) and (note.end or "~") > f"{first_day}T00:00:00Z")
-
-
-def touches(note: Any, first_week: str, last_week: str) -> bool:
-    return _overlaps(note, own_monday(first_week), date.fromisoformat(last_week))
 
 
 def spell_dates(note: Any) -> str:
@@ -54,7 +43,7 @@ def _rank(notes: Iterable[Any], incident: Any) -> list[Any]:
     )
     edges = [datetime.fromisoformat(f"{it}T00:00:00Z") for it in (first, stop)]
     names, fits = incident.instruments.split(), {}
-    for note in (it for it in notes if it.text and _overlaps(it, first, stop)):
+    for note in (it for it in notes if it.text and overlaps(it, first, stop)):
         if covered := sum(is_about(note, it) for it in names):
             end = datetime.fromisoformat(note.end) if note.end else edges[1]
             times = sorted([*edges, datetime.fromisoformat(note.start), end])

@@ -25,18 +25,19 @@ _HUGE = 1e30
 _POINTS = 20_000
 """About how many passing values, and as many failing ones, are kept for the picture."""
 
-Values = NDArray[np.float64]
+Floats = NDArray[np.float64]
 
 
-def classify(values: Values, low: Values, high: Values) -> tuple[NDArray[np.intp], Values]:
+def classify(values: Floats, low: Floats, high: Floats) -> tuple[NDArray[np.intp], Floats]:
     """Each failing value's place in `KINDS`, and how far it is past its limit."""
     past = np.maximum(values - high, low - values)
     is_fill = ~(abs(values) < _HUGE) | (np.isin(values, _FILLS) & ~(past <= 0))
     is_below, span = values < low, high - low
     wild_from = np.clip(abs(np.where(is_below, low, high)) / 2, NEAR * span, FAR * span)
-    kinds = is_below + 2 * (past >= wild_from)
-    kinds = np.select([is_fill, np.isnan(past), past <= 0], [4, 6, 5], kinds)
-    return kinds, np.where(kinds < 4, past, np.nan)
+    others = {"fill": is_fill, "unjudged": np.isnan(past), "inside": past <= 0}
+    outside = is_below + 2 * (past >= wild_from)  # The first four kinds, in their order.
+    kinds = np.select(list(others.values()), list(map(KINDS.index, others)), outside)
+    return kinds, np.where(kinds == outside, past, np.nan)
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Examination:
     """The first with any flag."""
     passing: tuple[float, float] = (np.inf, -np.inf)
     _failures: list[tuple[Any, ...]] = field(default_factory=list)
-    _points: dict[bool, list[Values]] = field(default_factory=lambda: {False: [], True: []})
+    _points: dict[bool, list[Floats]] = field(default_factory=lambda: {False: [], True: []})
 
     def __post_init__(self) -> None:
         names = ["store", *self._list_limits()]
@@ -106,7 +107,7 @@ class Examination:
             times = slab.times[places[kept] // self.bins]
             self._points[is_failing].append(np.array([times, values[kept]]))
 
-    def list_points(self, is_failing: bool) -> Values:
+    def list_points(self, is_failing: bool) -> Floats:
         """A row of days since the window began, and a row of values."""
         return np.hstack([np.empty((2, 0)), *self._points[is_failing]])
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.audit.annotations import touches
 from kpibook.audit.findings import STRAY
 from kpibook.audit.runs import LOSS
 from kpibook.errors import count
 from kpibook.folder import ReportFolder
+from kpibook.model.annotations import touches
 from kpibook.model.metrics import METRICS, class_of, delivers_elsewhere
 from kpibook.model.tables import ANNOTATIONS, WITNESS, Frames, records
 from kpibook.scoring.cells import FLOWING

@@ -1,6 +1,7 @@
 """The alert rules about curated rows that a witness contradicts."""
 
 from collections.abc import Callable, Iterator, Sequence
+from datetime import date
 from typing import Any
 
 from kpibook.audit.findings import STRAY, Dossier, Finding, Offer, alert
@@ -9,7 +10,7 @@ from kpibook.errors import count
 from kpibook.model.rows import OVERRIDES, STATUS
 from kpibook.model.terms import Terms, Values
 from kpibook.sources import ARCHIVE, MUSTANG
-from kpibook.weeks import own_monday, split_runs, week_of
+from kpibook.weeks import WEEK, own_monday, split_runs, week_of
 
 _ABSENT = ("FAILED", "NOT_DEPLOYED", "RECOVERED")
 """To Nereus, a recovered instrument is one that has been taken out of the sea."""
@@ -97,11 +98,9 @@ def hidden_loss(dossier: Dossier) -> Iterator[Finding]:
         )
 
 
-def _list_present_terms(dossier: Dossier) -> list[Terms]:
+def _list_present_terms(dossier: Dossier, day: date) -> list[Terms]:
     """Of the week in which Nereus was read, and of the next, for which a new row may be meant."""
-    week = week_of(dossier.status[1]) if dossier.status else None
-    weeks = [week, week_of(week)] if week else []
-    return [dossier.curated.terms(dossier.refdes, it) for it in weeks]
+    return [dossier.curated.terms(dossier.refdes, week_of(it)) for it in (day, day + WEEK)]
 
 
 def _find_typed(terms: Terms) -> str | None:
@@ -113,7 +112,8 @@ def _find_typed(terms: Terms) -> str | None:
 @alert("Nereus does not say since when. Find out, and add a status row or an exclusion.")
 def fixed_but_down(dossier: Dossier) -> Iterator[Finding]:
     if dossier.status and dossier.status[0] in _ABSENT:
-        (status, day), (now, then) = dossier.status, _list_present_terms(dossier)
+        status, day = dossier.status
+        now, then = _list_present_terms(dossier, day)
         if (metric := _find_typed(now)) and _find_typed(then):
             yield Finding(
                 dossier.weeks[-1:],
@@ -126,7 +126,7 @@ def fixed_but_down(dossier: Dossier) -> Iterator[Finding]:
 @alert("If it works again, give its status row an end_date. If not, have Nereus corrected.")
 def failed_but_operational(dossier: Dossier) -> Iterator[Finding]:
     if dossier.status and dossier.status[0] == "OPERATIONAL":
-        now, then = _list_present_terms(dossier)
+        now, then = _list_present_terms(dossier, dossier.status[1])
         if now.status and now.failed and then.failed:
             yield Finding(
                 dossier.weeks[-1:],

@@ -7,13 +7,14 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from kpibook.audit.annotations import as_cause, is_about
+from kpibook.audit.annotations import as_cause
 from kpibook.audit.comparison import describe_changes
 from kpibook.audit.findings import Offer
 from kpibook.captures.inputs import Inputs
 from kpibook.errors import UserError, name_some
 from kpibook.files import write_atomic
 from kpibook.model.amend import add_causes, amend
+from kpibook.model.annotations import is_about
 from kpibook.model.causes import CAUSES_FILE, Cause
 from kpibook.model.curated import Curated
 from kpibook.model.tables import records

@@ -27,8 +27,6 @@ def is_current(report: date, last_week: date, day: date) -> bool:
 
 
 class Testimony(BaseModel):
-    __test__ = False  # pytest would take it for a test, by its name.
-
     format: Literal[2] = 2
     witness: str
     report: date

@@ -6,8 +6,9 @@ from itertools import groupby
 from statistics import mean
 from typing import Any
 
-from kpibook.audit.annotations import is_about, spell_dates
+from kpibook.audit.annotations import spell_dates
 from kpibook.audit.verdicts import VERDICTS
+from kpibook.model.annotations import is_about
 from kpibook.model.tables import records
 from kpibook.sources import ARCHIVE, NEREUS, WITNESSES
 from kpibook.sources.testimony import Testimony

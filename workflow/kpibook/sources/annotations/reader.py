@@ -4,10 +4,11 @@ import json
 import re
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from kpibook.errands import Errands
 from kpibook.errors import count
+from kpibook.model.annotations import is_about, overlaps
 from kpibook.sources.annotations import FOLDER
 from kpibook.sources.faults import Mend, SourceError
 from kpibook.sources.witness import Answer, Question
@@ -15,13 +16,20 @@ from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.origin import Origin
 from kpibook.weeks import Window
 
-Row = tuple[str, str, str, str, str, str]
-
 _AT_ONCE = 16
 _LONGEST_TEXT = 4000
 _ADDRESS = re.compile(
     r"(?:mailto:)?[\w.%+'-]{1,64} ?(?:@|%40|&#64;|[\[(]at[\])]) ?[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}"
 )
+
+
+class Row(NamedTuple):
+    id: str
+    subject: str
+    start: str
+    end: str
+    flag: str
+    text: str
 
 
 def ask(location: str, question: Question) -> Answer:
@@ -33,14 +41,14 @@ def ask(location: str, question: Question) -> Answer:
     if faults and len(faults) == len(reads):
         raise faults[0]
     # A note on a whole site or node is in the file of each instrument there.
-    rows = {row[:2]: row for it in found if isinstance(it, list) for row in it}
+    rows = {(row.id, row.subject): row for it in found if isinstance(it, list) for row in it}
     if not (files := sum(it is not None for it in objects.versions.values())):
         raise faults[0] if faults else SourceError("no instrument has a file", Mend.CHECK_STORE)
     fault = None
     if faults:
         cause = f"{count(len(faults), 'file')} could not be read in full ({faults[0]})"
         fault = SourceError(cause, faults[0].mend)
-    ordered = sorted(rows.values(), key=lambda row: (row[2], *row[:2]))
+    ordered = sorted(rows.values(), key=lambda row: (row.start, row.id, row.subject))
     summary = f"{count(len(rows), 'note')} on these weeks, from {count(files, 'file')}"
     return Answer(ordered, summary, fault=fault)
 
@@ -57,12 +65,8 @@ def _read(objects: Objects, refdes: str, window: Window) -> list[Row] | SourceEr
         return error
     except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
         return SourceError("it is not a list of annotations", Mend.TELL_KEEPERS)
-    first, stop = f"{window.first_day}T00:00:00Z", f"{window.stop_day}T00:00:00Z"
-    return [
-        row
-        for row in rows
-        if f"{refdes}-".startswith(f"{row[1]}-") and row[2] < stop and (row[3] or stop) > first
-    ]
+    first, stop = window.first_day, window.stop_day
+    return [row for row in rows if is_about(row, refdes) and overlaps(row, first, stop)]
 
 
 def _read_note(note: dict[str, Any], refdes: str) -> Row:
@@ -72,7 +76,7 @@ def _read_note(note: dict[str, Any], refdes: str) -> Row:
     end = note.get("endDT")
     times = _spell_time(note["beginDT"]), "" if end is None else _spell_time(end)
     words = (_clean(note.get(key) or "") for key in ("qcFlag", "annotation"))
-    return str(int(note["id"])), subject, *times, next(words), next(words)
+    return Row(str(int(note["id"])), subject, *times, *words)
 
 
 def _spell_time(milliseconds: float) -> str:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -30,6 +30,7 @@ _SHARD_ITEMS = 12_000_000
 _LOOKUPS_AT_ONCE = 8
 _PACKING = ("scale_factor", "add_offset", "_Unsigned")
 _FILLS = ("_FillValue", "missing_value")
+ENCODING_KEYS = (*_PACKING, *_FILLS)
 
 
 class Column:
@@ -147,16 +148,12 @@ class Column:
             hides = np.isin(fills, FLAGS).any()
         if not hides and encoding.keys().isdisjoint(_PACKING):
             return {}
-        return {key: encoding[key] for key in (*_PACKING, *_FILLS) if key in encoding}
+        return {key: encoding[key] for key in ENCODING_KEYS if key in encoding}
 
     def _decode(self, values: NDArray[Any]) -> NDArray[Any]:
         if not self._encoding:
             return self._described.join_letters(values)
-        import xarray as xr  # Slow to import, and most scans do without it.
-
-        axes = [f"axis_{number}" for number in range(values.ndim)]
-        packed = xr.Dataset({"values": (axes, values, self._encoding)})
-        return xr.decode_cf(packed)["values"].to_numpy()
+        return decode_as_xarray(values, self._encoding)
 
     def _has_plain_blosc_chunks(self) -> bool:
         whole_rows = all(map(int.__ge__, self.array.chunks[1:], self.array.shape[1:]))
@@ -222,6 +219,14 @@ class Column:
         else:
             rows = chunk[start:stop]
         return rows[(slice(None), *map(slice, self.array.shape[1:]))]
+
+
+def decode_as_xarray(values: NDArray[Any], encoding: Mapping[str, Any]) -> NDArray[Any]:
+    import xarray as xr  # Slow to import, and most scans do without it.
+
+    axes = [f"axis_{number}" for number in range(values.ndim)]
+    packed = xr.Dataset({"values": (axes, values, encoding)})
+    return xr.decode_cf(packed)["values"].to_numpy()
 
 
 def unpack_short_strings(chunk: BloscChunk, shape: tuple[int, ...]) -> NDArray[np.bytes_] | None:

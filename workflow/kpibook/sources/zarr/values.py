@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from kpibook.model.metrics import GROSS_RANGE
 from kpibook.sources.faults import Mend
 from kpibook.sources.zarr import flags
-from kpibook.sources.zarr.columns import Column
+from kpibook.sources.zarr.columns import ENCODING_KEYS, Column, decode_as_xarray
 from kpibook.sources.zarr.metadata import Array, read_arrays
 from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.origin import StoreError
@@ -20,8 +20,6 @@ from kpibook.sources.zarr.parameters import Parameter, find_parameters, find_tim
 from kpibook.sources.zarr.store import Survey, locate_window, measure_time
 from kpibook.sources.zarr.tally import split_slabs
 from kpibook.sources.zarr.timeaxis import Selection, Times, list_repeats, select_rows
-
-_DECODING = ("scale_factor", "add_offset", "_Unsigned", "_FillValue", "missing_value")
 
 
 @dataclass(frozen=True)
@@ -118,10 +116,9 @@ class Values:
 def _decode(array: Array, column: Column, stored: NDArray[Any]) -> NDArray[np.float64]:
     """As xarray would give them, so a declared fill value is NaN."""
     attributes = array.encoding(column.array.fill_value)
-    encoding = {key: it for key in _DECODING if np.any((it := attributes.get(key, np.nan)) == it)}
-    if encoding:
-        import xarray as xr  # Slow to import.
-
-        packed = xr.Dataset({"values": ("item", stored.ravel(), encoding)})
-        stored = xr.decode_cf(packed)["values"].to_numpy()
+    # A fill of NaN changes nothing, so it is not worth xarray's time.
+    encoding = {
+        key: it for key in ENCODING_KEYS if np.any((it := attributes.get(key, np.nan)) == it)
+    }
+    stored = decode_as_xarray(stored, encoding) if encoding else stored
     return stored.astype(np.float64, copy=False)
