@@ -13,7 +13,7 @@ from kpibook.model.manifest import Manifest
 from kpibook.model.settings import load_settings
 from kpibook.scoring.periods import Candidate, PeriodSources, assemble
 from kpibook.scoring.series import time_series
-from kpibook.stages.series import write_series
+from kpibook.stages.site import write_site
 from support.commands import shell
 from support.observatory import CAMERA, CTD, DATE, add_row
 from support.quick import build
@@ -146,7 +146,7 @@ def test_a_time_series_has_numpys_mean_and_quartiles(rows):
 
 
 def series():
-    write_series(load_settings())
+    write_site(load_settings())
     return snapshot(Path("results/series"))
 
 

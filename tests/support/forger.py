@@ -14,6 +14,7 @@ from kpibook.folder import ReportFolder
 from kpibook.model.tables import CELLS, PERIOD_SOURCES, encode_frames
 from kpibook.packets.legacy import as_format_1
 from kpibook.views import page
+from kpibook.views.nav import IN_PACKET
 from kpibook.views.notes import draft_notes
 from kpibook.views.story import Story
 from kpibook.views.workbook import make_workbook
@@ -101,7 +102,7 @@ def rewrite(bag, cells=None, period=None, keep_revision=False, version=None):
     if version == 1:
         edit_json(data / "evidence.json", kpibook_version="0.1.0")
     (data / "index.html").write_bytes(
-        page.drop_packet_link(page.join_sections(story, page.draw_sections(story, [])))
+        page.join_sections(story, page.draw_sections(story, []), IN_PACKET)
     )
     (data / "kpi_notes.md").write_text(draft_notes(story))
     (data / "kpi.xlsx").write_bytes(make_workbook(story, 10))

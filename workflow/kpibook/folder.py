@@ -16,6 +16,7 @@ from kpibook.model.tables import (
     ANNOTATIONS,
     CELLS,
     COMPARISON,
+    FINDINGS,
     INCIDENTS,
     PERIOD_SOURCES,
     RESTATEMENT,
@@ -97,6 +98,15 @@ class ReportFolder:
         """What the report was compared with, from `metrics.json`."""
         return dict(read_json(self.folder / "metrics.json")["context"])
 
+    @property
+    def heading(self) -> str:
+        return f"{self.document.title}, revision {self.document.revision}"
+
+    def find_table(self, table: Table) -> "pd.DataFrame | None":
+        """One of its derived tables or findings, unless it has no such table."""
+        is_own = table in FINDINGS or table.file in self.document.tables
+        return table.read(self.folder) if is_own and (self.folder / table.file).exists() else None
+
     def list_cited(self) -> list[tuple[str, str]]:
         """The name and revision of each report that a period rests on, oldest first."""
         return sorted({*zip(self.sources.report, self.sources.revision, strict=True)})
@@ -143,6 +153,20 @@ class Sealed(ReportFolder):
         insist_whole(self.bag, Path(PUBLISHED, str(self)), lambda it: it in self.bag.checksums)
         files = self.bag.read_all()
         return {name[5:]: data for name, data in files.items() if name.startswith("data/")}
+
+    def find_checksum(self, name: str) -> str | None:
+        """Of a file in its `data/`, if it has that file."""
+        try:
+            return self.bag.checksums.get(f"data/{name}")
+        except UserError as error:
+            raise damaged_packet(Path(PUBLISHED, str(self)), [str(error)]) from None
+
+    def find_table(self, table: Table) -> "pd.DataFrame | None":
+        """Without checking the rest of the packet."""
+        if (checksum := self.find_checksum(table.file)) is None:
+            return None
+        name = f"{PUBLISHED}/{self}/data/{table.file}"
+        return table.decode(read_checked(self._results, name, checksum))
 
     def read_zip(self) -> bytes:
         return self._read(".zip", "zip")

@@ -11,6 +11,7 @@ from kpibook.captures.hearing import list_due
 from kpibook.captures.inputs import Inputs
 from kpibook.files import digest, sha256, sha256_file
 from kpibook.folder import ReportFolder
+from kpibook.model.causes import CAUSES_FILE
 from kpibook.model.curated import BASELINE_FILE, CURATED_FILES, KEPT_FILES
 from kpibook.model.metrics import METRICS, heatmap_file, pivot_file
 from kpibook.model.rows import CORRECTIONS

@@ -1,4 +1,4 @@
-# Needs the whole report. Yields a packet in published/, and the front door with its series.
+# Needs the whole report. Yields a packet in published/, and the front door with its pages.
 # Neither a packet nor the manifest is an output, so nothing that Snakemake does can delete them.
 
 
@@ -46,7 +46,7 @@ rule seal:
         JOB
 
 
-# It rewrites only those files of series/ that are out of date, so they are no outputs.
+# It rewrites only those pages and series that are out of date, so they are no outputs.
 rule front_door:
     input:
         recorded("front_door"),
@@ -62,6 +62,6 @@ rule front_door:
     params:
         options=lambda wildcards: json.dumps(settings.export("lenses", "year_start_month")),
         ticket=front_door_ticket,
-        content=content(None, lambda inputs: inputs.manifest.encode()),
+        content=content(None, lambda inputs: inputs.manifest.encode(), curated(CAUSES_FILE)),
     shell:
         JOB

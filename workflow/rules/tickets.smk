@@ -73,9 +73,8 @@ def seal_ticket(inputs):
 
 def front_door_ticket(wildcards):
     note = read_note(FRONT_DOOR)
-    return issue(
-        note.get("series") != workspace.count_series() and "series are missing", note["ticket"]
-    )
+    is_whole = note.get("files") == len(workspace.list_drawn())
+    return issue(not is_whole and "pages or series are missing", note["ticket"])
 
 
 def recorded(name):

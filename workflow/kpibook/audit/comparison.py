@@ -21,15 +21,19 @@ _INDENT = " " * 12
 
 
 def describe_changes(
-    before: pd.DataFrame, after: pd.DataFrame, hindsight: Hindsight | None = None
+    before: pd.DataFrame,
+    after: pd.DataFrame,
+    hindsight: Hindsight | None = None,
+    word: str = "reported",
 ) -> str:
+    """`word` is what to call the headline figures."""
     changes = compare(before, after, hindsight)
     causes, lines = total_by_cause(changes), []
     for metric in METRICS:
         means = [weekly_means(cells, metric) for cells in (before, after)]
         old, new = map(headline, means)
         lines.append(
-            f"{METRICS[metric].title}: reported {_move(old[0], new[0])}, "
+            f"{METRICS[metric].title}: {word} {_move(old[0], new[0])}, "
             f"unrounded {_move(old[1], new[1])}"
         )
         was, now = (describe_caveats(cells, metric) for cells in (before, after))
@@ -46,8 +50,32 @@ def describe_changes(
     return "\n".join(lines)
 
 
+def describe_trial(shown: pd.DataFrame | None, before: pd.DataFrame, after: pd.DataFrame) -> str:
+    """A what-if scores the report again, which may not give the cells that it has `shown`."""
+    figures = [
+        [headline(weekly_means(cells, it)) for it in METRICS]
+        for cells in (before, shown)
+        if cells is not None
+    ]
+    if figures[0] == figures[-1]:
+        return describe_changes(before, after)
+    own = (
+        f"{it.code} {_spell(mean)}"
+        for it, (mean, _) in zip(METRICS.values(), figures[1], strict=True)
+    )
+    return (
+        f"The report itself has {', '.join(own)}. Scored again without the trial it has other "
+        f"figures, so both sides below are rescored.\n"
+        + describe_changes(before, after, word="rescored")
+    )
+
+
+def _spell(mean: Fraction | None) -> str:
+    return "blank" if mean is None else f"{float(mean):.3f}"
+
+
 def _move(old: Fraction | None, new: Fraction | None) -> str:
-    figures = " to ".join("blank" if it is None else f"{float(it):.3f}" for it in (old, new))
+    figures = f"{_spell(old)} to {_spell(new)}"
     return figures if old is None or new is None else f"{figures} ({float(new - old):+.3f})"
 
 

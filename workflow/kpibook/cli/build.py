@@ -23,6 +23,7 @@ from kpibook.cli.common import (
 from kpibook.cli.launch import choose_settings, launch
 from kpibook.errors import UserError, count
 from kpibook.model.settings import FILE, WITNESS_NAMES, load_settings
+from kpibook.model.workspace import SEALED
 from kpibook.ops.folders import init_folder
 from kpibook.weeks import is_date
 
@@ -90,7 +91,7 @@ def demo(
 ) -> None:
     """Run the whole DAG on a synthetic observatory, offline. Further arguments go to Snakemake."""
     from kpibook.synthetic.archive import serve
-    from kpibook.synthetic.observatory import build_archive, write_observatory
+    from kpibook.synthetic.observatory import EARLIER_DATE, build_archive, write_observatory
 
     folder, arguments = split_arguments(given, context)
     place = Path(folder or "demo")
@@ -103,6 +104,11 @@ def demo(
         init_folder(place)
         os.chdir(place)
         config, settings = choose_settings(archive_url=url)
-        launch(config, (), arguments)
+        earlier = settings.workspace.report(str(EARLIER_DATE)) / SEALED
+        has_targets = any(it.startswith(f"{settings.results_dir}/") for it in arguments)
+        launch(config, () if has_targets else ("all", earlier), arguments)
     if not arguments:
         show_report(settings.workspace.report(settings.choose_report(config)), below=place)
+        print(
+            f"The front door, which leads to every page, is {place / settings.workspace.front_door}"
+        )

@@ -158,7 +158,8 @@ def backfill(
     Dates come as arguments or on standard input. A range means its known dates, and the first
     Monday of each month without one. With none of these, it is every known date.
     """
-    from kpibook.stages.series import SeriesFilter, write_series
+    from kpibook.stages.series import SeriesFilter
+    from kpibook.stages.site import write_site
 
     workspace = working_settings().workspace
     kind = None if timeseries == histograms else "timeseries" if timeseries else "histograms"
@@ -189,7 +190,7 @@ def backfill(
         if wanted:
             targets = [workspace.report(name) / SEALED for name in wanted]
             launch(config, targets, force=["prepare"] * force)
-        write_series(settings, only, sorted(names), force)
+        write_site(settings, only, sorted(names), force)
     print(f"{count(len(names), 'date')} up to date. Open {workspace.front_door}")
 
 

@@ -1,8 +1,6 @@
 """Commands that ask why."""
 
-import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -12,13 +10,12 @@ from kpibook.cli.common import PASS_ON, new_app
 from kpibook.errors import UserError, count, printable
 from kpibook.model.document import SYNTHETIC, name_title
 from kpibook.model.settings import Settings, load_settings, read_period
-from kpibook.model.workspace import enter_working_folder
+from kpibook.model.workspace import INVESTIGATIONS, enter_working_folder
 
 if TYPE_CHECKING:
     import pandas as pd
 
 app = new_app()
-INVESTIGATIONS = Path("investigations")
 Name = Annotated[
     str, typer.Argument(metavar="REFDES", help="A refDes, or a part that fits only one.")
 ]
@@ -98,8 +95,7 @@ def _open_scores(name: str | None, settings: Settings) -> _Scores:
     if name is None or (period := read_period(name, settings.year_start_month)) is None:
         report = open_report(name)
         document = report.document
-        title = f"{document.title}, revision {document.revision}"
-        return _Scores(title, document.weeks, document.marks, report.cells)
+        return _Scores(report.opened.heading, document.weeks, document.marks, report.cells)
     history = History(settings.workspace)
     history.manifest.insist_touched(period.name, weeks := period.weeks(history.manifest.weeks))
     cells, sources = history.assemble(weeks, COLUMNS)
@@ -178,7 +174,7 @@ def diff(
     from kpibook.packets.hindsight import look_back
     from kpibook.packets.history import History
 
-    before, after = open_report(a), open_report(b)
+    before, after = open_report(a).opened, open_report(b).opened
     sides = before.cells, after.cells, look_back(History(load_settings().workspace), before, after)
     if as_csv:
         sys.stdout.buffer.write(CHANGES.encode(compare(*sides)))
@@ -198,32 +194,12 @@ def investigate(
         bool, typer.Option("--read-source", help="Read its store too, to say why C2 is low.")
     ] = False,
 ) -> None:
-    """Open JupyterLab on a notebook about one instrument. Further arguments go to JupyterLab."""
-    from kpibook.api import open_report
-    from kpibook.bundled import NOTEBOOKS
-    from kpibook.files import write_atomic
-    from kpibook.packets.redact import make_redactor
-    from kpibook.runner.execute import encode_notebook, execute
+    """Open JupyterLab on a notebook about one instrument's whole history, or one report of it.
 
-    report = open_report(date)
-    instrument, document = report.instrument(refdes), report.document
-    if document.origin == "reports":
-        raise UserError("A period has no receipts of its own. Give the date of one of its reports.")
-    path = INVESTIGATIONS / f"{instrument.refdes}-{document.name}.ipynb"
-    if path.exists():
-        print(f"{path} exists, and is opened as you left it. Delete it to start afresh.")
-    else:
-        parameters = {"report": date or document.name, "refdes": instrument.refdes}
-        with tempfile.TemporaryDirectory() as temporary:
-            notebook, failure = execute(
-                NOTEBOOKS / "investigate.ipynb",
-                {**parameters, "read_source": read_source},
-                Path(temporary),
-            )
-        write_atomic(path, encode_notebook(notebook, make_redactor(load_settings())))
-        if failure:
-            raise UserError(failure)
-        print(f"Wrote {path}")
+    Further arguments go to JupyterLab.
+    """
+    from kpibook.cli.investigation import open_lab, write_investigation
+
+    path = write_investigation(refdes, date, read_source)
     if lab:
-        sys.stdout.flush()
-        os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", str(path), *context.args])
+        open_lab(path, context.args)

@@ -20,10 +20,10 @@ Packet = Annotated[Path, typer.Argument(help="A packet's folder or ZIP, or a bun
 
 
 def refresh_front_door(settings: Settings) -> None:
-    from kpibook.stages.series import write_series
+    from kpibook.stages.site import write_site
 
     if settings.workspace.read_manifest().reports:
-        write_series(settings)
+        write_site(settings)
 
 
 def _account(opening: str, lines: Sequence[str]) -> str:

@@ -17,6 +17,11 @@ class Metric:
     colour: str
 
     @property
+    def plain_meaning(self) -> str:
+        """For readers outside the field."""
+        return self.meaning.replace("QARTOD gross-range test", "automatic check of their range")
+
+    @property
     def title(self) -> str:
         return f"{self.code} {self.name.capitalize()}"
 
@@ -54,6 +59,12 @@ CAVEATS = {
     "no_baseline": "without a baseline",
 }
 """Counted beside every headline, which takes these cells on trust or leaves them out."""
+_PLAIN_CAVEATS = {
+    "fixed": "typed in",
+    "excluded": "left out",
+    "store_behind": "not yet processed",
+    "no_baseline": "with no known full rate",
+}
 GROSS_RANGE = "gross_range_test"
 CLIMATOLOGY = "climatology_test"
 MEAN_ROW = "ALL_INSTRUMENTS_MEAN"
@@ -66,6 +77,11 @@ def spell_caveats(counts: Mapping[str, int]) -> str:
         if size:
             parts.append(f"{f'{size:,}' if parts else count(size, 'cell')} {CAVEATS[reason]}")
     return ", ".join(parts) or "no cell fixed, excluded, behind or without a baseline"
+
+
+def spell_caveats_plainly(counts: Mapping[str, int]) -> str:
+    """The same for the funder, as "312 typed in, 39 left out". Empty if there is nothing."""
+    return ", ".join(f"{size:,} {_PLAIN_CAVEATS[it]}" for it, size in counts.items() if size)
 
 
 def spell_measured(figures: Mapping[str, Any]) -> str:

@@ -64,6 +64,12 @@ def name_site(refdes: str) -> str:
     return _SITES.get(site_of(refdes), site_of(refdes))
 
 
+def name_plainly(refdes: str) -> str:
+    """As "Fluorometer at Slope Base". Several instruments may share this."""
+    kind = name_kind(refdes)
+    return f"{kind if kind.startswith('pH') else kind[0].upper() + kind[1:]} at {name_site(refdes)}"
+
+
 def name_node(refdes: str) -> str:
     node = refdes.split("-")[1]
     kind = _NODES.get(node[:2], f"seafloor node {node}")

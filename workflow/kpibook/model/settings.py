@@ -25,6 +25,7 @@ PRIVATE = (*LOCATIONS, "dask_scheduler", "results_dir")
 """These may hold a secret or a local path, so no shell line or kept notebook shows them."""
 PRIVATE_VARIABLE = "KPIBOOK_LOCATIONS"
 """Gives them to a job. All else reaches it as parameters."""
+NOT_RECORDED = "(not recorded)"
 RECORDED = [
     *("date", "start", "end", "period", "decompose", "allow_incomplete", "accept_removals"),
     *("ignore", "path_overrides", "connections", "timeout_seconds"),
@@ -260,7 +261,7 @@ class Settings(Model):
     def disclose(self, *keys: str) -> dict[str, Any]:
         """These settings, for keeping. A location is told only if it is OOI's public one."""
         return {
-            key: "(not recorded)" if key in LOCATIONS and self.is_own(key) else it
+            key: NOT_RECORDED if key in LOCATIONS and self.is_own(key) else it
             for key, it in self.export(*keys).items()
         }
 

@@ -1,6 +1,7 @@
 """Where everything is in a working folder."""
 
 import os
+import re
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +15,18 @@ from kpibook.model.rows import STATUS, read_rules
 from kpibook.model.sheet import read_bytes
 
 CONFIG = Path("config")
+INVESTIGATIONS = Path("investigations")
 PUBLISHED = "published"
-SERIES = "series"
+SERIES, INSTRUMENTS, LENSES, RECEIPTS, CURRENT = DRAWN_FOLDERS = (
+    "series",
+    "instruments",
+    "lenses",
+    "receipts",
+    "current",
+)
+"""With the front door, these are the parts of the site that are drawn from the packets."""
+STANDING = f"{CURRENT}/standing.css"
+"""It tells each sealed page whether its revision was sent, or has been replaced."""
 PAGE = "index.html"
 AS_PUBLISHED = "as-published"
 TEAM_NOTE = f"{AS_PUBLISHED}/kpi_notes.md"
@@ -25,6 +36,18 @@ SEALED = "sealed.json"
 JOBS = ".jobs"
 """What the jobs note for their next run. It may be deleted, at the cost of an offline rebuild."""
 _START_ONE = "Go to one, or run `kpibook init` to start one."
+_DRAWN = re.compile(rf"({'|'.join(DRAWN_FOLDERS)})(/\w[-\w]*)+\.(html|json|css)")
+
+
+def is_drawn(name: str) -> bool:
+    """Whether a path in the site is one of kpibook's own, and not a file that somebody left."""
+    return _DRAWN.fullmatch(name) is not None
+
+
+def name_download(path: str) -> str | None:
+    """What a file of a packet, by its path in the site, is saved as. A page has no such name."""
+    found = re.fullmatch(rf"{PUBLISHED}/([-\w]+)/(?:.*/)?([-\w.]+)(?<!\.html)", path, re.ASCII)
+    return found and f"{found[1]}-{found[2]}"
 
 
 @dataclass(frozen=True)
@@ -50,8 +73,16 @@ class Workspace:
     def packet(self, name: str, revision: str) -> Path:
         return self.published / name / revision
 
-    def count_series(self) -> int:
-        return sum(len(names) for _, _, names in os.walk(self.series))
+    def list_drawn(self) -> list[str]:
+        """The files of `DRAWN_FOLDERS`, by their paths in the site."""
+        return sorted(
+            name
+            for top in DRAWN_FOLDERS
+            for folder, _, files in os.walk(self.results / top)
+            for below in [os.path.relpath(folder, self.results)]
+            for file in files
+            if is_drawn(name := f"{below}/{file}")
+        )
 
     def read_manifest(self) -> Manifest:
         return Manifest.read(self.published)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from kpibook.errors import UserError
 from kpibook.model.settings import Destination
-from kpibook.ops.targets import REVALIDATE, Target, content_type
+from kpibook.ops.targets import REVALIDATE, Target, content_disposition, content_type
 
 _UNSUPPORTED = ("NotImplemented", "XNotImplemented", "MethodNotAllowed", "501")
 _REFUSALS = (400, 401, 403, 404)
@@ -73,6 +73,7 @@ class Bucket(Target):
             Body=data,
             ContentMD5=b64encode(md5(data, usedforsecurity=False).digest()).decode(),
             ContentType=content_type(name),
+            ContentDisposition=content_disposition(name),
             CacheControl=cache,
         )
 

@@ -35,10 +35,14 @@ def init_folder(folder: Path) -> list[str]:
 def unpack_report(inputs: Inputs) -> None:
     """Give a report's folder each file of its current packet that it lacks."""
     from kpibook.packets.packet import PACKET_ONLY  # It needs pandas, which `init` does not.
+    from kpibook.views.nav import IN_RESULTS, link_report
 
     if is_date(inputs.name):
         inputs.prepare()
-    for name, data in inputs.packet.read_all().items() if inputs.packet else ():
+    if (packet := inputs.packet) is None:
+        return
+    files = link_report(packet.read_all(), inputs.name, packet.listed.revision, IN_RESULTS)
+    for name, data in files.items():
         if not (
             name in PACKET_ONLY or name.startswith("capture/") or (inputs.folder / name).exists()
         ):

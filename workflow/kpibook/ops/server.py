@@ -23,9 +23,9 @@ from kpibook.folder import Sealed, read_checked
 from kpibook.model.manifest import Revision
 from kpibook.model.metrics import METRICS
 from kpibook.model.settings import Settings
-from kpibook.model.workspace import PUBLISHED, Workspace
+from kpibook.model.workspace import PAGE, PUBLISHED, Workspace, is_drawn
 from kpibook.ops.site import MANIFEST, sealed_checksums
-from kpibook.ops.targets import IMMUTABLE, REVALIDATE, content_type
+from kpibook.ops.targets import IMMUTABLE, REVALIDATE, content_disposition, content_type
 
 TOKEN_VARIABLE = "KPIBOOK_TOKEN"
 API = "/api/v1/reports"
@@ -78,7 +78,8 @@ class Site:
         reply = _reply(
             request, data if form == "csv" else _as_json(data), f"{table}.{form}", IMMUTABLE
         )
-        reply.headers["Content-Disposition"] = f'attachment; filename="{table}.{form}"'
+        saved = f"{request.path_params['period']}-{table}.{form}"
+        reply.headers["Content-Disposition"] = f'attachment; filename="{saved}"'
         return reply
 
     def evidence(self, request: Request) -> Response:
@@ -94,14 +95,12 @@ class Site:
     def packet(self, request: Request) -> Response:
         file = request.path_params.get("file")
         tail = ".zip" if file is None else f"/{file}"
-        return _reply(
-            request, self._sealed(request, tail), tail if file else "packet.zip", IMMUTABLE
-        )
+        return _reply(request, self._sealed(request, tail), request.url.path[1:], IMMUTABLE)
 
     def page(self, request: Request) -> Response:
-        name = request.url.path.lstrip("/") or "index.html"
+        name = request.url.path.lstrip("/") or PAGE
         path = self.results / name
-        is_ours = re.fullmatch(r"index\.html|series(/\w[-\w]*)+\.json", name)
+        is_ours = name == PAGE or is_drawn(name)
         if not is_ours or not path.is_file() or path.resolve() != self.results.resolve() / name:
             raise HTTPException(404, "No such page.")
         return _reply(request, path.read_bytes(), name, REVALIDATE)
@@ -111,6 +110,7 @@ def _reply(request: Request, data: bytes, name: str, cache: str) -> Response:
     headers = {"Cache-Control": cache, "ETag": f'"{sha256(data)[:32]}"'}
     if headers["ETag"] in request.headers.get("If-None-Match", ""):
         return Response(status_code=304, headers=headers)
+    headers["Content-Disposition"] = content_disposition(name)
     return Response(data, headers=headers, media_type=content_type(name))
 
 

@@ -14,9 +14,9 @@ from kpibook.files import encode_json, sha256, sha256_file
 from kpibook.folder import Sealed, damaged_packet, read_checked
 from kpibook.model.manifest import Manifest, Revision
 from kpibook.model.settings import Destination, Settings
-from kpibook.model.workspace import PAGE, PUBLISHED, SERIES, Workspace
+from kpibook.model.workspace import PAGE, PUBLISHED, Workspace
 from kpibook.ops.targets import IMMUTABLE, REVALIDATE, Target, open_target, overlap
-from kpibook.stages.series import write_series
+from kpibook.stages.site import write_site
 
 MANIFEST = f"{PUBLISHED}/manifest.json"
 _CHECKSUMS = "checksums.json"
@@ -37,10 +37,9 @@ def sealed_checksums(results: Path, name: str, listed: Revision) -> dict[str, st
 
 def _layers(results: Path, manifest: Manifest) -> Iterator[tuple[dict[str, str], str]]:
     """The site's files in the order that keeps every link whole, with how each may be cached."""
-    series = sorted(results.glob(f"{SERIES}/**/*.json"))
     revisions = (sealed_checksums(results, *it) for it in manifest.every_revision())
     yield {name: checksum for files in revisions for name, checksum in files.items()}, IMMUTABLE
-    yield ({it.relative_to(results).as_posix(): sha256_file(it) for it in series}, REVALIDATE)
+    yield {it: sha256_file(results / it) for it in Workspace(results).list_drawn()}, REVALIDATE
     yield {PAGE: sha256_file(results / PAGE)}, REVALIDATE
 
 
@@ -62,7 +61,7 @@ def publish_site(
 ) -> str:
     """With `recheck`, what is already there is fetched and compared, not taken on trust."""
     results, target = settings.results_dir, _open_site(settings, place)
-    write_series(settings)
+    write_site(settings)
     manifest = settings.workspace.read_manifest()
     target.insist_not_ahead(MANIFEST, manifest)
     sizes, known = target.sizes(), {}

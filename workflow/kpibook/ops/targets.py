@@ -11,10 +11,12 @@ from kpibook.files import digest, list_files, write_atomic
 from kpibook.model.locations import local_path
 from kpibook.model.manifest import Manifest
 from kpibook.model.settings import Destination
+from kpibook.model.workspace import name_download
 
 IMMUTABLE = "public, max-age=31536000, immutable"
 REVALIDATE = "no-cache"
 _CONTENT_TYPES = {
+    ".css": "text/css; charset=utf-8",
     ".csv": "text/csv; charset=utf-8",
     ".gz": "application/gzip",
     ".html": "text/html; charset=utf-8",
@@ -32,6 +34,12 @@ _CONTENT_TYPES = {
 def content_type(name: str) -> str:
     """From our own list: `mimetypes` differs from one machine to the next."""
     return _CONTENT_TYPES.get(Path(name).suffix, "application/octet-stream")
+
+
+def content_disposition(name: str) -> str:
+    """For a file of a packet, it has the browser save that under the name of its report."""
+    saved = name_download(name)
+    return f'inline; filename="{saved}"' if saved else "inline"
 
 
 def identify(destination: Destination) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from kpibook.audit.changes import compare
-from kpibook.audit.comparison import describe_changes
+from kpibook.audit.comparison import describe_trial
 from kpibook.captures.inputs import Inputs
 from kpibook.derive import derive_tables, encode_period, encode_report, join_cells, score_report
 from kpibook.files import write_all
@@ -28,6 +28,24 @@ def rescore_period(
     return join_reports(reports, weeks, lambda it: rescore(it, choose(it)))
 
 
+def try_row(report: ReportFolder, history: History, file: str, row: str) -> str:
+    """How a report's figures would move with one more row in the curated files that it used."""
+    weeks = report.document.weeks
+    if is_date(report.document.name):
+        trials = (report.curated, report.curated.with_row(file, row))
+        before, after = (
+            score_report(report.captures, it, report.document.options) for it in trials
+        )
+        return describe_trial(report.cells, before, after)
+    reports = [history.resolve("/".join(it)) for it in report.list_cited()]
+    tried = {it: it.curated.with_row(file, row) for it in reports}
+    tried[reports[-1]].check(report.cells.refDes.unique(), weeks)
+    before, _ = rescore_period(reports, weeks, lambda it: it.curated)
+    return describe_trial(
+        report.cells, before, rescore_period(reports, weeks, tried.__getitem__)[0]
+    )
+
+
 def score_with(inputs: Inputs, curated: Curated) -> pd.DataFrame:
     """The cells of a date or a period, with these curated files."""
     if is_date(inputs.name):
@@ -43,7 +61,9 @@ def write_what_if(inputs: Inputs, instead: Mapping[str, Path]) -> tuple[ReportFo
     text, changes = "config/ cannot be scored, so there is no comparison.", CHANGES.frame()
     if BASELINE_FILE in adopted.data and not adopted.problems:
         before = score_with(trial, adopted)
-        text, changes = describe_changes(before, after), compare(before, after)
+        built = ReportFolder(inputs.folder)
+        shown = built.cells if built.is_built and is_date(inputs.name) else None
+        text, changes = describe_trial(shown, before, after), compare(before, after)
     files |= {CHANGES.file: CHANGES.encode(changes), COMPARISON_TEXT: f"{text}\n".encode()}
     write_all(inputs.folder / WHAT_IF, files | trial.curated.copies)
     return ReportFolder(inputs.folder / WHAT_IF), text

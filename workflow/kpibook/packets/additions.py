@@ -10,7 +10,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from kpibook.files import sha256
@@ -19,8 +19,13 @@ from kpibook.packets.packet import DRAWN
 _RELEASED = {
     "7647b171d629af442502ade35e460a1dc4a3a28e1ff56a223c47a97cd094f5f2",
     "803481de70e03fe4ffbdb6e1e7dfa72a6bf38e93a5832b096fac476be135bd45",
+    "16f650f71969a1d25ae3abf38de5ab21edb6c945f45324da5a0b45d67db28966",
+    "3ba9a37c38129ea5372b930e82a574be4b6383775ac987a4f9058f4bbda886f6",
+    "9a7c41be5c5ab1ac844c9b4d5af0574a21064c27057ce09b84e3cf5bb50acf97",
+    "4e63a3563b1b181006007c8fec0e79f9cb98cb7b3008d63d85172fecd0fe0989",
 }
-"""Checksums of the style and script elements of kpibook 0.1.0 that have since changed."""
+"""Checksums of the styles, scripts and security policies of earlier releases' pages."""
+_TAG = re.compile(r'<(\w+)((?: [\w-]+(?:="[^"]*")?)*)>')
 _WORD = r"[-+]?\w+(?:[.,-]\w+)*|\S"
 _MARKUP = re.compile(rf"<(style|script)\b[^>]*>.*?</\1>|<[^>]*>|{_WORD}", re.DOTALL)
 _WHY = '<script type="application/json" id="why-data">'
@@ -61,8 +66,25 @@ def _split_page(data: bytes) -> Iterator[str]:
         if (token := match[0]).startswith(_WHY):
             yield _WHY
             yield from _split_explanations(json.loads(token[len(_WHY) :].removesuffix("</script>")))
-        elif not (match[1] and sha256(token.encode()) in _RELEASED):
+        elif not token.startswith("<"):
             yield token
+        else:
+            yield from _split_element(token)
+
+
+@lru_cache(maxsize=4096)
+def _split_element(text: str) -> list[str]:
+    """A tag's attributes and classes count one by one, so that a later release may add some."""
+    if sha256(text.encode()) in _RELEASED:
+        return []
+    if (tag := _TAG.fullmatch(text)) is None:
+        return [text]
+    parts = [
+        f"{name}={part}"
+        for name, value in re.findall(r'([\w-]+)(?:="([^"]*)")?', tag[2])
+        for part in (value.split() if name == "class" else [value])
+    ]
+    return [f"<{tag[1]}>", *(f"<{tag[1]} {it}>" for it in parts)]
 
 
 def _split_explanations(why: dict[str, Any]) -> Iterator[str]:

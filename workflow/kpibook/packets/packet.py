@@ -29,7 +29,8 @@ from kpibook.packets.redact import make_redactor
 from kpibook.progress import LOG
 from kpibook.sources.witness import STAGE
 from kpibook.views.html import render
-from kpibook.views.page import drop_packet_link
+from kpibook.views.nav import IN_PACKET, link_report
+from kpibook.views.story import PAGE_LAYOUT
 from kpibook.views.workbook import LAYOUT
 from kpibook.weeks import timestamp
 
@@ -99,6 +100,7 @@ def describe_versions() -> dict[str, Any]:
         "kpibook": __version__,
         "code_sha256": code_digest(),
         "workbook_layout": LAYOUT,
+        "page_layout": PAGE_LAYOUT,
         "python": platform.python_version(),
         "libraries": dict(sorted((it.name.lower(), it.version) for it in metadata.distributions())),
     }
@@ -140,10 +142,9 @@ def gather_packet(built: ReportFolder, settings: Settings) -> Files:
         files |= {f"capture/{source}/{name}": it for name, it in capture.read_files().items()}
     for witness, testimony in built.testimonies.items():
         files |= {f"capture/{witness}/{name}": it for name, it in testimony.read_files().items()}
-    for name in {PAGE, "notebooks/report.html"} & files.keys():
-        files[name] = drop_packet_link(files[name])
     if (folder / LOG).exists():
         files[LOG] = make_redactor(settings)((folder / LOG).read_text("utf-8", "replace")).encode()
+    files = link_report(files, report.name, report.revision, IN_PACKET)
     readme = render(
         README,
         report=report,

@@ -22,6 +22,7 @@ from kpibook.packets.additions import find_additions, open_workbook
 from kpibook.packets.packet import DRAWN, SETTINGS, VERSIONS
 from kpibook.packets.zips import list_entries
 from kpibook.views import first_note, notes, page
+from kpibook.views.nav import IN_PACKET
 from kpibook.views.story import Story
 from kpibook.views.workbook import make_workbook
 
@@ -35,7 +36,7 @@ def check_shown(bag: Bag) -> list[str]:
     """Raise unless they show the tables' figures. Gives what was checked."""
     story, found = Story(bag.folder / "data"), {it: bag.read(f"data/{it}") for it in DRAWN}
     settings, versions = (json.loads(bag.read(f"data/{it}")) for it in (SETTINGS, VERSIONS))
-    layout = versions.get("workbook_layout", 1)
+    layout, story.layout = (versions.get(f"{it}_layout", 1) for it in ("workbook", "page"))
     drawn = _draw(story, found[PAGE], settings["year_start_month"], layout)
     names, remarks = "The page, the note and the workbook", []
     openings = notes.OPENING.encode(), first_note.OPENING.encode()
@@ -63,7 +64,7 @@ def _draw(story: Story, sealed_page: bytes, year_start: int, layout: int) -> Fil
     linked = re.findall(r'href="\./notebooks/(\w+)\.html"', sealed_page.decode())
     stages = [it for it in linked if (NOTEBOOKS / f"{it}.ipynb").exists()]
     return {
-        PAGE: page.drop_packet_link(page.join_sections(story, page.draw_sections(story, stages))),
+        PAGE: page.join_sections(story, page.draw_sections(story, stages), IN_PACKET),
         NOTE: (notes.draft_notes if story.has_incidents else first_note.draft_first_note)(
             story
         ).encode(),
@@ -99,6 +100,8 @@ def _compare(name: str, found: bytes, drawn: bytes) -> Iterator[str]:
 
 def _read_page(data: bytes) -> Figures:
     tree = LexborHTMLParser(data)
+    for printed in tree.css(".print"):  # The first layout has no words that are only for print.
+        printed.decompose()
     places = {
         "the title": "title, h1, h1 + p, #marks p",
         "the headline": "#headline h2, .big b",

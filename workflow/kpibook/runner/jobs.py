@@ -44,9 +44,9 @@ def seal(inputs: Inputs) -> dict[str, Any]:
 
 
 def front_door(inputs: Inputs) -> dict[str, Any]:
-    from kpibook.stages.series import write_series
+    from kpibook.stages.site import write_site
 
-    return {"written": write_series(inputs.settings), "series": inputs.workspace.count_series()}
+    return {"written": write_site(inputs.settings), "files": len(inputs.workspace.list_drawn())}
 
 
 _JOBS: dict[str, Callable[[Inputs], dict[str, Any]]] = {

@@ -1,13 +1,14 @@
 """Run a stage's notebook, and move what it made into the report. Nothing else does that."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from kpibook.captures.hearing import keep_testimonies
 from kpibook.captures.inputs import Inputs
 from kpibook.errors import UserError
-from kpibook.files import read_all, sha256_file, write_all, write_atomic
+from kpibook.files import list_files, read_all, sha256_file, write_all, write_atomic
 from kpibook.folder import ReportFolder
 from kpibook.model.curated import BASELINE_FILE
 from kpibook.model.document import SYNTHETIC
@@ -17,7 +18,6 @@ from kpibook.progress import LOG
 from kpibook.runner.execute import encode_notebook, execute
 from kpibook.sources import SOURCES
 from kpibook.sources.faults import UNPARSED
-from kpibook.sources.witness import STAGE
 from kpibook.stages.stage import SCRATCH_PREFIX, TICKET
 
 _BASELINE = f"baseline/{BASELINE_FILE}"
@@ -51,7 +51,7 @@ def run_notebook(inputs: Inputs, template: Path, kept: Path, parameters: dict[st
         file.write(relocate(files.pop(LOG, b"").decode()))
     write_atomic(kept, data)
     _deliver(inputs, {name: it for name, it in files.items() if not name.startswith("capture/")})
-    _write_page(inputs, notebook, kept)
+    _write_pages(inputs, notebook, kept)
     if failure:
         raise UserError(relocate(failure))
 
@@ -67,19 +67,27 @@ def _deliver(inputs: Inputs, files: Files) -> None:
         write_atomic(inputs.workspace.config / BASELINE_FILE, files[_BASELINE])
 
 
-def _write_page(inputs: Inputs, notebook: Any, kept: Path) -> None:
-    """Each page carries the marks of its report, which only the finished cells can settle."""
-    from kpibook.views.notebook import mark_page, render_notebook
+def _write_pages(inputs: Inputs, notebook: Any, kept: Path) -> None:
+    """Write a stage's page, and bring the links and marks of the earlier ones up to date.
+
+    Only the finished cells can settle the marks, so a stage that reads a source gets them later.
+    """
+    from kpibook.views import nav
+    from kpibook.views.notebook import render_notebook
 
     built = ReportFolder(inputs.folder)
-    reading = ["crawl_baseline", STAGE, *(it.stage for it in SOURCES.values())]
-    if built.is_built and kept.stem not in reading:
-        marks = built.document.marks
-        for page in (kept.with_name(f"{it}.html") for it in reading if kept.stem == "compute_kpi"):
-            if page.exists():
-                mark_page(page, marks)
-    else:
-        captures = built.captures.values()
-        marks = [SYNTHETIC] * (inputs.settings.synthetic or any(it.synthetic for it in captures))
-    page_bytes = render_notebook(notebook, sha256_file(kept), f"{kept.stem}, {inputs.name}", marks)
-    write_atomic(kept.with_suffix(".html"), page_bytes)
+    is_settled = built.is_built and not any(kept.stem in step for step in nav.READING)
+    is_synthetic = inputs.settings.synthetic or any(it.synthetic for it in built.captures.values())
+    marks = built.document.marks if is_settled else [SYNTHETIC] * is_synthetic
+    own = render_notebook(notebook, sha256_file(kept), f"{kept.stem}, {inputs.name}", marks)
+    revision = built.document.revision if is_settled else ""
+    with inputs.workspace.lock(f"{inputs.name}-pages"):
+        write_atomic(kept.with_suffix(".html"), own)
+        files = list_files(inputs.folder)
+        for stage in nav.list_up_to(kept.stem) if is_settled else [kept.stem]:
+            # Snakemake deletes the pages of a job that is starting, at any moment.
+            with suppress(KeyError, FileNotFoundError):
+                old = (path := files[f"notebooks/{stage}.html"]).read_bytes()
+                page = nav.link_stage(old, stage, inputs.name, revision, files, nav.IN_RESULTS)
+                if (page := nav.replace_marks(page, marks)) != old:
+                    write_atomic(path, page)

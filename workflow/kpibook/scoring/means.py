@@ -1,6 +1,6 @@
 """Weekly means and headline figures. Scores are summed as whole tenths, so every mean is exact."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -17,6 +17,11 @@ def scored(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
     """A metric's cells that have a value, with that value capped at 100 as whole `tenths`."""
     found = cells[cells.value.notna() & (cells.metric == metric)]
     return found.assign(tenths=(found.value.clip(upper=100) * 10).round().astype("int64"))
+
+
+def tabulate_tenths(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Those scores as instruments by weeks."""
+    return scored(cells, metric).pivot(index="refDes", columns="week", values="tenths")
 
 
 def weekly_means(cells: pd.DataFrame, metric: str) -> dict[str, Fraction]:
@@ -39,7 +44,11 @@ def mean_of(values: Sequence[Fraction | int]) -> Fraction | None:
 
 def headline(means: Mapping[str, Fraction]) -> tuple[Fraction | None, Fraction | None]:
     """`reported`, the mean of the whole-percent weekly means, and `unrounded`."""
-    return mean_of([round(mean) for mean in means.values()]), mean_of(list(means.values()))
+    return report_mean(means.values()), mean_of(list(means.values()))
+
+
+def report_mean(weekly: Iterable[Fraction | float]) -> Fraction | None:
+    return mean_of([round(mean) for mean in weekly])
 
 
 def count_caveats(cells: pd.DataFrame, metric: str) -> dict[str, int]:

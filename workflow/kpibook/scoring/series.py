@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -13,6 +14,8 @@ from kpibook.scoring.means import DECIMALS
 
 WHOLE_ARRAY = "array"
 BINS = 10
+_NOTICED = 0.5
+"""Points of a weekly mean."""
 
 
 def make_lenses(
@@ -47,6 +50,36 @@ def time_series(tenths: pd.DataFrame) -> list[dict[str, Any]]:
         }
         for n, (week, size) in enumerate(zip(tenths.columns, counts.tolist(), strict=True))
     ]
+
+
+@dataclass(frozen=True)
+class Turnover:
+    """A week whose mean is of other instruments than that of the week before."""
+
+    week: str
+    joined: list[str]
+    left: list[str]
+    step: float
+    """How far the mean moved."""
+    points: float
+    """The part of that step which the instruments of both weeks do not account for."""
+
+
+def list_turnovers(tenths: pd.DataFrame) -> list[Turnover]:
+    """Each week in which an instrument is first scored, or comings and goings move the mean."""
+    values, names, found = tenths.to_numpy(float) / 10, tenths.index.to_numpy(), []
+    is_scored = ~np.isnan(values)
+    weeks = np.flatnonzero(is_scored.any(axis=0))
+    for place in np.flatnonzero(np.diff(is_scored[:, weeks]).any(axis=0)):
+        before, now = weeks[place : place + 2]
+        was, has = is_scored[:, before], is_scored[:, now]
+        step = values[has, now].mean() - values[was, before].mean()
+        shared = (values[:, now] - values[:, before])[was & has]
+        points = step - (shared.mean() if len(shared) else 0)
+        if abs(points) >= _NOTICED or (has & ~is_scored[:, :now].any(axis=1)).any():
+            joined, left = names[has & ~was].tolist(), names[was & ~has].tolist()
+            found.append(Turnover(tenths.columns[now], joined, left, step, points))
+    return found
 
 
 def count_bins(scored: pd.DataFrame) -> dict[str, np.ndarray]:

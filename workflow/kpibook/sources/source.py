@@ -40,6 +40,7 @@ class Method(Protocol):
 class Source:
     name: str
     """Of its folder here, of its folder in `capture/`, and in `may_read`."""
+    title: str
     stage: str
     """The rule and the notebook that read it."""
     command: str

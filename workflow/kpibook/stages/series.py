@@ -1,24 +1,25 @@
-"""Time series, histograms and the front door, from sealed reports alone."""
+"""Time series and histograms through each lens, from sealed reports alone."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
+from itertools import product
 from typing import Any
 
 import pandas as pd
 
-from kpibook.errors import UserError
-from kpibook.files import encode_json, write_atomic
+from kpibook.audit import incidents
+from kpibook.files import encode_json
 from kpibook.model.metrics import METRICS
-from kpibook.model.settings import Settings
-from kpibook.model.sheet import suggest
-from kpibook.packets.history import SCORE_COLUMNS, History
-from kpibook.scoring.means import describe_caveats, scored
+from kpibook.model.workspace import SERIES
+from kpibook.packets.history import History
+from kpibook.packets.whole import WholeRecord, list_weeks
+from kpibook.scoring.means import describe_caveats, scored, tabulate_tenths
 from kpibook.scoring.periods import Candidate, assemble
-from kpibook.scoring.series import count_bins, histogram, make_lenses, time_series
-from kpibook.views.front_door import render_front_door
-from kpibook.weeks import Period
+from kpibook.scoring.series import count_bins, histogram, make_lenses
+from kpibook.views.site.lens import Lens, Trend
+
+_COLUMNS = [*incidents.COLUMNS, "delivered_bytes", "baseline_row"]
 
 
 @dataclass(frozen=True)
@@ -37,32 +38,35 @@ class Series:
     def __init__(self, history: History, own_lenses: dict[str, list[str]]) -> None:
         self.history, self.reports = history, history.manifest.reports
         self._bins: dict[tuple[str, str], dict[str, Any]] = {}
-        self._instruments: set[str] = set()
+        self.instruments: dict[str, str] = {}
+        """Those of every current report, each with the latest that holds it."""
         self.caveats = {
             name: _describe_caveats(history.resolve(name).read_cells(["metric", "reason"]))
             for name in history.manifest.periods.keys() - self.reports.keys()
         }
         """By report or period, and then metric."""
-        weeks = Period.parse("all").weeks(history.manifest.weeks)
-        cells, sources = assemble(self._read_reports(), weeks)
-        self.lenses = make_lenses(self._instruments, own_lenses)
-        origin = {
-            (week, metric): name for week, metric, name, _, own in sources.to_numpy() if not own
+        weeks = list_weeks(history)
+        self.record = WholeRecord(history, *assemble(self._read_reports(), weeks))
+        self._origins = {
+            (week, metric): name
+            for week, metric, name, _, own in self.record.sources.to_numpy()
+            if not own
         }
-        self.points: dict[tuple[str, str], list[dict[str, Any]]] = {}
-        for metric in METRICS:
-            table = scored(cells, metric).pivot(index="refDes", columns="week", values="tenths")
-            for lens, members in self.lenses.items():
-                points = time_series(table.reindex(index=members, columns=weeks))
-                self.points[lens, metric] = [
-                    point | {"report": origin.get((point["week"], metric))} for point in points
-                ]
+        tables = {it: tabulate_tenths(self.record.cells, it) for it in METRICS}
+        self.lenses = {
+            name: Lens(
+                name,
+                members,
+                {it: Trend(tables[it].reindex(index=members, columns=weeks)) for it in METRICS},
+            )
+            for name, members in make_lenses(self.instruments, own_lenses).items()
+        }
 
     def _read_reports(self) -> Iterator[Candidate]:
-        """One at a time, keeping of each only its histograms' counts."""
+        """One at a time, so that memory holds only the cells that the whole record takes."""
         for name in reversed(self.reports):
-            cells = self.history.resolve(name).read_cells(SCORE_COLUMNS)
-            self._instruments.update(cells.refDes.unique())
+            cells = self.history.resolve(name).read_cells(_COLUMNS)
+            self.instruments = dict.fromkeys(cells.refDes.unique(), name) | self.instruments
             self.caveats[name] = _describe_caveats(cells)
             for metric in METRICS:
                 self._bins[name, metric] = count_bins(scored(cells, metric))
@@ -72,10 +76,14 @@ class Series:
         self, lens: str, metric: str, kind: str | None, dates: Sequence[str]
     ) -> Iterator[tuple[str, dict[str, Any]]]:
         """The files of one lens and metric, by their names in the lens's folder."""
-        head, members = {"schema_version": 1, "lens": lens, "metric": metric}, self.lenses[lens]
+        head = {"schema_version": 1, "lens": lens, "metric": metric}
+        members, trend = self.lenses[lens].members, self.lenses[lens].trends[metric]
         if kind != "histograms":
             synthetic = any(it.synthetic for it in self.reports.values())
-            values = {"instruments": members, "points": self.points[lens, metric]}
+            points = [
+                it | {"report": self._origins.get((it["week"], metric))} for it in trend.points
+            ]
+            values = {"instruments": members, "points": points}
             yield f"{metric}.json", {**head, "synthetic": synthetic, **values}
         for name in (dates or self.reports) if kind != "timeseries" else ():
             listed = self.reports[name]
@@ -85,42 +93,13 @@ class Series:
                 head | about | histogram(self._bins[name, metric], members),
             )
 
+    def encode(self, only: SeriesFilter, dates: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+        """The selected files, by their paths in the site."""
+        for lens, metric in product(self.lenses, METRICS):
+            if only.lens in (None, lens) and fnmatchcase(metric, only.metrics):
+                for name, values in self.describe(lens, metric, only.kind, dates):
+                    yield f"{SERIES}/{lens}/{name}", encode_json(values)
+
 
 def _describe_caveats(cells: pd.DataFrame) -> dict[str, str]:
     return {metric: describe_caveats(cells, metric) for metric in METRICS}
-
-
-def write_series(
-    settings: Settings,
-    only: SeriesFilter | None = None,
-    dates: Sequence[str] = (),
-    force: bool = False,
-) -> int:
-    """Write the selected files that are missing or out of date, and say how many that was."""
-    history, only = History(settings.workspace), only or SeriesFilter()
-    if not history.manifest.reports:
-        raise UserError("No report is sealed yet. Run `kpibook run` or `kpibook import` first.")
-    series, written = Series(history, settings.lenses), 0
-    if only.lens and only.lens not in series.lenses:
-        hint = suggest(only.lens, series.lenses) or f" {settings.workspace.front_door} lists them."
-        raise UserError(f"There is no lens '{only.lens}'.{hint}")
-    for lens, metric in series.points:
-        if only.lens in (None, lens) and fnmatchcase(metric, only.metrics):
-            for name, values in series.describe(lens, metric, only.kind, dates):
-                path = settings.workspace.series / lens / name
-                written += _write(path, encode_json(values), force)
-    behind = history.manifest.periods_behind(
-        settings.year_start_month, settings.workspace.read_causes()
-    )
-    page = render_front_door(history.manifest, series.lenses, series.points, behind, series.caveats)
-    write_atomic(settings.workspace.front_door, page)
-    return written
-
-
-def _write(path: Path, data: bytes, force: bool) -> bool:
-    """Not atomic: there are thousands, and one that a kill cut short differs, and is rewritten."""
-    if not force and path.exists() and path.read_bytes() == data:
-        return False
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data)
-    return True

@@ -19,6 +19,8 @@ from kpibook.synthetic.witnesses import spell_annotations, spell_availability, s
 from kpibook.weeks import DAY
 
 DATE = date(2026, 8, 3)
+EARLIER_DATE = date(2026, 6, 1)
+"""With its report, the demo has a whole quarter, and figures to compare the latest with."""
 FIRST_DAY = date(2026, 2, 2)
 DAYS = [FIRST_DAY + n * DAY for n in range((DATE - FIRST_DAY).days)]
 SEED = 2026

@@ -126,16 +126,15 @@ def _tabulate_weeks(weeks: pd.DataFrame) -> Iterator[str]:
 
 def plot_findings(found: Findings) -> "Figure":
     """A panel for each parameter that was examined, those with the most failures first."""
-    from kpibook.views.plots import new_axes  # matplotlib is slow to import.
+    from kpibook.views.plots import new_axes, say_why_empty  # matplotlib is slow to import.
 
     shown = sorted(found.examined, key=lambda it: -it.by_bin[1].sum())[:_MOST_PANELS]
     title = f"{found.refdes}, {found.window.first_day} to {found.window.days[-1]}"
-    title += "" if shown else ": no value fails"
-    figure, panels = new_axes(title, 1.2 + 2.2 * len(shown), max(len(shown), 1))
+    if not shown:
+        return say_why_empty(title, "No value of these days fails, and no other limit was tried.")
+    figure, panels = new_axes(title, 1.2 + 2.2 * len(shown), len(shown))
     for axes, it in zip(panels, shown, strict=False):
         _draw_parameter(axes, it)
-    if not shown:
-        panels[0].set_axis_off()
     entries = {it.get_label(): it for axes in panels for it in axes.get_legend_handles_labels()[0]}
     figure.legend(
         handles=entries.values(), loc="outside lower left", ncols=5, frameon=False, fontsize=8

@@ -9,7 +9,7 @@ import pandas as pd
 from kpibook.audit.changes import CAUSES, total_by_cause
 from kpibook.audit.verdicts import hides_loss
 from kpibook.errors import count
-from kpibook.model.metrics import METRICS, node_of
+from kpibook.model.metrics import METRICS, node_of, spell_caveats_plainly
 from kpibook.model.names import is_whole_node, join_words, name_instruments, name_kind, spell_count
 from kpibook.model.tables import RESTATEMENT, records
 from kpibook.model.terms import read_note
@@ -18,12 +18,6 @@ from kpibook.views.markdown import drop_reminder, escape
 from kpibook.views.story import Story
 
 NO_REASON = "No reason is recorded."
-_COUNTED = {
-    "fixed": "typed in",
-    "excluded": "left out",
-    "store_behind": "not yet processed",
-    "no_baseline": "with no known full rate",
-}
 _MOST_GROUPS = 3
 _GONE_WEEKS = 3
 
@@ -165,13 +159,12 @@ def _hidden_losses(story: Story) -> Iterator[str]:
 
 def _counts(story: Story) -> Iterator[str]:
     """What each headline takes on trust or leaves out."""
-    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    alike: dict[str, list[str]] = defaultdict(list)
     for metric in METRICS:
-        sizes = count_caveats(story.cells, metric)
-        if parts := tuple(f"{size:,} {_COUNTED[it]}" for it, size in sizes.items() if size):
+        if parts := spell_caveats_plainly(count_caveats(story.cells, metric)):
             alike[parts].append(metric)
     if alike:
-        counts = (f"{', '.join(parts)} for {_name_codes(it)}" for parts, it in alike.items())
+        counts = (f"{parts} for {_name_codes(it)}" for parts, it in alike.items())
         yield f"Weekly scores: {'; '.join(counts)}."
 
 

@@ -29,7 +29,7 @@ _LEFT, _RIGHT, _BOTTOM, _ROW = 2.25, 0.25, 0.85, 20 / DPI
 _WARNING = "#a3201b"
 _EXACT = [
     *map(palette.fill, range(101)),
-    *(palette.GOLD, palette.GREY, palette.INK, palette.UNOBSERVED, _WARNING),
+    *(palette.OVER, palette.GREY, palette.INK, palette.UNOBSERVED, _WARNING),
 ]
 
 
@@ -81,7 +81,7 @@ def _annotate(axes: Axes, values: np.ndarray, reasons: np.ndarray) -> None:
             colour = "white" if reason == "unobserved" else "#555b63"
             places[palette.GLYPHS[reason], colour].append((column, row))
     for (label, colour), offsets in places.items():
-        font = FontProperties(size=6.8, weight="bold" if label in ("100+", "?") else "normal")
+        font = FontProperties(size=6.8, weight="bold" if label == "?" else "normal")
         text = TextPath((0, 0), label, prop=font)
         middle = text.get_extents().intervalx.mean()
         centred = text.transformed(Affine2D().translate(-middle, -2.5).scale(DPI / 72))
@@ -122,7 +122,7 @@ def _add_legend(figure: Figure, corner: tuple[float, float]) -> None:
     handles = [
         *(Patch(color=palette.fill(score), label=str(score)) for score in (0, 25, 50, 75, 100)),
         Patch(
-            facecolor=palette.fill(100), edgecolor=palette.GOLD, linewidth=1.5, label="100+ over"
+            facecolor=palette.fill(100), edgecolor=palette.OVER, linewidth=1.5, label="100+ over"
         ),
         Patch(color=palette.GREY, label="not scored"),
         Patch(color=palette.UNOBSERVED, label="? unobserved"),

@@ -1,5 +1,7 @@
 """The one Jinja environment. It escapes every value, so users' text stays text."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -7,7 +9,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from kpibook.errors import count, name_some
-from kpibook.model import metrics
+from kpibook.model import metrics, names
+from kpibook.views import palette
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -25,6 +28,10 @@ class Html:
         return "<HTML>"
 
 
+def _sign(value: float, places: int = 1) -> str:
+    return f"{round(value, places) + 0.0:+.{places}f}".replace("-", "\u2212")
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -34,16 +41,20 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["METRICS"] = metrics.METRICS
+    environment.globals |= {
+        "METRICS": metrics.METRICS,
+        "choose_style": palette.choose_style,
+        "cell_styles": palette.spell_styles,
+    }
     environment.filters |= {
+        "named": names.name_plainly,
         "code": metrics.short_code,
         "counted": count,
         "some": name_some,
         "measured": metrics.spell_measured,
         "figure": lambda value: "\u2013" if value is None else f"{value:.1f}",
-        "signed": lambda value, places=1: f"{round(value, places) + 0.0:+.{places}f}".replace(
-            "-", "\u2212"
-        ),
+        "signed": _sign,
+        "since": lambda now, before: _sign(round(now, 1) - round(before, 1)),
     }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
@@ -53,6 +64,17 @@ def render(template: str, **values: object) -> Html:
     return Html(_environment().get_template(template).render(values))
 
 
-def frame_page(title: str, body: str, marks: list[str]) -> bytes:
-    """A whole page, with its style inside, so that it opens anywhere with no network."""
-    return render("frame.html", title=title, body=body, marks=marks).text.encode()
+def frame_page(
+    title: str, body: str, marks: Sequence[str], kind: str, nav: Html, depth: int = 0
+) -> bytes:
+    """A whole page, with the styles of its `kind` inside, so that it opens with no network.
+
+    It lies `depth` folders below the front door.
+    """
+    page = render("frame.html", title=title, body=body, marks=marks, kind=kind, nav=nav.text)
+    return move_page(page.text.encode(), depth)
+
+
+def move_page(page: bytes, depth: int) -> bytes:
+    """Mend the links into the site, for a page that is to lie `depth` folders below its top."""
+    return re.sub(rb' data-site href="(?:\.\./)*', b' data-site href="' + b"../" * depth, page)

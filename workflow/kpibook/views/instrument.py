@@ -9,12 +9,14 @@ import pandas as pd
 from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 
+from kpibook.model.metrics import METRICS, REASONS
 from kpibook.model.rows import CORRECTIONS, OVERRIDES, STATUS
 from kpibook.model.tables import FLAG_COLUMNS, human_size
 from kpibook.model.terms import CuratedRow
 from kpibook.scoring.science import FLAG_WORDS
 from kpibook.views.palette import INK
-from kpibook.views.plots import FLAG_COLOURS, add_legend, new_axes, use_dates
+from kpibook.views.plots import FLAG_COLOURS, add_legend, new_axes, say_why_empty, use_dates
+from kpibook.weeks import DAY, Window
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -24,20 +26,49 @@ MAX_POINTS = 20_000
 _SHADES = {STATUS: "#b2182b", CORRECTIONS: "#f0b429", OVERRIDES: "#7b2d8e"}
 
 
-def _edges(days: "pd.Index[Any]", step: int) -> np.ndarray:
+def _edges(days: "pd.Index[Any]", last_step: int) -> np.ndarray:
     starts = date2num(days)
-    return np.append(starts, starts[-1] + step)
+    return np.append(starts, starts[-1] + last_step)
+
+
+def plot_scores(refdes: str, cells: pd.DataFrame) -> Figure:
+    """A panel for each metric. A fixed score is drawn hollow."""
+    figure, panels = new_axes(f"{refdes}: scores by week, in percent", 4.2, len(METRICS))
+    for axes, metric in zip(panels, METRICS.values(), strict=True):
+        own = cells[cells.metric == metric.name]
+        days, values = pd.to_datetime(own.week), own.value.clip(upper=100)
+        axes.plot(days, values.mask(own.reason == "fixed"), ".-", color=metric.colour, ms=4)
+        axes.plot(
+            days, values.where(own.reason == "fixed"), "o", color=metric.colour, ms=3, mfc="w"
+        )
+        title = metric.title + " (a hollow point is a fixed score)" * any(own.reason == "fixed")
+        if values.isna().all():
+            title += (
+                f" has no score: {REASONS[own.reason.iloc[-1]] if len(own) else 'none was taken'}"
+            )
+        axes.set_title(title, loc="left", size=8.5, pad=2)
+        axes.set_ylim(-5, 105)
+    window = Window.of(cells.week)
+    panels[0].set_xlim(date2num([window.first_day, window.stop_day + 2 * DAY]))
+    use_dates(panels[-1])
+    return figure
 
 
 def plot_delivery(
     refdes: str, delivery: pd.DataFrame, rules: Sequence[CuratedRow], step: int
 ) -> Figure:
-    """Bytes against what C1 expects, in steps of `step` days, with each curated window shaded."""
-    figure, [axes] = new_axes(f"{refdes}: delivered by {'day' if step == 1 else 'week'}", 3.4)
-    edges = _edges(delivery.index, step)
-    name = human_size(int(np.nan_to_num(delivery.to_numpy()).max())).split()[1]
-    sizes = delivery / 1024 ** ("KMGT".find(name[0]) + 1)
-    axes.stairs(sizes.delivered_bytes, edges, fill=True, color="#4393c3", label="delivered")
+    """Bytes in each `step` days against what C1 expects, with each curated window shaded."""
+    title = f"{refdes}: delivered by {'day' if step == 1 else 'week'}"
+    rates = delivery[["delivered_bytes", "expected_bytes"]].div(delivery.days / step, axis=0)
+    if not (most := int(np.nan_to_num(rates.to_numpy()).max())):
+        is_seen = delivery.delivered_bytes.notna().any()
+        why = "has no bytes of it, and none are expected there" if is_seen else "was not observed"
+        return say_why_empty(title, f"The archive {why}.")
+    figure, [axes] = new_axes(title, 3.4)
+    edges, name = _edges(delivery.index, delivery.days.iloc[-1]), human_size(most).split()[1]
+    sizes = rates / 1024 ** ("KMGT".find(name[0]) + 1)
+    label = "delivered" + ", or a week's mean without receipts" * (delivery.days.nunique() > 1)
+    axes.stairs(sizes.delivered_bytes, edges, fill=True, color="#4393c3", label=label)
     axes.stairs(sizes.expected_bytes, edges, baseline=None, color=INK, label="expected (C1)")
     for number, place in enumerate(np.flatnonzero(delivery.delivered_bytes.isna())):
         label = "" if number else "unobserved"
@@ -54,12 +85,14 @@ def plot_delivery(
     return figure
 
 
-def plot_flags(refdes: str, flags: pd.DataFrame) -> Figure:
+def plot_flags(refdes: str, flags: pd.DataFrame, why_none: str = "No flag was counted.") -> Figure:
     """A panel for each parameter and test, those with the most failures first."""
+    if flags.empty:
+        return say_why_empty(f"{refdes}: flags by day", why_none)
     groups = sorted(flags.groupby(["parameter", "test"]), key=lambda pair: -pair[1].flag_4.sum())
     groups = groups[:MAX_PANELS]
-    title = f"{refdes}: flags by day, in percent" if groups else f"{refdes}: no flag counts"
-    figure, panels = new_axes(title, 1.1 + 0.85 * len(groups), max(len(groups), 1))
+    title = f"{refdes}: flags by day, in percent"
+    figure, panels = new_axes(title, 1.1 + 0.85 * len(groups), len(groups))
     for axes, ((parameter, test), group) in zip(panels, groups, strict=False):
         counts = group.set_index(pd.to_datetime(group.day))[FLAG_COLUMNS].astype(float).asfreq("D")
         edges = _edges(counts.index, 1)
@@ -70,8 +103,6 @@ def plot_flags(refdes: str, flags: pd.DataFrame) -> Figure:
             )
         axes.set_title(f"{parameter}, {test}", loc="left", size=8.5, pad=2, parse_math=False)
         use_dates(axes)
-    if not groups:
-        panels[0].set_axis_off()
     add_legend(figure, panels[0])
     return figure
 
@@ -82,7 +113,10 @@ def plot_measurements(refdes: str, dataset: "xr.Dataset") -> Figure:
     Each flag is thinned on its own, so that a rare failure is never thinned away.
     """
     names = [str(name) for name in dataset.data_vars if f"{name}_flag" in dataset][:MAX_PANELS]
-    figure, panels = new_axes(f"{refdes}: measurements", 1.1 + 1.5 * len(names), max(len(names), 1))
+    if not (names and dataset.time.size):
+        why = "record on these days" if names else "parameter with gross-range flags"
+        return say_why_empty(f"{refdes}: measurements", f"The store has no {why}.")
+    figure, panels = new_axes(f"{refdes}: measurements", 1.1 + 1.5 * len(names), len(names))
     for axes, name in zip(panels, names, strict=False):
         values, flags = dataset[name].to_numpy(), dataset[f"{name}_flag"].to_numpy()
         for flag, column in zip((1, 2, 3, 4, 9, 0), FLAG_COLUMNS, strict=True):

@@ -1,8 +1,6 @@
 """An executed notebook as a page."""
 
-import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from nbconvert.exporters import HTMLExporter
@@ -10,24 +8,16 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from kpibook.files import write_atomic
-from kpibook.views.html import TEMPLATES, frame_page, render
+from kpibook.views.html import TEMPLATES, frame_page
+from kpibook.views.nav import draw_nav, mark_names
 
 
 def render_notebook(notebook: Any, checksum: str, title: str, marks: list[str]) -> bytes:
-    """The page that goes in `notebooks/`, with the code."""
-    body = _export(notebook).replace('href="./', 'href="../')
+    """The page that goes in `notebooks/`, with the code. `nav.link_stage` fills in its links."""
+    stages = '<nav class="stages"></nav>'
+    body = stages + mark_names(_export(notebook)).replace('href="./', 'href="../') + stages
     body += f'<p class="quiet">The executed notebook has SHA-256 <code>{checksum}</code></p>'
-    return frame_page(title, body, marks)
-
-
-def mark_page(page: Path, marks: list[str]) -> None:
-    """Give the page of an earlier stage the marks that only the finished cells can settle."""
-    banner = render("marks.html", marks=marks).text.strip()
-    text = page.read_text("utf-8")
-    write_atomic(
-        page, re.sub(r'<aside id="marks">.*?</aside>', lambda _: banner, text, count=1).encode()
-    )
+    return frame_page(title, body, marks, "notebook", draw_nav("all", "", None, False))
 
 
 class _Exporter(HTMLExporter):

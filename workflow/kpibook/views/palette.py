@@ -1,21 +1,24 @@
 """One look for a cell, shared by the pictures, the page and the workbook."""
 
-_SCALE = [
-    "67001f",
-    "b2182b",
-    "d6604d",
-    "f4a582",
-    "fddbc7",
-    "f7f7f7",
-    "d1e5f0",
-    "92c5de",
-    "4393c3",
-    "2166ac",
-    "053061",
-]
-"""ColorBrewer's RdBu, from 0 to 100: the earlier tool's colours."""
+from functools import cache
+from itertools import pairwise
 
-GOLD = "#ffd23f"
+from kpibook.scoring.pivots import whole_percent
+
+_SCALE = {
+    0: "7f0000",
+    35: "cc2a1c",
+    55: "f0704a",
+    70: "fca469",
+    80: "fdcf98",
+    90: "fdf0cd",
+    96: "eff4f5",
+    100: "e8f1f8",
+}
+"""A good score is pale, so that a loss stands out. The lower a score, the darker it is."""
+_DARK_UNDER = 46
+
+OVER = "#17599c"
 GREY = "#d9dbde"
 INK = "#1b2430"
 UNOBSERVED = "#7b2d8e"
@@ -24,11 +27,27 @@ GLYPHS = {"excluded": "\u00d7", "failed": "F", "store_behind": "B", "unobserved"
 OTHER_BLANK = "\u00b7"
 
 
+@cache
 def fill(score: float) -> str:
-    step, part = divmod(min(score, 99.999), 10)
-    low, high = (bytes.fromhex(_SCALE[int(step) + n]) for n in (0, 1))
-    return "#" + bytes(round(a + (b - a) * part / 10) for a, b in zip(low, high, strict=True)).hex()
+    low, high = next(it for it in pairwise(_SCALE) if min(score, 100) <= it[1])
+    part = (min(score, 100) - low) / (high - low)
+    ends = zip(bytes.fromhex(_SCALE[low]), bytes.fromhex(_SCALE[high]), strict=True)
+    return "#" + bytes(round(a + (b - a) * part) for a, b in ends).hex()
 
 
 def ink(score: float) -> str:
-    return GOLD if score > 100 else "#ffffff" if score >= 80 or score <= 18 else INK
+    return OVER if score > 100 else "#ffffff" if score < _DARK_UNDER else INK
+
+
+def choose_style(value: float | None, reason: str) -> tuple[str, str]:
+    """A cell's classes and text on a page."""
+    if value is None:
+        return reason if reason in GLYPHS else "blank", GLYPHS.get(reason, OTHER_BLANK)
+    style = "over" if value > 100 else f"v{round(value)}"
+    return style + " fixed" * (reason == "fixed"), whole_percent(value)
+
+
+@cache
+def spell_styles() -> str:
+    """The classes that `choose_style` gives a score."""
+    return "".join(f".v{it}{{background-color:{fill(it)};color:{ink(it)}}}" for it in range(101))

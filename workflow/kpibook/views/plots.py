@@ -34,11 +34,18 @@ def new_axes(title: str, height: float = 2.8, rows: int = 1) -> tuple[Figure, li
     return figure, panels
 
 
+def say_why_empty(title: str, why: str) -> Figure:
+    figure, [axes] = new_axes(title, 0.9)
+    axes.set_axis_off()
+    figure.text(0.01, 0.3, f"There is nothing to plot. {why}", size=9.5, parse_math=False)
+    return figure
+
+
 def use_dates(axes: Axes) -> None:
     """Each tick says its month, and the first of a month its year too."""
     locator = AutoDateLocator()
-    formats = ["%Y", "%b\n%Y", "%d %b", "%H:%M", "%H:%M", "%S.%f"]
-    firsts = ["", "%b\n%Y", "%d %b\n%Y", "%d %b\n%Y", "%H:%M", "%H:%M"]
+    formats = ["%b\n%Y", "%b\n%Y", "%d %b", "%H:%M\n%d %b", "%H:%M\n%d %b", "%H:%M:%S\n%d %b"]
+    firsts = [*formats[:2], "%d %b\n%Y", *formats[3:]]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(
         ConciseDateFormatter(locator, formats=formats, zero_formats=firsts, show_offset=False)
@@ -53,6 +60,8 @@ def add_legend(figure: Figure, axes: Axes) -> None:
 
 def plot_instruments_by_day(daily: pd.DataFrame, window: Window, title: str) -> Figure:
     """How many instruments have a row on each day. A dip shared by many is an outage."""
+    if daily.empty:
+        return say_why_empty(title, "The receipts hold no data for any instrument in these weeks.")
     figure, [axes] = new_axes(title)
     counts = (
         daily.groupby("day").refDes.nunique().reindex(list(map(str, window.days)), fill_value=0)
@@ -66,7 +75,10 @@ def plot_instruments_by_day(daily: pd.DataFrame, window: Window, title: str) -> 
 
 
 def plot_weekly_means(cells: pd.DataFrame, weeks: Sequence[str]) -> Figure:
-    figure, [axes] = new_axes("Mean of the scored instruments, by week")
+    title = "Mean of the scored instruments, by week"
+    if cells.value.isna().all():
+        return say_why_empty(title, "No cell has a score.")
+    figure, [axes] = new_axes(title)
     for metric, marker in zip(METRICS, "os^", strict=True):
         means = weekly_means(cells, metric)
         axes.plot(

@@ -1,11 +1,13 @@
 """Tables, facts and figures as a notebook shows them."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 from IPython.display import Image
 
+from kpibook.model.settings import NOT_RECORDED
 from kpibook.model.tables import records
 from kpibook.sources.capture import Capture
 from kpibook.views.html import Html, render
@@ -28,9 +30,18 @@ def facts(values: Mapping[str, object]) -> Html:
     return render("facts.html", facts={name: _spell(value) for name, value in values.items()})
 
 
-def capture(kept: Capture) -> Html:
+def capture(kept: Capture, scratch: Path | None = None) -> Html:
+    """`scratch` is where this run of the notebook writes, and so where a new capture would be."""
+    folder, is_new = f"capture/{kept.source}", scratch and kept.folder.is_relative_to(scratch)
     return facts(
         {
+            "source": kept.source.title,
+            "read from": describe_location(kept.read_with, kept.synthetic),
+            "read by": "this run" if is_new else "an earlier run, whose receipts this one uses",
+            "receipts": [
+                f"{folder}/{it.file}" for it in (kept.source.requests, *kept.source.receipts)
+            ],
+            "read in": [f"{folder}/{it}" for it in kept.notebooks] or "this notebook",
             "captured at": kept.captured_at,
             "catalog captured at": kept.catalog_captured_at,
             "attempts": kept.attempts,
@@ -40,6 +51,25 @@ def capture(kept: Capture) -> Html:
             "removals accepted": kept.accepted or "none",
         }
     )
+
+
+def describe_kept(kept: Capture) -> str:
+    """In one line, for a stage that reads no source itself."""
+    place = f"capture/{kept.source}"
+    if not kept.has_receipts:
+        return f"{place}/{kept.source.weekly_file}, which was {kept.kind} and has no receipts"
+    where = describe_location(kept.read_with, kept.synthetic)
+    return f"{place}/{kept.source.receipts[-1].file}, read at {kept.captured_at} from {where}"
+
+
+def describe_location(read_with: Mapping[str, object], is_synthetic: bool) -> str:
+    """Only OOI's public locations are recorded, since any other may hold a secret."""
+    places = [str(it) for key, it in read_with.items() if key.endswith("_url")]
+    if is_synthetic:
+        return "the synthetic observatory"
+    if not places or NOT_RECORDED in places:
+        return "a location that the team set, and not OOI's public one. It is not recorded"
+    return ", ".join(places)
 
 
 def removals(kept: Capture) -> Html:

@@ -9,8 +9,17 @@ from kpibook.model.metrics import METRICS
 from kpibook.model.tables import ALERTS, DRIVERS, INCIDENTS, SUMMARY, WITNESS, records
 from kpibook.scoring.means import describe_caveats, means_by_metric
 
+PAGE_LAYOUT = 2
+"""Raise it when the page is to show another figure or link than a sealed one has in that place."""
+
 
 class Story(ReportFolder):
+    layout = PAGE_LAYOUT
+
+    def link(self, refdes: str, week: str, metric: str) -> str:
+        """To a cell of its own page."""
+        return f"#{refdes}/{week}" + f"/{metric}" * (self.layout > 1)
+
     @cached_property
     def means(self) -> dict[str, dict[str, Any]]:
         return means_by_metric(self.cells)

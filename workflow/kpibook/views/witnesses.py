@@ -50,6 +50,7 @@ def witnesses(story: Story) -> Html:
     ]
     return render(
         "witnesses.html",
+        link=story.link,
         instruments=sorted(found, key=lambda it: -it["weeks"]["lost"]),
         totals=Counter(it.verdict for it in weekly),
         VERDICTS=VERDICTS,

@@ -6,6 +6,7 @@ from kpibook.sources.source import Source
 
 ARCHIVE = Source(
     name="archive",
+    title="the raw data archive",
     stage="crawl_archive",
     command="crawl_archive",
     located_by=("sites", "archive_url", "path_overrides"),

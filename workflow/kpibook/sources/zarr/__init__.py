@@ -6,6 +6,7 @@ from kpibook.sources.source import Source
 
 ZARR = Source(
     name="zarr",
+    title="the zarr stores",
     stage="score_qartod",
     command="crawl_science",
     located_by=("zarr_url", "s3_endpoint", "s3_region"),

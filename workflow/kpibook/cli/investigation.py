@@ -1,0 +1,63 @@
+"""Write a notebook about one instrument, and open JupyterLab on it."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from kpibook.api import Report, open_history, open_report
+from kpibook.bundled import NOTEBOOKS
+from kpibook.errors import UserError
+from kpibook.files import write_atomic
+from kpibook.model.settings import load_settings
+from kpibook.model.workspace import INVESTIGATIONS, enter_working_folder
+from kpibook.packets.redact import make_redactor
+from kpibook.runner.execute import encode_notebook, execute
+
+
+def _open(asked: str | None) -> tuple[Report, str | None]:
+    """What was asked for, and the name by which the notebook will find the same."""
+    enter_working_folder()
+    is_sealed = bool(load_settings().workspace.read_manifest().reports)
+    if is_sealed and (asked or "all").strip().lower() == "all":
+        return open_history(), None
+    report = open_report(asked)
+    return report, asked or report.document.name
+
+
+def write_investigation(refdes: str, asked: str | None, read_source: bool) -> Path:
+    """Its name says what it was run on, so one that exists is never about something else."""
+    report, name = _open(asked)
+    refdes, document = report.instrument(refdes).refdes, report.document
+    # A name follows later rebuilds, and a revision does not, so each has a notebook of its own.
+    revision = document.revision if name and {"/", "@"} & {*name} else document.revision[:8]
+    stem = f"{refdes}-{document.name if name else 'history'}-{revision}{'-store' * read_source}"
+    path = INVESTIGATIONS / f"{stem}.ipynb"
+    print(f"{refdes}. {report}.")
+    if path.exists():
+        print(f"{path} exists, and is as you left it. Delete it to start afresh.")
+        return path
+    parameters = {"report": name, "refdes": refdes, "read_source": read_source}
+    with tempfile.TemporaryDirectory() as temporary:
+        notebook, failure = execute(NOTEBOOKS / "investigate.ipynb", parameters, Path(temporary))
+    # One that failed halfway must not be taken for the finished one next time.
+    kept = path.with_stem(f"{stem}-failed") if failure else path
+    write_atomic(kept, encode_notebook(notebook, make_redactor(load_settings())))
+    if failure:
+        raise UserError(f"{failure}\nThe notebook is {kept}.")
+    print(f"Wrote {path}")
+    return path
+
+
+def open_lab(path: Path, arguments: Sequence[str]) -> None:
+    """In a JupyterLab workspace of its own, so that no other notebook's tab comes back with it."""
+    page = f"/lab/workspaces/{quote(path.stem.lower())}/tree/{quote(path.as_posix())}"
+    # JupyterLab adds "?token=" to the address whatever it holds, and the "&" keeps that apart.
+    options = [
+        f"--ServerApp.root_dir={Path.cwd()}",
+        f"--LabApp.default_url={page}?file-browser-path=/",
+    ]
+    sys.stdout.flush()
+    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *options, *arguments])

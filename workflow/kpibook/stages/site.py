@@ -1,0 +1,191 @@
+"""Draw all of the site that is not sealed: the series, the front door and the pages behind it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kpibook.errors import UserError
+from kpibook.files import digest, write_atomic
+from kpibook.folder import Sealed
+from kpibook.model.document import SYNTHETIC
+from kpibook.model.metrics import GROSS_RANGE, METRICS
+from kpibook.model.names import name_plainly
+from kpibook.model.settings import Settings
+from kpibook.model.sheet import suggest
+from kpibook.model.tables import ALERTS, DAILY_DELIVERY, WEEKLY_DELIVERY, WEEKLY_FLAGS, records
+from kpibook.model.workspace import INSTRUMENTS, LENSES, RECEIPTS
+from kpibook.packets.history import History
+from kpibook.scoring.series import WHOLE_ARRAY
+from kpibook.sources import SOURCES
+from kpibook.sources.kept import RECORD
+from kpibook.stages.series import Series, SeriesFilter
+from kpibook.views.html import render
+from kpibook.views.site.axis import Axis
+from kpibook.views.site.events import Events
+from kpibook.views.site.frame import Frame, draw_redirect
+from kpibook.views.site.front_door import draw_front_door
+from kpibook.views.site.instrument import Biography, draw_instrument
+from kpibook.views.site.lens import draw_lens, list_periods
+from kpibook.views.site.receipts import INDEX, draw_receipts
+from kpibook.views.site.standing import draw_standing
+
+Pages = Iterator[tuple[str, bytes]]
+"""Each by its path in the site."""
+
+
+def write_site(
+    settings: Settings,
+    only: SeriesFilter | None = None,
+    dates: Sequence[str] = (),
+    force: bool = False,
+) -> int:
+    """Write the files that are missing or out of date, and say how many that was.
+
+    `only` and `dates` limit the series. The front door comes last, so that its links are whole.
+    """
+    workspace, only = settings.workspace, only or SeriesFilter()
+    series = Series(History(workspace), settings.lenses)
+    if only.lens and only.lens not in series.lenses:
+        hint = suggest(only.lens, series.lenses) or f" {workspace.front_door} lists them."
+        raise UserError(f"There is no lens '{only.lens}'.{hint}")
+    site = _Site(series, settings)
+    pages = chain(
+        series.encode(only, dates),
+        site.draw_receipts(force and only == SeriesFilter()),
+        site.draw_instruments(),
+        site.draw_lenses(),
+        draw_standing(series.history.manifest).items(),
+    )
+    written = sum(_write(workspace.results / name, data, force) for name, data in pages)
+    for path in workspace.results.glob(f"{LENSES}/*.html"):
+        if path.stem not in series.lenses:
+            path.unlink()
+    if not _holds(workspace.front_door, page := site.draw_front_door()):
+        write_atomic(workspace.front_door, page)
+    return written
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    return path.exists() and path.read_bytes() == data
+
+
+def _write(path: Path, data: bytes, force: bool) -> bool:
+    """Not atomic: there are thousands, and one that a kill cut short differs, and is rewritten."""
+    if not force and _holds(path, data):
+        return False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return True
+
+
+def _name_receipts(sealed: Sealed) -> str | None:
+    """The folder of its pages of receipts. Revisions that differ only by an edit share one."""
+    if not any(sealed.find_checksum(it.file) for it in (DAILY_DELIVERY, WEEKLY_FLAGS)):
+        return None
+    names = [
+        *(f"capture/{it}/{RECORD}" for it in SOURCES),
+        DAILY_DELIVERY.file,
+        WEEKLY_DELIVERY.file,
+    ]
+    return f"{RECEIPTS}/{sealed.name}/{digest(list(map(sealed.find_checksum, names)))[:8]}"
+
+
+class _Site:
+    def __init__(self, series: Series, settings: Settings) -> None:
+        self.series, self.settings, self.record = series, settings, series.record
+        self.history, self.results = series.history, settings.workspace.results
+        self.marks = [SYNTHETIC] * self.record.document.synthetic
+        self.frame, self.axis = Frame(self.record.latest.name, self.marks), Axis(self.record.weeks)
+        self.causes = settings.workspace.read_causes()
+        self.superseded = [
+            it
+            for name, current in series.reports.items()
+            for it in self.history.list_revisions(name)
+            if it.listed != current
+        ]
+
+    def draw_receipts(self, force: bool) -> Pages:
+        yield f"{RECEIPTS}/style.css", render("styles/receipts.css").text.encode()
+        for sealed in self.record.reports:
+            yield from self._draw_receipts_of(sealed, force)
+        for sealed in self.superseded:
+            with suppress(
+                UserError
+            ):  # No figure rests on it, and `kpibook health` names its damage.
+                yield from self._draw_receipts_of(sealed, force)
+
+    def _draw_receipts_of(self, sealed: Sealed, force: bool) -> Pages:
+        """They take a second, and never change, so they are drawn once."""
+        name, listed = sealed.name, sealed.listed
+        title, path = f"Receipts of {name}", f"{RECEIPTS}/{sealed}.html"
+        if (folder := _name_receipts(sealed)) is None:
+            values: Any = {"revision": listed.revision, "imported": listed.origin == "imported"}
+            title = f"The report of {name} has no receipts"
+            yield path, Frame(name, self.marks).draw("no_receipts", title, 2, "receipts", **values)
+            return
+        if force or not self._is_drawn(self.results / folder):
+            (self.results / folder / INDEX).unlink(missing_ok=True)
+            # A copy, so that the cells that it reads are not kept.
+            report = Sealed(self.history.workspace, name, listed)
+            yield from ((f"{folder}/{file}", page) for file, page in draw_receipts(report))
+        yield path, draw_redirect(title, f"{Path(folder).name}/{INDEX}", Path(folder).name)
+
+    @staticmethod
+    def _is_drawn(folder: Path) -> bool:
+        """Its index is written last, and names the rest."""
+        index = (folder / INDEX).read_text("utf-8") if (folder / INDEX).exists() else ""
+        names = re.findall(r'<li><a href="([-\w]+\.html)">', index)
+        return "</html>" in index and {it.name for it in folder.iterdir()}.issuperset(names)
+
+    def draw_instruments(self) -> Pages:
+        record, lenses = self.record, sorted(self.series.lenses.values(), key=lambda it: it.order)
+        events = Events(record, self.causes)
+        retention = self.series.lenses[WHOLE_ARRAY].trends["retention"].tenths / 10
+        receipts = {it.name: folder for it in record.reports if (folder := _name_receipts(it))}
+        flags = WEEKLY_FLAGS.undefuse(record.origins.load(WEEKLY_FLAGS, "science"))
+        flags = flags[flags.test == GROSS_RANGE]
+        rows, own_lenses = flags.groupby("refDes").indices, defaultdict(list)
+        for lens in lenses:
+            for refdes in lens.members:
+                own_lenses[refdes].append(lens)
+        origins = pd.concat([record.origins.locate(it).assign(metric=it) for it in METRICS])
+        for name, cells in record.cells.merge(origins).groupby("refDes"):
+            refdes = str(name)
+            own_flags = flags.iloc[rows.get(refdes, [])]
+            own = Biography(refdes, records(cells), record.days.T[refdes], own_flags, receipts)
+            page = draw_instrument(own, events, own_lenses[refdes], retention, self.marks)
+            yield f"{INSTRUMENTS}/{refdes}.html", page
+        for refdes, place in self._list_departed(record.cells.refDes.unique()).items():
+            page = self.frame.draw("departed", name_plainly(refdes), 1, refdes=refdes, place=place)
+            yield f"{INSTRUMENTS}/{refdes}.html", page
+
+    def _list_departed(self, present: Iterable[str]) -> dict[str, str]:
+        """Those that some revision holds, and so links to, but the whole record does not."""
+        places: dict[str, str] = {}
+        for sealed in self.superseded:
+            with suppress(UserError):
+                places |= dict.fromkeys(sealed.read_cells(["refDes"]).refDes.unique(), str(sealed))
+        for refdes, name in self.series.instruments.items():
+            places[refdes] = f"{name}/{self.series.reports[name].revision}"
+        return {it: places[it] for it in places.keys() - set(present)}
+
+    def draw_lenses(self) -> Pages:
+        periods = list_periods(self.axis.weeks, self.settings.year_start_month)
+        for name, lens in self.series.lenses.items():
+            yield f"{LENSES}/{name}.html", draw_lens(lens, self.frame, self.axis, periods)
+
+    def draw_front_door(self) -> bytes:
+        manifest, latest = self.history.manifest, self.record.latest
+        blind = f"Incomplete: the report of {latest.name} has unobserved cells"
+        frame = Frame(latest.name, [*self.marks, *[blind] * (not latest.listed.complete)])
+        table = latest.find_table(ALERTS)
+        alerts = [] if table is None else records(ALERTS.undefuse(table))
+        behind = manifest.periods_behind(self.settings.year_start_month, self.causes)
+        lenses, caveats = self.series.lenses, self.series.caveats
+        return draw_front_door(manifest, frame, self.axis, lenses, alerts, behind, caveats)

@@ -1,0 +1,79 @@
+"""A time axis, and the shapes that are drawn along it as SVG paths."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+
+from kpibook.weeks import Window, own_monday, shift_month
+
+_MOST_TICKS = 14
+
+
+@dataclass(frozen=True)
+class Axis:
+    weeks: Sequence[str]
+    """Consecutive labels."""
+
+    @cached_property
+    def window(self) -> Window:
+        return Window.of(self.weeks)
+
+    def place(self, day: date) -> float:
+        """The start of a day, in percent of the width."""
+        share = (day - self.window.first_day).days / (7 * len(self.weeks))
+        return round(100 * min(max(share, 0), 1), 2)
+
+    def span(self, first_day: date, stop_day: date) -> tuple[float, float]:
+        """Its left edge and its width."""
+        return self.place(first_day), round(self.place(stop_day) - self.place(first_day), 2)
+
+    def span_weeks(self, first: str, last: str) -> tuple[float, float]:
+        return self.span(own_monday(first), date.fromisoformat(last))
+
+    @cached_property
+    def ticks(self) -> list[tuple[float, str, str]]:
+        """The place, month and year of each. Only the first and January say their year."""
+        first, stop = self.window.first_day, self.window.stop_day
+        months = [shift_month(first, n) for n in range(len(self.weeks) // 4 + 2)]
+        months = [it for it in months if first <= it < stop]
+        step = next((it for it in (1, 3, 6, 12) if len(months) <= it * _MOST_TICKS), 24)
+        days = [it for it in months if (12 * it.year + it.month - 1) % step == 0]
+        if len(days) < 2:
+            return [
+                (self.place(it), f"{it.day} {it:%b}", f"{it:%Y}") for it in self.window.days[::7]
+            ]
+        return [
+            (self.place(it), f"{it:%b}", f"{it:%Y}" * (it == days[0] or it.month == 1))
+            for it in days
+        ]
+
+
+def _join_runs(heights: np.ndarray) -> list[tuple[int, int, int]]:
+    """The start, width and whole height of each run of equal values. They are cut off at 100."""
+    whole = np.rint(np.nan_to_num(heights.astype(float)).clip(0, 100)).astype(int)
+    starts = np.flatnonzero(np.diff(whole, prepend=-1))
+    runs = np.column_stack([starts, np.diff(starts, append=len(whole)), whole[starts]])
+    return list(runs[whole[starts] > 0].tolist())
+
+
+def trace_bars(heights: np.ndarray) -> str:
+    """A bar from the top edge for each value, in a box 100 high with one unit for each."""
+    return "".join(f"M{x} 0h{width}v{height}H{x}z" for x, width, height in _join_runs(heights))
+
+
+def trace_levels(heights: np.ndarray) -> str:
+    """Only the ends of those bars."""
+    return "".join(f"M{x} {height}h{width}" for x, width, height in _join_runs(heights))
+
+
+def trace_scores(values: np.ndarray, reasons: np.ndarray | None = None) -> dict[str, str]:
+    """By style, the paths of a strip of weekly scores. A week's shortfall hangs from the top."""
+    layers = {"scored": 100 * ~np.isnan(values), "lost": 100 - values}
+    if reasons is not None:
+        kinds = {"typed": ["fixed"], "left-out": ["excluded", "failed", "store_behind"]}
+        kinds["unseen"] = ["unobserved"]
+        layers |= {style: 100 * np.isin(reasons, it) for style, it in kinds.items()}
+    return {style: path for style, it in layers.items() if (path := trace_bars(it))}

@@ -1,0 +1,110 @@
+// The filter. The address is its only state, so that reload, Back and a copied link all agree.
+// In all of these scripts, text reaches the page only through textContent.
+const read = (id) => JSON.parse(document.getElementById(id).textContent);
+const data = { ...read("why-data"), ...read("page-data") };
+const names = Object.keys(data.why);
+const form = document.getElementById("filter");
+const fields = { site: form.elements.site, class: form.elements.kind, name: form.elements.text };
+const make = (tag, textContent, rest) => Object.assign(document.createElement(tag), { textContent }, rest);
+const siteTop = document.querySelector(".in-site").getAttribute("href").replace("index.html", "");
+
+function matches(refdes) {
+  const parts = refdes.split("-");
+  return (
+    (!fields.site.value || parts[0] === fields.site.value) &&
+    parts[3].startsWith(fields.class.value) &&
+    refdes.includes(fields.name.value.trim().toUpperCase())
+  );
+}
+
+// As scoring/means.py takes them: whole percents, with a half going to the even number.
+function weeklyMeans(chosen, metric) {
+  return data.weeks.map((_, week) => {
+    const tenths = chosen.map((it) => data.tenths[it][metric][week]).filter((it) => it !== null);
+    const mean = tenths.reduce((sum, it) => sum + it, 0) / (10 * tenths.length);
+    return tenths.length ? (mean % 1 === 0.5 ? 2 * Math.round(mean / 2) : Math.round(mean)) : null;
+  });
+}
+
+function headline(means) {
+  const known = means.filter((it) => it !== null);
+  const mean = known.reduce((sum, it) => sum + it, 0) / known.length;
+  // Python rounds a quarter to the even tenth, and toFixed rounds it up.
+  return known.length ? `${(mean % 1 === 0.25 ? mean - 0.01 : mean).toFixed(1)}%` : "not scored";
+}
+
+function showMeans(table, means) {
+  table.querySelector("tr.own")?.remove();
+  if (!means) return;
+  const row = Object.assign(table.tHead.insertRow(), { className: "mean own" });
+  const cells = means.map((it) => make("td", it ?? "·", { className: it === null ? "blank" : `v${it}` }));
+  row.append(make("th", "Mean of these", { scope: "row" }), ...cells);
+}
+
+function nameFilter() {
+  const { site, class: kind, name } = fields;
+  const parts = [
+    site.value && `site ${site.value}${data.sites[site.value] ? ` (${data.sites[site.value]})` : ""}`,
+    kind.value && `class ${kind.value}${data.classes[kind.value] ? ` (${data.classes[kind.value]})` : ""}`,
+    name.value.trim() && `names that hold “${name.value.trim()}”`,
+  ];
+  return parts.filter(Boolean).join(", ");
+}
+
+function applyFilter() {
+  const { low, shown } = form.elements;
+  const [chosen, named] = [names.filter(matches), nameFilter()];
+  for (const item of document.querySelectorAll("[data-names]")) {
+    item.hidden = (low.checked && "fine" in item.dataset) || !item.dataset.names.split(" ").some(matches);
+  }
+  for (const note of document.querySelectorAll(".none")) {
+    const section = note.closest("section");
+    note.hidden = !section.querySelector("[data-names]") || !!section.querySelector("[data-names]:not([hidden])");
+  }
+  document.querySelector("tr[hidden] td.cursor")?.classList.remove("cursor");
+  if (document.body.classList.contains("filtered") !== !!named) {
+    for (const more of document.querySelectorAll("details.more")) more.open = !!named;
+  }
+  document.body.classList.toggle("filtered", !!named);
+
+  const figures = [...document.querySelectorAll("table.heat")].map((table, metric) => {
+    const means = named && weeklyMeans(chosen, metric);
+    showMeans(table, means);
+    return means && `${data.metrics[metric][0]} ${headline(means)}`;
+  });
+  const count = `${chosen.length} of ${names.length} instruments`;
+  const span = data.is_cut ? ` over the latest ${data.weeks.length} weeks` : "";
+  shown.value = named && count;
+  document.getElementById("selection").textContent =
+    named && `Filtered to ${count}: ${named}.${chosen.length ? ` Their means${span} are ${figures.join(", ")}.` : ""}`;
+  const rows = low.checked ? `Only rows with a week under ${low.dataset.under}, or one that could not be measured.` : "";
+  for (const title of document.querySelectorAll(".filter-name")) {
+    title.textContent = `${named && `Filtered to ${named}. `}${rows}`;
+  }
+}
+
+function readFilter() {
+  const query = new URLSearchParams(location.search);
+  for (const [key, field] of Object.entries(fields)) {
+    const wanted = query.get(key) ?? "";
+    field.value = field.options ? wanted.toUpperCase() : wanted;
+    // A site or class that this report lacks must show no instrument, and not all of them.
+    if (field.selectedIndex < 0) field.add(new Option(wanted.toUpperCase(), undefined, false, true));
+  }
+  form.elements.low.checked = query.has("low");
+  applyFilter();
+}
+
+document.addEventListener("input", ({ target }) => {
+  const pairs = Object.entries(fields).map(([key, field]) => [key, field.value]);
+  const query = new URLSearchParams([...pairs, ["low", form.elements.low.checked && "1"]].filter((it) => it[1]));
+  const address = Object.assign(new URL(location), { search: query, hash: "" });
+  // A name is one step of Back, however many keys it took.
+  const isTyping = target === fields.name;
+  history[isTyping && history.state?.isTyping ? "replaceState" : "pushState"]({ isTyping }, "", address);
+  applyFilter();
+});
+form.addEventListener("submit", (event) => event.preventDefault());
+addEventListener("popstate", readFilter);
+addEventListener("pageshow", readFilter);
+readFilter();
