@@ -1,6 +1,7 @@
 """One instrument of a report, as users' Python sees it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kpibook.audit import shortfalls
-from kpibook.audit.explain import Explainer, state_value
+from kpibook.audit.explain import Explainer, describe_incident, state_value
 from kpibook.captures.gaps import describe_removals
 from kpibook.errors import UserError
 from kpibook.folder import ReportFolder
@@ -111,17 +112,15 @@ class Instrument:
         return "\n".join(lines)
 
     def findings(self) -> str:
-        """Its gaps, its failing parameters, and what its week of least delivery lacks."""
-        lines = [*leads.describe_gaps(self.gaps(with_node=True), self.delivery())]
-        if self.cells.delivered_bytes.sum() or self.cells.expected_bytes.sum():
+        """Its costliest incidents, its gaps, the files that it lacks and its failing parameters."""
+        own = [it for it in records(self.report.incidents) if self.refdes in it.instruments.split()]
+        lines = [*map(describe_incident, own[: leads.MOST])]
+        lines += leads.describe_gaps(self.gaps(with_node=True), self.delivery())
+        with suppress(UserError):  # The lines above say that it has no receipts, or no data.
             week = self.lowest_week(*ARCHIVE.metrics)
-            try:
-                lines.append(leads.describe_faults(self.missing_files(week), week))
-            except UserError as error:
-                lines.append(str(error))
-        return "\n".join(
-            [*lines, *leads.describe_failures(self.failures(), self.flags(), self.cells)]
-        )
+            lines += leads.describe_faults(self.missing_files(week), week)
+        lines += leads.describe_failures(self.failures(), self.flags(), self.cells)
+        return "\n".join(f"- {it}" for it in lines)
 
     def lowest_week(self, *metrics: str) -> str:
         """Its label. A typed score counts as what was measured, and a week with no data as 0."""

@@ -10,6 +10,7 @@ import pandas as pd
 
 from kpibook.audit.changes import CAUSES, Hindsight, Means, compare, total_by_cause
 from kpibook.errors import count, name_some
+from kpibook.folder import ReportFolder
 from kpibook.model.metrics import METRICS, node_of, short_code
 from kpibook.model.tables import records
 from kpibook.scoring.means import describe_caveats, headline, weekly_means
@@ -50,24 +51,20 @@ def describe_changes(
     return "\n".join(lines)
 
 
-def describe_trial(shown: pd.DataFrame | None, before: pd.DataFrame, after: pd.DataFrame) -> str:
-    """A what-if scores the report again, which may not give the cells that it has `shown`."""
-    figures = [
-        [headline(weekly_means(cells, it)) for it in METRICS]
-        for cells in (before, shown)
-        if cells is not None
-    ]
-    if figures[0] == figures[-1]:
+def describe_trial(report: ReportFolder | None, before: pd.DataFrame, after: pd.DataFrame) -> str:
+    """A what-if scores a report again, which need not give the figures that it reported."""
+
+    def list_figures(cells: pd.DataFrame) -> list[tuple[Fraction | None, Fraction | None]]:
+        return [headline(weekly_means(cells, it)) for it in METRICS]
+
+    shown = list_figures(report.cells) if report else []
+    if not report or (report.document.origin != "imported" and shown == list_figures(before)):
         return describe_changes(before, after)
     own = (
-        f"{it.code} {_spell(mean)}"
-        for it, (mean, _) in zip(METRICS.values(), figures[1], strict=True)
+        f"{it.code} {_spell(mean)}" for it, (mean, _) in zip(METRICS.values(), shown, strict=True)
     )
-    return (
-        f"The report itself has {', '.join(own)}. Scored again without the trial it has other "
-        f"figures, so both sides below are rescored.\n"
-        + describe_changes(before, after, word="rescored")
-    )
+    opening = f"Its own figures are {', '.join(own)}. Both sides below were scored again."
+    return f"{opening}\n{describe_changes(before, after, word='rescored')}"
 
 
 def _spell(mean: Fraction | None) -> str:

@@ -45,10 +45,23 @@ def spell_span(incident: Any) -> str:
     return f"in the week labelled {incident.first_week}" if is_one_week else start + end
 
 
-def _explain_incident(incident: Any) -> list[Line]:
+def _spell_extent(incident: Any) -> str:
     others = len(incident.instruments.split()) - 1
-    shared = f", with {count(others, 'other instrument')} of its node" * bool(others)
-    lines = [("Incident", f"{spell_span(incident)}{shared}")]
+    return spell_span(incident) + f", with {count(others, 'other instrument')} of its node" * bool(
+        others
+    )
+
+
+def describe_incident(incident: Any) -> str:
+    """In whole sentences, for one of its instruments."""
+    what = "C2" if incident.kind == "science" else "Delivery"
+    text = f"{what} was near {incident.typical:.0f}%, {_spell_extent(incident)}."
+    text += f" It is marked {incident.status}." * bool(incident.status)
+    return f"{text} Cause: {incident.cause}" if incident.cause else f"{text} No cause is recorded."
+
+
+def _explain_incident(incident: Any) -> list[Line]:
+    lines = [("Incident", _spell_extent(incident))]
     return lines + [("Cause", incident.cause)] * bool(incident.cause)
 
 

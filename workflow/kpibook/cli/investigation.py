@@ -1,20 +1,23 @@
 """Write a notebook about one instrument, and open JupyterLab on it."""
 
+import json
 import os
 import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import quote
 
 from kpibook.api import Report, open_history, open_report
 from kpibook.bundled import NOTEBOOKS
 from kpibook.errors import UserError
-from kpibook.files import write_atomic
+from kpibook.files import digest, write_atomic
 from kpibook.model.settings import load_settings
 from kpibook.model.workspace import INVESTIGATIONS, enter_working_folder
 from kpibook.packets.redact import make_redactor
 from kpibook.runner.execute import encode_notebook, execute
+
+_LAYOUTS = Path(".snakemake/jupyterlab")
+"""A place that git already ignores."""
 
 
 def _open(asked: str | None) -> tuple[Report, str | None]:
@@ -52,12 +55,28 @@ def write_investigation(refdes: str, asked: str | None, read_source: bool) -> Pa
 
 
 def open_lab(path: Path, arguments: Sequence[str]) -> None:
-    """In a JupyterLab workspace of its own, so that no other notebook's tab comes back with it."""
-    page = f"/lab/workspaces/{quote(path.stem.lower())}/tree/{quote(path.as_posix())}"
-    # JupyterLab adds "?token=" to the address whatever it holds, and the "&" keeps that apart.
+    """With that notebook as the only tab, and the working folder in the file browser.
+
+    An address that names a file would move the file browser, so a JupyterLab workspace names it.
+    """
+    from jupyterlab_server.workspaces_handler import WorkspacesManager
+
+    tab, name = f"notebook:{path.as_posix()}", digest(path.name)[:8]
+    dock = {"type": "tab-area", "currentIndex": 0, "widgets": [tab]}
+    layout = {
+        "layout-restorer:data": {
+            "main": {"dock": dock, "current": tab},
+            "left": {"collapsed": False, "visible": True, "current": "filebrowser"},
+        },
+        tab: {"data": {"path": path.as_posix(), "factory": "Notebook"}},
+    }
+    WorkspacesManager(str(_LAYOUTS)).save(
+        name, json.dumps({"data": layout, "metadata": {"id": name}})
+    )
     options = [
         f"--ServerApp.root_dir={Path.cwd()}",
-        f"--LabApp.default_url={page}?file-browser-path=/",
+        f"--LabApp.workspaces_dir={_LAYOUTS.resolve()}",
+        f"--LabApp.default_url=/lab/workspaces/{name}",
     ]
     sys.stdout.flush()
     os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *options, *arguments])

@@ -36,14 +36,12 @@ def try_row(report: ReportFolder, history: History, file: str, row: str) -> str:
         before, after = (
             score_report(report.captures, it, report.document.options) for it in trials
         )
-        return describe_trial(report.cells, before, after)
+        return describe_trial(report, before, after)
     reports = [history.resolve("/".join(it)) for it in report.list_cited()]
     tried = {it: it.curated.with_row(file, row) for it in reports}
     tried[reports[-1]].check(report.cells.refDes.unique(), weeks)
     before, _ = rescore_period(reports, weeks, lambda it: it.curated)
-    return describe_trial(
-        report.cells, before, rescore_period(reports, weeks, tried.__getitem__)[0]
-    )
+    return describe_trial(report, before, rescore_period(reports, weeks, tried.__getitem__)[0])
 
 
 def score_with(inputs: Inputs, curated: Curated) -> pd.DataFrame:
@@ -62,7 +60,7 @@ def write_what_if(inputs: Inputs, instead: Mapping[str, Path]) -> tuple[ReportFo
     if BASELINE_FILE in adopted.data and not adopted.problems:
         before = score_with(trial, adopted)
         built = ReportFolder(inputs.folder)
-        shown = built.cells if built.is_built and is_date(inputs.name) else None
+        shown = built if built.is_built and built.document.origin == "imported" else None
         text, changes = describe_trial(shown, before, after), compare(before, after)
     files |= {CHANGES.file: CHANGES.encode(changes), COMPARISON_TEXT: f"{text}\n".encode()}
     write_all(inputs.folder / WHAT_IF, files | trial.curated.copies)

@@ -9,7 +9,7 @@ from kpibook.errors import count, name_some
 from kpibook.model.metrics import REASONS
 from kpibook.model.tables import human_size, records
 
-_MOST = 3
+MOST = 3
 
 
 def describe_gaps(gaps: pd.DataFrame, delivery: pd.DataFrame) -> Iterator[str]:
@@ -23,10 +23,10 @@ def describe_gaps(gaps: pd.DataFrame, delivery: pd.DataFrame) -> Iterator[str]:
         unit = "on every day" if seen.days.max() == 1 else "in every week"
         yield f"It delivered {unit} that was observed."
     else:
-        for gap in records(gaps.nlargest(_MOST, "days").sort_index()):
+        for gap in records(gaps.nlargest(MOST, "days").sort_index()):
             yield f"{_describe_span(gap, delivery)} {_describe_node(gap.silent, gap.delivering)}"
-        if len(gaps) > _MOST:
-            yield f"It has {count(len(gaps) - _MOST, 'shorter gap')} too."
+        if len(gaps) > MOST:
+            yield f"It has {count(len(gaps) - MOST, 'shorter gap')} too."
 
 
 def _describe_span(gap: Any, delivery: pd.DataFrame) -> str:
@@ -61,7 +61,7 @@ def describe_failures(
         yield say_why_no_flags(cells)
     elif failures.empty:
         yield "No value failed the gross-range test."
-    for it in records(failures.head(_MOST)):
+    for it in records(failures.head(MOST)):
         low = (
             f" It first had a day under 80% on {it.first_day_under_80}."
             if it.first_day_under_80
@@ -71,24 +71,26 @@ def describe_failures(
             f"The parameter {it.parameter} first failed on {it.first_day}, and last on "
             f"{it.last_day}: {it.failed:,} of its {it.present:,} values.{low}"
         )
-    if len(failures) > _MOST:
-        yield f"{count(len(failures) - _MOST, 'other parameter')} failed too."
+    if len(failures) > MOST:
+        yield f"{count(len(failures) - MOST, 'other parameter')} failed too."
 
 
 def say_why_no_flags(cells: pd.DataFrame) -> str:
     own = cells[cells.metric == "science"]
     if own.empty or own.computed.notna().any():
         return "No flag was counted, since its C2 has no receipts behind it."
-    return f"No flag was counted: {REASONS[own.reason.iloc[-1]]}."
+    return f"No flag was counted, and its C2 is blank: {REASONS[own.reason.iloc[-1]]}."
 
 
-def describe_faults(faults: pd.DataFrame, week: str) -> str:
+def describe_faults(faults: pd.DataFrame, week: str) -> Iterator[str]:
     """From `Instrument.missing_files`."""
-    if faults.empty:
-        return f"No file is missing or short in the week labelled {week}."
-    missing, short = (int(faults.files[faults.problem == it].sum()) for it in ("missing", "short"))
-    lacking = human_size(int((faults.usual_bytes - faults.bytes).sum()))
-    return (
-        f"The week labelled {week} has {count(missing, 'file')} missing and {short:,} short, from "
-        f"{faults.day.min()} on. That is about {lacking} less than on its full days."
-    )
+    if len(faults):
+        sizes = faults.groupby("problem").files.sum()
+        what = " and ".join(
+            f"{count(int(size), 'file')} {problem}" for problem, size in sizes.items()
+        )
+        lacking = human_size(int((faults.usual_bytes - faults.bytes).sum()))
+        yield (
+            f"The week labelled {week} has {what}, from {faults.day.min()} on. That is about "
+            f"{lacking} less than on its full days."
+        )

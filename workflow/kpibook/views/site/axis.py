@@ -4,12 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from kpibook.weeks import Window, own_monday, shift_month
 
 _MOST_TICKS = 14
+_STYLES = {
+    "typed": ["fixed"],
+    "left-out": ["excluded", "failed", "store_behind"],
+    "unseen": ["unobserved"],
+}
+
+
+class Tick(NamedTuple):
+    place: float
+    label: str
+    year: int | None
+    is_minor: bool
+    """A narrow axis leaves it out."""
 
 
 @dataclass(frozen=True)
@@ -34,19 +48,26 @@ class Axis:
         return self.span(own_monday(first), date.fromisoformat(last))
 
     @cached_property
-    def ticks(self) -> list[tuple[float, str, str]]:
-        """The place, month and year of each. Only the first and January say their year."""
+    def ticks(self) -> list[Tick]:
+        """At months, or in a short record at weeks. None is so late that its label is cut."""
         first, stop = self.window.first_day, self.window.stop_day
         months = [shift_month(first, n) for n in range(len(self.weeks) // 4 + 2)]
-        months = [it for it in months if first <= it < stop]
-        step = next((it for it in (1, 3, 6, 12) if len(months) <= it * _MOST_TICKS), 24)
-        days = [it for it in months if (12 * it.year + it.month - 1) % step == 0]
-        if len(days) < 2:
+        months = [it for it in months if first <= it < stop and self.place(it) < 96]
+        if len(months) < 2:
+            mondays = enumerate(self.window.days[::7])
             return [
-                (self.place(it), f"{it.day} {it:%b}", f"{it:%Y}") for it in self.window.days[::7]
+                Tick(self.place(it), f"{it.day} {it:%b}", it.year, n % 2 > 0) for n, it in mondays
             ]
+        step = next((it for it in (1, 3, 6, 12) if len(months) <= it * _MOST_TICKS), 24)
+        numbers = {it: 12 * it.year + it.month - 1 for it in months}
+        days = [it for it in months if numbers[it] % step == 0]
         return [
-            (self.place(it), f"{it:%b}", f"{it:%Y}" * (it == days[0] or it.month == 1))
+            Tick(
+                self.place(it),
+                f"{it:%b}",
+                it.year if it in days[:2] or it.month == 1 else None,
+                len(days) > _MOST_TICKS // 2 and numbers[it] % (2 * step) > 0,
+            )
             for it in days
         ]
 
@@ -71,9 +92,8 @@ def trace_levels(heights: np.ndarray) -> str:
 
 def trace_scores(values: np.ndarray, reasons: np.ndarray | None = None) -> dict[str, str]:
     """By style, the paths of a strip of weekly scores. A week's shortfall hangs from the top."""
-    layers = {"scored": 100 * ~np.isnan(values), "lost": 100 - values}
+    layers = {"scored": 100 * ~np.isnan(values)}
     if reasons is not None:
-        kinds = {"typed": ["fixed"], "left-out": ["excluded", "failed", "store_behind"]}
-        kinds["unseen"] = ["unobserved"]
-        layers |= {style: 100 * np.isin(reasons, it) for style, it in kinds.items()}
+        layers |= {style: 100 * np.isin(reasons, it) for style, it in _STYLES.items()}
+    layers["lost"] = 100 - values
     return {style: path for style, it in layers.items() if (path := trace_bars(it))}

@@ -10,7 +10,7 @@ from statistics import mean
 from typing import Any
 
 from kpibook.audit.annotations import spell_annotation
-from kpibook.audit.explain import spell_span
+from kpibook.audit.explain import describe_incident
 from kpibook.errors import count
 from kpibook.folder import ReportFolder
 from kpibook.model.annotations import is_about, touches
@@ -56,15 +56,11 @@ class Events:
 
     def _list_incidents(self, refdes: str, axis: Axis) -> Iterator[Event]:
         for it in self._incidents[refdes]:
-            others = len(it.instruments.split()) - 1
-            text = f"{'C2' if it.kind == 'science' else 'Delivery'} near {it.typical:.0f}%, "
-            text += spell_span(it)
-            text += f", with {count(others, 'other instrument')} of its node" * bool(others)
-            text += f". Marked {it.status}" * bool(it.status)
-            text += f". Cause: {it.cause}" if it.cause else ". No cause is recorded."
             first, last = map(date.fromisoformat, (it.first_day, it.last_day))
             week = max(it.first_week, axis.weeks[0])
-            yield Event("Incident", "incident", text, [axis.span(first, last + DAY)], week)
+            yield Event(
+                "Incident", "incident", describe_incident(it), [axis.span(first, last + DAY)], week
+            )
 
     def _list_causes(self, refdes: str, axis: Axis) -> Iterator[Event]:
         for it in self._causes:

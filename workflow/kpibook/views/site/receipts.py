@@ -46,7 +46,7 @@ def draw_receipts(report: ReportFolder) -> Iterator[tuple[str, bytes]]:
             for week in document.weeks
         ]
         sizes = (it.delivered_bytes for week in weeks for _, it in week["days"] if it)
-        values = {"refdes": refdes, "weeks": weeks, "most": max(sizes, default=0) or 1}
+        values = {"refdes": refdes, "weeks": weeks, "most": max(sizes, default=0)}
         values |= {"archive": archive, "zarr": zarr, "size": human_size, "FLAG_WORDS": FLAG_WORDS}
         title = f"{short_code(refdes)}: days, files and flags"
         yield f"{refdes}.html", frame.draw("receipts", title, 3, "receipts", **values)

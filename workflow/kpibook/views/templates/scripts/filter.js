@@ -38,7 +38,7 @@ function showMeans(table, means) {
   if (!means) return;
   const row = Object.assign(table.tHead.insertRow(), { className: "mean own" });
   const cells = means.map((it) => make("td", it ?? "·", { className: it === null ? "blank" : `v${it}` }));
-  row.append(make("th", "Mean of these", { scope: "row" }), ...cells);
+  row.append(make("th", "Their mean", { scope: "row" }), ...cells);
 }
 
 function nameFilter() {
