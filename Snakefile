@@ -11,6 +11,7 @@ from kpibook.locks import RUN, take_lock
 from kpibook.model.settings import load_settings
 from kpibook.model.workspace import insist_working_folder
 from kpibook.packets.redact import hide_settings
+from kpibook.runner import warm
 
 # Snakemake is about to print its command line, and to log it.
 sys.argv = hide_settings(sys.argv)
@@ -44,6 +45,7 @@ locks = []
 
 
 onstart:
+    warm.start()
     locks.append(take_lock(workspace.results, RUN))
 
 

@@ -1,14 +1,10 @@
-import os
 from pathlib import Path
 
-import nbformat
 import numpy as np
-import papermill
 import pytest
 
 from kpibook.api import open_report
 from kpibook.errors import UserError
-from support.commands import shell
 from support.observatory import CAMERA, CTD, add_row
 from support.quick import build, score
 
@@ -88,17 +84,3 @@ def test_measurements_come_as_a_labelled_dataset_from_the_chunks_that_hold_them(
     )
     assert dataset.temp.values.tolist() == [8] * 10 + [99] + [8] * 9
     assert dataset.temp_flag.values.tolist() == [1] * 10 + [4] + [1] * 9
-
-
-def test_the_investigate_notebook_runs_offline_and_with_the_source(demo, copy_here):
-    copy_here(demo)
-    Path("synthetic").rename("away")
-    shell("kpibook", "investigate", "OPTAAD902", "--no-lab")
-    [path] = Path("investigations").iterdir()
-    Path("away").rename("synthetic")
-    os.chdir("investigations")  # Where JupyterLab starts its kernel.
-    parameters = {"refdes": "ADCPTE901", "read_source": True}
-    online = papermill.execute_notebook(path.name, None, parameters, progress_bar=False)
-    for notebook, plots in ((nbformat.read(path.name, 4), 2), (online, 4)):
-        outputs = [out for cell in notebook.cells for out in cell.get("outputs", ())]
-        assert sum("image/png" in out.get("data", {}) for out in outputs) == plots

@@ -114,7 +114,7 @@ def test_a_placed_table_is_left_alone_whether_or_not_the_source_is_asked_for(sit
 def test_a_notebook_in_a_packet_scores_that_packet_and_not_the_live_report(demo, copy_here):
     copy_here(demo)
     add_row("instrument_overrides", "*-NUTNR*,,,100,100,,since then")
-    before, (data,) = everything(), Path("results/published").glob("*/*/data")
+    before, (data,) = everything(), Path("results/published").glob(f"{DATE}/*/data")
     scratch, _ = run_by_hand(data / "notebooks/compute_kpi.ipynb", cwd=data / "notebooks")
     assert (scratch / "report.json").read_bytes() == (data / "report.json").read_bytes()
     assert everything() == before
@@ -141,7 +141,7 @@ def test_the_worked_cells_go_from_their_receipts_to_their_percent(site):
 
 
 def test_a_spent_ticket_reads_nothing_and_a_packet_needs_no_working_folder(demo, tmp_path):
-    shutil.copytree(next(demo.glob("results/published/*/*/")), "elsewhere")
+    shutil.copytree(next(demo.glob(f"results/published/{DATE}/*/")), "elsewhere")
     stage = Stage.open(DATE, "elsewhere/data/notebooks", refresh=True)
     assert stage.capture(ARCHIVE, "a ticket of long ago").folder.is_relative_to(tmp_path)
     assert len(insist_replays(stage)) > 10

@@ -30,8 +30,9 @@ crashes = []
 
 def install(monkeypatch):
     crashes.clear()
+    monkeypatch.setattr("kpibook.runner.warm.start", lambda: None)
     monkeypatch.setattr("snakemake.executors.local.Executor.cached_or_run", _run_job)
-    monkeypatch.setattr("kpibook.runner.notebook.execute", _run_cells)
+    monkeypatch.setattr("kpibook.runner.notebook.execute", run_cells)
     monkeypatch.setattr("kpibook.views.show.figure", lambda *_: None)
     monkeypatch.setattr("kpibook.views.notebook._export", lambda _: "")
     monkeypatch.setattr("kpibook.views.files.draw_heatmap", lambda *_: b"")
@@ -70,7 +71,7 @@ def _run_job(executor, job, *_):
         raise RuntimeError("The job failed.") from error
 
 
-def _run_cells(template, parameters, temporary):
+def run_cells(template, parameters, temporary):
     notebook, names = nbformat.from_dict(json.loads(template.read_bytes())), {}
     try:
         with patch("tempfile.tempdir", str(temporary)), redirect_stdout(io.StringIO()):

@@ -26,15 +26,15 @@ def shown(picture):
     return {f"{colour:06x}": size for colour, size in zip(colours, counts, strict=True)}
 
 
-def test_a_heatmap_keeps_the_old_colours_and_marks_unobserved_cells_apart(site):
+def test_a_heatmap_is_pale_where_good_and_marks_unobserved_cells_apart(site):
     site.faults["CAMDSB901/2026/07/22/"] = 500
     cells = Story(score().folder).cells
     cells.loc[cells.refDes == CTD, "value"] = [0, 0, 0, np.nan, 0, 0, 130, 0, 0]
     areas = shown(draw_heatmap(cells, "technical", "Test"))
     # One cell each of red, grey and purple, beyond their patches in the legend.
-    assert all(3000 < areas[colour] < 5500 for colour in ("67001f", "d9dbde", "7b2d8e"))
-    assert areas["053061"] > 20_000
-    assert "ffd23f" in areas
+    assert all(3000 < areas[colour] < 5500 for colour in ("7f0000", "d9dbde", "7b2d8e"))
+    assert areas["e8f1f8"] > 20_000
+    assert "17599c" in areas
 
 
 def test_a_real_heatmap_is_under_a_fifth_of_the_earlier_tools(imported, rca):

@@ -1,105 +1,207 @@
-"""The pages in Chromium."""
+"""A report's page in Chromium."""
 
+import re
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from kpibook.views import palette
+from support.browser import uri, visit
+from support.commands import shell
 from support.observatory import CTD, DATE, add_row, home
-from support.quick import make
+from support.quick import build, make
 from support.servers import program
 
 MARKUP = "</script><img src=x onerror=\"document.title='owned'\">"
+AUGUST = "results/2026-08-03/index.html"
 
 
-@pytest.fixture
-def visit():
-    """Open a page, and fail the test if it throws or asks for anything but itself."""
-    faults, chromium = [], program("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-background-networking"]
+def test_a_filter_is_followed_or_disclaimed_and_survives_reload_and_back(
+    imported, monkeypatch, kpibook
+):
+    monkeypatch.chdir(imported)
+    printed = kpibook("summary", "2026-08-03", "--lens", "class-camds")
+    c1, c3 = (re.search(rf"{it} \w+:? +([\d.]+%)", printed)[1] for it in ("C1", "C3"))
+    with visit(AUGUST) as page:
+        assert page.locator("section > h2, .card h2").all_inner_texts() == [
+            *("C1 Technical", "C2 Science", "C3 Retention", "What needs attention", "Incidents"),
+            *("Witnesses", "Where the points went", "Every instrument, every week"),
+            *("What changed", "Files"),
+        ]
+        rows = page.locator(".map.technical tbody tr:visible")
+        page.get_by_label("Class").select_option("CAMDS")
+        expect(rows).to_have_count(6)
+        expect(page.locator("#selection")).to_contain_text(f"C1 {c1}, C2 not scored, C3 {c3}")
+        for section in ("header", "#incidents", "#witnesses", "#drivers", "#changes", "#files"):
+            expect(page.locator(section)).to_contain_text("all instruments", use_inner_text=True)
+        expect(page.locator("#witnesses .none")).to_be_visible()
+
+        page.get_by_label("Site").select_option("RS01SUM2")
+        expect(page.locator("#attention li:visible b")).to_have_text(["CAMDSB103"])
+        assert page.locator(".technical .own td").all_inner_texts() == (
+            rows.locator("td").all_inner_texts()
         )
-
-        def open_page(path, width=1366, fragment=""):
-            page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
-            page.on("pageerror", faults.append)
-            page.on("console", lambda message: faults.append(message.text))
-            page.on("request", lambda it: it.is_navigation_request() or faults.append(it.url))
-            page.goto(Path(path).resolve().as_uri() + fragment)
-            return page
-
-        yield open_page
-    assert faults == []
-
-
-def test_the_page_reads_in_order_with_no_code_and_every_link_works(demo, visit):
-    page = visit(demo / "results" / DATE / "index.html")
-    assert page.locator("section > h2, .card h2").all_inner_texts() == [
-        *("C1 Technical", "C2 Science", "C3 Retention", "What needs attention", "Incidents"),
-        *(
-            "Witnesses",
-            "Where the points went",
-            "Every instrument, every week",
-            "What changed",
-            "Files",
-        ),
-    ]
-    assert "Stage.open" not in page.content()
-    for path in [demo / "results/index.html", *(demo / "results" / DATE).glob("**/*.html")]:
-        page.goto(path.as_uri())
-        for link in page.eval_on_selector_all(
-            "a[href]:not([href^='#'])", "all => all.map(a => a.pathname)"
-        ):
-            assert Path(link).exists(), (path, link)
+        page.locator("#drivers .retention li:visible a").click()
+        page.reload()
+        expect(page.locator("dialog .chosen h3")).to_have_text("C3 Retention")
+        page.get_by_text("Its whole history").click()
+        expect(page.locator("h1")).to_have_text("Still camera at Hydrate Ridge (CAMDSB103)")
+        page.go_back()
+        expect(page.locator("dialog .chosen h3")).to_have_text("C3 Retention")
+        page.go_back()
+        expect(page.locator("dialog")).to_be_hidden()
+        for site, kind, size in (("RS01SUM2", "CAMDS", 1), ("", "CAMDS", 6), ("", "", 112)):
+            expect(rows).to_have_count(size)
+            expect(page.get_by_label("Site")).to_have_value(site)
+            expect(page.get_by_label("Class")).to_have_value(kind)
+            if kind:
+                page.go_back()
+        page.goto(uri(AUGUST) + "?site=RS09GONE")
+        expect(rows).to_have_count(0)
 
 
-def test_filters_narrow_the_alerts_the_drivers_and_the_heatmaps(imported, visit):
-    page = visit(imported / "results/2026-08-03/index.html")
-    rows = page.locator(".map.technical tbody tr:visible")
-    expect(rows).to_have_count(112)
-    page.get_by_label("Class").select_option("CAMDS")
-    expect(rows).to_have_count(6)
-    page.get_by_label("Site").select_option("RS01SUM2")
-    expect(page.locator("#attention li:visible b")).to_have_text(["CAMDSB103"])
-    expect(page.locator("#drivers li:visible a")).to_have_text(["CAMDSB103"] * 2)
-    page.get_by_label("Name").fill("nutnr")
-    expect(rows).to_have_count(0)
-
-
-def test_a_cell_leads_to_its_explanation_by_click_key_or_link(demo, visit):
+def test_a_cell_opens_by_click_key_or_any_link_that_explain_would_take(demo):
     path, camera = demo / "results" / DATE / "index.html", "SY02VENT-MJ02C-04-CAMDSB902"
-    page = visit(path)
-    page.locator(f".map.retention tr[data-names='{camera}'] td").last.click()
-    expect(page.locator("dialog .chosen")).to_contain_text("in 42 files, on 7 of 7 days")
-    expect(page.locator("dialog")).to_contain_text("instrument_status.csv:3 (reduced to 357 MiB")
-    for key in ("Escape", "ArrowLeft", "Enter"):
-        page.keyboard.press(key)
-    expect(page.locator("dialog")).to_contain_text("Week labelled 2026-07-27")
-    expect(visit(path, fragment=f"#{camera}/2026-06-01").locator("dialog")).to_contain_text(
-        "Monday 2026-05-25"
-    )
+    with visit(path) as page:
+        dialog = page.locator("dialog")
+        page.locator(f".map.retention tr[data-names='{camera}'] td").last.click()
+        expect(dialog.locator(".chosen")).to_contain_text("in 42 files, on 7 of 7 days")
+        expect(dialog).to_contain_text("instrument_status.csv:3 (reduced to 357 MiB")
+        for key in ("Escape", "ArrowLeft", "Enter"):
+            page.keyboard.press(key)
+        expect(dialog).to_contain_text("Week labelled 2026-07-27")
+        page.keyboard.press("Escape")
+
+        page.get_by_label("Name").fill("phsen")
+        page.locator(".map.retention table").press("Enter")
+        expect(dialog).to_be_hidden()
+        for key in ("ArrowDown", "Enter"):
+            page.keyboard.press(key)
+        expect(dialog).to_contain_text("PHSENA903")
+
+        for link, words in {
+            f"{camera}/2026-06-01": "Monday 2026-05-25",
+            "camdsb/2026-7-15/c2": "Week labelled 2026-07-20",
+            "phsena903/20260719": "Week labelled 2026-07-20",
+            "CTD/2026-07-15": "Give more of its name",
+            "camdsb/2026-02-30": "is not a day",
+            "camdsb/2025-07-15": "no week labelled 2025-07-21",
+        }.items():
+            page.goto(f"{uri(path)}#{link}")
+            expect(dialog).to_contain_text(words)
 
 
-def test_kinds_of_cell_differ_without_colour_and_peoples_text_stays_text(site, request):
+def test_kinds_of_cell_differ_without_colour_and_peoples_text_stays_text(site, kpibook):
     add_row("instrument_status", f"{CTD},reduced,,,14 MiB,{MARKUP}")
+    Path("config/causes.csv").write_text(f"refDes,start_date,end_date,cause\n{CTD},,,{MARKUP}\n")
+    site.archive.add(f"{home(CTD)}/2026/07/20260720T{MARKUP.replace('/', '')}", 1)
     site.archive.add(f"{home(CTD)}/2026/07/{MARKUP.replace('/', '')}", 1)
     site.faults["CAMDSB901/2026/07/22/"] = 500
-    built = make(DATE, "index.html")  # Snakemake cannot run inside Playwright's event loop.
-    page = request.getfixturevalue("visit")(built.folder / "index.html", fragment=f"#{CTD}/{DATE}")
-    expect(page.locator("dialog")).to_contain_text(MARKUP)
-    expect(page.locator("#attention")).to_contain_text("<script><img src=x")
-    assert (page.title(), page.locator("img").count()) == (f"Report of {DATE}", 0)
-    look = "it => it.textContent + getComputedStyle(it).backgroundImage"
-    kinds = [".v100:not(.fixed)", ".v100.fixed", ".excluded", ".unobserved", ".blank"]
-    assert len({page.locator(f"tbody td{kind}").first.evaluate(look) for kind in kinds}) == 5
+    kpibook("run", "--allow-incomplete")
+    with visit(f"results/{DATE}/index.html", f"#{CTD}/2026-07-27") as page:
+        expect(page.locator("dialog")).to_contain_text(MARKUP)
+        expect(page.locator("#attention")).to_contain_text("<script><img src=x")
+        assert (page.title(), page.locator("img").count()) == (f"Report of {DATE}", 0)
+        look = "it => it.textContent + getComputedStyle(it).backgroundImage"
+        kinds = [".v100:not(.fixed)", ".v100.fixed", ".excluded", ".unobserved", ".blank"]
+        assert len({page.locator(f"tbody td{kind}").first.evaluate(look) for kind in kinds}) == 5
+        for link in ("Its days and files", CTD):
+            page.get_by_role("link", name=link).first.click()
+            expect(page.locator("main")).to_contain_text("<img src=x")
+            assert page.locator("img").count() == 0
 
 
-@pytest.mark.parametrize("name", ["2026-06-29/index.html", "index.html"])
-def test_a_page_fits_a_phone_and_prints(imported, visit, name):
-    page = visit(imported / "results" / name, width=375)
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
-    page.set_viewport_size({"width": 718, "height": 1000})  # A4 within its margins.
-    page.emulate_media(media="print")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 718
-    assert (imported / "results" / name).stat().st_size < 5e6 * 39 / 52
+def test_the_lower_a_score_is_the_more_it_stands_out():
+    def luminance(colour):
+        parts = ((int(colour[n : n + 2], 16) / 255 + 0.055) / 1.055 for n in (1, 3, 5))
+        return sum(w * it**2.4 for w, it in zip((0.2126, 0.7152, 0.0722), parts, strict=True))
+
+    against_white = [1.05 / (luminance(palette.fill(it)) + 0.05) for it in range(0, 101, 10)]
+    assert against_white[:10] == sorted(against_white[:10], reverse=True)
+    assert against_white[10] < 1.2 < 3 < against_white[5]
+
+
+def test_a_change_is_that_between_the_figures_as_they_are_shown(imported):
+    """The pivots give 97.93 and 97.85 for C1, which differ by 0.08."""
+    text = (imported / AUGUST).read_text()
+    figures = re.findall(r'<span class="quiet">([\d.]+) → ([\d.]+)</span>', text)
+    changes = re.findall(r"([+\u2212][\d.]+) against", text)
+    assert figures[0] == ("97.9", "97.8")
+    assert [float(it.replace("\u2212", "-")) for it in changes] == [
+        round(float(now) - float(before), 1) for before, now in figures
+    ]
+
+
+def test_the_pages_fit_a_phone_and_the_weeks_stay_in_view(imported):
+    results = imported / "results"
+    with visit(results / "2026-06-29/index.html") as page:
+        for name in ("2026-06-29", "2026-08-03"):
+            for width in (1366, 768, 375):
+                page.set_viewport_size({"width": width, "height": 800})
+                page.goto(uri(results / name / "index.html"))
+                page.locator(".map.science tbody tr").nth(70).scroll_into_view_if_needed()
+                label = page.locator(".map.science th[scope=col]").first
+                expect(label).to_be_in_viewport(ratio=0.99)
+                assert label.evaluate(
+                    """it => { const box = it.getBoundingClientRect();
+                    return it.contains(document.elementFromPoint(box.x + 9, box.y + 9)); }"""
+                )
+        [camera] = results.glob("instruments/*CAMDSB103.html")
+        for path in (AUGUST, "results/index.html", "results/lenses/array.html", camera):
+            page.goto(uri(imported / path))
+            assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+@pytest.mark.parametrize(("paper", "query"), [("A4", ""), ("Letter", "?site=CE04OSPS")])
+def test_print_is_fit_for_the_funder(imported, paper, query):
+    with visit(imported / "results/2026-06-29/index.html", f"{query}#PHSENA108/2026-05-01") as page:
+        page.pdf(path="print.pdf", format=paper, display_header_footer=True)
+        assert page.locator("a[href]").count() > 112
+    pages = shell(program("pdftotext"), "-layout", "print.pdf", "-").split("\f")[:-1]
+    text, maps = " ".join(" ".join(pages).split()), [it for it in pages if "Mean of all" in it]
+    assert len(maps) >= (1 if query else 5)
+    for words in (" ".join(it.split()) for it in maps):
+        assert re.search(r"C\d \w+: data .*, in percent\. Report of 2026-06-29", words)
+        assert ("Filtered to site CE04OSPS (Oregon Offshore)" in words) == bool(query)
+    assert "pH sensor at Oregon Offshore, PHSENA108" in text
+    jargon = (
+        "Choose|Close|leads to|curated|receipt|cells? fixed|unobserved|QARTOD|kpibook|csv|file:"
+    )
+    assert not re.findall(f"{jargon}|incident-|revision|Nereus", text)
+    assert b"file:" not in Path("print.pdf").read_bytes()
+
+
+def test_a_sealed_page_tells_its_standing_and_never_changes(site, kpibook):
+    kpibook("run")
+    first = build()
+    sealed = (first / "data/index.html").read_bytes()
+    kpibook("sent", DATE)
+    add_row("instrument_status", f"{CTD},failed,2026-07-20,2026-07-27,,")
+    kpibook("run")
+    second = build()
+    add_row("instrument_status", f"{CTD},failed,2026-07-27,,,")
+    make(DATE, "index.html")
+    with visit(first / "data/notebooks/compute_kpi.html") as page:
+        notices = page.locator("#standing p:visible")
+        told = [re.compile("has been superseded"), "This revision was sent to the funder."]
+        expect(notices).to_have_text(told)
+        page.get_by_role("link", name=f"Report of {DATE}").click()
+        expect(notices).to_have_text(told)
+        page.get_by_text("Open the current one").click()
+        page.wait_for_url(uri(second / "data/index.html"))
+        expect(notices).to_have_count(0)
+        packet = page.get_by_text("Packet (ZIP)")
+        assert packet.evaluate("it => [it.href, it.download]") == [
+            f"{uri(second)}.zip",
+            f"{DATE}-{second.name}.zip",
+        ]
+        page.goto(uri(f"results/{DATE}/index.html"))
+        expect(notices).to_contain_text(["does not list this build"])
+        expect(packet).to_be_hidden()
+
+        page.route("**/standing.css", lambda route: route.fulfill(content_type="text/css"))
+        page.goto(uri(first / "data/index.html"))
+        expect(notices).to_contain_text(["apart from its site"])
+        assert not page.locator(".top [data-site]:visible, #files [data-site]:visible").count()
+    assert (first / "data/index.html").read_bytes() == sealed

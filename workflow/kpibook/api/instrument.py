@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from textwrap import fill
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -120,7 +121,9 @@ class Instrument:
             week = self.lowest_week(*ARCHIVE.metrics)
             lines += leads.describe_faults(self.missing_files(week), week)
         lines += leads.describe_failures(self.failures(), self.flags(), self.cells)
-        return "\n".join(f"- {it}" for it in lines)
+        return "\n".join(
+            fill(f"- {it}", 96, subsequent_indent="  ", break_on_hyphens=False) for it in lines
+        )
 
     def lowest_week(self, *metrics: str) -> str:
         """Its label. A typed score counts as what was measured, and a week with no data as 0."""
@@ -274,4 +277,4 @@ def _join_days(daily: "pd.Series[float]", cells: pd.DataFrame) -> pd.DataFrame:
     table["delivered_bytes"] = np.where(is_daily, daily, table.delivered_bytes)
     table["expected_bytes"] /= np.where(is_daily, 7, 1)
     table["days"] = np.where(is_daily, 1, 7)
-    return table.iloc[np.flatnonzero(is_daily | (table.index.weekday == 0))]
+    return table.iloc[np.flatnonzero(is_daily | (table.index.day_of_week == 0))]

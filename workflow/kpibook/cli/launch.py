@@ -12,6 +12,7 @@ from kpibook import bundled
 from kpibook.errors import INTERRUPTED, UserError
 from kpibook.model.settings import Settings, load_settings
 from kpibook.model.workspace import insist_working_folder
+from kpibook.runner import warm
 from kpibook.runner.startup import trim_overhead
 
 _LEAST_FREE_BYTES = 2**20
@@ -32,6 +33,7 @@ def launch(
     counts_steps: bool = False,
 ) -> None:
     """Exit if Snakemake fails. It gives its own account only when the user passes it arguments."""
+    warm.start()  # It imports on one core while Snakemake does on another.
     trim_overhead()
     from snakemake.cli import args_to_api, parse_args
     from snakemake.logging import logger

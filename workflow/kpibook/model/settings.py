@@ -164,17 +164,17 @@ class Settings(Model):
     period: Annotated[str, BeforeValidator(_period)] | None = None
     """Build this period instead of a dated report."""
     decompose: bool | None = None
-    """Add `pct_climatology`. Unset: as the date was last built, else no."""
+    """Add the column `pct_climatology`. Unset: as in the date's last build, or else off."""
     refresh: bool = False
     """Read the sources again."""
     may_read: Annotated[
         list[Annotated[str, AfterValidator(_readable)]], BeforeValidator(_listed)
     ] = list(READABLE)
-    """What a run may read when that is due. With `[]` it works from the captures alone."""
+    """The sources and witnesses that a run may read when it needs to."""
     allow_incomplete: bool = False
     """Seal a report that has unobserved cells, marked so."""
     accept_removals: bool = False
-    """Take it as real that a source has lost data, or the catalog instruments, and record that."""
+    """Accept that a source has lost data, or that the catalog has lost instruments, and record that."""
     sites: Location = CATALOG_URL
     """The catalog: an HTTP(S) URL or a file."""
     archive_url: HttpUrl = "https://rawdata.oceanobservatories.org/files/"

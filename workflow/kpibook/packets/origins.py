@@ -80,7 +80,7 @@ class Origins:
             if (daily := report.find_table(DAILY_DELIVERY)) is not None:
                 sizes[keys.refDes.map(rows), keys.week.map(weeks)] = 0
                 own = _add_weeks(daily).merge(keys)
-                weekday = pd.to_datetime(own.day, format="%Y-%m-%d").dt.weekday
+                weekday = pd.to_datetime(own.day, format="%Y-%m-%d").dt.day_of_week
                 places = (
                     it.to_numpy(int) for it in (own.refDes.map(rows), own.week.map(weeks), weekday)
                 )

@@ -1,3 +1,3 @@
-from kpibook.runner.jobs import main
+from kpibook.runner.relay import main
 
 main()

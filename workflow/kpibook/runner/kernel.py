@@ -10,15 +10,16 @@ from pathlib import Path
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
-_LONGEST_FOLDER = 70
-"""A socket's whole path holds about 100 bytes, and clusters often set a longer TMPDIR."""
+from kpibook.runner.relay import KERNEL
+from kpibook.runner.startup import choose_socket_folder
 
 
 class _Manager(KernelManager):
     @property
     def kernel_spec(self) -> KernelSpec:
-        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        argv = [sys.executable, "-P", "-m", __package__, KERNEL, "-f", "{connection_file}"]
         argv += ["--HistoryManager.enabled=False", "--IPKernelApp.log_level=ERROR"]
+        argv += [f"--IPKernelApp.parent_handle={os.getpid()}"]
         # Every notebook needs these, and they load while the caller imports papermill.
         argv += ["--IPKernelApp.exec_lines=import kpibook.stages.stage, kpibook.views.show"]
         return KernelSpec(argv=argv, language="python")
@@ -30,8 +31,7 @@ def start_kernel(temporary: Path) -> Iterator[KernelManager]:
 
     The notebook has `temporary` as its temporary folder.
     """
-    is_short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
-    with tempfile.TemporaryDirectory(prefix="kpibook", dir=None if is_short else "/tmp") as scratch:
+    with tempfile.TemporaryDirectory(prefix="kpibook", dir=choose_socket_folder()) as scratch:
         manager = _Manager(
             transport="ipc",
             ip=f"{scratch}/ipc",

@@ -1,12 +1,60 @@
-"""Over a second saved in every process that imports Snakemake or nbformat."""
+"""What makes a process start sooner."""
 
 import atexit
 import gc
+import os
 import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+_LONGEST_FOLDER = 70
+"""A socket's whole path holds about 100 bytes, and clusters often set a longer TMPDIR."""
+_FIRST_STAGE = """
+    kpibook.runner.jobs ipykernel.kernelapp numpy pandas kpibook.views.show kpibook.stages.compute
+    matplotlib kpibook.views.plots kpibook.views.png papermill ipykernel.debugger
+    kpibook.views.notebook
+"""
+_LATER_STAGES = """
+    kpibook.stages.reconcile kpibook.stages.evidence kpibook.views.files kpibook.stages.site
+"""
+_READING = "kpibook.sources.zarr.scan xarray kpibook.sources.archive.crawl"
 
 
 def trim_overhead() -> None:
+    """Over a second saved in every process that imports Snakemake or nbformat."""
     # jsonschema builds this optional parser at import, for a format that neither of them uses.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     # The last collections, on the way out, would walk every object of a thousand modules.
     atexit.register(gc.freeze)
+
+
+def choose_socket_folder() -> str | None:
+    return None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER else "/tmp"
+
+
+def list_warm_ups() -> list[Callable[[], object]]:
+    """What the warm process does while it waits, in the order in which the jobs will need it."""
+
+    def load(names: str) -> list[Callable[[], object]]:
+        return [partial(import_module, name) for name in names.split()]
+
+    return [
+        trim_overhead,
+        *load(_FIRST_STAGE),
+        _compile_templates,
+        *load(_LATER_STAGES),
+        *load(_READING),
+    ]
+
+
+def _compile_templates() -> None:
+    import nbformat
+
+    from kpibook.views.html import compile_templates
+    from kpibook.views.notebook import render_notebook
+
+    cells = [nbformat.v4.new_markdown_cell("# A"), nbformat.v4.new_code_cell("a = 1")]
+    render_notebook(nbformat.v4.new_notebook(cells=cells), "", "", [])
+    compile_templates()

@@ -60,6 +60,11 @@ def _environment() -> Environment:
     return environment
 
 
+def compile_templates() -> None:
+    for name in _environment().list_templates(["html", "css", "js", "txt"]):
+        _environment().get_template(name)
+
+
 def render(template: str, **values: object) -> Html:
     return Html(_environment().get_template(template).render(values))
 

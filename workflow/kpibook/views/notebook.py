@@ -1,6 +1,7 @@
 """An executed notebook as a page."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from nbconvert.exporters import HTMLExporter
@@ -37,9 +38,13 @@ def _highlight(source: str) -> str:
 
 
 def _export(notebook: Any) -> str:
-    exporter = _Exporter(  # type: ignore[no-untyped-call]
+    return str(_make_exporter().from_notebook_node(notebook)[0])
+
+
+@cache
+def _make_exporter() -> _Exporter:
+    return _Exporter(  # type: ignore[no-untyped-call]
         template_name="notebook",
         extra_template_basedirs=[str(TEMPLATES)],
         filters={"filter_data_type": _best_type, "highlight_source": _highlight},
     )
-    return str(exporter.from_notebook_node(notebook)[0])

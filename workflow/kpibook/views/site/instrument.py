@@ -108,7 +108,7 @@ def _describe_days(own: Biography, cells: Sequence[Any], axis: Axis) -> dict[str
         style: trace_bars(np.where(it > 0, np.maximum(100 * it / top, 2), 0))
         for style, it in (("daily", daily), ("weekly", weekly))
     }
-    is_empty = (np.fmax(daily, weekly) == 0) & (expected > 0)
+    is_empty = np.fmax(daily, weekly) == 0
     return {
         "top": human_size(round(top)),
         "strip": {

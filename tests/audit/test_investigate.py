@@ -1,0 +1,194 @@
+"""`kpibook investigate`, and the calls that lead its notebook to the answer."""
+
+import json
+import re
+import subprocess
+from datetime import date
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from kpibook.api import open_history, open_report
+from kpibook.errors import UserError
+from kpibook.synthetic.archive import file_path
+from kpibook.views import instrument as draw
+from support import quick
+from support.browser import chromium
+from support.commands import BIN, environment, shell
+from support.observatory import CAMERA, CTD, DATE, MIB, OBS, add_row, home
+from support.quick import build, score
+from support.servers import free_port
+
+
+def test_jupyterlab_opens_on_the_notebook_which_runs_offline_on_the_whole_history(demo, copy_here):
+    copy_here(demo)
+    Path("synthetic").rename("away")
+    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={free_port()}"]
+    options += ["--LabApp.extension_manager=readonly", "--LabApp.news_url=None"]
+    options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    lab = subprocess.Popen(
+        [BIN / "kpibook", "investigate", "ctdpfb902", *options],
+        env=environment(HOME=str(Path("home").resolve())),
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    try:
+        url = next(found[0] for it in lab.stderr if (found := re.search(r"http://127\S+", it)))
+        with chromium() as browser:
+            page = browser.new_page(viewport={"width": 1366, "height": 1200})
+            page.goto(url)
+            findings = page.locator(".jp-OutputArea-output", has_text="No data came")
+            expect(findings).to_contain_text("from 2026-06-08 to 2026-06-28", timeout=90_000)
+            expect(findings).to_contain_text("The whole node shares this gap")
+            listing = page.locator(".jp-DirListing-itemText")
+            expect(listing).to_contain_text(["config", "investigations", "results"])
+
+            page.get_by_text("| Idle").wait_for(timeout=90_000)
+            editor = page.locator(".jp-CodeCell .cm-content").first
+            editor.fill('report, refdes = None, "FLORTD903"')
+            for _ in range(4):
+                page.keyboard.press("Shift+Enter")
+            expect(findings).to_contain_text("from 2026-07-15 to 2026-07-17", timeout=90_000)
+            expect(page.get_by_text("-FLORTD903")).to_contain_text("The whole record, from 2")
+    finally:
+        lab.terminate()
+        lab.communicate()
+
+
+def test_the_store_is_read_for_seven_days_when_that_is_asked_for(demo, copy_here):
+    copy_here(demo)
+    shell("kpibook", "investigate", "PHSENA903", "--date", DATE, "--read-source", "--no-lab")
+    [path] = Path("investigations").iterdir()
+    cells = nbformat.read(path, 4).cells
+    outputs = [out for cell in cells for out in cell.get("outputs", ())]
+    assert sum("image/png" in out.get("data", {}) for out in outputs) == 5
+    names = {}
+    for cell in (it for it in cells if it.cell_type == "code"):
+        exec(cell.source, names)
+    assert names["dataset"].time.size == 7 * 96
+
+
+def test_each_thing_that_is_asked_for_has_a_notebook_of_its_own(site, kpibook, monkeypatch):
+    def investigate(*flags):
+        path = re.search(r"investigations/\S+", kpibook("investigate", CTD, "--no-lab", *flags))[0]
+        return json.loads(Path(path).read_text())["metadata"]["asked"]
+
+    def execute(template, parameters, temporary):
+        notebook, failure = quick.run_cells(template, parameters, temporary)
+        notebook.metadata.asked = repr(
+            open_report(it) if (it := parameters["report"]) else open_history()
+        )
+        return notebook, failure
+
+    monkeypatch.setattr("kpibook.cli.investigation.execute", execute)
+    first = build().name
+    assert first in investigate("--date", DATE)
+    add_row("instrument_status", f"{CTD},failed,2026-07-20,2026-07-27,,")
+    second, period = build().name, build("2026-07").name
+    assert second in investigate("--date", DATE)
+    assert first in investigate("--date", f"{DATE}/{first[:4]}")
+    assert period in investigate("--date", "2026-07")
+    assert "The whole record" in investigate()
+    assert "kpibook period" in kpibook("investigate", CTD, "--date", "2026-08", status=1)
+
+
+def test_findings_name_the_first_failure_the_gap_and_the_files(site):
+    for hour, size in ((0, MIB // 2), (12, None)):
+        name = file_path(CAMERA[-9:], np.datetime64(f"2026-07-29T{hour:02}", "s").item())
+        folder, _, file = f"/{home(CAMERA)}/{name}".rpartition("/")
+        del site.archive.folders[f"{folder}/"][file]
+        if size:
+            site.archive.add(f"{folder}/{file}", size)
+    build()
+    ctd, camera = map(open_history().instrument, (CTD, CAMERA))
+    findings = " ".join(ctd.findings().split())
+    assert "from 2026-07-21 to 2026-07-21, which is 1 day. The node does not share it" in findings
+    assert "temp first failed on 2026-07-27, and last on 2026-08-02: 7 of its 210" in findings
+    missing, short = camera.missing_files("2026-07-29").itertuples(index=False)
+    assert (missing.day, missing.files, missing.name[-12:]) == ("2026-07-29", 1, "due at 12:00")
+    assert (short.problem, short.bytes, short.usual_bytes) == ("short", MIB // 2, 2 * MIB)
+    assert camera.missing_files("2026-07-15").empty
+    assert (len(camera.files()), len(camera.files("2026-07-29"))) == (41, 13)
+
+
+def test_the_lowest_week_is_one_without_data_and_not_a_typed_100(site, imported, monkeypatch):
+    add_row("instrument_overrides", f"{CTD},,,100,100,exclude,")
+    score()
+    assert open_report().instrument(CTD).lowest_week() == "2026-07-27"
+    monkeypatch.chdir(imported)
+    assert open_history().instrument("CTDBPN106").lowest_week() == "2025-12-01"
+
+
+def test_a_period_gives_days_and_flags_as_labelled_datasets(site):
+    site.faults["CAMDSB901/2026/07/15/"] = 500
+    build(allow_incomplete=True)
+    build("2026-07")
+    july = open_report("2026-07")
+    cells = july.cells_dataset().sel(metric="technical")
+    assert cells.value.dims == ("refDes", "week")
+    assert cells.value.sel(refDes=CTD, week="2026-07-27") == 85.7
+    assert cells.reason.sel(refDes=CAMERA, week="2026-07-20") == "unobserved"
+    days = july.delivery_dataset().delivered_bytes.sel(day=slice("2026-07-19", "2026-07-22")) / MIB
+    np.testing.assert_equal(
+        days.sel(refDes=[CTD, CAMERA]).values, [[1, 1, 0, 1], [np.nan, 4, 4, 4]]
+    )
+    assert july.delivery_dataset().delivered_bytes.sel(day="2026-07-12").isnull().all()
+    for report, fails in ((july, 0), (open_history(), 7)):
+        flags = report.flags_dataset().counts.sel(refDes=CTD, test="gross_range_test")
+        assert flags.sel(parameter="temp", flag="fail").sum("day") == fails
+
+
+def test_a_history_has_weeks_before_its_receipts_begin(site):
+    Path("results/2026-07-13").mkdir(parents=True)
+    rows = "".join(f"{it},2026-07-13,0\n" for it in (CTD, CAMERA, OBS))
+    Path("results/2026-07-13/weekly_delivery.csv").write_text(
+        f"refDes,week,delivered_bytes\n{rows}"
+    )
+    build("2026-07-13", may_read=[], start="2026-07-06")
+    build()
+    ctd = open_history().instrument(CTD)
+    assert ctd.delivery().days.tolist() == [7] + [1] * 21
+    assert ctd.gaps(with_node=True).to_numpy().tolist() == [
+        [date(2026, 7, 6), date(2026, 7, 12), 7, ["CAMDSB901"], []],
+        [date(2026, 7, 21), date(2026, 7, 21), 1, [], ["CAMDSB901"]],
+    ]
+    with pytest.raises(UserError, match="no receipts"):
+        ctd.missing_files("2026-07-08")
+
+
+def test_a_report_that_is_held_across_a_rebuild_follows_it_and_says_so(site, capsys):
+    first = build().name
+    held = [open_report(DATE), open_history(), open_report(f"{DATE}/{first}")]
+    sensors = [it.instrument(CTD) for it in held]
+    assert [it.delivery().expected_bytes.min() for it in sensors] == [MIB] * 3
+    add_row("instrument_status", f"{CTD},failed,2026-07-20,2026-07-27,,")
+    second = build().name
+    capsys.readouterr()
+    assert [it.delivery().expected_bytes.min() for it in sensors] == [0, 0, MIB]
+    said = capsys.readouterr().err
+    assert (said.count("rebuilt"), said.index(second) < said.index(first)) == (2, True)
+
+
+def test_a_what_if_on_an_imported_report_calls_nothing_reported(imported, monkeypatch):
+    monkeypatch.chdir(imported)
+    row = "CE04OSBP-LJ01C-06-CTDBPO108,failed,2026-06-01,,,"
+    found = open_report(DATE).what_if("instrument_status.csv", row)
+    assert found.startswith("Its own figures are C1 97.846")
+    assert (found.count(": rescored "), "reported" in found) == (3, False)
+
+
+def test_a_plot_says_why_it_is_empty_and_else_names_the_month_on_every_tick(site):
+    score()
+    obs, ctd = map(open_report().instrument, (OBS, CTD))
+    empty = draw.plot_delivery(OBS, obs.delivery(), obs.rules, obs.step)
+    assert "none are expected" in empty.texts[-1].get_text()
+    no_day = ctd.measurements("2027-01-01", "2027-01-01")
+    assert "no record" in draw.plot_measurements(CTD, no_day).texts[-1].get_text()
+    one_day = draw.plot_measurements(CTD, ctd.measurements("2026-07-15", "2026-07-15"))
+    for figure in (one_day, draw.plot_scores(CTD, ctd.cells), draw.plot_flags(CTD, ctd.flags())):
+        labels = [it.get_text() for it in figure.axes[-1].get_xticklabels()]
+        assert labels
+        assert all(re.search("Jul|Aug", it) for it in labels), labels

@@ -1,0 +1,172 @@
+"""The front door, and the pages of instruments, lenses and receipts."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from hypothesis import given
+from hypothesis import strategies as st
+from playwright.sync_api import expect
+from selectolax.lexbor import LexborHTMLParser
+from starlette.testclient import TestClient
+
+from kpibook.model.settings import load_settings
+from kpibook.ops.server import make_app
+from kpibook.scoring.series import list_turnovers
+from kpibook.stages.site import write_site
+from kpibook.views.site.axis import trace_bars
+from support.browser import crawl, uri, visit
+from support.observatory import CAMERA, CTD, DATE, OBS, add_row
+from support.quick import build
+
+
+def test_no_link_is_dead_as_files_served_or_published(demo, copy_here, kpibook):
+    copy_here(demo)
+    add_row("instrument_status", "SY03RISE-SF03A-2B-NUTNRA903,failed,2026-07-27,,,")
+    build()
+    build("fy-2026-q3")
+    kpibook("publish", "site")
+    client = TestClient(make_app(load_settings(), None))
+
+    def fetch(url):
+        return reply.content if (reply := client.get(url)).status_code == 200 else None
+
+    sites = []
+    for top, *how in ((uri("results"),), (uri("site"),), ("http://localhost", fetch)):
+        links = crawl(f"{top}/index.html", *how)
+        sites.append({page[len(top) :]: {it[len(top) :] for it in links[page]} for page in links})
+    assert sites[0] == sites[1] == sites[2]
+    pages = {f"/{it.relative_to('site')}" for it in Path("site").glob("**/*.html")}
+    # Only a cell's script leads to these.
+    assert {Path(it).parts[1] for it in pages - sites[0].keys()} == {"receipts"}
+    for page, links in sites[0].items():
+        assert "/index.html" in links or page.startswith("/current/"), page
+        if packet := re.match(r"/published/[-\w]+/\w+", page):
+            assert f"{packet[0]}.zip" in links
+            assert any(it.startswith(f"{packet[0]}/data/notebooks/") for it in links)
+    for name in (DATE, "fy-2026-q3"):
+        assert len(crawl(uri(f"results/{name}/index.html"))) > len(sites[0])
+
+    revision = f"/published/{DATE}/24ef7c563b278fc2"
+    assert {f"{revision}/data/{it}" for it in ("checks.csv", "notebooks/report.html")} <= (
+        sites[0][f"{revision}/data/notebooks/reconcile.html"]
+    )
+    assert b"the synthetic observatory" in fetch(
+        f"http://localhost{revision}/data/notebooks/score_qartod.html"
+    )
+    for path, name in ((".zip", "24ef7c563b278fc2.zip"), ("/data/kpi.xlsx", "kpi.xlsx")):
+        saved = client.get(f"http://localhost{revision}{path}").headers["Content-Disposition"]
+        assert saved.endswith(f'filename="{DATE}-{name}"')
+
+
+def test_an_auditor_goes_from_a_periods_headline_to_files_and_flags(site, kpibook):
+    kpibook("run")
+    kpibook("period", "2026-07")
+    add_row("instrument_status", f"{CTD},reduced,2026-07-27,,1 MiB,")
+    kpibook("run")
+    with visit("results/current/2026-07.html") as page:
+        page.locator("#drivers .technical a").first.click()
+        page.locator("dialog .chosen").get_by_text("Its days and files").click()
+        week = page.locator("section:target")
+        expect(week.locator("h2")).to_contain_text("CTDPFB901, week labelled 2026-07-27")
+        expect(week.locator(".days .low")).to_have_text(re.compile("Tue 2026-07-2100"))
+        expect(week.locator(".days tr").last).to_contain_text("6,291,456")
+        assert re.findall(
+            r"1\.0M +CTDPFB901\S*_202607(\d\d)T", week.locator("pre").inner_text()
+        ) == [*("20", "22", "23", "24", "25", "26")]
+        last = page.locator(f'[id="{DATE}"] .flags tr').last
+        assert last.inner_text().split() == [
+            "temp",
+            "2026-08-02",
+            "9",
+            "0",
+            "0",
+            "1",
+            "0",
+            "0",
+            "10%",
+        ]
+
+
+def test_a_manager_finds_why_c2_stepped_and_what_an_instrument_did(imported):
+    with visit(imported / "results/index.html") as page:
+        page.locator(".science .turnover[title*='2026-04-13']").click()
+        step = page.locator("li:target")
+        expect(step).to_contain_text("3 instruments joined the mean")
+        expect(step).to_contain_text("SPKIRA301")
+
+        page.get_by_role("link", name="The whole array").click()
+        assert page.locator(".plot").first.bounding_box()["height"] > 200
+
+        page.go_back()
+        found = page.locator("#find li:visible a")
+        page.get_by_label("Find an instrument").fill("offshore hydroph")
+        expect(found).to_have_text(["CE04OSBP-LJ01C-11-HYDBBA105"])
+        page.keyboard.press("Enter")
+        expect(page.locator("h1")).to_have_text("Hydrophone at Oregon Offshore (HYDBBA105)")
+        expect(page.locator(".lane", has_text="Witness")).to_contain_text(["“lost” in 20 weeks"])
+        page.go_back()
+        expect(found).to_have_count(1)
+
+
+def test_a_lens_gives_the_period_means_that_the_team_printed(september):
+    write_site(load_settings())
+    rows = LexborHTMLParser(Path("results/lenses/array.html").read_bytes()).css("#periods tr")
+    assert ["fy-2026-q4", "96.5", "93.5", "92.0"] in (
+        [it.text() for it in row.iter()] for row in rows
+    )
+
+
+def test_an_instruments_events_lie_on_the_axis_of_its_scores(demo):
+    with visit(demo / "results/instruments/SY02VENT-MJ02C-03-OPTAAD902.html") as page:
+        track = page.locator(".high .track").nth(2).bounding_box()
+        # The record has 154 days from 2 March, and it was marked failed for 49 from 27 April.
+        wanted = [track["x"] + track["width"] * 56 / 154, track["width"] * 49 / 154]
+        for shape in (".high .lost", ".high .empty", "i.incident", "i.curated"):
+            box = page.locator(shape).first.bounding_box()
+            assert np.allclose([box["x"], box["width"]], wanted, atol=1.5), shape
+        expect(page.locator(".lane", has_text="Incident")).to_contain_text("Synthetic: flooded")
+        page.locator(".high .lost").first.click()
+        row = page.locator("tr:target")
+        expect(row).to_contain_text("2026-05-25")
+        row.get_by_role("link", name="0.0").click()
+        expect(page.locator("dialog .chosen")).to_contain_text("C3 Retention0.0%")
+
+
+def test_a_run_rewrites_only_the_pages_that_change_and_brings_back_any_that_is_lost(site, kpibook):
+    def stamp():
+        drawn = load_settings().workspace.list_drawn()
+        return {it: Path("results", it).stat().st_mtime_ns for it in drawn if ".html" in it}
+
+    kpibook("run")
+    before = stamp()
+    add_row("instrument_overrides", f"{OBS},2026-07-27,,50,50,exclude,")
+    kpibook("run")
+    assert {name for name, it in stamp().items() if before.get(name) != it} == {
+        *(f"instruments/{OBS}.html", f"current/{DATE}.html"),
+        *(f"lenses/{it}.html" for it in ("array", "class-obsbb", "site-sy02test")),
+        f"receipts/{DATE}/{build().name}.html",
+    }
+    lost = {it: it.read_bytes() for it in Path("results").glob(f"**/{CAMERA}.html")}
+    assert len(lost) == 2
+    for path in lost:
+        path.unlink()
+    kpibook("run")
+    assert {it: it.read_bytes() for it in lost} == lost
+
+
+def test_a_turnover_is_told_apart_from_what_the_instruments_did():
+    weeks = ["2026-07-13", "2026-07-20", "2026-07-27", "2026-08-03"]
+    scores = {"A": [1000, 900, np.nan, 900], "B": [np.nan, 500, np.nan, np.nan]}
+    joined, left = list_turnovers(pd.DataFrame(scores, weeks).T)
+    assert (joined.week, joined.joined, joined.step, joined.points) == (weeks[1], ["B"], -30, -20)
+    assert (left.week, left.left, left.step, left.points) == (weeks[3], ["B"], 20, 20)
+
+
+@given(st.lists(st.sampled_from([np.nan, -5, 0, 0.4, 37.2, 100, 250]), min_size=1, max_size=20))
+def test_joined_bars_cover_what_one_bar_for_each_value_would(values):
+    heights = [0] * len(values)
+    for x, width, height in re.findall(r"M(\d+) 0h(\d+)v(\d+)", trace_bars(np.array(values))):
+        heights[int(x) : int(x) + int(width)] = [int(height)] * int(width)
+    assert heights == [round(min(it, 100)) if it > 0 else 0 for it in values]
