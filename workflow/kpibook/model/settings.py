@@ -174,7 +174,7 @@ class Settings(Model):
     allow_incomplete: bool = False
     """Seal a report that has unobserved cells, marked so."""
     accept_removals: bool = False
-    """Accept that a source has lost data, or that the catalog has lost instruments, and record that."""
+    """Accept, and record, that a source has lost data or the catalog has lost instruments."""
     sites: Location = CATALOG_URL
     """The catalog: an HTTP(S) URL or a file."""
     archive_url: HttpUrl = "https://rawdata.oceanobservatories.org/files/"
