@@ -7,9 +7,10 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import crawl, diagnose, periods, report, scan, weight
+from benchmarks import crawl, diagnose, far, periods, report, scan, weight
 
 SUITES = {
+    "far": far.run,
     "scan": scan.whole,
     "shapes": scan.shapes,
     "diagnose": diagnose.run,

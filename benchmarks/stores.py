@@ -29,6 +29,7 @@ class Shape:
     late: bool = False
     """The flags take the time axis's chunk length, as a variable that was added later does."""
     doubled: bool = False
+    end: date = END
     values: bool = False
     """With measurements, which are over 13 wherever their flags fail."""
 
@@ -52,7 +53,9 @@ def _write(shape: Shape, path: Path, shrink: int) -> None:
         place = np.arange(start, min(start + rows, records)) % span
         # Jitter of a millisecond makes a chunk of 96 MB compress to about 25 MB, as real ones do.
         jitter = (place * 2654435761 % 2**32 * (place % 977 + 1) % 2099) * 2.0**-21
-        time[start : start + rows] = seconds(END) - (span - place) * shrink / shape.hertz + jitter
+        time[start : start + rows] = (
+            seconds(shape.end) - (span - place) * shrink / shape.hertz + jitter
+        )
     full = (records,) if shape.bins == 1 else (records, shape.bins)
     for number in range(shape.parameters):
         gross, climate = (

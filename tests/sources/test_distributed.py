@@ -18,12 +18,12 @@ from support.servers import free_port, running
 DIES_PART_WAY = """
 import itertools, os, signal
 from kpibook.sources.zarr import tally
-calls, select_rows = itertools.count(), tally.select_rows
+calls, find_bounds = itertools.count(), tally.find_bounds
 def select_or_die(*arguments):
     if next(calls) == 1:
         os.kill(os.getpid(), signal.SIGKILL)
-    return select_rows(*arguments)
-tally.select_rows = select_or_die
+    return find_bounds(*arguments)
+tally.find_bounds = select_or_die
 """
 
 

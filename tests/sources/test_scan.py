@@ -2,6 +2,7 @@ import json
 import shutil
 import tempfile
 import threading
+import time as clock
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from zarr.codecs import BloscCodec
 
 from kpibook.scoring.science import score_weeks, sum_flag_weeks
+from kpibook.sources.zarr import pacing
 from kpibook.sources.zarr import scan as scan_module
 from kpibook.sources.zarr import tally as tally_module
 from kpibook.synthetic.stores import TESTS, write_store
@@ -302,17 +304,18 @@ def test_a_big_chunk_runs_alone_and_one_past_the_limit_is_refused(monkeypatch):
     metadata = json.loads(Path("c/.zmetadata").read_text())
     metadata["metadata"][f"{EXECUTED}/.zarray"] |= {"chunks": [2**33], "compressor": None}
     Path("c/.zmetadata").write_text(json.dumps(metadata))
-    only_one = threading.Lock()
+    only_one, count = threading.Lock(), tally_module._count_parameter
 
     def tally_alone(*arguments):
         assert only_one.acquire(blocking=False)
         try:
-            return tally_module.tally_chunk(*arguments)
+            clock.sleep(0.01)
+            return count(*arguments)
         finally:
             only_one.release()
 
-    monkeypatch.setattr(scan_module, "ALONE_BYTES", 1000)
-    monkeypatch.setattr(scan_module, "tally_chunk", tally_alone)
+    monkeypatch.setattr(pacing, "ALONE_BYTES", 1000)
+    monkeypatch.setattr(tally_module, "_count_parameter", tally_alone)
     assert scan("a", "b", "c").stores.cause.tolist() == [
         "",
         "",

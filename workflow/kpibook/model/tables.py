@@ -191,6 +191,8 @@ STORES = Table(
 )
 RECORDS = Table("records.csv.gz", "refDes day records:int repeated:int")
 FLAGS = Table("flags.csv.gz", f"refDes day parameter test bins:int {_FLAG_SPEC} from_results:int")
+OUTLINES = Table("outlines.csv.gz", "refDes axis chunk:int outline")
+"""It only spares the next scan some requests, and is no part of a revision."""
 
 # What the witnesses said.
 STATUSES = Table("statuses.csv", "refDes status:text")

@@ -127,7 +127,10 @@ class Capture(BaseModel):
 
     def load(self, table: Table) -> "pd.DataFrame":
         """One of its receipts, which is empty if it has none."""
-        return table.read(self.folder) if self.has_receipts else table.frame()
+        return table.read(self.folder) if self.holds(table) else table.frame()
+
+    def holds(self, table: Table) -> bool:
+        return table.file in self.sha256 if table in self.source.memos else self.has_receipts
 
     def read_weekly(self) -> bytes:
         """The table that it holds in place of receipts."""
@@ -147,6 +150,7 @@ class Capture(BaseModel):
     def read_files(self) -> Files:
         """All that kpibook put in its folder, and nothing that anybody else did."""
         receipts = [CATALOG, *(it.file for it in (self.source.requests, *self.source.receipts))]
+        receipts += [it.file for it in self.source.memos if self.holds(it)]
         names = [RECORD, *(receipts if self.has_receipts else [self.source.weekly_file])]
         return {name: (self.folder / name).read_bytes() for name in names} | self.read_notebooks()
 

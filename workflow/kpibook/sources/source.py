@@ -55,6 +55,8 @@ class Source:
     """What is derived from the receipts. The first is the weekly table, which can be placed."""
     parse_weekly: Callable[[bytes, str, date | None], Mapping[Key, object]]
     spell_amount: Callable[[int], str]
+    memos: tuple[Table, ...] = ()
+    """What a read keeps to make the next one quicker. An older capture may lack these."""
     is_primary: bool = False
     """Whether it gives a report its instruments and weeks, so that an empty week scores 0."""
 

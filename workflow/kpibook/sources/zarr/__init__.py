@@ -13,6 +13,7 @@ ZARR = Source(
     requests=tables.STORES,
     outcome_columns=("refDes", "outcome"),
     receipts=(tables.RECORDS, tables.FLAGS),
+    memos=(tables.OUTLINES,),
     tables=(tables.WEEKLY_SCIENCE, tables.WEEKLY_FLAGS),
     parse_weekly=parse_science,
     spell_amount="{:,} flags".format,

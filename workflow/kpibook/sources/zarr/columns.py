@@ -4,7 +4,6 @@ import itertools
 import math
 import struct
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -27,7 +26,7 @@ _PACKED_STRING_BYTES = 9
 _SLAB_BYTES = 2**21
 _SHARD_ITEMS = 12_000_000
 """A shard that holds more is read in equal parts, each of which stands for a chunk here."""
-_LOOKUPS_AT_ONCE = 8
+_CHUNKS_AHEAD = 16
 _PACKING = ("scale_factor", "add_offset", "_Unsigned")
 _FILLS = ("_FillValue", "missing_value")
 ENCODING_KEYS = (*_PACKING, *_FILLS)
@@ -118,17 +117,18 @@ class Column:
 
     def count_unwritten(self, time_rows: int) -> int:
         """The leading chunks that it lacks, if it has time's chunk length as late ones do."""
-
-        def exists(number: int) -> bool:
-            return any(map(self.objects.find_version, self.keys(number)))
-
-        if self.rows != time_rows or exists(0):
+        if self.rows != time_rows or any(self.objects.find_versions(self.keys(0))):
             return 0
         numbers = range(1, -(-self.shape[0] // self.rows))
-        with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
-            first = next(itertools.compress(numbers, pool.map(exists, numbers)), 0)
-            pool.shutdown(cancel_futures=True)
-        return first
+        places = {key: number for number in reversed(numbers) for key in self.keys(number)}
+        versions = self.objects.list_versions(self.name, list(places))
+        return min(itertools.compress(places.values(), versions), default=0)
+
+    def fetch_ahead(self, start: int, stop: int) -> None:
+        """Fetch the first chunks of these rows now, so that decoding them need not wait."""
+        numbers = range(start // self.rows, (stop - 1) // self.rows + 1)[:_CHUNKS_AHEAD]
+        if self.is_blosc:
+            self.objects.fetch_ahead([self.keys(it)[0] for it in numbers])
 
     def _count_rows(self) -> int:
         inner, width = self.array.chunks[0], math.prod(self.array.shape[1:])

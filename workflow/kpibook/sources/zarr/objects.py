@@ -1,7 +1,7 @@
 """The objects of one zarr store on S3, HTTP or disk, and the version of each that was read."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -20,11 +20,18 @@ T = TypeVar("T")
 
 CHANGED = "the store changed while it was being read"
 _PART_BYTES = 32 * 2**20
+_UNTAGGED = "untagged"
 
 
 def _version(meta: Any) -> str:
     # Apache marks an ETag weak only for the first second of a file's life.
-    return f"{(meta['e_tag'] or '').removeprefix('W/')} {meta['size']} {meta['last_modified']}"
+    tag = (meta["e_tag"] or "").removeprefix("W/").strip('"')
+    return f"{tag} {meta['size']}" if tag else f"{_UNTAGGED} {meta['size']} {meta['last_modified']}"
+
+
+def is_tagged(version: str | None) -> bool:
+    """Whether it has an ETag, and so can vouch for an object a month later."""
+    return version is not None and not version.startswith(_UNTAGGED)
 
 
 @dataclass
@@ -38,6 +45,9 @@ class Objects:
     fetched: list[int] = field(default_factory=list)
     """The size of each reply."""
     denied: set[str] = field(default_factory=set)
+    probed: dict[str, str | None] = field(default_factory=dict)
+    """The version of each object that was read in parts. None if it changed between them."""
+    _ahead: dict[str, memoryview | None] = field(default_factory=dict)
 
     def _ask(self, key: str, request: Callable[[Any, str], T]) -> T | None:
         try:
@@ -48,27 +58,36 @@ class Objects:
             pass
         return None
 
-    def get(self, key: str, **options: Any) -> memoryview | None:
-        """An object, or the `range` of it that obstore's options name."""
-
+    def _fetch(self, key: str, **options: Any) -> tuple[str | None, memoryview | None]:
         def request(client: Any, path: str) -> tuple[str | None, memoryview | None]:
             reply = obstore.get(client, path, options=options or None)  # type: ignore[arg-type]
             return _version(reply.meta), memoryview(reply.bytes())
 
         version, data = self._ask(key, request) or (None, None)
+        self.fetched.extend([] if data is None else [len(data)])
+        return version, data
+
+    def get(self, key: str, **options: Any) -> memoryview | None:
+        """An object, or the `range` of it that obstore's options name."""
+        if key in self._ahead and not options:
+            return self._ahead.pop(key)
+        version, data = self._fetch(key, **options)
         self.note({key: version})
-        self.fetched += [] if data is None else [len(data)]
         return data
 
+    def fetch_ahead(self, keys: Sequence[str]) -> None:
+        """Get these side by side, and hold each for the next `get` of it."""
+        self._ahead |= zip(keys, self.origin.pacer.ask_all(self.get, keys), strict=True)
+
     def probe(self, key: str, start: int, stop: int) -> memoryview | None:
-        """Part of an object, which may end before `stop`. Its version is not kept."""
+        """Part of an object, which may end before `stop`. No count rests on its version."""
         try:
-            part = self._ask(key, lambda *place: obstore.get_range(*place, start=start, end=stop))
+            version, part = self._fetch(key, range=(start, stop))
         except NoRanges:
             whole = self.get(key)
-            return None if whole is None else whole[start:stop]
-        self.fetched += [] if part is None else [len(part)]
-        return None if part is None else memoryview(part)
+            version, part = self.versions[key], None if whole is None else whole[start:stop]
+        self.probed[key] = version if self.probed.get(key, version) == version else None
+        return part
 
     def open_in_parts(self, key: str) -> Callable[[int, int], memoryview | None]:
         """For an object that is too large to hold. Each request reads well ahead."""
@@ -90,9 +109,22 @@ class Objects:
     def find_version(self, key: str) -> str | None:
         return self._ask(key, lambda *place: _version(obstore.head(*place)))
 
+    def find_versions(self, keys: Sequence[str]) -> list[str | None]:
+        return self.origin.pacer.ask_all(self.find_version, keys)
+
+    def list_versions(self, folder: str, keys: Sequence[str]) -> list[str | None]:
+        """Of some keys in a folder: from one listing where that is allowed, and else one by one."""
+        with suppress(SourceError):
+            if len(keys) > 1 and not self.origin.is_web:
+                place = f"{self.store}/{folder}"
+                listed = self.origin.ask(lambda client: obstore.list(client, place).collect())
+                found = {it["path"]: _version(it) for it in listed}
+                return [found.get(f"{self.store}/{key}") for key in keys]
+        return self.find_versions(keys)
+
     def list_folders(self) -> list[str]:
         try:
-            if self.origin.url.startswith(("http://", "https://")):
+            if self.origin.is_web:
                 return self._read_index()
             found = self.origin.ask(lambda client: obstore.list_with_delimiter(client, self.store))
         except SourceError as error:
@@ -115,8 +147,8 @@ class Objects:
 
     def confirm(self) -> None:
         """Check that nothing that was read has changed since: a rebuild is not atomic."""
-        for key in list(self.versions):
-            self.note({key: self.find_version(key)})
+        keys = list(self.versions)
+        self.note(dict(zip(keys, self.find_versions(keys), strict=True)))
 
 
 class ZarrView(ObjectStore):  # type: ignore[type-arg]

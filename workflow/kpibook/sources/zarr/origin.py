@@ -21,6 +21,7 @@ from kpibook.model.locations import local_path
 from kpibook.model.settings import Settings
 from kpibook.sources.faults import Mend, SourceError
 from kpibook.sources.http import is_passing
+from kpibook.sources.zarr.pacing import S3_CONNECTIONS, WEB_CONNECTIONS, Pacer, find_pacer
 
 T = TypeVar("T")
 
@@ -56,19 +57,33 @@ class Origin:
     endpoint: str | None = None
     region: str = "us-west-2"
     timeout: float = 15
+    threads: int = 2
+    """How many may decode at once."""
 
     @classmethod
-    def of(cls, settings: Settings) -> "Origin":
+    def of(cls, settings: Settings, threads: int = 2) -> "Origin":
         url = settings.zarr_url
         if not url.startswith(("s3://", "http://", "https://")):
             url = str(local_path(url).resolve())
-        return cls(url, settings.s3_endpoint, settings.s3_region, settings.timeout_seconds)
+        return cls(url, settings.s3_endpoint, settings.s3_region, settings.timeout_seconds, threads)
+
+    @property
+    def is_web(self) -> bool:
+        return self.url.startswith(("http://", "https://"))
+
+    @property
+    def pacer(self) -> Pacer:
+        with _connecting:
+            return find_pacer(
+                self.threads, S3_CONNECTIONS if self.url.startswith("s3://") else WEB_CONNECTIONS
+            )
 
     def ask(self, request: Callable[[Any], T]) -> T:
         """Call `request` with obstore's client. It raises FileNotFoundError or a StoreError."""
         with _connecting:
             connection = _connect(self)
-        return connection.ask(request)
+        with self.pacer.connections:
+            return connection.ask(request)
 
 
 @dataclass

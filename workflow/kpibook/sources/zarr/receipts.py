@@ -11,6 +11,7 @@ from kpibook.model.document import Options
 from kpibook.model.metrics import GROSS_RANGE, REASONS
 from kpibook.model.tables import (
     FLAGS,
+    OUTLINES,
     RECORDS,
     STORES,
     WEEKLY_FLAGS,
@@ -34,9 +35,16 @@ def read(reading: Reading) -> Frames:
     stores, window = reading.catalog.stores, reading.window
     if base and base.window:
         stores, window = {it: stores[it] for it, _ in sorted(base.unread())}, base.window
-    found = scan_stores(stores, window, reading.settings, reading.threads, reading.replies)
+    kept = (it for it in (base, *(it.capture for it in reading.earlier)) if it)
+    known = next((it.load(OUTLINES) for it in kept if it.holds(OUTLINES)), None)
+    found = scan_stores(stores, window, reading.settings, reading.threads, reading.replies, known)
     tables = reading.merge(
-        {STORES: found.stores, RECORDS: found.records, FLAGS: found.flags},
+        {
+            STORES: found.stores,
+            RECORDS: found.records,
+            FLAGS: found.flags,
+            OUTLINES: found.outlines,
+        },
         lambda old: ~old.refDes.isin(list(stores)),
     )
     failed = tables[STORES].refDes[tables[STORES].outcome == "unobserved"]

@@ -2,35 +2,34 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from datetime import date
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from dask.base import compute as compute_on_dask
+from dask.base import compute
 from dask.delayed import delayed
 
 from kpibook.errors import UserError
 from kpibook.model.settings import Settings
-from kpibook.model.tables import FLAGS, RECORDS, STORES
+from kpibook.model.tables import FLAGS, OUTLINES, RECORDS, STORES, records
 from kpibook.progress import Progress
 from kpibook.sources import ZARR
 from kpibook.sources.faults import Mend, Replies
+from kpibook.sources.zarr.objects import is_tagged
 from kpibook.sources.zarr.origin import UNREACHABLE, Origin, StoreError
-from kpibook.sources.zarr.store import Survey, survey_store
+from kpibook.sources.zarr.outline import Outline
+from kpibook.sources.zarr.pacing import STORES_AT_ONCE
+from kpibook.sources.zarr.store import Outlines, Survey, survey_store
 from kpibook.sources.zarr.tally import Tally, conclude, tally_chunk
 from kpibook.sources.zarr.timeaxis import list_repeats
 from kpibook.weeks import Window, timestamp
 
 T = TypeVar("T")
-Compute = Callable[[Sequence[Callable[[], Any]]], list[Any]]
 
-ALONE_BYTES = 256 * 2**20
-"""A task whose chunks need more than this runs with no other beside it."""
-_STORES_AT_ONCE = 8
-"""Few, so that little time passes between reading a store and confirming that it is unchanged."""
 _WORKER_WAIT_SECONDS = 60
 
 
@@ -42,6 +41,7 @@ class Scan:
     survey: Survey | None = None
     tallies: dict[int, Tally] = field(default_factory=dict)
     fault: StoreError | None = None
+    read_at: str = field(default_factory=timestamp)
 
     @property
     def outcome(self) -> str:
@@ -55,6 +55,13 @@ class Scan:
         held = {n: tally.span for n, tally in self.tallies.items() if tally.records.any()}
         return list_repeats(held, number)
 
+    def list_outlines(self) -> Iterator[tuple[str, str, int, str]]:
+        if self.survey and self.survey.outlines and not self.fault:
+            axis = self.survey.identity
+            for number, it in self.survey.outlines.items():
+                if is_tagged(it.version):
+                    yield self.refdes, axis, number, it.model_dump_json(exclude_defaults=True)
+
 
 @dataclass(frozen=True)
 class Receipts:
@@ -65,6 +72,7 @@ class Receipts:
     """By refDes and the key of a missing chunk: the weeks that needed it."""
     unwritten: dict[tuple[str, str], list[str]]
     """By refDes and parameter: the weeks before the first chunk of a variable added late."""
+    outlines: pd.DataFrame
 
 
 def scan_stores(
@@ -73,36 +81,38 @@ def scan_stores(
     settings: Settings,
     threads: int,
     replies: Replies | None = None,
+    outlines: pd.DataFrame | None = None,
 ) -> Receipts:
-    """Count every flag in the window by day, parameter and test, for each refDes and its store."""
-    origin = Origin.of(settings)
-    named = {refdes: store for refdes, store in stores.items() if store}
+    """Count every flag in the window by day, parameter and test, for each refDes and its store.
+
+    `outlines` are those of an earlier scan. They spare requests, and change no result.
+    """
+    origin, outage = Origin.of(settings, threads), _Outage()
+    known: dict[str, dict[tuple[str, int], Outline]] = {it: {} for it in stores}
+    for row in records(outlines[outlines.refDes.isin(stores)]) if outlines is not None else ():
+        known[row.refDes][row.axis, row.chunk] = Outline.model_validate_json(row.outline)
+    tasks = [
+        partial(_scan_store, refdes, origin, store, window.days, known[refdes], outage)
+        for refdes, store in stores.items()
+        if store
+    ]
+    scans = [
+        *(Scan(it) for it in stores if not stores[it]),
+        *_compute(tasks, settings.dask_scheduler),
+    ]
     rows: tuple[list[Any], list[Any], list[Any]] = [], [], []
-    for refdes in stores.keys() - named.keys():
-        _add_receipts(Scan(refdes), window, *rows)
     lost: dict[tuple[str, str], list[str]] = {}
     unwritten: dict[tuple[str, str], list[str]] = {}
-    replies, days = replies or Replies(), window.days
-    progress, reachable = Progress("stores", len(named)), True
-    with _scheduler(settings.dask_scheduler, threads) as compute:
-        for first in range(0, len(named), _STORES_AT_ONCE):
-            scans = [Scan(refdes) for refdes in list(named)[first : first + _STORES_AT_ONCE]]
-            tasks = [partial(survey_store, origin, named[scan.refdes], days) for scan in scans]
-            found = compute(tasks) if reachable else [StoreError(UNREACHABLE)] * len(scans)
-            for scan, survey in zip(scans, found, strict=True):
-                scan.survey = _keep(scan, survey)
-            reachable = any(str(scan.fault) != UNREACHABLE for scan in scans)
-            _read(scans, compute)
-            for scan in scans:
-                _add_receipts(scan, window, *rows)
-                if scan.fault:
-                    replies.keep(ZARR.name, scan.fault.reply)
-                elif scan.survey:
-                    lost |= _as_weeks(scan.refdes, scan.survey.lost, window)
-                    unwritten |= _as_weeks(scan.refdes, scan.survey.unwritten, window)
-            progress.advance(len(scans))
+    for scan in scans:
+        _add_receipts(scan, window, *rows)
+        if scan.fault:
+            (replies or Replies()).keep(ZARR.name, scan.fault.reply)
+        elif scan.survey:
+            lost |= _as_weeks(scan.refdes, scan.survey.lost, window)
+            unwritten |= _as_weeks(scan.refdes, scan.survey.unwritten, window)
     tables = STORES.frame(sorted(rows[0])), RECORDS.frame(rows[1]), FLAGS.frame(rows[2])
-    return Receipts(*tables, lost, unwritten)
+    kept = OUTLINES.frame(row for scan in scans for row in scan.list_outlines())
+    return Receipts(*tables, lost, unwritten, kept)
 
 
 def _as_weeks(
@@ -111,39 +121,43 @@ def _as_weeks(
     return {(refdes, key): sorted({window.weeks[it // 7] for it in days[key]}) for key in days}
 
 
-def _read(scans: list[Scan], compute: Compute) -> None:
+@dataclass
+class _Outage:
+    """Once many stores in a row have found the server unreachable, the rest do not wait for it."""
+
+    stores: int = 0
+
+
+def _scan_store(
+    refdes: str, origin: Origin, store: str, days: Sequence[date], known: Outlines, outage: _Outage
+) -> Scan:
+    """One task, so that little time passes between reading a store and confirming it unchanged."""
+    if outage.stores >= STORES_AT_ONCE:
+        return Scan(refdes, fault=StoreError(UNREACHABLE))
+    scan = Scan(refdes)
+    scan.fault = attempt(lambda: _read(scan, survey_store(origin, store, days, known)))
+    outage.stores = outage.stores + 1 if str(scan.fault) == UNREACHABLE else 0
+    scan.read_at = timestamp()
+    return scan
+
+
+def _read(scan: Scan, survey: Survey) -> None:
     """Count each chunk as if it stood alone, then again those few that later chunks overlap."""
-    _tally(compute, [(s, number, []) for s in scans if s.survey for number in s.survey.chunks])
-    overlapped = [(s, n, s.repeats(n)) for s in scans if not s.fault for n in s.tallies]
-    for scan, _, later in overlapped:
-        if later and scan.survey:
-            scan.survey.damage.add("time_jumps_back")
-    _tally(compute, [job for job in overlapped if job[2]])
-    sound = [(scan, scan.survey) for scan in scans if scan.survey and not scan.fault]
-    concluded = compute([partial(conclude, survey, scan.tallies) for scan, survey in sound])
-    for (scan, _), result in zip(sound, concluded, strict=True):
-        scan.survey = _keep(scan, result)
 
+    def tally(jobs: Mapping[int, list[int]]) -> None:
+        found = pool.map(partial(tally_chunk, survey), jobs, jobs.values())
+        for number, it in zip(jobs, found, strict=True):
+            scan.tallies[number], survey.outlines[number] = it, it.outline
+            survey.objects.fetched += it.objects.fetched
+            survey.objects.note(it.objects.versions)
 
-def _tally(compute: Compute, jobs: list[tuple[Scan, int, list[int]]]) -> None:
-    def is_alone(job: tuple[Scan, int, list[int]]) -> bool:
-        return job[0].survey is not None and job[0].survey.working_bytes > ALONE_BYTES
-
-    together = [job for job in jobs if not is_alone(job)]
-    for batch in [together, *([job] for job in jobs if is_alone(job))]:
-        tasks = [partial(tally_chunk, s.survey, n, later) for s, n, later in batch if s.survey]
-        for (scan, number, _), result in zip(batch, compute(tasks), strict=True):
-            if (tally := _keep(scan, result)) and scan.survey:
-                scan.tallies[number] = tally
-                scan.survey.objects.fetched += tally.objects.fetched
-                _keep(scan, attempt(partial(scan.survey.objects.note, tally.objects.versions)))
-
-
-def _keep(scan: Scan, result: T | StoreError) -> T | None:
-    if isinstance(result, StoreError):
-        scan.fault = scan.fault or result
-        return None
-    return result
+    scan.survey = survey
+    with ThreadPoolExecutor(survey.objects.origin.threads) as pool:
+        tally({number: [] for number in survey.chunks})
+        if overlapped := {it: later for it in scan.tallies if (later := scan.repeats(it))}:
+            survey.damage.add("time_jumps_back")
+            tally(overlapped)
+    conclude(survey, scan.tallies)
 
 
 def attempt(task: Callable[[], T]) -> T | StoreError:
@@ -170,17 +184,16 @@ def insist(store: str, task: Callable[[], T]) -> T:
     return found
 
 
-@contextmanager
-def _scheduler(address: str | None, threads: int) -> Iterator[Compute]:
-    def compute(tasks: Sequence[Callable[[], Any]], **options: Any) -> list[Any]:
-        graph = [delayed(partial(attempt, task), pure=False)() for task in tasks]
-        return list(compute_on_dask(*graph, **options))
-
+def _compute(tasks: Sequence[Callable[[], Scan]], address: str | None) -> list[Scan]:
+    """dask gets them all at once, on this machine's threads or on the cluster at `address`."""
+    graph, progress = [delayed(it, pure=False)() for it in tasks], Progress("stores", len(tasks))
     if address is None:
-        yield partial(compute, scheduler="threads", num_workers=threads)
-        return
+        counting = None, None, None, lambda *_: progress.advance(), None
+        return list(
+            compute(*graph, scheduler="threads", num_workers=STORES_AT_ONCE, callbacks=[counting])
+        )
 
-    from distributed import Client  # Slow to import, and most runs do without it.
+    from distributed import Client, as_completed  # Slow to import, and most runs do without it.
 
     try:
         client: Any = Client(address, timeout=15, set_as_default=False)
@@ -193,20 +206,23 @@ def _scheduler(address: str | None, threads: int) -> Iterator[Compute]:
             "unset it to scan on this machine."
         ) from None
     with client:
-        yield partial(compute, scheduler=client)
+        futures = client.compute(graph)
+        for _ in as_completed(futures, loop=client.loop):
+            progress.advance()
+        return list(client.gather(futures))
 
 
 def _add_receipts(
-    scan: Scan, window: Window, stores: list[Any], records: list[Any], flags: list[Any]
+    scan: Scan, window: Window, stores: list[Any], days: list[Any], flags: list[Any]
 ) -> None:
     survey, tallies = scan.survey, list(scan.tallies.values())
     if survey is None or scan.fault:
         cause, mend = (str(scan.fault), scan.fault.mend) if scan.fault else ("", "")
-        stores.append((scan.refdes, scan.outcome, "", None, None, cause, timestamp(), mend))
+        stores.append((scan.refdes, scan.outcome, "", None, None, cause, scan.read_at, mend))
         return
     damage, fetched = " ".join(sorted(survey.damage)), sum(survey.objects.fetched)
     length = survey.length if survey.parameters else None
-    stores.append((scan.refdes, scan.outcome, damage, length, fetched, "", timestamp(), ""))
+    stores.append((scan.refdes, scan.outcome, damage, length, fetched, "", scan.read_at, ""))
     if not tallies:
         return
     held = np.sum([[tally.records, tally.repeated] for tally in tallies], axis=0).T.tolist()
@@ -217,6 +233,6 @@ def _add_receipts(
     }
     for number, day in enumerate(map(str, window.days)):
         if held[number][0]:
-            records.append((scan.refdes, day, *held[number]))
+            days.append((scan.refdes, day, *held[number]))
             for (parameter, test), by_day in counts.items():
                 flags.append((scan.refdes, day, parameter, test, bins[parameter], *by_day[number]))

@@ -1,27 +1,27 @@
 """Survey one zarr store: its layout, and where on its time axis a window lies."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import date
 
 import numpy as np
 
+from kpibook.files import digest
 from kpibook.sources.zarr.columns import Column
 from kpibook.sources.zarr.metadata import Array, read_arrays
 from kpibook.sources.zarr.objects import CHANGED, Objects
 from kpibook.sources.zarr.origin import Origin, StoreError
+from kpibook.sources.zarr.outline import Outline, find_damage_between, list_days_between
 from kpibook.sources.zarr.parameters import Parameter, find_parameters, find_time
-from kpibook.sources.zarr.timeaxis import (
-    Times,
-    as_numbers,
-    day_edges,
-    days_between,
-    find_damage,
-    may_hold_window,
-)
+from kpibook.sources.zarr.timeaxis import Times, as_numbers, day_edges
+from kpibook.weeks import DAY
 
-_PROBES_AT_ONCE = 4
+_DAYS_AHEAD = 370
+_SLAB_ROWS = 2**17
+
+Outlines = Mapping[tuple[str, int], Outline]
+"""By the identity of a time axis, and the number of a chunk."""
 
 
 @dataclass
@@ -34,7 +34,10 @@ class Survey:
     length: int = 0
     rows: int = 1
     """In a chunk of the time axis."""
-    edges: Times = field(default_factory=lambda: np.empty(0))
+    days: Sequence[date] = ()
+    edges_ahead: Times = field(default_factory=lambda: np.empty(0))
+    """Each midnight from the window's first until a year after it, for the scans to come."""
+    outlines: dict[int, Outline] = field(default_factory=dict)
     chunks: list[int] = field(default_factory=list)
     working_bytes: int = 0
     damage: set[str] = field(default_factory=set)
@@ -44,21 +47,42 @@ class Survey:
     """By parameter: the days that lie before the first chunk of a variable that was added late."""
 
     @property
+    def edges(self) -> Times:
+        return self.edges_ahead[: len(self.days) + 1]
+
+    @property
+    def identity(self) -> str:
+        """Of the time axis. It stays the same as the axis grows."""
+        layout = {key: it for key, it in self.time.document.items() if key != "shape"}
+        return digest([self.objects.store, layout])[:16]
+
+    def count_rows(self, number: int) -> int:
+        return min(self.rows, self.length - number * self.rows)
+
+    @property
     def time_chunks(self) -> int:
         return -(-self.length // self.rows)
 
     def read_times(self, number: int, objects: Objects) -> Times:
-        time = Column(objects, self.time)
-        times = time.read(number * self.rows, min((number + 1) * self.rows, self.length))
-        if time.absent:  # The survey has just seen it.
-            raise StoreError(CHANGED)
-        return as_numbers(times)
+        [times] = self.stream_times(number, Column(objects, self.time), self.rows)
+        return times
+
+    def stream_times(self, number: int, time: Column, rows: int = _SLAB_ROWS) -> Iterator[Times]:
+        """By default in slabs that fit the processor's cache."""
+        stop = number * self.rows + self.count_rows(number)
+        for start in range(number * self.rows, stop, rows):
+            times = time.read(start, min(start + rows, stop))
+            if time.absent:  # The survey has just seen it.
+                raise StoreError(CHANGED)
+            yield as_numbers(times)
 
 
-def survey_store(origin: Origin, store: str, days: Sequence[date]) -> Survey:
+def survey_store(
+    origin: Origin, store: str, days: Sequence[date], known: Outlines | None = None
+) -> Survey:
     survey = read_layout(Objects(origin, store), days)
     if survey.parameters:
-        locate_window(survey)
+        locate_window(survey, known)
     return survey
 
 
@@ -86,35 +110,52 @@ def measure_time(survey: Survey, days: Sequence[date]) -> None:
     survey.length, survey.rows = time.shape[0], time.rows
     survey.working_bytes = max(survey.working_bytes, time.working_bytes)
     try:
-        survey.edges = day_edges(days, time.dtype, survey.time.attributes)
+        ahead = [days[0] + n * DAY for n in range(len(days) + _DAYS_AHEAD)]
+        survey.days, survey.edges_ahead = days, day_edges(ahead, time.dtype, survey.time.attributes)
     except ValueError as error:
         raise survey.time.refuse(str(error)) from None
 
 
-def locate_window(survey: Survey) -> None:
-    """Fill in the survey from the ends of every time chunk. A bisection would trust the order."""
+def locate_window(survey: Survey, known: Outlines | None = None) -> None:
+    """Fill in the survey from the ends of every time chunk. A bisection would trust the order.
 
-    def probe(number: int) -> tuple[bool, Times | None]:
-        """Whether to read the chunk, and its first and last few timestamps unless it is missing."""
-        column = Column(survey.objects, survey.time)
-        length = min(survey.rows, survey.length - number * survey.rows)
-        ends = [as_numbers(times) for times in column.read_ends(number, length)]
-        if column.absent:
-            return False, None
-        survey.damage.update(*map(find_damage, ends))
-        outer = np.concatenate([ends[0][:1], ends[-1][-min(length - 1, 64) :]])[:length]
-        return may_hold_window(ends, length, survey.edges), outer
+    A chunk is not probed again if it is as it was when one of the `known` outlines was made.
+    """
+    time, pacer = Column(survey.objects, survey.time), survey.objects.origin.pacer
 
-    time = Column(survey.objects, survey.time)
-    with ThreadPoolExecutor(_PROBES_AT_ONCE if time.is_blosc else 1) as pool:
-        probes = list(pool.map(probe, range(survey.time_chunks)))
-    survey.chunks = [number for number, (is_wanted, _) in enumerate(probes) if is_wanted]
-    found = {number: outer for number, (_, outer) in enumerate(probes) if outer is not None}
-    if found:
-        survey.damage |= find_damage(np.concatenate(list(found.values())))
-    for number in sorted(set(range(len(probes))) - found.keys()):
+    def probe(number: int) -> Outline | None:
+        """None if the chunk is missing."""
+        column, rows = copy(time), survey.count_rows(number)
+        column.absent = set()
+        blocks = [as_numbers(times) for times in column.read_ends(number, rows)]
+        version = survey.objects.probed.get(time.keys(number)[0])
+        return None if column.absent else Outline.of(blocks, rows, version)
+
+    found = _recall(survey, time, known or {})
+    rest = [it for it in range(survey.time_chunks) if it not in found]
+    if time.is_blosc:
+        probed = pacer.ask_all(probe, rest)
+    else:
+        with pacer.decoding(time.working_bytes):
+            probed = list(map(probe, rest))
+    found |= {number: it for number, it in zip(rest, probed, strict=True) if it}
+    survey.outlines = found = dict(sorted(found.items()))
+    survey.chunks = [number for number, it in found.items() if it.may_hold(survey.edges)]
+    survey.damage.update(find_damage_between(found.values()), *(it.damage for it in found.values()))
+    for number in (it for it in rest if it not in found):
         before = found.get(max((it for it in found if it < number), default=-1))
         after = found.get(min((it for it in found if it > number), default=-1))
         survey.damage.add("missing_chunks")
-        if days := days_between(before, after, survey.edges):
+        if days := list_days_between(before, after, survey.edges):
             survey.lost[time.keys(number)[0]] = days
+
+
+def _recall(survey: Survey, time: Column, known: Outlines) -> dict[int, Outline]:
+    identity = survey.identity
+    own = {
+        number: it
+        for number in range(survey.time_chunks)
+        if (it := known.get((identity, number))) and it.rows == survey.count_rows(number)
+    }
+    versions = survey.objects.list_versions(time.name, [time.keys(it)[0] for it in own])
+    return {n: it for (n, it), now in zip(own.items(), versions, strict=True) if it.version == now}

@@ -12,9 +12,17 @@ from kpibook.model.metrics import GROSS_RANGE
 from kpibook.sources.zarr import flags
 from kpibook.sources.zarr.columns import Column
 from kpibook.sources.zarr.objects import Objects
+from kpibook.sources.zarr.outline import Outline
 from kpibook.sources.zarr.parameters import Parameter
 from kpibook.sources.zarr.store import Survey
-from kpibook.sources.zarr.timeaxis import Selection, select_rows
+from kpibook.sources.zarr.timeaxis import (
+    Selection,
+    Times,
+    as_numbers,
+    find_bounds,
+    select_rows,
+    select_sorted,
+)
 
 _SLAB_ITEMS = 2**19
 _FAIL = flags.FLAGS.index(4)
@@ -28,6 +36,7 @@ class Tally:
     """What one time chunk holds of the window, day by day."""
 
     objects: Objects
+    outline: Outline
     span: tuple[float, float]
     records: NDArray[np.int64]
     repeated: NDArray[np.int64]
@@ -43,19 +52,60 @@ class Tally:
 def tally_chunk(survey: Survey, number: int, later: Sequence[int] = ()) -> Tally:
     """Count one time chunk's flags, leaving out timestamps that the `later` chunks store again."""
     objects = Objects(survey.objects.origin, survey.objects.store)
-    others = (survey.read_times(other, objects) for other in later) if later else None
-    chosen = select_rows(survey.read_times(number, objects), survey.edges, others)
-    tally = Tally(objects, chosen.span, chosen.records, chosen.repeated, chosen.damage)
+    chosen, outline = _choose_rows(survey, number, later, objects)
+    tally = Tally(objects, outline, chosen.span, chosen.records, chosen.repeated, chosen.damage)
+    offset = number * survey.rows
     for parameter in survey.parameters:
         if chosen.start < chosen.stop and parameter.bins:
-            _count_parameter(parameter, chosen, number * survey.rows, tally)
+            main = Column(objects, parameter.main)
+            main.fetch_ahead(offset + chosen.start, offset + chosen.stop)
+            with objects.origin.pacer.decoding(survey.working_bytes):
+                _count_parameter(parameter, main, chosen, offset, tally)
+                del main  # It holds a chunk.
     return tally
 
 
-def _count_parameter(parameter: Parameter, chosen: Selection, offset: int, tally: Tally) -> None:
-    executed, results = (
-        Column(tally.objects, it) if it else None for it in (parameter.executed, parameter.results)
-    )
+def _choose_rows(
+    survey: Survey, number: int, later: Sequence[int], objects: Objects
+) -> tuple[Selection, Outline]:
+    """With the chunk's outline, to which its days are added if it is sound and had to be read."""
+    outline, edges, pacer = survey.outlines[number], survey.edges, objects.origin.pacer
+    time = Column(objects, survey.time)
+    key, bounds = time.keys(number)[0], None if later else outline.recall_bounds(survey.days)
+    if bounds is not None and outline.ends:
+        objects.note({key: outline.version})
+        return select_sorted(bounds, _clip(outline.ends, edges)), outline
+    with pacer.time_chunks:
+        time.fetch_ahead(number * survey.rows, number * survey.rows + 1)
+        with pacer.decoding(survey.working_bytes):
+            slabs = survey.stream_times(number, time)
+            if not later and (bounds := find_bounds(slabs, survey.edges_ahead)) is not None:
+                ends = [time.read(it, it + 1) for it in _list_end_rows(survey, number)]
+                chosen = select_sorted(
+                    bounds[: len(edges)], _clip(as_numbers(np.hstack(ends)).tolist(), edges)
+                )
+                is_same = objects.versions.get(key) == outline.version
+                return chosen, outline.with_days(survey.days[0], bounds) if is_same else outline
+            [times] = survey.stream_times(number, time, survey.rows)
+            others = (survey.read_times(other, objects) for other in later) if later else None
+            return select_rows(times, edges, others), outline
+
+
+def _list_end_rows(survey: Survey, number: int) -> tuple[int, int]:
+    return number * survey.rows + survey.count_rows(number) - 1, number * survey.rows
+
+
+def _clip(ends: Sequence[float], edges: Times) -> tuple[float, float]:
+    """What a sorted chunk holds of the window lies within this."""
+    return max(min(ends), edges[0].item()), min(max(ends), edges[-1].item())
+
+
+def _count_parameter(
+    parameter: Parameter, main: Column, chosen: Selection, offset: int, tally: Tally
+) -> None:
+    executed, results = (main, None) if parameter.executed else (None, main)
+    if executed and parameter.results:
+        results = Column(tally.objects, parameter.results)
     tests, length = parameter.tests, len(chosen.records)
     gross, one_letter = tests.index(GROSS_RANGE), bool(executed and executed.has_one_letter)
     counts = np.zeros((len(tests), length, flags.CLASSES + 1), np.int64)
@@ -122,7 +172,7 @@ def _count(digits: flags.Digits, day: Day, length: int) -> NDArray[np.int64]:
     return flags.count_flags_by_day(digits, day, length)
 
 
-def conclude(survey: Survey, tallies: Mapping[int, Tally]) -> Survey:
+def conclude(survey: Survey, tallies: Mapping[int, Tally]) -> None:
     """Add to the survey what its tallies show together, and confirm that the store stood still.
 
     A variable that was added late has no chunks for earlier history, and holds fill at the start
@@ -150,4 +200,3 @@ def conclude(survey: Survey, tallies: Mapping[int, Tally]) -> Survey:
             if not count_unwritten(name) or number > count_unwritten(name):
                 survey.damage.add("junk_flags")
     survey.objects.confirm()
-    return survey

@@ -57,7 +57,7 @@ def as_numbers(times: Times) -> Times:
     return times.astype(np.float64 if times.dtype.kind == "f" else np.int64, copy=False)
 
 
-def _is_known(times: Times) -> NDArray[np.bool_]:
+def is_known(times: Times) -> NDArray[np.bool_]:
     """Neither NaN nor NaT."""
     return np.asarray((times == times) & (times != np.iinfo(np.int64).min))
 
@@ -66,36 +66,11 @@ def find_damage(times: Times) -> set[str]:
     """What keeps a stretch of the axis from rising strictly."""
     if (times[1:] > times[:-1]).all() and times[0] == times[0] != np.iinfo(np.int64).min:
         return set()
-    known = _is_known(times)
+    known = is_known(times)
     damage = set() if known.all() else {"nan_timestamps"}
     times = times if known.all() else times[known]
     damage |= {"time_jumps_back"} if (times[1:] < times[:-1]).any() else set()
     return damage | ({"repeated_timestamps"} if (times[1:] == times[:-1]).any() else set())
-
-
-def may_hold_window(ends: list[Times], length: int, edges: Times) -> bool:
-    """Judge a chunk by its first and last blocks. In doubt, it is read."""
-    if len(ends) < 2:
-        return any(((times >= edges[0]) & (times < edges[-1])).any() for times in ends)
-    if find_damage(np.concatenate(ends)) - {"repeated_timestamps"}:
-        return True
-    first, last = ends[0][0], ends[-1][-1]
-    if first < edges[-1] and last >= edges[0]:
-        return True
-    # More records than fit between its ends, at the pace of those ends: time went back inside.
-    steps = [float(np.median(np.diff(times[:1024]))) for times in ends if len(times) > 1]
-    return bool(float(last - first) < 0.99 * (length - 1) * min(steps, default=0.0))
-
-
-def days_between(before: Times | None, after: Times | None, edges: Times) -> set[int]:
-    """The days that a missing chunk may have held, from the timestamps on either side of it."""
-    before, after = (edges[:0] if it is None else it[_is_known(it)] for it in (before, after))
-    # Its first record came one step after the last before it, at that chunk's closing pace.
-    step = max(np.diff(before).min(), 0) if len(before) > 2 else 0
-    low, high = before[-1] + step if len(before) else -np.inf, after[0] if len(after) else np.inf
-    if low >= high:  # Time went back inside it, so it may have held anything.
-        low, high = -np.inf, np.inf
-    return set(np.flatnonzero((edges[1:] > low) & (edges[:-1] < high)).tolist())
 
 
 @dataclass
@@ -116,15 +91,28 @@ class Selection:
     damage: set[str] = field(default_factory=set)
 
 
+def find_bounds(slabs: Iterable[Times], edges: Times) -> NDArray[np.intp] | None:
+    """The row of a chunk at which each edge falls. None unless the chunk's times rise strictly."""
+    bounds, last = np.zeros(len(edges), np.intp), -np.inf
+    for times in slabs:
+        if find_damage(times) or times[0].item() <= last:
+            return None
+        bounds, last = bounds + np.searchsorted(times, edges), times[-1].item()
+    return bounds
+
+
+def select_sorted(bounds: NDArray[np.intp], span: tuple[float, float]) -> Selection:
+    records = np.diff(bounds)
+    return Selection(int(bounds[0]), int(bounds[-1]), span, records, np.zeros_like(records), bounds)
+
+
 def select_rows(times: Times, edges: Times, later: Iterable[Times] | None) -> Selection:
     """Choose one chunk's rows. `later` gives the later chunks that may repeat its timestamps."""
     damage, length = find_damage(times), len(edges) - 1
     if not damage and later is None:
         bounds = np.searchsorted(times, edges)
-        start, stop = int(bounds[0]), int(bounds[-1])
-        span = (times[start].item(), times[stop - 1].item()) if start < stop else (0, 0)
-        records = np.diff(bounds)
-        return Selection(start, stop, span, records, np.zeros_like(records), bounds=bounds)
+        held = times[bounds[0] : bounds[-1]]
+        return select_sorted(bounds, (held[0].item(), held[-1].item()) if len(held) else (0, 0))
 
     inside = (times >= edges[0]) & (times < edges[-1])
     if not inside.any():
