@@ -1,6 +1,7 @@
 """The scan as users meet it: the whole array, on an S3 server that is far away."""
 
 import json
+import logging
 import os
 import shutil
 import subprocess
@@ -44,9 +45,9 @@ def _append_month(store: Path) -> None:
     span, rows = seconds(NEXT) - seconds(FIRST), time.shape[0]
     latest = time[-time.chunks[0] :]
     more = latest[latest >= seconds(FIRST) - span] + span
-    for _, array in group.arrays():
-        array.resize(rows + len(more))
-    time[rows:] = more
+    for path in store.glob("*/.zarray"):
+        group[path.parent.name].resize(rows + len(more))
+    group["time"][rows:] = more
     zarr.consolidate_metadata(store)
 
 
@@ -60,9 +61,11 @@ def _weigh_window(store: Path) -> float:
 @contextmanager
 def _cluster(workers: int) -> Iterator[str]:
     """Each worker is a process with one core's worth of decoding, and waits for six stores."""
-    local = {"host": "127.0.0.1", "dashboard_address": None, "dashboard": False}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
     with (
-        SpecCluster(scheduler={"cls": Scheduler, "options": local}) as cluster,
+        SpecCluster(
+            scheduler={"cls": Scheduler, "options": local}, silence_logs=logging.ERROR
+        ) as cluster,
         ExitStack() as stack,
     ):
         address = cluster.scheduler_address
@@ -107,7 +110,8 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
         def scan(work: Path, day: date = FIRST) -> tuple[Took, str, bytes]:
             took, counts = command("crawl_science", "--date", day, cwd=work), take_counts()
             said = f"{counts['requests']:,} requests, at most {counts['connections']} at once, for "
-            said += f"{counts['bytes'] / 1e9:.2f} GB, or {counts['bytes'] / own:.2f} times the window's own"
+            size = counts["bytes"]
+            said += f"{size / 1e9:.2f} GB, or {size / own:.2f} times the window's own"
             return took, said, (work / f"results/{day}/capture/zarr/flags.csv.gz").read_bytes()
 
         local = scan(start(zarr_url=str(bucket)))

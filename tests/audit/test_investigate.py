@@ -169,7 +169,7 @@ def test_a_report_that_is_held_across_a_rebuild_follows_it_and_says_so(site, cap
     capsys.readouterr()
     assert [it.delivery().expected_bytes.min() for it in sensors] == [0, 0, MIB]
     said = capsys.readouterr().err
-    assert (said.count("rebuilt"), said.index(second) < said.index(first)) == (2, True)
+    assert (said.count("rebuilt"), second in said) == (2, True)
 
 
 def test_a_what_if_on_an_imported_report_calls_nothing_reported(imported, monkeypatch):

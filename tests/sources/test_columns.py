@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numcodecs import Blosc, VLenUTF8
 
-from kpibook.sources.zarr import columns, flags
+from kpibook.sources.zarr import flags, strings
 from kpibook.sources.zarr.blosc import BloscChunk
-from kpibook.sources.zarr.columns import unpack_short_strings
+from kpibook.sources.zarr.strings import unpack_short_strings
 
 
 @settings(max_examples=150)
@@ -66,8 +66,24 @@ def packed(texts):
 )
 def test_short_strings_unpack_across_slabs(texts):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(columns, "_SLAB_BYTES", 23)
+        patch.setattr(strings, "_SLAB_BYTES", 23)
         assert unpack_short_strings(packed(texts), (len(texts),)).astype(str).tolist() == texts
+
+
+@given(
+    st.lists(st.sampled_from(["", "11", "41", "nan", "1234"]), min_size=1, max_size=9),
+    st.lists(
+        st.tuples(st.integers(0, 9999), st.sampled_from(["", "4", "19", "é", "123456"])), max_size=3
+    ),
+)
+def test_rows_of_a_padded_array_unpack_whichever_of_them_differ(row, exceptions):
+    texts = row * 400
+    for place, text in exceptions:
+        texts[place % len(texts)] = text
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(strings, "_SLAB_BYTES", 1500)
+        found = unpack_short_strings(packed(texts), (400, len(row)))
+    assert [it.decode() for it in found.ravel()] == texts
 
 
 @given(st.lists(st.text(max_size=40), min_size=1))

@@ -101,6 +101,8 @@ def test_a_manager_finds_why_c2_stepped_and_what_an_instrument_did(imported):
 
         page.go_back()
         found = page.locator("#find li:visible a")
+        page.get_by_label("Find an instrument").fill("Axial cameras")
+        expect(found).to_have_count(3)
         page.get_by_label("Find an instrument").fill("offshore hydroph")
         expect(found).to_have_text(["CE04OSBP-LJ01C-11-HYDBBA105"])
         page.keyboard.press("Enter")
@@ -154,6 +156,24 @@ def test_a_run_rewrites_only_the_pages_that_change_and_brings_back_any_that_is_l
         path.unlink()
     kpibook("run")
     assert {it: it.read_bytes() for it in lost} == lost
+
+
+def test_a_mean_that_lacks_an_unobserved_instrument_is_marked_on_its_pages(site, kpibook):
+    site.faults["CAMDSB901/2026/07/22/"] = 500
+    kpibook("run", "--allow-incomplete")
+    pages = [*Path("results").glob("lenses/*"), *Path("results").glob("instruments/*")]
+    marked = {it.stem for it in pages if "Incomplete: 1 instrument" in it.read_text()}
+    assert marked == {"array", "site-sy01test", "class-camds", CAMERA}
+
+
+def test_a_nodes_incident_is_marked_failed_only_if_each_instrument_is(demo, copy_here, kpibook):
+    copy_here(demo)
+    row = "SY02VENT-MJ02B-01-CTDPFB902,failed,2026-06-08,2026-06-29,,Trawled -- ask about the bill"
+    add_row("instrument_status", row)
+    kpibook("run")
+    page = Path("results/instruments/SY02VENT-MJ02B-02-TMPSFA902.html").read_text()
+    assert "Cause: Trawled." in page
+    assert ("It is marked" in page, "the bill" in page) == (False, False)
 
 
 def test_a_turnover_is_told_apart_from_what_the_instruments_did():

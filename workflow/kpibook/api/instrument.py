@@ -116,6 +116,7 @@ class Instrument:
         """Its costliest incidents, its gaps, the files that it lacks and its failing parameters."""
         own = [it for it in records(self.report.incidents) if self.refdes in it.instruments.split()]
         lines = [*map(describe_incident, own[: leads.MOST])]
+        lines += leads.describe_hidden(self.report.witness, self.refdes)
         lines += leads.describe_gaps(self.gaps(with_node=True), self.delivery())
         with suppress(UserError):  # The lines above say that it has no receipts, or no data.
             week = self.lowest_week(*ARCHIVE.metrics)

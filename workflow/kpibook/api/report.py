@@ -49,8 +49,8 @@ class Report:
             before, self._opened, self._stamp = self._opened, self._find(), stamp
             if before.document.revision != self._opened.document.revision:
                 print(
-                    f"It has been rebuilt. Answers now come from: {self._opened.heading}. "
-                    f"Until now they came from: {before.heading}.",
+                    "What you opened has since been rebuilt.",
+                    f"Answers now come from: {self._opened.heading}.",
                     file=sys.stderr,
                 )
         return self._opened

@@ -58,7 +58,9 @@ def describe_trial(report: ReportFolder | None, before: pd.DataFrame, after: pd.
         return [headline(weekly_means(cells, it)) for it in METRICS]
 
     shown = list_figures(report.cells) if report else []
-    if not report or (report.document.origin != "imported" and shown == list_figures(before)):
+    # The whole record has no headline of its own.
+    is_scored_here = report and report.document.headline and report.document.origin != "imported"
+    if not report or (is_scored_here and shown == list_figures(before)):
         return describe_changes(before, after)
     own = (
         f"{it.code} {_spell(mean)}" for it, (mean, _) in zip(METRICS.values(), shown, strict=True)

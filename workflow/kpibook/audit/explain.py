@@ -54,8 +54,8 @@ def _spell_extent(incident: Any) -> str:
 
 def describe_incident(incident: Any) -> str:
     """In whole sentences, for one of its instruments."""
-    what = "C2" if incident.kind == "science" else "Delivery"
-    text = f"{what} was near {incident.typical:.0f}%, {_spell_extent(incident)}."
+    what = "Its C2 was low" if incident.kind == "science" else "It lost data"
+    text = f"{what} {_spell_extent(incident)}. Those weeks scored about {incident.typical:.0f}%."
     text += f" It is marked {incident.status}." * bool(incident.status)
     return f"{text} Cause: {incident.cause}" if incident.cause else f"{text} No cause is recorded."
 

@@ -195,7 +195,7 @@ def _find_return(run: Run) -> str:
 
 def _find_record(incident: Incident, weeks: set[str]) -> tuple[str, str]:
     """The status and note of the rows that cover most of it. A baseline's note is no cause."""
-    rows = []
+    rows, marked = [], set()
     for run in incident.runs:
         for week in (it for it in run.scores if it in weeks):
             cells = incident.list_cells(run, week)
@@ -205,7 +205,11 @@ def _find_record(incident: Incident, weeks: set[str]) -> tuple[str, str]:
                 rows.append(("failed" if says_failed(status) else "reduced", read_note(status)))
             else:
                 rows.append(("fixed", read_note(typed[0])) if typed else ("", ""))
-    return max(dict.fromkeys(rows), key=lambda it: (rows.count(it), bool(it[0])))
+            marked |= {(run.refdes, rows[-1][0])}
+    status, note = max(dict.fromkeys(rows), key=lambda it: (rows.count(it), bool(it[0])))
+    # What is said of a node must hold for each of its instruments.
+    is_shared = all((refdes, status) in marked for refdes, _ in marked)
+    return status * is_shared, note
 
 
 def _find_edge(incident: Incident, daily: DailyBytes, is_start: bool) -> tuple[date, str]:

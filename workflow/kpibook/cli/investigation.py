@@ -27,6 +27,8 @@ def _open(asked: str | None) -> tuple[Report, str | None]:
     if is_sealed and (asked or "all").strip().lower() == "all":
         return open_history(), None
     report = open_report(asked)
+    if asked is None:
+        print("Nothing is sealed yet, so there is no history. This is the latest build.")
     return report, asked or report.document.name
 
 

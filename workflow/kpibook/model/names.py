@@ -51,6 +51,7 @@ _SITES = {
     "RS03INT1": "International District",
     "RS03INT2": "International District",
 }
+_REGIONS = {"RS03": "Axial Seamount", "CE02": "Endurance", "CE04": "Endurance"}
 _NODES = {"SF": "science pod", "PC": "mooring platform"}
 _NUMBERS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
@@ -68,6 +69,11 @@ def name_plainly(refdes: str) -> str:
     """As "Fluorometer at Slope Base". Several instruments may share this."""
     kind = name_kind(refdes)
     return f"{kind if kind.startswith('pH') else kind[0].upper() + kind[1:]} at {name_site(refdes)}"
+
+
+def list_keywords(refdes: str) -> str:
+    """What a person may type to find it, beyond its refDes."""
+    return f"{name_kind(refdes)}s {name_node(refdes)} {_REGIONS.get(refdes[:4], '')}".lower()
 
 
 def name_node(refdes: str) -> str:

@@ -13,8 +13,8 @@ from kpibook.derive import derive_tables, encode_period, encode_report, join_cel
 from kpibook.files import write_all
 from kpibook.folder import ReportFolder, Sealed
 from kpibook.model.curated import BASELINE_FILE, Curated
-from kpibook.model.tables import CHANGES, Files
-from kpibook.packets.history import History, join_reports, rescore
+from kpibook.model.tables import CHANGES, Files, Frames
+from kpibook.packets.history import History, join_reports, recall_tables, rescore
 from kpibook.weeks import is_date
 
 WHAT_IF = "what-if"
@@ -44,10 +44,22 @@ def try_row(report: ReportFolder, history: History, file: str, row: str) -> str:
     return describe_trial(report, before, rescore_period(reports, weeks, tried.__getitem__)[0])
 
 
+def _derive(inputs: Inputs, curated: Curated) -> Frames:
+    """Counting the receipts would be most of a what-if, and the date's packet has that done."""
+    sealed, receipts = inputs.packet, all(it.has_receipts for it in inputs.captures.values())
+    if sealed and sealed.is_built and receipts and sealed.document.options == inputs.options:
+        now, then = (
+            [it.model_dump() for it in side.values()] for side in (inputs.captures, sealed.captures)
+        )
+        if now == then:
+            return recall_tables(sealed, curated)
+    return derive_tables(inputs.captures, curated, inputs.options)
+
+
 def score_with(inputs: Inputs, curated: Curated) -> pd.DataFrame:
     """The cells of a date or a period, with these curated files."""
     if is_date(inputs.name):
-        return score_report(inputs.captures, curated, inputs.options)
+        return join_cells(inputs.captures, _derive(inputs, curated), curated)
     return rescore_period(inputs.list_reports(), inputs.period_weeks, lambda _: curated)[0]
 
 
@@ -70,7 +82,7 @@ def write_what_if(inputs: Inputs, instead: Mapping[str, Path]) -> tuple[ReportFo
 def _try_date(trial: Inputs) -> tuple[Files, pd.DataFrame]:
     trial.insist_scorable()
     captures, curated, options = trial.captures, trial.curated.check(), trial.options
-    tables = derive_tables(captures, curated, options)
+    tables = _derive(trial, curated)
     cells = join_cells(captures, tables, curated)
     return encode_report(trial.name, captures, tables, cells, curated, options), cells
 

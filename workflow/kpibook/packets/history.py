@@ -22,6 +22,11 @@ def rescore(sealed: Sealed, curated: Curated) -> pd.DataFrame:
     """A dated report's cells as today's rules and these curated files would have them."""
     if _is_scored_by(sealed, curated):
         return sealed.read_cells()
+    return join_cells(sealed.captures, recall_tables(sealed, curated), curated, strict=False)
+
+
+def recall_tables(sealed: Sealed, curated: Curated) -> Frames:
+    """What its receipts give. A sealed table is derived again only if that could change it."""
     tables: Frames = {}
     for capture in sealed.list_captures():
         is_old = sealed.listed.calculation_version != CALCULATION_VERSION
@@ -30,7 +35,7 @@ def rescore(sealed: Sealed, curated: Curated) -> pd.DataFrame:
             tables |= capture.source.method.derive(capture, curated, sealed.document.options)
         else:
             tables |= {table: table.read(sealed.folder) for table in capture.source.tables}
-    return join_cells(sealed.captures, tables, curated, strict=False)
+    return tables
 
 
 def list_rescored_weeks(

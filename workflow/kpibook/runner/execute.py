@@ -19,6 +19,8 @@ def execute(
     with start_kernel(temporary) as kernel:
         # These take a second to import, which the kernel needs too.
         trim_overhead()
+        # Where black is installed, papermill loads it only to lay out the parameters.
+        sys.modules.setdefault("black", None)  # type: ignore[arg-type]
         import papermill
         from nbclient.exceptions import DeadKernelError
 

@@ -11,7 +11,7 @@ from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
 from kpibook.runner.relay import KERNEL
-from kpibook.runner.startup import choose_socket_folder
+from kpibook.runner.startup import KERNEL_VARIABLES, choose_socket_folder
 
 
 class _Manager(KernelManager):
@@ -40,7 +40,7 @@ def start_kernel(temporary: Path) -> Iterator[KernelManager]:
         )
         # With no IPython folder, none of the user's start-up files can change a report.
         manager.start_kernel(
-            env=os.environ | {"IPYTHONDIR": scratch, "MPLBACKEND": "agg", "TMPDIR": str(temporary)}
+            env=os.environ | KERNEL_VARIABLES | {"IPYTHONDIR": scratch, "TMPDIR": str(temporary)}
         )
         try:
             yield manager

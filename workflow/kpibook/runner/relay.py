@@ -26,6 +26,9 @@ def main() -> None:
 
 
 def run_here() -> None:
+    from kpibook.runner.startup import spare_collections
+
+    spare_collections()
     if sys.argv[1] == KERNEL:
         from ipykernel.kernelapp import launch_new_instance
 

@@ -9,11 +9,13 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 
+KERNEL_VARIABLES = {"MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"}
+"""With an arena for each of its many threads, a scan would keep a gigabyte that it has freed."""
 _LONGEST_FOLDER = 70
 """A socket's whole path holds about 100 bytes, and clusters often set a longer TMPDIR."""
 _FIRST_STAGE = """
     kpibook.runner.jobs ipykernel.kernelapp numpy pandas kpibook.views.show kpibook.stages.compute
-    matplotlib kpibook.views.plots kpibook.views.png papermill ipykernel.debugger
+    matplotlib kpibook.views.plots matplotlib.backends.backend_agg papermill ipykernel.debugger
     kpibook.views.notebook
 """
 _LATER_STAGES = """
@@ -26,6 +28,12 @@ def trim_overhead() -> None:
     """Over a second saved in every process that imports Snakemake or nbformat."""
     # jsonschema builds this optional parser at import, for a format that neither of them uses.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    spare_collections()
+
+
+def spare_collections() -> None:
+    """Imports and tables make millions of objects and no cycles, so collecting them is wasted."""
+    gc.set_threshold(100_000, 20, 100)
     # The last collections, on the way out, would walk every object of a thousand modules.
     atexit.register(gc.freeze)
 

@@ -20,7 +20,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kpibook.runner import relay
-from kpibook.runner.startup import choose_socket_folder, list_warm_ups
+from kpibook.runner.startup import KERNEL_VARIABLES, choose_socket_folder, list_warm_ups
 
 
 def start() -> None:
@@ -34,7 +34,7 @@ def start() -> None:
         # In its own session it gets no Ctrl-C, which each job's relay passes on once.
         warm = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(door.fileno())],
-            env=os.environ | {"MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1"},
+            env=os.environ | KERNEL_VARIABLES,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.errors import UserError
+from kpibook.errors import UserError, count
 from kpibook.files import digest, write_atomic
 from kpibook.folder import Sealed
 from kpibook.model.document import SYNTHETIC
@@ -60,7 +60,7 @@ def write_site(
         site.draw_receipts(force and only == SeriesFilter()),
         site.draw_instruments(),
         site.draw_lenses(),
-        draw_standing(series.history.manifest).items(),
+        draw_standing(series.history.manifest, site.behind).items(),
     )
     written = sum(_write(workspace.results / name, data, force) for name, data in pages)
     for path in workspace.results.glob(f"{LENSES}/*.html"):
@@ -103,12 +103,20 @@ class _Site:
         self.marks = [SYNTHETIC] * self.record.document.synthetic
         self.frame, self.axis = Frame(self.record.latest.name, self.marks), Axis(self.record.weeks)
         self.causes = settings.workspace.read_causes()
+        self.behind = self.history.manifest.periods_behind(settings.year_start_month, self.causes)
+        self.unobserved = set(self.record.document.coverage["all"].unobserved_instruments)
         self.superseded = [
             it
             for name, current in series.reports.items()
             for it in self.history.list_revisions(name)
             if it.listed != current
         ]
+
+    def _mark(self, names: Iterable[str]) -> list[str]:
+        """For a page about these instruments."""
+        blind = len(self.unobserved.intersection(names))
+        mark = f"Incomplete: {count(blind, 'instrument')} unobserved at times, so means may read too high"
+        return [*self.marks, *[mark] * bool(blind)]
 
     def draw_receipts(self, force: bool) -> Pages:
         yield f"{RECEIPTS}/style.css", render("styles/receipts.css").text.encode()
@@ -159,7 +167,7 @@ class _Site:
             refdes = str(name)
             own_flags = flags.iloc[rows.get(refdes, [])]
             own = Biography(refdes, records(cells), record.days.T[refdes], own_flags, receipts)
-            page = draw_instrument(own, events, own_lenses[refdes], retention, self.marks)
+            page = draw_instrument(own, events, own_lenses[refdes], retention, self._mark([refdes]))
             yield f"{INSTRUMENTS}/{refdes}.html", page
         for refdes, place in self._list_departed(record.cells.refDes.unique()).items():
             page = self.frame.draw("departed", name_plainly(refdes), 1, refdes=refdes, place=place)
@@ -178,14 +186,17 @@ class _Site:
     def draw_lenses(self) -> Pages:
         periods = list_periods(self.axis.weeks, self.settings.year_start_month)
         for name, lens in self.series.lenses.items():
-            yield f"{LENSES}/{name}.html", draw_lens(lens, self.frame, self.axis, periods)
+            frame = Frame(self.frame.report, self._mark(lens.members))
+            yield f"{LENSES}/{name}.html", draw_lens(lens, frame, self.axis, periods)
 
     def draw_front_door(self) -> bytes:
         manifest, latest = self.history.manifest, self.record.latest
         blind = f"Incomplete: the report of {latest.name} has unobserved cells"
-        frame = Frame(latest.name, [*self.marks, *[blind] * (not latest.listed.complete)])
+        frame = Frame(
+            latest.name,
+            self._mark(self.unobserved) if latest.listed.complete else [*self.marks, blind],
+        )
         table = latest.find_table(ALERTS)
         alerts = [] if table is None else records(ALERTS.undefuse(table))
-        behind = manifest.periods_behind(self.settings.year_start_month, self.causes)
         lenses, caveats = self.series.lenses, self.series.caveats
-        return draw_front_door(manifest, frame, self.axis, lenses, alerts, behind, caveats)
+        return draw_front_door(manifest, frame, self.axis, lenses, alerts, self.behind, caveats)

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from kpibook.audit.drivers import LOW
 from kpibook.audit.explain import Explainer, state_value
 from kpibook.model.metrics import METRICS, class_of, short_code, site_of
-from kpibook.model.names import name_kind, name_site
+from kpibook.model.names import list_keywords, name_kind, name_site
 from kpibook.model.tables import records
 from kpibook.scoring.means import tabulate_tenths
 from kpibook.scoring.pivots import axes
@@ -74,6 +74,7 @@ def _describe_page(story: Story, instruments: list[str], weeks: list[str]) -> di
         "metrics": [(it.code, it.name) for it in METRICS.values()],
         "sites": {site_of(it): name_site(it) for it in instruments if name_site(it) != site_of(it)},
         "classes": {class_of(it): name_kind(it) for it in instruments},
+        "keywords": {it: list_keywords(it) for it in instruments},
         "tenths": dict(zip(instruments, rows, strict=True)),
         "own": f"{story.document.name}/{story.document.revision}",
         "sources": {

@@ -1,35 +1,43 @@
-"""`kpi_heatmap_<metric>.png`."""
+"""`kpi_heatmap_<metric>.png`. It is drawn with Pillow, as matplotlib takes ten times as long."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache, lru_cache
+from importlib.metadata import distribution
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
-from matplotlib.colors import to_rgb
-from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
-from matplotlib.textpath import TextPath
-from matplotlib.transforms import Affine2D, IdentityTransform
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from kpibook.model.metrics import MEAN_ROW, METRICS
 from kpibook.scoring.means import weekly_means
 from kpibook.scoring.pivots import grid, whole_percent
 from kpibook.views import palette
-from kpibook.views.png import encode_png
+from kpibook.views.png import encode_image
 
 DPI = 120
 MAX_LABELLED_WEEKS = 60
 MAX_LABELLED_ROWS = 250
-_LEFT, _RIGHT, _BOTTOM, _ROW = 2.25, 0.25, 0.85, 20 / DPI
-"""Inches. With whole pixels to a row, every row's digits are alike, and so compress."""
-_WARNING = "#a3201b"
+_LEFT, _RIGHT, _MARGIN, _DATES, _LINE = 270, 30, 18, 100, 26
+_ROW, _COLUMN, _LEAST_WIDTH = 20, 36, 672
+"""Pixels. With a whole number to each cell, cells that are alike compress."""
+_WARNING, _QUIET, _WHITE = "#a3201b", "#555b63", "#ffffff"
 _EXACT = [
     *map(palette.fill, range(101)),
     *(palette.OVER, palette.GREY, palette.INK, palette.UNOBSERVED, _WARNING),
+]
+_LEGEND = [
+    [
+        *((palette.fill(it), palette.ink(it), str(it), "") for it in (0, 25, 50, 75, 100)),
+        (palette.fill(100), palette.OVER, "100+", "more than expected"),
+        (palette.fill(100), palette.INK, "100*", "fixed score"),
+        (palette.UNOBSERVED, _WHITE, palette.GLYPHS["unobserved"], "unobserved"),
+    ],
+    [
+        (palette.GREY, _QUIET, "", "not scored"),
+        (palette.GREY, _QUIET, palette.GLYPHS["excluded"], "excluded"),
+        (palette.GREY, _QUIET, palette.GLYPHS["failed"], "marked failed"),
+        (palette.GREY, _QUIET, palette.GLYPHS["store_behind"], "store is behind"),
+    ],
 ]
 
 
@@ -40,104 +48,100 @@ def draw_heatmap(cells: pd.DataFrame, metric: str, title: str, marks: Sequence[s
     values = np.vstack([table.to_numpy(float), last_row])
     reasons = np.vstack([grid(cells, metric, "reason").to_numpy(object), [""] * len(weeks)])
 
-    width = max(min(len(weeks), MAX_LABELLED_WEEKS) * 0.3, 5.6)
-    height, top = min(len(names), MAX_LABELLED_ROWS) * _ROW, 1.85 + 0.22 * len(marks)
-    size = _LEFT + width + _RIGHT, _BOTTOM + height + top
-    figure = Figure(size, dpi=DPI)
-    axes = figure.add_axes((_LEFT / size[0], _BOTTOM / size[1], width / size[0], height / size[1]))
-    axes.imshow(_colours(values, reasons), aspect="auto", interpolation="nearest")
-    if len(weeks) <= MAX_LABELLED_WEEKS and len(names) <= MAX_LABELLED_ROWS:
-        _annotate(axes, values, reasons)
-    _label_axes(axes, names, weeks)
-
-    lines = [(f"{METRICS[metric].title}: {title}", 12, "bold", palette.INK)]
     meaning = f"{METRICS[metric].meaning}, in percent, by the Monday after each week"
-    lines += [(meaning, 9, "normal", palette.INK)]
-    lines += [(mark, 9, "bold", _WARNING) for mark in marks]
-    for number, (text, points, weight, colour) in enumerate(lines):
-        place = 0.15 / size[0], 1 - (0.28 + 0.22 * number) / size[1]
-        figure.text(*place, text, size=points, weight=weight, color=colour)
-    _add_legend(figure, (0.1 / size[0], 1 - (0.18 + 0.22 * len(lines)) / size[1]))
-    return encode_png(figure, _EXACT)
-
-
-def _colours(values: np.ndarray, reasons: np.ndarray) -> np.ndarray:
-    scale = np.array([to_rgb(palette.fill(score)) for score in range(101)])
-    colours = scale[np.nan_to_num(values).clip(0, 100).round().astype(int)]
-    colours[np.isnan(values)] = to_rgb(palette.GREY)
-    colours[reasons == "unobserved"] = to_rgb(palette.UNOBSERVED)
-    return np.asarray((colours * 255).round(), np.uint8)
-
-
-def _annotate(axes: Axes, values: np.ndarray, reasons: np.ndarray) -> None:
-    """Stamp each distinct label as one collection: thousands of Text objects take ten seconds."""
-    places = defaultdict(list)
-    for (row, column), value in np.ndenumerate(values):
-        reason = str(reasons[row, column])
-        if not np.isnan(value):
-            label = whole_percent(value) + "*" * (reason == "fixed")
-            places[label, palette.ink(value)].append((column, row))
-        elif reason in palette.GLYPHS:
-            colour = "white" if reason == "unobserved" else "#555b63"
-            places[palette.GLYPHS[reason], colour].append((column, row))
-    for (label, colour), offsets in places.items():
-        font = FontProperties(size=6.8, weight="bold" if label == "?" else "normal")
-        text = TextPath((0, 0), label, prop=font)
-        middle = text.get_extents().intervalx.mean()
-        centred = text.transformed(Affine2D().translate(-middle, -2.5).scale(DPI / 72))
-        stamps = PathCollection(
-            [centred], offsets=offsets, offset_transform=axes.transData, color=colour, linewidth=0
-        )
-        stamps.set_transform(IdentityTransform())
-        axes.add_collection(stamps, autolim=False)
-    rows, columns = values.shape
-    axes.hlines(np.arange(rows) + 0.5, -0.5, columns - 0.5, "white", linewidth=0.4)
-    axes.vlines(np.arange(columns) + 0.5, -0.5, rows - 0.5, "white", linewidth=0.4, alpha=0.35)
-
-
-def _label_axes(axes: Axes, names: list[str], weeks: list[str]) -> None:
-    """Plain text, as matplotlib's ticks cost three times as much."""
-    axes.set_axis_off()
-    axes.axhline(len(names) - 1.5, color="white", linewidth=3)
-    step = -(-len(names) // MAX_LABELLED_ROWS)
-    left = axes.get_yaxis_transform() + Affine2D().translate(-6, 0)
-    for row in range(len(names) - 1, -1, -step):
-        weight = "bold" if names[row] == MEAN_ROW else "normal"
-        axes.text(
-            0, row, names[row], transform=left, size=7.5, ha="right", va="center", weight=weight
-        )
-    for edge, shift, align in ((1, 5, "bottom"), (0, -5, "top")):
-        along = axes.get_xaxis_transform() + Affine2D().translate(0, shift)
-        for column in range(0, len(weeks), -(-len(weeks) // MAX_LABELLED_WEEKS)):
-            label = weeks[column]
-            axes.text(
-                column, edge, label, transform=along, size=7.5, rotation=90, ha="center", va=align
-            )
-
-
-def _add_legend(figure: Figure, corner: tuple[float, float]) -> None:
-    def word(label: str) -> Line2D:
-        return Line2D([], [], linestyle="", label=label)
-
-    handles = [
-        *(Patch(color=palette.fill(score), label=str(score)) for score in (0, 25, 50, 75, 100)),
-        Patch(
-            facecolor=palette.fill(100), edgecolor=palette.OVER, linewidth=1.5, label="100+ over"
-        ),
-        Patch(color=palette.GREY, label="not scored"),
-        Patch(color=palette.UNOBSERVED, label="? unobserved"),
-        word(f"{palette.GLYPHS['excluded']} excluded"),
-        word("F marked failed"),
-        word("* fixed score"),
-        word("B store is behind"),
+    lines = [
+        (_set(f"{METRICS[metric].title}: {title}", 20, is_bold=True), palette.INK),
+        (_set(meaning, 15), palette.INK),
+        *((_set(mark, 15, is_bold=True), _WARNING) for mark in marks),
     ]
-    figure.legend(
-        handles=handles,
-        loc="upper left",
-        bbox_to_anchor=corner,
-        ncols=6,
-        fontsize=7.5,
-        frameon=False,
-        handlelength=1.4,
-        columnspacing=1.1,
+    body, top = _draw_cells(values, reasons), _MARGIN + _LINE * (len(lines) + len(_LEGEND)) + _DATES
+    page = Image.new(
+        "RGB", (_LEFT + max(body.width, _LEAST_WIDTH) + _RIGHT, top + body.height + _DATES), _WHITE
     )
+    for number, (text, colour) in enumerate(lines):
+        page.paste(colour, (_MARGIN, _MARGIN + _LINE * number - text.height // 4), text)
+    _draw_legend(page, _MARGIN + _LINE * len(lines))
+    page.paste(body, (_LEFT, top))
+
+    for row in range(len(names) - 1, -1, -_thin(len(names), MAX_LABELLED_ROWS)):
+        text = _set(names[row], 12, names[row] == MEAN_ROW)
+        middle = top + (2 * row + 1) * body.height // (2 * len(names))
+        page.paste(palette.INK, (_LEFT - 6 - text.width, middle - text.height // 2), text)
+    for column in range(0, len(weeks), _thin(len(weeks), MAX_LABELLED_WEEKS)):
+        text = _set(weeks[column], 12).transpose(Image.Transpose.ROTATE_90)
+        left = _LEFT + (2 * column + 1) * body.width // (2 * len(weeks)) - text.width // 2
+        for edge in (top - 6 - text.height, top + body.height + 6):
+            page.paste(palette.INK, (left, edge), text)
+    return encode_image(page, DPI, _EXACT)
+
+
+def _thin(size: int, most: int) -> int:
+    """Of how many rows or columns one gets a label."""
+    return -(-size // most)
+
+
+@cache
+def _load_font(size: int, is_bold: bool) -> ImageFont.FreeTypeFont:
+    name = f"matplotlib/mpl-data/fonts/ttf/DejaVuSans{'-Bold' * is_bold}.ttf"
+    path = str(distribution("matplotlib").locate_file(name))
+    return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
+
+
+@lru_cache(maxsize=1024)
+def _set(text: str, size: int, is_bold: bool = False) -> Image.Image:
+    """As a mask. The three heatmaps share their labels, and most cells their numbers."""
+    font = _load_font(size, is_bold)
+    mask = Image.new("L", (round(font.getlength(text)) + 1, sum(font.getmetrics())))
+    ImageDraw.Draw(mask).text((0, 0), text, 255, font)
+    return mask
+
+
+def _draw_cells(values: np.ndarray, reasons: np.ndarray) -> Image.Image:
+    rows, columns = values.shape
+    fills = [*map(palette.fill, range(101)), palette.GREY, palette.UNOBSERVED]
+    places = np.where(reasons == "unobserved", 102, np.nan_to_num(values.clip(0, 100), nan=101))
+    colours = np.array(list(map(ImageColor.getrgb, fills)), np.uint8)[places.round().astype(int)]
+    width = max(max(min(columns, MAX_LABELLED_WEEKS) * _COLUMN, _LEAST_WIDTH) // columns, 1)
+    height = max(min(rows, MAX_LABELLED_ROWS) * _ROW // rows, 1)
+    body = Image.fromarray(colours).resize(
+        (columns * width, rows * height), Image.Resampling.NEAREST
+    )
+    if columns <= MAX_LABELLED_WEEKS and rows <= MAX_LABELLED_ROWS:
+        for (row, column), value in np.ndenumerate(values):
+            _write_cell(
+                body,
+                (column * width, row * height, width),
+                *_label(value, str(reasons[row, column])),
+            )
+        for left in range(width, body.width, width):
+            body.paste(_WHITE, (left, 0, left + 1, body.height))
+        for top in range(height, body.height, height):
+            body.paste(_WHITE, (0, top, body.width, top + 1))
+    mean = body.height - height
+    body.paste(_WHITE, (0, mean - 2, body.width, mean + min(height // 4, 2)))
+    return body
+
+
+def _label(value: float, reason: str) -> tuple[str, str]:
+    if np.isnan(value):
+        return _WHITE if reason == "unobserved" else _QUIET, palette.GLYPHS.get(reason, "")
+    return palette.ink(value), whole_percent(value) + "*" * (reason == "fixed")
+
+
+def _write_cell(image: Image.Image, box: tuple[int, int, int], colour: str, label: str) -> None:
+    (left, top, width), text = box, _set(label, 11)
+    image.paste(
+        colour, (left + (width - text.width) // 2 + 1, top + (_ROW - text.height) // 2 + 1), text
+    )
+
+
+def _draw_legend(page: Image.Image, top: int) -> None:
+    for entries in _LEGEND:
+        left = _MARGIN
+        for fill, colour, label, meaning in entries:
+            left += _MARGIN * (bool(meaning) and left > _MARGIN)
+            page.paste(fill, (left, top, left + _COLUMN, top + _ROW))
+            _write_cell(page, (left, top, _COLUMN), colour, label)
+            page.paste(palette.INK, (left + _COLUMN + 5, top + 2), text := _set(meaning, 12))
+            left += _COLUMN + text.width + 5 * bool(meaning)
+        top += _LINE

@@ -5,11 +5,23 @@ from typing import Any
 
 import pandas as pd
 
+from kpibook.audit.verdicts import hides_loss
 from kpibook.errors import count, name_some
 from kpibook.model.metrics import REASONS
 from kpibook.model.tables import human_size, records
+from kpibook.weeks import name_weeks
 
 MOST = 3
+
+
+def describe_hidden(verdicts: pd.DataFrame, refdes: str) -> Iterator[str]:
+    """The weeks that a fixed score calls good, and a witness does not."""
+    own = records(verdicts[verdicts.refDes == refdes])
+    if hidden := {it.week: it.measured for it in own if hides_loss(it)}:
+        yield (
+            f"Its fixed score hides a loss in {name_weeks(sorted(hidden))}. A witness measured "
+            f"as little as {min(hidden.values()):.0f}%."
+        )
 
 
 def describe_gaps(gaps: pd.DataFrame, delivery: pd.DataFrame) -> Iterator[str]:

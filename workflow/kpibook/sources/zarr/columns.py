@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -17,6 +16,7 @@ from kpibook.sources.zarr.flags import FLAGS
 from kpibook.sources.zarr.metadata import Array
 from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.origin import StoreError
+from kpibook.sources.zarr.strings import unpack_short_strings
 
 MAX_CHUNK_BYTES = 8 * 2**30
 WHOLE_CHUNK_BYTES = 128 * 2**20
@@ -227,30 +227,3 @@ def decode_as_xarray(values: NDArray[Any], encoding: Mapping[str, Any]) -> NDArr
     axes = [f"axis_{number}" for number in range(values.ndim)]
     packed = xr.Dataset({"values": (axes, values, encoding)})
     return xr.decode_cf(packed)["values"].to_numpy()
-
-
-def unpack_short_strings(chunk: BloscChunk, shape: tuple[int, ...]) -> NDArray[np.bytes_] | None:
-    """Decode vlen-utf8 with no Python object for each string. None unless all are short and plain.
-
-    The format is a count, then a 4-byte length and the text of each string. In short printable
-    strings the length bytes are the only ones under 32, so every fourth of those starts a string.
-    """
-    (total,) = struct.unpack("<I", chunk.read(0, 4).tobytes())
-    if total != math.prod(shape):
-        raise ValueError("the chunk is not of the shape that the metadata give")
-    letters = np.zeros((total, 8), np.uint8)
-    offset, done = 4, 0
-    while done < total:
-        slab = chunk.read(offset, min(offset + _SLAB_BYTES, chunk.size))
-        starts = np.flatnonzero(slab < 32)[::4]
-        lengths = slab[starts]
-        whole = int(np.searchsorted(starts + 4 + lengths, len(slab), side="right"))
-        starts, lengths = starts[:whole], lengths[:whole]
-        ends = starts + 4 + lengths
-        if not whole or starts[0] or lengths.max() > 8 or (starts[1:] != ends[:-1]).any():
-            return None
-        for place in range(int(lengths.max())):
-            letter = slab.take(starts + (4 + place), mode="clip")
-            letters[done : done + whole, place] = letter * (lengths > place)
-        offset, done = offset + int(ends[-1]), done + whole
-    return letters.view("S8").reshape(shape) if offset == chunk.size else None

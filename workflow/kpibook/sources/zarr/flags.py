@@ -47,7 +47,7 @@ def executed_digits(values: NDArray[Any], tests: int) -> list[Digits]:
     letters = np.ascontiguousarray(values).view(np.uint8).reshape(*values.shape, -1)
     width = letters.shape[-1]
     digits = [
-        letters[..., place].copy() if place < width else np.zeros(values.shape, np.uint8)
+        _take_letter(letters, place) if place < width else np.zeros(values.shape, np.uint8)
         for place in range(tests)
     ]
     # The integer fill 255, once it is text, starts with a 2 that is no flag.
@@ -56,9 +56,25 @@ def executed_digits(values: NDArray[Any], tests: int) -> list[Digits]:
     return digits
 
 
+def _take_letter(letters: Digits, place: int) -> Digits:
+    """NumPy narrows whole words several times as fast as it copies every other byte."""
+    if (width := letters.shape[-1]) not in (2, 4, 8):
+        return letters[..., place].copy()
+    words = letters.view(f"<u{width}")[..., 0]
+    return (words >> 8 * place if place else words).astype(np.uint8)
+
+
 def is_in_doubt(counts: NDArray[np.int64], one_letter: bool) -> bool:
     """Whether digits with these counts by class need the aggregate flag beside them."""
     return bool(counts[..., -1].any() or (one_letter and counts[..., FLAGS.index(2)].any()))
+
+
+def find_doubtful_bins(own: Digits, one_letter: bool) -> slice:
+    """Of rows of digits, the bins outside which `choose_flags` would change nothing."""
+    if one_letter or own.shape[1] == 1:
+        return slice(None)
+    doubtful = np.flatnonzero((own.min(axis=0) < DIGITS[0]) | (own.max(axis=0) > DIGITS[3]))
+    return slice(doubtful[0], doubtful[-1] + 1) if len(doubtful) else slice(0, 1)
 
 
 def choose_flags(own: Digits, aggregate: Digits, one_letter: bool) -> Digits:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -55,13 +56,20 @@ def tally_chunk(survey: Survey, number: int, later: Sequence[int] = ()) -> Tally
     chosen, outline = _choose_rows(survey, number, later, objects)
     tally = Tally(objects, outline, chosen.span, chosen.records, chosen.repeated, chosen.damage)
     offset = number * survey.rows
-    for parameter in survey.parameters:
-        if chosen.start < chosen.stop and parameter.bins:
-            main = Column(objects, parameter.main)
-            main.fetch_ahead(offset + chosen.start, offset + chosen.stop)
-            with objects.origin.pacer.decoding(survey.working_bytes):
-                _count_parameter(parameter, main, chosen, offset, tally)
-                del main  # It holds a chunk.
+
+    def count(parameter: Parameter) -> None:
+        main = Column(objects, parameter.main)
+        main.fetch_ahead(offset + chosen.start, offset + chosen.stop)
+        with objects.origin.pacer.decoding(survey.working_bytes):
+            _count_parameter(parameter, main, chosen, offset, tally)
+            del main  # It holds a chunk.
+
+    with ThreadPoolExecutor(objects.origin.threads) as pool:
+        list(
+            pool.map(
+                count, (it for it in survey.parameters if it.bins and chosen.start < chosen.stop)
+            )
+        )
     return tally
 
 
@@ -123,9 +131,14 @@ def _count_parameter(
             if parameter.results_fault:
                 raise parameter.results_fault
             if results:
-                aggregate = flags.result_digits(results.read(*rows)).reshape(own.shape)
+                # In a padded array, that is only the last few bins.
+                own = own.reshape(len(own), -1)
+                bins = flags.find_doubtful_bins(own, one_letter)
+                own, stored = own[:, bins], results.read(*rows).reshape(own.shape)[:, bins]
+                aggregate = flags.result_digits(stored)
                 _note_absent(tally, results, rows, day)
-                counted[gross] = _count(flags.choose_flags(own, aggregate, one_letter), day, length)
+                chosen_flags = flags.choose_flags(own, aggregate, one_letter)
+                counted[gross] += _count(chosen_flags, day, length) - _count(own, day, length)
                 supplied = _count(np.where(flags.is_flag(own), 0, aggregate), day, length)
                 counts[gross, place, -1] += supplied[..., :-1].sum(axis=-1)
         counts[:, place, :-1] += counted

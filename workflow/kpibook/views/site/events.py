@@ -17,6 +17,7 @@ from kpibook.model.annotations import is_about, touches
 from kpibook.model.causes import Cause
 from kpibook.model.tables import records, undefuse
 from kpibook.sources import NEREUS
+from kpibook.views.markdown import drop_reminder
 from kpibook.views.site.axis import Axis
 from kpibook.weeks import DAY, split_runs
 
@@ -59,7 +60,11 @@ class Events:
             first, last = map(date.fromisoformat, (it.first_day, it.last_day))
             week = max(it.first_week, axis.weeks[0])
             yield Event(
-                "Incident", "incident", describe_incident(it), [axis.span(first, last + DAY)], week
+                "Incident",
+                "incident",
+                drop_reminder(describe_incident(it)) + ".",
+                [axis.span(first, last + DAY)],
+                week,
             )
 
     def _list_causes(self, refdes: str, axis: Axis) -> Iterator[Event]:
@@ -67,7 +72,7 @@ class Events:
             if fnmatchcase(refdes, it.pattern) and it.touches(axis.weeks[0], axis.weeks[-1]):
                 dates = f" From {it.start}." * bool(it.start) + f" Until {it.end}." * bool(it.end)
                 span = axis.span(it.start or date.min, it.end or date.max)
-                yield Event("Cause", "cause", f"{it.text.rstrip('.')}.{dates}", [span])
+                yield Event("Cause", "cause", f"{drop_reminder(it.text)}.{dates}", [span])
 
     def _list_verdicts(self, refdes: str, axis: Axis) -> Iterator[Event]:
         groups: dict[tuple[str, str], list[Any]] = defaultdict(list)
@@ -105,7 +110,7 @@ def _list_curated(cells: Sequence[Any], axis: Axis) -> Iterator[Event]:
     for text, own in by_text.items():
         weeks[_LINE_NUMBER.sub("", undefuse(text), 1)] |= own
     for text, own in weeks.items():
-        yield Event("Curated row", "curated", text, _span_runs(sorted(own), axis))
+        yield Event("Curated row", "curated", drop_reminder(text), _span_runs(sorted(own), axis))
 
 
 def _span_runs(weeks: Sequence[str], axis: Axis) -> list[tuple[float, float]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from kpibook.model.manifest import Manifest
 from kpibook.model.metrics import row_order
-from kpibook.model.names import name_node
+from kpibook.model.names import list_keywords
 from kpibook.scoring.series import WHOLE_ARRAY
 from kpibook.views.site.axis import Axis
 from kpibook.views.site.frame import Frame
@@ -51,7 +51,7 @@ def draw_front_door(
         },
         alerts=[it for it in alerts if it.acknowledged != "true"],
         instruments=sorted(array.members, key=row_order),
-        name_node=name_node,
+        list_keywords=list_keywords,
         lenses=sorted(lenses.values(), key=lambda it: it.order),
         draw_line=draw_line,
     )

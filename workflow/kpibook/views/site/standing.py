@@ -1,5 +1,7 @@
 """`results/current/`: what is true today of pages that are sealed, and so cannot change."""
 
+from collections.abc import Collection
+
 from kpibook.model.document import name_title
 from kpibook.model.manifest import Manifest
 from kpibook.model.tables import Files
@@ -8,7 +10,7 @@ from kpibook.views.html import render
 from kpibook.views.site.frame import draw_redirect
 
 
-def draw_standing(manifest: Manifest) -> Files:
+def draw_standing(manifest: Manifest, behind: Collection[str]) -> Files:
     """An address for the current revision of each name, and the stylesheet of `nav.html`."""
     entries = manifest.periods
     listed = [(name, it.revision) for name, it in manifest.every_revision()]
@@ -18,6 +20,7 @@ def draw_standing(manifest: Manifest) -> Files:
         notices={
             "superseded": [(name, it) for name, it in listed if it != entries[name].current],
             "sent": [(name, it) for name, it in listed if it in entries[name].sent],
+            "outdated": [(name, entries[name].current) for name in behind if name in entries],
         },
     )
     return {STANDING: style.text.encode()} | {

@@ -9,11 +9,11 @@ const make = (tag, textContent, rest) => Object.assign(document.createElement(ta
 const siteTop = document.querySelector(".in-site").getAttribute("href").replace("index.html", "");
 
 function matches(refdes) {
-  const parts = refdes.split("-");
+  const [parts, words] = [refdes.split("-"), `${refdes.toLowerCase()} ${data.keywords[refdes]}`];
   return (
     (!fields.site.value || parts[0] === fields.site.value) &&
     parts[3].startsWith(fields.class.value) &&
-    refdes.includes(fields.name.value.trim().toUpperCase())
+    fields.name.value.toLowerCase().split(/\s+/).every((word) => words.includes(word))
   );
 }
 
@@ -105,6 +105,9 @@ document.addEventListener("input", ({ target }) => {
   applyFilter();
 });
 form.addEventListener("submit", (event) => event.preventDefault());
+for (const link of document.querySelectorAll("#standing a[href*='current/']")) {
+  link.addEventListener("click", () => (link.search = location.search));
+}
 addEventListener("popstate", readFilter);
 addEventListener("pageshow", readFilter);
 readFilter();

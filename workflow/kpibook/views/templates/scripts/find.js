@@ -5,7 +5,7 @@ const items = [...form.querySelectorAll("li")];
 function find() {
   const words = form.elements.q.value.toLowerCase().split(/\s+/).filter(Boolean);
   for (const item of items) {
-    const names = `${item.textContent} ${item.dataset.node}`.toLowerCase();
+    const names = `${item.textContent} ${item.dataset.words}`.toLowerCase();
     item.hidden = !words.every((word) => names.includes(word));
   }
   const found = items.filter((item) => !item.hidden).length;
