@@ -11,7 +11,7 @@ from kpibook.locks import RUN, take_lock
 from kpibook.model.settings import load_settings
 from kpibook.model.workspace import insist_working_folder
 from kpibook.packets.redact import hide_settings
-from kpibook.runner import warm
+from kpibook.runner import startup, warm
 
 # Snakemake is about to print its command line, and to log it.
 sys.argv = hide_settings(sys.argv)
@@ -51,6 +51,7 @@ onstart:
 
 onsuccess:
     locks.pop().release()
+    startup.cancel_timers()
 
 
 onerror:

@@ -221,7 +221,7 @@ def test_a_drill_says_when_todays_rules_score_a_packet_differently(vault, kpiboo
     build()
     monkeypatch.setattr("kpibook.model.document.CALCULATION_VERSION", 3)
     monkeypatch.setattr("kpibook.packets.replay.__version__", "99.0")
-    monkeypatch.setattr("kpibook.scoring.delivery.day_of", lambda name: "2026-07-20")
+    monkeypatch.setattr("kpibook.scoring.delivery.list_days", lambda it: ["2026-07-20"] * len(it))
     printed = kpibook("maintain")
     assert "today's rules score it differently" in printed
     assert "restored and replayed" not in printed

@@ -47,7 +47,7 @@ def tell(found):
 def test_whatever_has_changed_since_the_outlines_change_no_result(
     first, second, rows, harms, appended
 ):
-    """A harm moves one timestamp by some hours or loses its chunk, before or after the first scan."""
+    """A harm moves a timestamp by some hours or loses its chunk, before or after the first scan."""
     times = MONDAY + 3600.0 * np.arange(-300, 700)
     flags = np.random.default_rng(rows).choice([1, 4], 1000).astype("u1")
     with tempfile.TemporaryDirectory() as folder:

@@ -5,6 +5,7 @@ Nothing here reads a clock or a source.
 """
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -76,8 +77,11 @@ class Heading:
 
 
 def derive_tables(captures: Captures, curated: Curated, options: Options) -> Frames:
-    derived = (source.method.derive(it, curated, options) for source, it in captures.items())
-    return {table: frame for frames in derived for table, frame in frames.items()}
+    with ThreadPoolExecutor(2) as pool:  # One's receipts are unpacked while the other's are summed.
+        derived = pool.map(
+            lambda it: it.source.method.derive(it, curated, options), captures.values()
+        )
+        return {table: frame for frames in derived for table, frame in frames.items()}
 
 
 def join_cells(

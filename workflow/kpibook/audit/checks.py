@@ -8,8 +8,9 @@ import csv
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from decimal import ROUND_HALF_EVEN, Decimal
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -76,6 +77,26 @@ def _bytes(listed: str) -> int:
     return int(Decimal(listed.rstrip("KMGT")) * 1024**power)
 
 
+def _count_files(capture: Path, days: set[str], ignore: list[str]) -> Side:
+    """Bytes by instrument and day. A year has a million files, so the loop does little."""
+    find_stamp = re.compile(r"\d\d\d\d(?:\d\d\d\d-?|-\d\d-\d\d)T", re.ASCII).search
+    is_ignored = re.compile("|".join(map(translate, ignore)) or "(?!)").match
+    # Each way in which a name may spell one of these days.
+    spelt = {
+        f"{it}T": day
+        for day in days
+        for bare in [day.replace("-", "")]
+        for it in (day, bare, f"{bare}-")
+    }
+    largest: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    for refdes, name, listed in _rows(FILES, capture, "refDes", "name", "size"):
+        if (stamp := find_stamp(name)) and (day := spelt.get(stamp[0])) and not is_ignored(name):
+            sizes, size = largest[refdes, day], _bytes(listed)
+            if size > sizes.get(name, 0):
+                sizes[name] = size
+    return _add_up((key, sum(sizes.values())) for key, sizes in largest.items())
+
+
 def _check_archive(
     folder: Path, capture: Path, days: set[str], ignore: list[str]
 ) -> Iterator[tuple[str, Side, Side]]:
@@ -89,19 +110,12 @@ def _check_archive(
     known = ("read", "absent", "failed")
     yield "listings", asked, _add_up(((row[0],), row[1] in known) for row in listings)
 
-    stamp = re.compile(r"(\d{4})(?:(\d\d)(\d\d)-?|-(\d\d)-(\d\d))T", re.ASCII)
-    largest: Side = {}
-    for refdes, name, size in _rows(FILES, capture, "refDes", "name", "size"):
-        largest[refdes, name] = max(largest.get((refdes, name), 0), _bytes(size))
-    counted = (
-        ((refdes, day), size)
-        for (refdes, name), size in largest.items()
-        if (found := stamp.search(name))
-        and (day := "-".join(filter(None, found.groups()))) in days
-        and not any(fnmatchcase(name, glob) for glob in ignore)
-    )
     daily = list(_rows(DAILY_DELIVERY, folder, "refDes", "day", "delivered_bytes"))
-    yield "days", _add_up(counted), _add_up(((refdes, day), size) for refdes, day, size in daily)
+    yield (
+        "days",
+        _count_files(capture, days, ignore),
+        _add_up(((refdes, day), size) for refdes, day, size in daily),
+    )
 
     weekly = list(_rows(WEEKLY_DELIVERY, folder, "refDes", "week", "delivered_bytes"))
     blank = {(refdes, week) for refdes, week, size in weekly if size is pd.NA}
@@ -135,6 +149,7 @@ def _check_stores(folder: Path, capture: Path) -> Iterator[tuple[str, Side, Side
             for refdes, week, test, *counts in rows
             if test == GROSS_RANGE
             for flag, amount in zip(FLAG_COLUMNS, counts, strict=True)
+            if amount
         )
         for rows in (daily, weekly)
     )
@@ -188,13 +203,15 @@ def run_checks(built: ReportFolder) -> pd.DataFrame:
         lambda: _check_stores(folder, stores.folder) if stores else (),
         lambda: _check_tables(folder, not is_date(report.name)),
     ]
-    done = {name: _judge(name, *sides) for group in groups for name, *sides in group()}
+    with ThreadPoolExecutor(2) as pool:  # One group's files are unpacked while another counts.
+        found = pool.map(lambda group: list(group()), groups)
+        done = {name: _judge(name, *sides) for group in found for name, *sides in group}
     unavailable = (TOTAL, None, None, "unavailable")
     return CHECKS.frame(row for name in MEANINGS for row in done.get(name, [(name, *unavailable)]))
 
 
 def _judge(name: str, left: Side, right: Side) -> list[tuple[object, ...]]:
-    wrong = {key[0] for key in left.keys() | right.keys() if left.get(key) != right.get(key)}
+    wrong = set() if left == right else {key[0] for key, _ in left.items() ^ right.items()}
     sums: list[Counter[str]] = [Counter(), Counter()]
     for total, side in zip(sums, (left, right), strict=True):
         for key, amount in side.items():

@@ -12,7 +12,7 @@ from kpibook.model.listed import folder_days, size_range
 from kpibook.model.metrics import class_of, delivers_elsewhere, short_code
 from kpibook.model.settings import Settings
 from kpibook.model.tables import human_size
-from kpibook.scoring.delivery import day_of
+from kpibook.scoring.delivery import list_days
 from kpibook.sources.archive.crawl import MAX_DEPTH, Listing, read_listing
 from kpibook.sources.faults import Mend, Replies
 from kpibook.sources.http import Server
@@ -112,7 +112,7 @@ def judge_archive(
 
 
 def _count_days(listing: Listing) -> Counter[str]:
-    return Counter(filter(None, map(day_of, listing.names.split("/"))))
+    return Counter(filter(None, list_days(listing.names.split("/"))))
 
 
 def _describe_files(listing: Listing) -> str:

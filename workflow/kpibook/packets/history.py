@@ -9,9 +9,10 @@ from kpibook.errors import UserError
 from kpibook.folder import Sealed
 from kpibook.model.curated import Curated
 from kpibook.model.document import CALCULATION_VERSION
-from kpibook.model.tables import Frames
+from kpibook.model.tables import DAILY_DELIVERY, WEEKLY_DELIVERY, Frames
 from kpibook.model.workspace import Workspace
 from kpibook.scoring.periods import Candidate, assemble
+from kpibook.sources.archive.receipts import sum_weeks
 from kpibook.sources.capture import Capture
 from kpibook.weeks import is_date
 
@@ -30,11 +31,12 @@ def recall_tables(sealed: Sealed, curated: Curated) -> Frames:
     tables: Frames = {}
     for capture in sealed.list_captures():
         is_old = sealed.listed.calculation_version != CALCULATION_VERSION
-        # Only a 404 makes a derived table depend on the curated files.
-        if is_old or capture.absent or not capture.has_receipts:
+        if is_old or not capture.has_receipts:
             tables |= capture.source.method.derive(capture, curated, sealed.document.options)
         else:
             tables |= {table: table.read(sealed.folder) for table in capture.source.tables}
+            if capture.absent:  # Only a 404 makes a derived table depend on the curated files.
+                tables[WEEKLY_DELIVERY] = sum_weeks(capture, tables[DAILY_DELIVERY], curated)
     return tables
 
 

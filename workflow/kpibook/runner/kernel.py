@@ -1,17 +1,34 @@
 """A kernel of the interpreter that is running, whatever a notebook's metadata ask for."""
 
+import math
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from queue import Empty
 
+from jupyter_client.asynchronous.client import AsyncKernelClient
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
 from kpibook.runner.relay import KERNEL
 from kpibook.runner.startup import KERNEL_VARIABLES, choose_socket_folder
+
+
+class _Client(AsyncKernelClient):
+    async def wait_for_ready(self, timeout: float | None = None) -> None:
+        """The stock one then waits 0.2 s to drain messages, which papermill passes over anyway."""
+        deadline = time.monotonic() + (timeout or math.inf)
+        while time.monotonic() < deadline and await self.is_alive():
+            self.kernel_info()
+            with suppress(Empty):
+                await self.get_shell_msg(timeout=1)
+                await self.get_iopub_msg(timeout=0.05)
+                return
+        raise RuntimeError("The kernel did not start.")
 
 
 class _Manager(KernelManager):
@@ -36,7 +53,7 @@ def start_kernel(temporary: Path) -> Iterator[KernelManager]:
             transport="ipc",
             ip=f"{scratch}/ipc",
             connection_file=f"{scratch}/kernel.json",
-            client_class="jupyter_client.asynchronous.AsyncKernelClient",
+            client_factory=_Client,
         )
         # With no IPython folder, none of the user's start-up files can change a report.
         manager.start_kernel(

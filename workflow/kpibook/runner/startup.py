@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -36,6 +37,13 @@ def spare_collections() -> None:
     gc.set_threshold(100_000, 20, 100)
     # The last collections, on the way out, would walk every object of a thousand modules.
     atexit.register(gc.freeze)
+
+
+def cancel_timers() -> None:
+    """Snakemake leaves a timer running after its last job, which holds the exit for a second."""
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer):
+            thread.cancel()
 
 
 def choose_socket_folder() -> str | None:

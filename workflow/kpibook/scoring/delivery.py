@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
 from fnmatch import translate
 from functools import cache
@@ -24,19 +24,18 @@ from kpibook.model.weekly import Key
 from kpibook.weeks import Window, week_of
 
 OUTCOMES = FILE_OUTCOMES.columns[1:]
-_STAMP = re.compile(r"(\d{8}-?|\d{4}-\d\d-\d\d)T", re.ASCII)
+_STAMP = re.compile(r"(\d\d\d\d(?:\d\d\d\d-?|-\d\d-\d\d))T", re.ASCII)
 
 
-def day_of(name: str) -> str:
-    """The first date in a file's name. Empty if there is none, or if it is impossible."""
-    match = _STAMP.search(name)
-    return _as_day(match[1].rstrip("-")) if match else ""
+def list_days(names: Iterable[str]) -> list[str]:
+    """The first date in each file's name. Empty if there is none, or if it is impossible."""
+    return [_as_day(match[1]) if match else "" for match in map(_STAMP.search, names)]
 
 
 @cache
 def _as_day(stamp: str) -> str:
     try:
-        return date.fromisoformat(stamp).isoformat()
+        return date.fromisoformat(stamp.rstrip("-")).isoformat()
     except ValueError:
         return ""
 
@@ -45,9 +44,9 @@ def classify_files(files: pd.DataFrame, window: Window, ignore: Sequence[str]) -
     """Add each file's `day` and its one `outcome`."""
     names = files["name"].tolist()
     is_ignored = re.compile("|".join(map(translate, ignore)) or "(?!)").match
-    day = pd.Series([day_of(name) for name in names], files.index, dtype=object)
+    day = pd.Series(list_days(names), files.index, dtype=object)
     tests: dict[str, Any] = {
-        "ignored": np.array([is_ignored(name) is not None for name in names], bool),
+        "ignored": np.fromiter(map(bool, map(is_ignored, names)), bool, len(names)),
         "undated": day == "",
         "outside": ~day.isin([str(when) for when in window.days]),
         "duplicate": _find_duplicates(files),

@@ -115,7 +115,7 @@ class _Site:
     def _mark(self, names: Iterable[str]) -> list[str]:
         """For a page about these instruments."""
         blind = len(self.unobserved.intersection(names))
-        mark = f"Incomplete: {count(blind, 'instrument')} unobserved at times, so means may read too high"
+        mark = f"Incomplete: {count(blind, 'instrument')} unobserved, so means may read too high"
         return [*self.marks, *[mark] * bool(blind)]
 
     def draw_receipts(self, force: bool) -> Pages:
