@@ -46,9 +46,9 @@ class _Slow(Handler):
     delay = 0.02
 
 
-def _serve(days: int, small: bool, pipe: Any) -> None:
+def _serve(days: int, small: bool, times: int, pipe: Any) -> None:
     archive, chance = Archive(), random.Random(5)
-    for refdes in instruments(small):
+    for refdes in instruments(small, times):
         code, home = refdes.rpartition("-")[2], instrument_path(refdes, {})
         _, files, mib = CLASSES[code[:5]]
         for day in (QUARTER.stop_day - timedelta(n + 1) for n in range(days)):
@@ -65,10 +65,10 @@ def _serve(days: int, small: bool, pipe: Any) -> None:
 
 
 @contextmanager
-def archive_server(days: int, small: bool) -> Iterator[str]:
+def archive_server(days: int, small: bool, times: int = 1) -> Iterator[str]:
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("spawn").Process(
-        target=_serve, args=(days, small, theirs)
+        target=_serve, args=(days, small, times, theirs)
     )
     process.start()
     try:

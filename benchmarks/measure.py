@@ -32,7 +32,7 @@ class Took:
 Row = tuple[str, Took, str]
 
 
-def command(name: str, *arguments: object, cwd: Path | None = None) -> Took:
+def command(name: str, *arguments: object, cwd: Path | None = None, may_fail: bool = False) -> Took:
     line = [str(Path(sys.executable).parent / name), *map(str, arguments)]
     with tempfile.TemporaryFile("w+") as output:
         started, peak = time.perf_counter(), 0
@@ -46,7 +46,7 @@ def command(name: str, *arguments: object, cwd: Path | None = None) -> Took:
             time.sleep(0.05)
         seconds = time.perf_counter() - started
         output.seek(0)
-        if process.returncode:
+        if process.returncode and not may_fail:
             raise RuntimeError(output.read())
         return Took(seconds, peak / 2**30, output.read())
 
@@ -78,7 +78,11 @@ def new_working_folder(folder: Path, stores: dict[str, str], **settings: object)
     (folder / "catalog.csv").write_text(f"refDes,zarrFile\n{rows}")
     values = {"sites": "catalog.csv", "synthetic": True, "date": "2026-08-03", "zarr_url": "."}
     values |= {"archive_url": "http://127.0.0.1:9/"}
-    (folder / "config/config.yaml").write_text(json.dumps(values | settings, default=str))
+    (folder / "config/config.yaml").write_text(
+        "".join(
+            f"{key}: {json.dumps(it, default=str)}\n" for key, it in (values | settings).items()
+        )
+    )
     return folder
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.crawl import instruments
-from benchmarks.measure import Row, cached, command, new_working_folder
-from benchmarks.report import place_tables
+from benchmarks.measure import Row, Took, cached, command, new_working_folder
+from benchmarks.report import open_page, place_tables
 from kpibook.captures.inputs import Inputs
 from kpibook.derive import replay_report
 from kpibook.files import write_all
@@ -64,4 +64,21 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
         yield "The same with nothing to do", command("kpibook", "period", "all", cwd=work), ""
         for question in (("summary", "all", "--under", "80"), ("alerts", "--date", "all")):
             yield f"`kpibook {' '.join(question)}`", command("kpibook", *question, cwd=work), ""
+        if times == 1 and not small:
+            yield "`kpibook period 2026-07`", command("kpibook", "period", "2026-07", cwd=work), ""
+            yield (
+                "`kpibook investigate`",
+                command("kpibook", "investigate", names[-1], "--no-lab", cwd=work),
+                "",
+            )
+            for page in (
+                work / f"results/instruments/{names[-1]}.html",
+                work / "results/index.html",
+            ):
+                size = f"{page.stat().st_size / 1e6:.1f} MB"
+                yield (
+                    f"`{page.name}` in Chromium, to the first frame",
+                    Took(open_page(page), 0),
+                    size,
+                )
         first = took

@@ -47,7 +47,7 @@ def _after_an_edit(work: Path, refdes: str) -> Took:
     return command("kpibook", "run", cwd=work)
 
 
-def _open_page(page: Path) -> float:
+def open_page(page: Path) -> float:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
@@ -58,7 +58,7 @@ def _open_page(page: Path) -> float:
         return time.perf_counter() - started
 
 
-def write_hourly_store(path: Path) -> None:
+def write_hourly_store(path: Path, values: bool = False) -> None:
     random = np.random.default_rng(list(path.name.encode()))
     times = seconds(Window.of(["2025-08-11"]).first_day) + 3600.0 * np.arange(24 * 364)
     digits = (
@@ -66,14 +66,30 @@ def write_hourly_store(path: Path) -> None:
         for _ in range(5)
     )
     arrays = {f"sea_water_parameter_{n}_qartod_executed": it for n, it in enumerate(digits)}
+    for name in list(arrays) if values else ():
+        fails = np.char.startswith(arrays[name], "4")
+        arrays[name.removesuffix("_qartod_executed")] = (
+            random.uniform(8, 12, len(times)) + 6 * fails
+        )
     write_store(path, {"time": times, **arrays}, rows=10_000)
+
+
+def _try_an_edit(work: Path, refdes: str) -> Took:
+    rows = (work / "config/instrument_status.csv").read_text()
+    (work / "trial.csv").write_text(f"{rows}{refdes},failed,2026-06-01,,,\n")
+    return command("compute_kpi", "--status", "trial.csv", cwd=work)
 
 
 def run(folder: Path, small: bool) -> Iterator[Row]:
     names = instruments(small)
     work = new_working_folder(folder / "placed", dict.fromkeys(names, ""))
-    place_tables(work, "2026-08-03", names, weeks_between("2025-11-10", "2026-08-03"))
-    yield f"`compute_kpi`, {len(names)} by 39 weeks", command("compute_kpi", cwd=work), ""
+    place_tables(work, "2026-08-03", names, weeks_between("2026-05-11", "2026-08-03"))
+    yield (
+        f"`compute_kpi`, {len(names)} by 13 weeks, from weekly tables",
+        command("compute_kpi", cwd=work),
+        "",
+    )
+    yield "A what-if", _try_an_edit(work, names[1]), ""
     if small:
         return
     command("kpibook", "run", cwd=work)
@@ -92,6 +108,7 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
             _after_an_edit(work, names[0]),
             "",
         )
+        yield "A what-if", _try_an_edit(work, names[1]), ""
         packet = next(work.glob("results/published/*/*.zip"))
         yield (
             "`kpibook verify` on its ZIP",
@@ -102,8 +119,6 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
     if shutil.which("chromium"):
         yield (
             "Its `index.html` in Chromium, to the first frame",
-            Took(_open_page(page), 0),
+            Took(open_page(page), 0),
             f"{page.stat().st_size / 1e6:.1f} MB",
         )
-    shutil.rmtree(folder / "demo", ignore_errors=True)
-    yield "`kpibook demo`", command("kpibook", "demo", folder / "demo"), ""

@@ -7,9 +7,14 @@ import pandas as pd
 import pytest
 
 from kpibook.api import open_report
+from kpibook.captures.inputs import Inputs
+from kpibook.files import read_all
+from kpibook.model.rows import CORRECTIONS, HEADERS
+from kpibook.model.settings import load_settings
+from kpibook.ops.what_if import write_what_if
 from support.commands import shell
-from support.observatory import CAMERA, DATE
-from support.quick import score
+from support.observatory import CAMERA, CTD, DATE, OBS
+from support.quick import build, score
 from support.reports import snapshot
 
 
@@ -102,3 +107,18 @@ def test_a_periods_what_if_from_python(june, third_quarter):
     printed = open_report("fy-2026-q3").what_if("instrument_status.csv", row)
     assert f"unrounded 98.162 to {expected:.3f}" in printed
     assert "2026-04-06 to 2026-06-29: 2 instruments (CAMDSB106, CAMDSB103)" in printed
+
+
+def test_a_what_if_from_the_sealed_tables_is_that_from_the_receipts(site):
+    """The seismometer's folder is 404, so its weeks are unobserved once it has a baseline."""
+    Path("trial.csv").write_text(f"{HEADERS[CORRECTIONS]}\n{OBS},,,1 MiB,\n{CTD},,,14 MiB,\n")
+
+    def try_it():
+        inputs = Inputs.of(DATE, load_settings())
+        return read_all(write_what_if(inputs, {CORRECTIONS: Path("trial.csv")})[0].folder)
+
+    score()
+    counted = try_it()
+    build()
+    assert try_it() == counted
+    assert f"{OBS},{DATE},,".encode() in counted["weekly_delivery.csv"]

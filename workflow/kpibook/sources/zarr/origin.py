@@ -15,7 +15,7 @@ from urllib.parse import unquote, urlsplit
 
 from obstore.exceptions import BaseError, GenericError, NotSupportedError, PermissionDeniedError
 from obstore.store import HTTPStore, LocalStore, S3Store
-from tenacity import Retrying, retry_if_exception_type, wait_random_exponential
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_random_exponential
 
 from kpibook.model.locations import local_path
 from kpibook.model.settings import Settings
@@ -86,32 +86,25 @@ class Origin:
             return connection.ask(request)
 
 
-@dataclass
 class _Connection:
-    client: Any
-    last_answer: float = 0.0
-    gave_up: float = -1.0
-
-    def ask(self, request: Callable[[Any], T]) -> T:
-        started = time.monotonic()
-
-        def is_hopeless(_: object) -> bool:
-            """Once one request has waited in vain, the rest wait only if any was answered since."""
-            now = time.monotonic()
-            if now - started > PATIENCE_SECONDS:
-                self.gave_up = now
-            return self.gave_up > max(self.last_answer, now - PATIENCE_SECONDS)
-
-        def attempt() -> T:
-            with _plain_causes():
-                return request(self.client)
-
-        answer = Retrying(
+    def __init__(self, client: Any) -> None:
+        self.client, self.last_answer, self.gave_up = client, 0.0, -1.0
+        self._retrying = Retrying(
             retry=retry_if_exception_type(Busy),
-            stop=is_hopeless,
+            stop=self._is_hopeless,
             wait=wait_random_exponential(multiplier=0.5, max=3),
             reraise=True,
-        )(attempt)
+        )
+
+    def _is_hopeless(self, state: RetryCallState) -> bool:
+        """Once one request has waited in vain, the rest wait only if any was answered since."""
+        now = time.monotonic()
+        if now - state.start_time > PATIENCE_SECONDS:
+            self.gave_up = now
+        return self.gave_up > max(self.last_answer, now - PATIENCE_SECONDS)
+
+    def ask(self, request: Callable[[Any], T]) -> T:
+        answer = self._retrying(_plain_causes()(request), self.client)
         self.last_answer = time.monotonic()
         return answer
 

@@ -1,6 +1,5 @@
 """Scan many zarr stores on dask. A store that fails costs only its own instrument."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -10,27 +9,23 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from dask.base import compute
-from dask.delayed import delayed
 
 from kpibook.errors import UserError
 from kpibook.model.settings import Settings
 from kpibook.model.tables import FLAGS, OUTLINES, RECORDS, STORES, records
-from kpibook.progress import Progress
 from kpibook.sources import ZARR
 from kpibook.sources.faults import Mend, Replies
 from kpibook.sources.zarr.objects import is_tagged
 from kpibook.sources.zarr.origin import UNREACHABLE, Origin, StoreError
 from kpibook.sources.zarr.outline import Outline
 from kpibook.sources.zarr.pacing import STORES_AT_ONCE
+from kpibook.sources.zarr.scheduler import run_tasks
 from kpibook.sources.zarr.store import Outlines, Survey, survey_store
 from kpibook.sources.zarr.tally import Tally, conclude, tally_chunk
 from kpibook.sources.zarr.timeaxis import list_repeats
 from kpibook.weeks import Window, timestamp
 
 T = TypeVar("T")
-
-_WORKER_WAIT_SECONDS = 60
 
 
 @dataclass
@@ -98,7 +93,7 @@ def scan_stores(
     ]
     scans = [
         *(Scan(it) for it in stores if not stores[it]),
-        *_compute(tasks, settings.dask_scheduler),
+        *run_tasks(tasks, settings.dask_scheduler),
     ]
     rows: tuple[list[Any], list[Any], list[Any]] = [], [], []
     lost: dict[tuple[str, str], list[str]] = {}
@@ -182,34 +177,6 @@ def insist(store: str, task: Callable[[], T]) -> T:
         mend = "Try again." if found.mend.may_pass else "Trying again will not mend that."
         raise UserError(f"The store {store} could not be read: {found}. {mend}")
     return found
-
-
-def _compute(tasks: Sequence[Callable[[], Scan]], address: str | None) -> list[Scan]:
-    """dask gets them all at once, on this machine's threads or on the cluster at `address`."""
-    graph, progress = [delayed(it, pure=False)() for it in tasks], Progress("stores", len(tasks))
-    if address is None:
-        counting = None, None, None, lambda *_: progress.advance(), None
-        return list(
-            compute(*graph, scheduler="threads", num_workers=STORES_AT_ONCE, callbacks=[counting])
-        )
-
-    from distributed import Client, as_completed  # Slow to import, and most runs do without it.
-
-    try:
-        client: Any = Client(address, timeout=15, set_as_default=False)
-        if not client.nthreads():
-            print("Waiting for a dask worker.", file=sys.stderr, flush=True)
-        client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
-    except (OSError, ValueError):
-        raise UserError(
-            "The dask scheduler did not answer, or has no worker. Check `dask_scheduler`, or "
-            "unset it to scan on this machine."
-        ) from None
-    with client:
-        futures = client.compute(graph)
-        for _ in as_completed(futures, loop=client.loop):
-            progress.advance()
-        return list(client.gather(futures))
 
 
 def _add_receipts(
