@@ -109,7 +109,7 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
 
         def scan(work: Path, day: date = FIRST) -> tuple[Took, str, bytes]:
             took, counts = command("crawl_science", "--date", day, cwd=work), take_counts()
-            said = f"{counts['requests']:,} requests, at most {counts['connections']} at once, for "
+            said = f"{counts['requests']:,} requests, for "
             size = counts["bytes"]
             said += f"{size / 1e9:.2f} GB, or {size / own:.2f} times the window's own"
             return took, said, (work / f"results/{day}/capture/zarr/flags.csv.gz").read_bytes()
@@ -122,11 +122,11 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
         yield "The same from the far server", took, said
         remark = f"{axes / 1e9:.0f} GB, which is {floor / took.seconds:.1f} times as long"
         yield "xarray's floor: only fetching the time axes", Took(floor, 0), remark
+        if small:
+            return
         took, said, again = scan(work)
         assert again == flags
         yield "The same again, with that capture at hand", took, said
-        if small:
-            return
         for workers in (1, 2):
             with _cluster(workers) as address:
                 kept = shutil.move(work, folder / "far-kept")

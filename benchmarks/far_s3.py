@@ -45,8 +45,8 @@ class _Server:
                 self.counts["requests"] += 1
                 self.counts["connections"] = max(self.counts["connections"], self.open)
                 await asyncio.sleep(DELAY_SECONDS)
-                await self._answer(writer, method, target, request)
                 self.open -= 1
+                await self._answer(writer, method, target, request)
         writer.close()
 
     async def _answer(

@@ -45,7 +45,7 @@ def _seal_history(work: Path, names: list[str], months: int) -> None:
 
 def run(folder: Path, small: bool) -> Iterator[Row]:
     first = None
-    for times in (1,) if small else (1, 10):
+    for times in (1, 10):
         names, work = instruments(small, times), folder / "periods"
         history = cached(
             folder / f"history-{times}",
@@ -61,10 +61,12 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
             else "with every series"
         )
         yield f"`kpibook period all`, {len(names):,} instruments", took, growth
+        if small:
+            return
         yield "The same with nothing to do", command("kpibook", "period", "all", cwd=work), ""
         for question in (("summary", "all", "--under", "80"), ("alerts", "--date", "all")):
             yield f"`kpibook {' '.join(question)}`", command("kpibook", *question, cwd=work), ""
-        if times == 1 and not small:
+        if times == 1:
             yield "`kpibook period 2026-07`", command("kpibook", "period", "2026-07", cwd=work), ""
             yield (
                 "`kpibook investigate`",

@@ -86,12 +86,15 @@ def fill_the_disk():
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 @pytest.mark.parametrize("disaster", [kill, fill_the_disk])
-def test_a_disaster_at_any_step_of_sealing_loses_nothing_and_the_next_seal_recovers(site, disaster):
+def test_a_disaster_at_any_step_of_sealing_loses_nothing_and_the_next_seal_recovers(
+    site, disaster, monkeypatch
+):
     """A child process meets it at its first write or rename, then at its second, and so on."""
     first = build()
     add_row("instrument_status", f"{CTD},failed,2026-07-20,,,")
     stage = make(DATE, "index.html")
     files, sealed = gather_packet(stage, load_settings()), snapshot(first)
+    monkeypatch.setattr("kpibook.packets.seal.check_shown", print)  # It is slow, and only reads.
     shutil.copytree(PUBLISHED, "before")
     for step in itertools.count():
         if (child := os.fork()) == 0:

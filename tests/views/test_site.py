@@ -11,10 +11,10 @@ from playwright.sync_api import expect
 from selectolax.lexbor import LexborHTMLParser
 from starlette.testclient import TestClient
 
+from kpibook.model.metrics import METRICS
 from kpibook.model.settings import load_settings
 from kpibook.ops.server import make_app
 from kpibook.scoring.series import list_turnovers
-from kpibook.stages.site import write_site
 from kpibook.views.site.axis import trace_bars
 from support.browser import crawl, uri, visit
 from support.observatory import CAMERA, CTD, DATE, OBS, add_row
@@ -112,12 +112,13 @@ def test_a_manager_finds_why_c2_stepped_and_what_an_instrument_did(imported):
         expect(found).to_have_count(1)
 
 
-def test_a_lens_gives_the_period_means_that_the_team_printed(september):
-    write_site(load_settings())
-    rows = LexborHTMLParser(Path("results/lenses/array.html").read_bytes()).css("#periods tr")
-    assert ["fy-2026-q4", "96.5", "93.5", "92.0"] in (
-        [it.text() for it in row.iter()] for row in rows
-    )
+def test_a_lens_gives_the_period_means_of_the_published_pivots(imported, rca):
+    """July's four weeks are all in the report of August."""
+    pivots = (pd.read_csv(rca / f"reports/{DATE}/kpi_pivot_{it}.csv") for it in METRICS)
+    july = [it.iloc[-1].filter(like="2026-07").astype(float).mean() for it in pivots]
+    page = LexborHTMLParser((imported / "results/lenses/array.html").read_bytes())
+    rows = [[it.text() for it in row.iter()] for row in page.css("#periods tr")]
+    assert ["2026-07", *(f"{it:.1f}" for it in july)] in rows
 
 
 def test_an_instruments_events_lie_on_the_axis_of_its_scores(demo):

@@ -46,7 +46,7 @@ def execute(
             failure = "Interrupted. Run it again to go on."
         except DeadKernelError:
             failure = f"The kernel of {template.stem} died, most often for want of memory."
-    return _read(path), failure
+    return _read(path if path.exists() else template), failure  # papermill saves only at its end.
 
 
 def _read(path: Path) -> Any:
