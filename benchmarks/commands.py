@@ -1,7 +1,6 @@
 """Every command and API call, on the demo and on a quarter of an array ten times the real one."""
 
 import os
-import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from benchmarks.crawl import CLASSES, archive_server, instruments
 from benchmarks.measure import Row, Took, call, command, new_working_folder
 from benchmarks.report import write_hourly_store
 from kpibook.api import open_history, open_report
+from kpibook.model.tables import ALERTS
 
 DATE, PERIOD, DAY = "2026-08-03", "2026-07", "2026-07-15"
 _COMMANDS = f"""
@@ -79,10 +79,10 @@ def _time_all(work: Path, refdes: str) -> Iterator[tuple[str, Took]]:
     for line in map(str.strip, _COMMANDS.strip().splitlines()):
         yield line, command(*line.replace("REFDES", refdes).split(), cwd=work)
     yield "kpibook health", command("kpibook", "health", cwd=work, may_fail=True)
-    found = re.search(r"incident-\w+", (work / f"results/{DATE}/incidents.csv").read_text())
-    for line in ("adopt ID --exclude --dry-run", "acknowledge ID synthetic"):
-        words = line.replace("ID", found[0]).split()
-        yield f"kpibook {line}", command("kpibook", *words, cwd=work, may_fail=True)
+    alerts = ALERTS.read(work / "results" / DATE)
+    ready = alerts[(alerts.curated_row != "") & (alerts.incident != "")].id.iloc[0]
+    for line in ("kpibook adopt ID --dry-run", "kpibook acknowledge ID synthetic"):
+        yield line, command(*line.replace("ID", ready).split(), cwd=work)
     status.write_text((work / "trial.csv").read_text())
     yield "kpibook run, after an edit", command("kpibook", "run", cwd=work)
     for name, seconds in call(time_calls, work, refdes).result.items():
@@ -109,6 +109,7 @@ def _build_large(work: Path) -> tuple[str, Took]:
             f"{it},{7 * files * mib * 2**20 * 85 // 100}"
             for it, (_, files, mib) in zip(names, sizes, strict=True)
         ]
+        rows[-2] += "000"  # So that one instrument has all but stopped.
         (work / "config/original_expected.csv").write_text(
             "\n".join(["refDes,original_p95_weekly_bytes", *rows])
         )

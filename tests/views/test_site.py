@@ -157,6 +157,9 @@ def test_a_run_rewrites_only_the_pages_that_change_and_brings_back_any_that_is_l
         path.unlink()
     kpibook("run")
     assert {it: it.read_bytes() for it in lost} == lost
+    Path(f"results/instruments/{CAMERA}.html").write_text("edited")
+    kpibook("sent", DATE)
+    assert {it: it.read_bytes() for it in lost} == lost
 
 
 def test_a_mean_that_lacks_an_unobserved_instrument_is_marked_on_its_pages(site, kpibook):

@@ -9,10 +9,11 @@ import pandas as pd
 from kpibook.audit.changes import compare
 from kpibook.audit.comparison import describe_trial
 from kpibook.captures.inputs import Inputs
-from kpibook.derive import derive_tables, encode_period, encode_report, join_cells, score_report
+from kpibook.derive import Captures, derive_tables, encode_period, encode_report, join_cells
 from kpibook.files import write_all
 from kpibook.folder import ReportFolder, Sealed
 from kpibook.model.curated import BASELINE_FILE, Curated
+from kpibook.model.document import Options
 from kpibook.model.tables import CHANGES, Files, Frames
 from kpibook.packets.history import History, join_reports, recall_tables, rescore
 from kpibook.weeks import is_date
@@ -33,8 +34,13 @@ def try_row(report: ReportFolder, history: History, file: str, row: str) -> str:
     weeks = report.document.weeks
     if is_date(report.document.name):
         trials = (report.curated, report.curated.with_row(file, row))
+        captures, options, sealed = (
+            report.captures,
+            report.document.options,
+            history.get(report.document.name),
+        )
         before, after = (
-            score_report(report.captures, it, report.document.options) for it in trials
+            join_cells(captures, _derive(captures, options, sealed, it), it) for it in trials
         )
         return describe_trial(report, before, after)
     reports = [history.resolve("/".join(it)) for it in report.list_cited()]
@@ -44,22 +50,27 @@ def try_row(report: ReportFolder, history: History, file: str, row: str) -> str:
     return describe_trial(report, before, rescore_period(reports, weeks, tried.__getitem__)[0])
 
 
-def _derive(inputs: Inputs, curated: Curated) -> Frames:
+def _derive(
+    captures: Captures, options: Options, sealed: Sealed | None, curated: Curated
+) -> Frames:
     """Counting the receipts would be most of a what-if, and the date's packet has that done."""
-    sealed, receipts = inputs.packet, all(it.has_receipts for it in inputs.captures.values())
-    if sealed and sealed.is_built and receipts and sealed.document.options == inputs.options:
+    if sealed and sealed.is_built and sealed.document.options == options:
         now, then = (
-            [it.model_dump() for it in side.values()] for side in (inputs.captures, sealed.captures)
+            [it.model_dump() for it in side.values()] for side in (captures, sealed.captures)
         )
         if now == then:
             return recall_tables(sealed, curated)
-    return derive_tables(inputs.captures, curated, inputs.options)
+    return derive_tables(captures, curated, options)
 
 
 def score_with(inputs: Inputs, curated: Curated) -> pd.DataFrame:
     """The cells of a date or a period, with these curated files."""
     if is_date(inputs.name):
-        return join_cells(inputs.captures, _derive(inputs, curated), curated)
+        return join_cells(
+            inputs.captures,
+            _derive(inputs.captures, inputs.options, inputs.packet, curated),
+            curated,
+        )
     return rescore_period(inputs.list_reports(), inputs.period_weeks, lambda _: curated)[0]
 
 
@@ -82,7 +93,7 @@ def write_what_if(inputs: Inputs, instead: Mapping[str, Path]) -> tuple[ReportFo
 def _try_date(trial: Inputs) -> tuple[Files, pd.DataFrame]:
     trial.insist_scorable()
     captures, curated, options = trial.captures, trial.curated.check(), trial.options
-    tables = _derive(trial, curated)
+    tables = _derive(captures, options, trial.packet, curated)
     cells = join_cells(captures, tables, curated)
     return encode_report(trial.name, captures, tables, cells, curated, options), cells
 

@@ -10,8 +10,9 @@ from typing import Any
 
 import pandas as pd
 
+from kpibook.bundled import code_digest
 from kpibook.errors import UserError, count
-from kpibook.files import digest, write_atomic
+from kpibook.files import digest, sha256_file, write_atomic
 from kpibook.folder import Sealed
 from kpibook.model.document import SYNTHETIC
 from kpibook.model.metrics import GROSS_RANGE, METRICS
@@ -19,7 +20,7 @@ from kpibook.model.names import name_plainly
 from kpibook.model.settings import Settings
 from kpibook.model.sheet import suggest
 from kpibook.model.tables import ALERTS, DAILY_DELIVERY, WEEKLY_DELIVERY, WEEKLY_FLAGS, records
-from kpibook.model.workspace import INSTRUMENTS, LENSES, RECEIPTS
+from kpibook.model.workspace import INSTRUMENTS, JOBS, LENSES, RECEIPTS, SERIES, Workspace
 from kpibook.packets.history import History
 from kpibook.scoring.series import WHOLE_ARRAY
 from kpibook.sources import SOURCES
@@ -37,6 +38,7 @@ from kpibook.views.site.standing import draw_standing
 
 Pages = Iterator[tuple[str, bytes]]
 """Each by its path in the site."""
+_NOTE = f"{JOBS}/histories.sha256"
 
 
 def write_site(
@@ -55,17 +57,19 @@ def write_site(
         hint = suggest(only.lens, series.lenses) or f" {workspace.front_door} lists them."
         raise UserError(f"There is no lens '{only.lens}'.{hint}")
     site = _Site(series, settings)
-    pages = chain(
-        series.encode(only, dates),
-        site.draw_receipts(force and only == SeriesFilter()),
-        site.draw_instruments(),
-        site.draw_lenses(),
-        draw_standing(series.history.manifest, site.behind).items(),
+    written = _write_all(workspace, site.draw_receipts(force and only == SeriesFilter()), force)
+    note = workspace.results / _NOTE
+    if force or not _holds(note, site.stamp_histories()):
+        pages = chain(series.encode(only, dates), site.draw_instruments(), site.draw_lenses())
+        written += _write_all(workspace, pages, force)
+        for path in workspace.results.glob(f"{LENSES}/*.html"):
+            if path.stem not in series.lenses:
+                path.unlink()
+        if only == SeriesFilter() and set(dates or series.reports) >= series.reports.keys():
+            write_atomic(note, site.stamp_histories())
+    written += _write_all(
+        workspace, draw_standing(series.history.manifest, site.behind).items(), force
     )
-    written = sum(_write(workspace.results / name, data, force) for name, data in pages)
-    for path in workspace.results.glob(f"{LENSES}/*.html"):
-        if path.stem not in series.lenses:
-            path.unlink()
     if not _holds(workspace.front_door, page := site.draw_front_door()):
         write_atomic(workspace.front_door, page)
     return written
@@ -75,13 +79,15 @@ def _holds(path: Path, data: bytes) -> bool:
     return path.exists() and path.read_bytes() == data
 
 
-def _write(path: Path, data: bytes, force: bool) -> bool:
+def _write_all(workspace: Workspace, pages: Iterable[tuple[str, bytes]], force: bool) -> int:
     """Not atomic: there are thousands, and one that a kill cut short differs, and is rewritten."""
-    if not force and _holds(path, data):
-        return False
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data)
-    return True
+    written = 0
+    for name, data in pages:
+        if force or not _holds(workspace.results / name, data):
+            (workspace.results / name).parent.mkdir(parents=True, exist_ok=True)
+            (workspace.results / name).write_bytes(data)
+            written += 1
+    return written
 
 
 def _name_receipts(sealed: Sealed) -> str | None:
@@ -117,6 +123,21 @@ class _Site:
         blind = len(self.unobserved.intersection(names))
         mark = f"Incomplete: {count(blind, 'instrument')} unobserved, so means may read too high"
         return [*self.marks, *[mark] * bool(blind)]
+
+    def stamp_histories(self) -> bytes:
+        """A hash of the series, the pages of instruments and lenses, and all that they rest on.
+
+        Drawing them is most of the time here, and a period or a sending changes none of them.
+        """
+        drawn = (
+            it
+            for it in self.settings.workspace.list_drawn()
+            if it.startswith((SERIES, INSTRUMENTS, LENSES))
+        )
+        files = {it: sha256_file(self.results / it) for it in drawn}
+        reports = [[str(it), it.listed.sha256] for it in (*self.record.reports, *self.superseded)]
+        settings = self.settings.export("lenses", "year_start_month")
+        return digest([code_digest(), reports, self.causes, settings, files]).encode()
 
     def draw_receipts(self, force: bool) -> Pages:
         yield f"{RECEIPTS}/style.css", render("styles/receipts.css").text.encode()
