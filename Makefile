@@ -35,8 +35,9 @@ lint: setup
 	$(BIN)/snakefmt --check $(SNAKEFILES)
 	$(BIN)/snakemake --lint
 
+# Three workers even on two cores, since the tests that start servers and kernels often wait.
 test: setup
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # Some of them: make bench ONLY="scan crawl"
 bench: setup

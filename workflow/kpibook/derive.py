@@ -130,10 +130,6 @@ def join_cells(
     return score_cells(observed, curated)
 
 
-def score_report(captures: Captures, curated: Curated, options: Options) -> pd.DataFrame:
-    return join_cells(captures, derive_tables(captures, curated, options), curated)
-
-
 def _delivery_detail(daily: pd.DataFrame, delivered: Mapping[Key, int | None]) -> dict[Key, Cell]:
     daily = daily.assign(days_with_data=daily.delivered_bytes > 0)
     columns = ["low_bytes", "high_bytes", "files", "days_with_data"]
