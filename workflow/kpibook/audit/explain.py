@@ -47,9 +47,8 @@ def spell_span(incident: Any) -> str:
 
 def _spell_extent(incident: Any) -> str:
     others = len(incident.instruments.split()) - 1
-    return spell_span(incident) + f", with {count(others, 'other instrument')} of its node" * bool(
-        others
-    )
+    shared = f", with {count(others, 'other instrument')} of its node" * bool(others)
+    return f"{spell_span(incident)}{shared}"
 
 
 def describe_incident(incident: Any) -> str:

@@ -60,10 +60,6 @@ class Workspace:
         return self.results / PUBLISHED
 
     @property
-    def series(self) -> Path:
-        return self.results / SERIES
-
-    @property
     def front_door(self) -> Path:
         return self.results / PAGE
 
