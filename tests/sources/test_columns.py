@@ -1,5 +1,7 @@
 """The fast paths that bypass zarr's decoding, held to zarr and numcodecs."""
 
+import struct
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -55,6 +57,28 @@ def test_letters_are_those_of_the_whole_text(name, shuffle, width, block, length
         assert np.array_equal(chunk.read_letters(start, stop), codes[start:stop].clip(max=255))
 
 
+@settings(max_examples=300)
+@given(
+    st.sampled_from([("lz4", Blosc.SHUFFLE), ("zstd", Blosc.BITSHUFFLE)]),
+    st.sampled_from([0, 0, 1, 255]),
+    st.sampled_from([1, 4, 64, 4096]),
+    st.randoms(use_true_random=False),
+)
+def test_damage_that_numcodecs_refuses_is_refused(codec, byte, length, chance):
+    values = 3.9e9 + np.arange(40_000) + np.random.default_rng(0).integers(0, 4, 40_000) / 64
+    data = np.frombuffer(Blosc(codec[0], 3, codec[1], 8192).encode(values), "u1").copy()
+    starts = data[16:][: 4 * -(-values.nbytes // data[8:12].view("<u4")[0].item())]
+    start = chance.choice([*starts.view("<u4").tolist(), chance.randrange(200, len(data))])
+    data[start : start + length] = byte
+    try:
+        whole = Blosc().decode(data)
+    except RuntimeError:
+        with pytest.raises((RuntimeError, ValueError, struct.error)):
+            BloscChunk.in_memory(data.data).read(0, values.nbytes)
+    else:
+        assert BloscChunk.in_memory(data.data).read(0, values.nbytes).tobytes() == whole
+
+
 def packed(texts):
     return BloscChunk.in_memory(
         memoryview(Blosc().encode(VLenUTF8().encode(np.array(texts, object))))
@@ -95,13 +119,7 @@ def test_other_strings_are_unpacked_rightly_or_left_to_zarr(texts):
 
 
 def test_no_other_byte_or_letter_passes_for_a_flag():
-    assert flags.count_flags(flags.result_digits(np.arange(256, dtype="u1"))) == [
-        1,
-        1,
-        1,
-        1,
-        1,
-        251,
-    ]
-    letters = np.array([chr(code) for code in range(1, 2000)])
-    assert flags.count_flags(flags.executed_digits(letters, 1)[0]) == [1, 1, 1, 1, 1, 1994]
+    numbers = flags.result_digits(np.arange(256, dtype="u1"))
+    assert flags.count_flags(numbers).tolist() == [[1, 1, 1, 1, 1, 251]]
+    letters = flags.executed_digits(np.array([chr(code) for code in range(1, 2000)]), 1)[0]
+    assert flags.count_flags(letters).tolist() == [[1, 1, 1, 1, 1, 1994]]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from zarr.codecs import BloscCodec
 
 from kpibook.scoring.science import score_weeks, sum_flag_weeks
-from kpibook.sources.zarr import pacing
+from kpibook.sources.zarr import pacing, slabs
 from kpibook.sources.zarr import scan as scan_module
 from kpibook.sources.zarr import tally as tally_module
 from kpibook.synthetic.stores import TESTS, write_store
@@ -81,11 +81,12 @@ def damaged_stores(draw):
 
 
 @settings(max_examples=120)
-@given(damaged_stores())
-def test_any_damaged_store_is_counted_as_a_whole_array_oracle_counts_it(store):
+@given(damaged_stores(), st.sampled_from([5, 40, 10**6]))
+def test_any_damaged_store_is_counted_as_a_whole_array_oracle_counts_it(store, slab_items):
     arrays, rows, place = store
     order = {EXECUTED: {"tests_executed": [TESTS, "climatology_test, gross_range_test"][place]}}
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(slabs, "_SLAB_ITEMS", slab_items)
         write_store(Path(folder, "s"), arrays, rows, order)
         assert_matches_oracle(scan(url=folder), arrays, place)
 
@@ -279,6 +280,14 @@ def test_a_store_that_cannot_be_read_is_unobserved_and_spares_the_others(name, s
     assert found.stores.outcome.tolist() == ["unobserved", "read", "unobserved"]
     assert cause in found.stores.cause[0]
     assert set(found.flags.refDes) == {"b"}
+
+
+def test_an_aggregate_chunk_that_is_gone_costs_only_the_week_that_needed_it():
+    arrays = hourly()
+    arrays[EXECUTED][168 + 200] = "n"
+    write_store(Path("s"), arrays, {"time": 1000, EXECUTED: 1000, RESULTS: 500})
+    Path("s", RESULTS, "0").unlink()
+    assert scan().lost == {("s", f"{RESULTS}/0"): ["2026-07-27"]}
 
 
 @pytest.mark.parametrize("metadata_too", [True, False])

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kpibook.model.limits import Limits
-from kpibook.sources.zarr.values import Slab
+from kpibook.sources.zarr.values import DayPart
 from kpibook.weeks import Window
 
 FAR, NEAR = 0.25, 0.05
@@ -68,43 +68,43 @@ class Examination:
     def _list_limits(self) -> dict[str, Limits]:
         return {key: it for key in ("published", "tried") if (it := getattr(self, key))}
 
-    def add(self, slab: Slab) -> None:
-        present, fails = (slab.flags >= 1) & (slab.flags <= 4), slab.flags == 4
+    def add(self, part: DayPart) -> None:
+        present, fails = (part.flags >= 1) & (part.flags <= 4), part.flags == 4
         if not present.any():
             return
-        self.first_day = min(slab.day, slab.day if self.first_day is None else self.first_day)
+        self.first_day = min(part.day, part.day if self.first_day is None else self.first_day)
         by_bin = np.array([_count_by_bin(it) for it in (present, fails)])
         self.by_bin += by_bin
-        self.counts["store"][slab.day // 7] += by_bin.sum(axis=1)
-        tested = present & np.isfinite(slab.values)
+        self.counts["store"][part.day // 7] += by_bin.sum(axis=1)
+        tested = present & np.isfinite(part.values)
         for key, limits in self._list_limits().items():
-            again = tested, tested & limits.fails(slab.values)
-            self.counts[key][slab.day // 7] += list(map(np.count_nonzero, again))
-        if len(good := slab.values[passes := tested & ~fails]):
+            again = tested, tested & limits.fails(part.values)
+            self.counts[key][part.day // 7] += list(map(np.count_nonzero, again))
+        if len(good := part.values[passes := tested & ~fails]):
             self.passing = min(self.passing[0], good.min()), max(self.passing[1], good.max())
-            self._keep_points(slab, passes, False)
+            self._keep_points(part, passes, False)
         if by_bin[1].any():
-            self._failures += self._sort_failures(slab, fails)
-            self._keep_points(slab, tested & fails, True)
+            self._failures += self._sort_failures(part, fails)
+            self._keep_points(part, tested & fails, True)
 
-    def _sort_failures(self, slab: Slab, fails: NDArray[np.bool_]) -> Iterator[tuple[Any, ...]]:
+    def _sort_failures(self, part: DayPart, fails: NDArray[np.bool_]) -> Iterator[tuple[Any, ...]]:
         sides = (self.published.low, self.published.high) if self.published else (np.nan, np.nan)
         values, low, high = (
-            np.broadcast_to(it, fails.shape)[fails] for it in (slab.values, *sides)
+            np.broadcast_to(it, fails.shape)[fails] for it in (part.values, *sides)
         )
         kinds, past = classify(values, low, high)
         for kind in np.flatnonzero(np.bincount(kinds)):
             own, by = values[kinds == kind], past[kinds == kind]
             extremes = (pick.reduce(it) for it in (own, by) for pick in (np.fmin, np.fmax))
-            yield slab.day, KINDS[kind], len(own), *extremes
+            yield part.day, KINDS[kind], len(own), *extremes
 
-    def _keep_points(self, slab: Slab, chosen: NDArray[np.bool_], is_failing: bool) -> None:
+    def _keep_points(self, part: DayPart, chosen: NDArray[np.bool_], is_failing: bool) -> None:
         """Failures are thinned on their own, so that a rare one is never thinned away."""
         if len(places := np.flatnonzero(chosen)):
-            values, room = slab.values.ravel()[places], _POINTS // (7 * len(self.window.weeks))
+            values, room = part.values.ravel()[places], _POINTS // (7 * len(self.window.weeks))
             spread = np.linspace(0, len(places) - 1, min(len(places), room + 1)).astype(int)
             kept = np.unique([*spread, values.argmin(), values.argmax()])
-            times = slab.times[places[kept] // self.bins]
+            times = part.times[places[kept] // self.bins]
             self._points[is_failing].append(np.array([times, values[kept]]))
 
     def list_points(self, is_failing: bool) -> Floats:

@@ -73,8 +73,8 @@ def diagnose(
         examined[name] = Examination(name, units, bins, window, limits, tried)
 
     def read() -> None:
-        for slab in values.stream(list(examined)) if examined else ():
-            examined[slab.parameter].add(slab)
+        for part in values.stream(list(examined)) if examined else ():
+            examined[part.parameter].add(part)
 
     insist(store, read)
     failures = [it.tabulate_failures() for it in examined.values()]

@@ -3,6 +3,8 @@
 Blosc compresses a chunk as independent blocks of up to 1 MiB. Decoding only the blocks that hold
 the wanted rows keeps memory flat whatever the chunk's size, and lets a chunk's first and last
 timestamps be had from about 2% of its bytes.
+
+Blosc2 does the decoding. It reads Blosc's format, and on Arm it unshuffles several times as fast.
 """
 
 import struct
@@ -10,17 +12,20 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
+import blosc2
 import numpy as np
-from numcodecs import blosc
 from numpy.typing import NDArray
 
 _HEADER = struct.Struct("<BBBBIII")
+_LENGTH = struct.Struct("<i")
 _STORED, _BITSHUFFLED, _UNSPLIT = 0x02, 0x04, 0x10
 _OPENING_BYTES = 2048
-_GROUP_BYTES = 2**20
+_GROUP_BYTES = 2**22
 """Small blocks are decoded together: each call has a price, and takes the GIL."""
 
 Bytes = NDArray[np.uint8]
+
+blosc2.set_releasegil(True)
 
 
 class BloscChunk:
@@ -33,6 +38,9 @@ class BloscChunk:
         )
         if self._format[0] != 2 or not 0 < self.block <= self.size:
             raise ValueError("not a Blosc chunk")
+        # Blosc splits no block of wide or of few items, whatever the header says.
+        if self._itemsize > 16 or self.block < 128 * self._itemsize:
+            self._flags |= _UNSPLIT
         self._group = 1
         self._last: tuple[tuple[int, int], Bytes] | None = None
         if not self._flags & _STORED:
@@ -95,9 +103,21 @@ class BloscChunk:
 
     def _decode(self, blocks: range, out: Bytes, without: int = 0) -> None:
         bodies = [self._fetch(self._starts[it], self._stops[it]) for it in blocks]
-        # Blosc never splits the short block at a chunk's end into streams.
+        for number, body in zip(blocks, bodies, strict=True):
+            self._check_streams(number, body)
         flags = self._flags & ~without | (_UNSPLIT if len(out) < self.block else 0)
         self._decompress(flags, self._itemsize, min(self.block, len(out)), bodies, out)
+
+    def _check_streams(self, number: int, body: memoryview) -> None:
+        """Blosc2 would take a stream of no length for a run of zeros. Here it is damage."""
+        # Blosc never splits the short block at a chunk's end into streams.
+        is_split = not self._flags & _UNSPLIT and (number + 1) * self.block <= self.size
+        offset = 0
+        for _ in range(self._itemsize if is_split else 1):
+            (length,) = _LENGTH.unpack_from(body, offset)
+            if length <= 0:
+                raise ValueError("a block is damaged")
+            offset += _LENGTH.size + length
 
     def _decode_letters(self, blocks: range, out: Bytes) -> None:
         """Undoing the bit shuffle is most of a scan's time, and three bytes in four are zero.
@@ -112,7 +132,7 @@ class BloscChunk:
             planes = wide.reshape(len(blocks), width, 4, -1)
             if not planes[:, :, 1:].max():
                 # A stream as long as its block is taken to be uncompressed.
-                length = struct.pack("<I", self.block // 4)
+                length = _LENGTH.pack(self.block // 4)
                 streams = [length + block[:, 0].tobytes() for block in planes]
                 self._decompress(self._flags | _UNSPLIT, width, self.block // 4, streams, out)
                 return
@@ -125,7 +145,8 @@ class BloscChunk:
         """Wrap some blocks as a chunk of their own, and let Blosc decode that."""
         *starts, end = accumulate(map(len, bodies), initial=_HEADER.size + 4 * len(bodies))
         header = _HEADER.pack(*self._format, flags, itemsize, len(out), block, end)
-        blosc.decompress(b"".join([header, struct.pack(f"<{len(starts)}I", *starts), *bodies]), out)
+        table = struct.pack(f"<{len(starts)}I", *starts)
+        blosc2.decompress2(b"".join([header, table, *bodies]), out, nthreads=1)
 
 
 def _narrow(wide: Bytes) -> Bytes:

@@ -3,6 +3,7 @@
 A flag is held as its ASCII digit. Any other byte means that the element has no flag.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ CLASSES = len(FLAGS) + 1
 
 Digits = NDArray[np.uint8]
 
+_COMMONEST_FIRST = [FLAGS.index(it) for it in (1, 3, 4, 9, 2)]
 _CLASS_OF = np.full(256, len(FLAGS), np.uint8)
 _CLASS_OF[list(DIGITS)] = range(len(FLAGS))
 
@@ -64,9 +66,9 @@ def _take_letter(letters: Digits, place: int) -> Digits:
     return (words >> 8 * place if place else words).astype(np.uint8)
 
 
-def is_in_doubt(counts: NDArray[np.int64], one_letter: bool) -> bool:
-    """Whether digits with these counts by class need the aggregate flag beside them."""
-    return bool(counts[..., -1].any() or (one_letter and counts[..., FLAGS.index(2)].any()))
+def find_doubt(counts: NDArray[np.int64], one_letter: bool) -> NDArray[np.bool_]:
+    """For each row of counts by class, whether its digits need the aggregate flag beside them."""
+    return np.asarray((counts[:, -1] > 0) | (one_letter & (counts[:, FLAGS.index(2)] > 0)))
 
 
 def find_doubtful_bins(own: Digits, one_letter: bool) -> slice:
@@ -99,13 +101,24 @@ def _factorize(values: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:
     return codes.reshape(values.shape), [text.removesuffix(".0") for text in texts]
 
 
-def count_flags(digits: Digits) -> list[int]:
-    """How many elements are in each class."""
-    counts, left = [], digits.size
-    for digit in DIGITS:
-        counts.append(int(np.count_nonzero(digits == digit)) if left else 0)
-        left -= counts[-1]
-    return [*counts, left]
+def count_flags(digits: Digits) -> NDArray[np.int64]:
+    """How many elements are in each class, as one row."""
+    return count_flags_between(digits, np.array([0, len(digits)]))
+
+
+def count_flags_between(digits: Digits, bounds: NDArray[np.intp]) -> NDArray[np.int64]:
+    """The same for the rows between each of these bounds and the next."""
+    counts = np.zeros((len(bounds) - 1, CLASSES), np.int64)
+    left, edges = counts[:, -1], bounds.tolist()
+    left[:] = np.diff(bounds) * math.prod(digits.shape[1:])
+    for number in _COMMONEST_FIRST:
+        if not left.any():
+            break
+        matches = digits == DIGITS[number]
+        for it in np.flatnonzero(left).tolist():
+            counts[it, number] = np.count_nonzero(matches[edges[it] : edges[it + 1]])
+        left -= counts[:, number]
+    return counts
 
 
 def count_flags_by_day(digits: Digits, days: NDArray[np.int16], length: int) -> NDArray[np.int64]:

@@ -34,14 +34,14 @@ class Outline(BaseModel):
     def of(cls, blocks: Sequence[Times], rows: int, version: str | None) -> "Outline":
         """`blocks` are its first and last, or one that holds all of its rows."""
         outer = np.concatenate([blocks[0][:1], blocks[-1][-min(rows - 1, 64) :]])[:rows]
-        known = outer[is_known(outer)]
+        known, inside = outer[is_known(outer)], set[str]().union(*map(find_damage, blocks))
         return cls(
             version=version,
             rows=rows,
-            damage=sorted(set[str]().union(*map(find_damage, [*blocks, outer]))),
+            damage=sorted(inside | find_damage(outer)),
             ends=(known[0].item(), known[-1].item()) if len(known) else None,
             step=max(np.diff(known).min().item(), 0) if len(known) > 2 else 0,
-            reach=_find_reach(blocks, rows),
+            reach=_find_reach(blocks, rows, inside),
         )
 
     def may_hold(self, edges: Times) -> bool:
@@ -61,13 +61,13 @@ class Outline(BaseModel):
         return np.take(self.bounds, places, mode="clip") if is_covered else None
 
 
-def _find_reach(blocks: Sequence[Times], rows: int) -> tuple[Time, Time] | None:
+def _find_reach(blocks: Sequence[Times], rows: int, damage: set[str]) -> tuple[Time, Time] | None:
     if len(blocks) < 2:
         known = blocks[0][is_known(blocks[0])]
         return (known.min().item(), known.max().item()) if len(known) else None
     first, last = blocks[0][0].item(), blocks[1][-1].item()
     seam = np.array([blocks[0][-1], blocks[1][0]])
-    if set[str]().union(*map(find_damage, [*blocks, seam])) - {"repeated_timestamps"}:
+    if (damage | find_damage(seam)) - {"repeated_timestamps"}:
         return None
     # More records than fit between its ends, at the pace of those ends: time went back inside.
     steps = [float(np.median(np.diff(times[:1024]))) for times in blocks if len(times) > 1]

@@ -18,7 +18,7 @@ from kpibook.sources.zarr.timeaxis import Times, as_numbers, day_edges
 from kpibook.weeks import DAY
 
 _DAYS_AHEAD = 370
-_SLAB_ROWS = 2**17
+_SLAB_ROWS = 2**19
 
 Outlines = Mapping[tuple[str, int], Outline]
 """By the identity of a time axis, and the number of a chunk."""

@@ -1,10 +1,11 @@
 """Count the flags of one time chunk, and tell chunks that were lost from those never written."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from kpibook.sources.zarr.columns import Column
 from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.outline import Outline
 from kpibook.sources.zarr.parameters import Parameter
+from kpibook.sources.zarr.slabs import Slab, split_slabs
 from kpibook.sources.zarr.store import Survey
 from kpibook.sources.zarr.timeaxis import (
     Selection,
@@ -25,11 +27,7 @@ from kpibook.sources.zarr.timeaxis import (
     select_sorted,
 )
 
-_SLAB_ITEMS = 2**19
 _FAIL = flags.FLAGS.index(4)
-
-Day = int | NDArray[np.int16]
-"""The one day of a stretch of rows, or the day of each."""
 
 
 @dataclass
@@ -117,31 +115,23 @@ def _count_parameter(
     tests, length = parameter.tests, len(chosen.records)
     gross, one_letter = tests.index(GROSS_RANGE), bool(executed and executed.has_one_letter)
     counts = np.zeros((len(tests), length, flags.CLASSES + 1), np.int64)
-    for start, stop, day in split_slabs(chosen, parameter.bins):
-        rows, place = (offset + start, offset + stop), day if isinstance(day, int) else slice(None)
-        digits = [np.zeros((stop - start, parameter.bins), np.uint8)]
+    for slab in split_slabs(chosen, parameter.bins):
+        digits = [np.zeros((slab.stop - slab.start, parameter.bins), np.uint8)]
         if executed:
-            digits = flags.executed_digits(executed.read(*rows), len(tests))
-            _note_absent(tally, executed, rows, day)
-        own, counted = digits[gross], [_count(it, day, length) for it in digits]
+            digits = flags.executed_digits(_read(executed, slab, offset, tally), len(tests))
+        own, counted = digits[gross], [slab.count(it) for it in digits]
+        counts[..., :-1] += counted
         for other, found in zip(digits, counted, strict=True):
-            if other is not own and found[..., _FAIL].any():
-                tally.damage |= _find_stray_fails(own, other, day)
-        if flags.is_in_doubt(counted[gross], one_letter):
-            if parameter.results_fault:
-                raise parameter.results_fault
-            if results:
-                # In a padded array, that is only the last few bins.
-                own = own.reshape(len(own), -1)
-                bins = flags.find_doubtful_bins(own, one_letter)
-                own, stored = own[:, bins], results.read(*rows).reshape(own.shape)[:, bins]
-                aggregate = flags.result_digits(stored)
-                _note_absent(tally, results, rows, day)
-                chosen_flags = flags.choose_flags(own, aggregate, one_letter)
-                counted[gross] += _count(chosen_flags, day, length) - _count(own, day, length)
-                supplied = _count(np.where(flags.is_flag(own), 0, aggregate), day, length)
-                counts[gross, place, -1] += supplied[..., :-1].sum(axis=-1)
-        counts[:, place, :-1] += counted
+            if other is not own and found[:, _FAIL].any():
+                tally.damage |= _find_stray_fails(own, other, slab)
+        doubt = flags.find_doubt(counted[gross], one_letter)
+        if doubt.any() and parameter.results_fault:
+            raise parameter.results_fault
+        if results:
+            for part in slab.split_days(doubt):
+                stored = _read(results, part, offset, tally)
+                doubted = own[part.start - slab.start : part.stop - slab.start]
+                counts[gross] += _consult_aggregate(doubted, stored, part, one_letter)
     tally.counts |= {(parameter.name, test): it for test, it in zip(tests, counts, strict=True)}
     # A 2-D variable is padded with NaN on purpose.
     unflagged = parameter.bins == 1 and counts[gross, :, -2].any()
@@ -149,40 +139,35 @@ def _count_parameter(
         tally.junk.add(parameter.main.name)
 
 
-def _find_stray_fails(own: flags.Digits, other: flags.Digits, day: Day) -> set[str]:
+def _consult_aggregate(
+    own: flags.Digits, results: NDArray[Any], slab: Slab, one_letter: bool
+) -> NDArray[np.int64]:
+    """By day: how the aggregate flags change each class's count, and how many they supply."""
+    own = own.reshape(len(own), -1)
+    bins = flags.find_doubtful_bins(own, one_letter)  # In a padded array, only the last few.
+    own, aggregate = own[:, bins], flags.result_digits(results.reshape(own.shape)[:, bins])
+    change = slab.count(flags.choose_flags(own, aggregate, one_letter)) - slab.count(own)
+    supplied = slab.count(np.where(flags.is_flag(own), 0, aggregate))
+    return np.column_stack([change, supplied[:, :-1].sum(axis=1)])
+
+
+def _find_stray_fails(own: flags.Digits, other: flags.Digits, slab: Slab) -> set[str]:
     """Only gross range is set up to fail values, so a 4 elsewhere suggests another order."""
     fail = flags.DIGITS[_FAIL]
     is_stray = ((other == fail) & (own != fail)).reshape(len(own), -1).any(axis=1)
-    return {"stray_fails"} if (is_stray & (np.asarray(day) >= 0)).any() else set()
+    return {"stray_fails"} if (is_stray & (slab.list_days() >= 0)).any() else set()
 
 
-def _note_absent(tally: Tally, column: Column, rows: tuple[int, int], day: Day) -> None:
+def _read(column: Column, slab: Slab, offset: int, tally: Tally) -> NDArray[Any]:
+    """The slab's rows. The tally notes the days of those that lie in an absent chunk."""
+    values = column.read(offset + slab.start, offset + slab.stop)
     for number in column.absent:
-        start, stop = (max(it * column.rows - rows[0], 0) for it in (number, number + 1))
-        days = np.broadcast_to(day, rows[1] - rows[0])[start:stop]
-        tally.absent[column.name, number].update(np.unique(days[days >= 0]).tolist())
-
-
-def split_slabs(chosen: Selection, bins: int) -> Iterator[tuple[int, int, Day]]:
-    """Stretches of rows that fit the processor's cache, with their one day or each row's day."""
-    rows = max(_SLAB_ITEMS // bins, 1)
-    if chosen.days is not None:
-        for start in range(0, len(chosen.days), rows):
-            days = chosen.days[start : start + rows]
-            if (last := int(days.max())) >= 0:
-                first = chosen.start + start
-                yield first, first + len(days), last if days.min() == last else days
-    elif chosen.bounds is not None:
-        bounds = chosen.bounds.tolist()
-        for day in np.flatnonzero(chosen.records).tolist():
-            for start in range(bounds[day], bounds[day + 1], rows):
-                yield start, min(start + rows, bounds[day + 1]), day
-
-
-def _count(digits: flags.Digits, day: Day, length: int) -> NDArray[np.int64]:
-    if isinstance(day, int):
-        return np.array(flags.count_flags(digits))
-    return flags.count_flags_by_day(digits, day, length)
+        start, stop = (
+            max(it * column.rows - offset - slab.start, 0) for it in (number, number + 1)
+        )
+        days = np.bincount(slab.list_days()[start:stop] + 1)[1:]
+        tally.absent[column.name, number].update(np.flatnonzero(days).tolist())
+    return values
 
 
 def conclude(survey: Survey, tallies: Mapping[int, Tally]) -> None:

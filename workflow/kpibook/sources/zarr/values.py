@@ -17,13 +17,13 @@ from kpibook.sources.zarr.metadata import Array, read_arrays
 from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.origin import StoreError
 from kpibook.sources.zarr.parameters import Parameter, find_parameters, find_time
+from kpibook.sources.zarr.slabs import split_slabs
 from kpibook.sources.zarr.store import Survey, locate_window, measure_time
-from kpibook.sources.zarr.tally import split_slabs
 from kpibook.sources.zarr.timeaxis import Selection, Times, list_repeats, select_rows
 
 
 @dataclass(frozen=True)
-class Slab:
+class DayPart:
     """Some records of one parameter and one day. `values` and `flags` are rows of bins."""
 
     parameter: str
@@ -44,7 +44,7 @@ def read_flags(
     else:
         executed = flags.executed_digits(read(parameter.executed), len(parameter.tests))
         digits = executed[parameter.tests.index(GROSS_RANGE)]
-        if flags.is_in_doubt(np.array(flags.count_flags(digits)), main.has_one_letter):
+        if flags.find_doubt(flags.count_flags(digits), main.has_one_letter).any():
             if parameter.results_fault:
                 raise parameter.results_fault
             if parameter.results:
@@ -66,7 +66,7 @@ class Values:
         array = self._arrays.get(name)
         return array if array and array.shape == self.parameters[name].main.shape else None
 
-    def stream(self, names: Sequence[str]) -> Iterator[Slab]:
+    def stream(self, names: Sequence[str]) -> Iterator[DayPart]:
         """Each timestamp comes once, by its last copy, as in the scan."""
         survey = self._survey
         measure_time(survey, self._days)
@@ -85,7 +85,7 @@ class Values:
 
     def _stream_chunk(
         self, parameter: Parameter, chosen: Selection, number: int, times: Times
-    ) -> Iterator[Slab]:
+    ) -> Iterator[DayPart]:
         survey, array, offset = (
             self._survey,
             self._arrays[parameter.name],
@@ -94,7 +94,10 @@ class Values:
         stored = Column(survey.objects, array, as_stored=True)
         columns = cache(lambda name: Column(survey.objects, self._arrays[name]))
         midnight, length = survey.edges[0], survey.edges[1] - survey.edges[0]
-        for start, stop, day in split_slabs(chosen, parameter.bins):
+        for slab in (
+            it for whole in split_slabs(chosen, parameter.bins) for it in whole.split_days()
+        ):
+            start, stop = slab.start, slab.stop
             rows = offset + start, offset + stop
 
             def read(array: Array, rows: tuple[int, int] = rows) -> NDArray[Any]:
@@ -106,11 +109,8 @@ class Values:
                 raise StoreError(f"chunk {stored.keys(lost[0])[0]} is missing", Mend.TELL_KEEPERS)
             parts = [(times[start:stop] - midnight) / length]
             parts += [it.reshape(stop - start, -1) for it in (values, found)]
-            if isinstance(day, int):
-                yield Slab(parameter.name, day, *parts)
-            else:
-                for one in np.unique(day[day >= 0]).tolist():
-                    yield Slab(parameter.name, one, *(it[day == one] for it in parts))
+            for day, own in slab.select_days():
+                yield DayPart(parameter.name, day, *(it[own] for it in parts))
 
 
 def _decode(array: Array, column: Column, stored: NDArray[Any]) -> NDArray[np.float64]:
