@@ -1,19 +1,19 @@
 """Check that a report's files add up.
 
-Each side of a check is counted here, in plain loops, from a different file. Nothing is borrowed
+Each side of a check is counted here, from a different file. Nothing is borrowed
 from `scoring`, so a fault there cannot pass by appearing on both sides.
 """
 
 import csv
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from decimal import ROUND_HALF_EVEN, Decimal
 from fnmatch import translate
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -31,7 +31,7 @@ from kpibook.model.tables import (
     RECORDS,
     WEEKLY_DELIVERY,
     WEEKLY_FLAGS,
-    Table,
+    records,
 )
 from kpibook.sources import ARCHIVE, ZARR
 from kpibook.weeks import Window, is_date, week_of
@@ -50,20 +50,20 @@ MEANINGS = {
     "means": "weekly means from kpi.csv = the pivots' last rows",
 }
 
-Side = dict[tuple[str, ...], int]
+Side: TypeAlias = "pd.Series[int]"
 """Amounts by a key that starts with refDes. Every key must agree, not only the sums."""
 
 
-def _add_up(pairs: Iterable[tuple[tuple[str, ...], int]]) -> Side:
-    side: Side = defaultdict(int)
-    for key, amount in pairs:
-        side[key] += amount
-    return {key: amount for key, amount in side.items() if amount}
+def _add_up(amounts: "pd.Series[Any]", *keys: "pd.Series[Any]") -> Side:
+    """Without the keys whose amount is 0."""
+    totals = amounts.fillna(0).astype("int64").groupby(list(keys)).sum()
+    return totals[totals != 0]
 
 
-def _rows(table: Table, folder: Path, *columns: str) -> Iterator[Any]:
-    frame = table.read(folder, columns)
-    return zip(*(frame[column].tolist() for column in columns), strict=True)
+def _gather(amounts: Mapping[Any, int]) -> Side:
+    """By refDes, week and metric. Here an amount of 0 is not the same as none."""
+    keys = pd.MultiIndex.from_tuples(list(amounts), names=["refDes", "week", "metric"])
+    return pd.Series(list(amounts.values()), keys, "int64")
 
 
 def _read_csv(path: Path) -> list[dict[str, str]]:
@@ -88,72 +88,62 @@ def _count_files(capture: Path, days: set[str], ignore: list[str]) -> Side:
         for bare in [day.replace("-", "")]
         for it in (day, bare, f"{bare}-")
     }
-    largest: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
-    for refdes, name, listed in _rows(FILES, capture, "refDes", "name", "size"):
-        if (stamp := find_stamp(name)) and (day := spelt.get(stamp[0])) and not is_ignored(name):
-            sizes, size = largest[refdes, day], _bytes(listed)
-            if size > sizes.get(name, 0):
-                sizes[name] = size
-    return _add_up((key, sum(sizes.values())) for key, sizes in largest.items())
+    files = FILES.read(capture, ["refDes", "name", "size"])
+    files["size"] = files["size"].map({it: _bytes(it) for it in files["size"].unique()})
+    totals: dict[tuple[object, str], int] = defaultdict(int)
+    for refdes, own in files.groupby("refDes"):
+        ordered = own.sort_values("size")  # So that a name's largest copy is the one that stays.
+        largest = dict(zip(ordered["name"].tolist(), ordered["size"].tolist(), strict=True))
+        for name in list(filter(is_ignored, largest)):
+            del largest[name]
+        by_stamp: dict[str, int] = defaultdict(int)
+        for found, size in zip(map(find_stamp, largest), largest.values(), strict=True):
+            by_stamp[found[0] if found else ""] += size
+        for stamp in by_stamp.keys() & spelt.keys():
+            totals[refdes, spelt[stamp]] += by_stamp[stamp]
+    daily = pd.DataFrame(
+        [(*key, it) for key, it in totals.items()], columns=["refDes", "day", "size"]
+    )
+    return _add_up(daily["size"], daily.refDes, daily.day)
 
 
 def _check_archive(
     folder: Path, capture: Path, days: set[str], ignore: list[str]
 ) -> Iterator[tuple[str, Side, Side]]:
-    listings = list(_rows(LISTINGS, capture, "refDes", "outcome", "files", "folders"))
-    outcomes = _rows(FILE_OUTCOMES, folder, *FILE_OUTCOMES.columns)
-    listed = _add_up(((refdes,), files) for refdes, _, files, _ in listings)
-    yield "files", listed, _add_up(((refdes,), sum(counts)) for refdes, *counts in outcomes)
+    listings, outcomes = LISTINGS.read(capture), FILE_OUTCOMES.read(folder)
+    classified = _add_up(outcomes.drop(columns="refDes").sum(axis=1), outcomes.refDes)
+    yield "files", _add_up(listings.files, listings.refDes), classified
 
-    asked = _add_up(((refdes,), folders) for refdes, _, _, folders in listings)
-    asked = {(refdes,): asked.get((refdes,), 0) + 1 for refdes, *_ in listings}
-    known = ("read", "absent", "failed")
-    yield "listings", asked, _add_up(((row[0],), row[1] in known) for row in listings)
+    asked = _add_up(listings.folders + ~listings.refDes.duplicated(), listings.refDes)
+    is_known = listings.outcome.isin(["read", "absent", "failed"])
+    yield "listings", asked, _add_up(is_known, listings.refDes)
 
-    daily = list(_rows(DAILY_DELIVERY, folder, "refDes", "day", "delivered_bytes"))
-    yield (
-        "days",
-        _count_files(capture, days, ignore),
-        _add_up(((refdes, day), size) for refdes, day, size in daily),
-    )
+    daily = DAILY_DELIVERY.read(folder, ["refDes", "day", "delivered_bytes"])
+    by_day = _add_up(daily.delivered_bytes, daily.refDes, daily.day)
+    yield "days", _count_files(capture, days, ignore), by_day
 
-    weekly = list(_rows(WEEKLY_DELIVERY, folder, "refDes", "week", "delivered_bytes"))
-    blank = {(refdes, week) for refdes, week, size in weekly if size is pd.NA}
-    by_day = (((refdes, week_of(day)), size) for refdes, day, size in daily)
-    by_week = (((refdes, week), size) for refdes, week, size in weekly if size is not pd.NA)
-    yield "weeks", _add_up(pair for pair in by_day if pair[0] not in blank), _add_up(by_week)
+    weekly = WEEKLY_DELIVERY.read(folder)
+    blank = weekly[weekly.delivered_bytes.isna()].set_index(["refDes", "week"]).index
+    by_day = _add_up(daily.delivered_bytes, daily.refDes, daily.day.map(week_of))
+    by_week = _add_up(weekly.delivered_bytes, weekly.refDes, weekly.week)
+    yield "weeks", by_day[~by_day.index.isin(blank)], by_week
 
 
 def _check_stores(folder: Path, capture: Path) -> Iterator[tuple[str, Side, Side]]:
-    held = {(r, day): n for r, day, *n in _rows(RECORDS, capture, *RECORDS.columns)}
-    flags = list(_rows(FLAGS, capture, "refDes", "day", "parameter", "test", "bins", *FLAG_COLUMNS))
-    series = defaultdict(set)
-    for refdes, _, parameter, test, bins, *_ in flags:
-        series[refdes].add((parameter, test, bins))
-    values = _add_up(
-        ((refdes, day, parameter, test), total * bins)
-        for (refdes, day), (total, _) in held.items()
-        for parameter, test, bins in series[refdes]
-    )
-    classes = _add_up(
-        ((refdes, day, parameter, test), sum(counts) + held.get((refdes, day), (0, 0))[1] * bins)
-        for refdes, day, parameter, test, bins, *counts in flags
-    )
-    yield "records", values, classes
+    held, flags = RECORDS.read(capture).drop_duplicates(["refDes", "day"]), FLAGS.read(capture)
+    keys = ["refDes", "day", "parameter", "test"]
+    due = held.merge(flags[["refDes", "parameter", "test", "bins"]].drop_duplicates())
+    repeated = flags[["refDes", "day"]].merge(held, "left").repeated.fillna(0)
+    classes = sum(flags[it] for it in FLAG_COLUMNS) + repeated * flags.bins
+    values = _add_up(due.records * due.bins, *(due[it] for it in keys))
+    yield "records", values, _add_up(classes, *(flags[it] for it in keys))
 
-    daily: Iterator[Any] = ((row[0], week_of(row[1]), row[3], *row[5:]) for row in flags)
-    weekly = _rows(WEEKLY_FLAGS, folder, "refDes", "week", "test", *FLAG_COLUMNS)
-    by_day, by_week = (
-        _add_up(
-            ((refdes, week, flag), amount)
-            for refdes, week, test, *counts in rows
-            if test == GROSS_RANGE
-            for flag, amount in zip(FLAG_COLUMNS, counts, strict=True)
-            if amount
-        )
-        for rows in (daily, weekly)
-    )
-    yield "flags", by_day, by_week
+    def add_flags(rows: pd.DataFrame) -> Side:
+        sums: Any = rows.groupby(["refDes", "week"])[FLAG_COLUMNS].sum().stack().astype("int64")
+        return pd.Series(sums[sums != 0])
+
+    daily, weekly = (it[it.test == GROSS_RANGE] for it in (flags, WEEKLY_FLAGS.read(folder)))
+    yield "flags", add_flags(daily.assign(week=daily.day.map(week_of))), add_flags(weekly)
 
 
 def _whole(value: Decimal) -> int:
@@ -162,11 +152,12 @@ def _whole(value: Decimal) -> int:
 
 def _check_tables(folder: Path, is_period: bool) -> Iterator[tuple[str, Side, Side]]:
     kpi = _read_csv(folder / "kpi.csv")
-    cells = list(_rows(CELLS, folder, "refDes", "week", "metric", "value", "reason"))
-    found = _add_up((tuple(key), reason in REASONS) for *key, _, reason in cells)
-    wanted = ((row["refDes"], row["week"], metric) for row in kpi for metric in METRICS)
+    cells = records(CELLS.read(folder, ["refDes", "week", "metric", "value", "reason"]))
+    found = Counter(it[:3] for it in cells if it.reason in REASONS)
+    keys = ((row["refDes"], row["week"], metric) for row in kpi for metric in METRICS)
     # A period's metrics may come from different reports, with different instruments.
-    yield "cells", _add_up((key, 1) for key in wanted if key in found or not is_period), found
+    wanted = Counter(key for key in keys if key in found or not is_period)
+    yield "cells", _gather(wanted), _gather(found)
 
     scores: dict[tuple[str, ...], Decimal] = {
         (row["refDes"], row["week"], metric): Decimal(text)
@@ -174,10 +165,10 @@ def _check_tables(folder: Path, is_period: bool) -> Iterator[tuple[str, Side, Si
         for metric in METRICS
         if (text := row[f"pct_{metric}"])
     }
-    tenths = {tuple(key): round(value * 10) for *key, value, _ in cells if value == value}
-    yield "values", tenths, {key: int(score * 10) for key, score in scores.items()}
+    tenths = {it[:3]: round(it.value * 10) for it in cells if it.value is not None}
+    yield "values", _gather(tenths), _gather({key: int(it * 10) for key, it in scores.items()})
 
-    shown: Side = {
+    shown: dict[tuple[str, ...], int] = {
         (row["refDes"], week, metric): 101 if text == "100+" else int(text)
         for metric in METRICS
         for row in _read_csv(folder / f"kpi_pivot_{metric}.csv")
@@ -185,12 +176,14 @@ def _check_tables(folder: Path, is_period: bool) -> Iterator[tuple[str, Side, Si
         if text and week != "refDes"
     }
     means = {key: shown.pop(key) for key in list(shown) if key[0] == MEAN_ROW}
-    yield "pivots", {key: 101 if it > 100 else _whole(it) for key, it in scores.items()}, shown
+    whole = {key: 101 if it > 100 else _whole(it) for key, it in scores.items()}
+    yield "pivots", _gather(whole), _gather(shown)
 
     capped = defaultdict(list)
     for (_, week, metric), score in scores.items():
         capped[MEAN_ROW, week, metric].append(min(score, Decimal(100)))
-    yield "means", {key: _whole(sum(it, Decimal()) / len(it)) for key, it in capped.items()}, means
+    whole = {key: _whole(sum(it, Decimal()) / len(it)) for key, it in capped.items()}
+    yield "means", _gather(whole), _gather(means)
 
 
 def run_checks(built: ReportFolder) -> pd.DataFrame:
@@ -211,11 +204,13 @@ def run_checks(built: ReportFolder) -> pd.DataFrame:
 
 
 def _judge(name: str, left: Side, right: Side) -> list[tuple[object, ...]]:
-    wrong = set() if left == right else {key[0] for key, _ in left.items() ^ right.items()}
-    sums: list[Counter[str]] = [Counter(), Counter()]
-    for total, side in zip(sums, (left, right), strict=True):
-        for key, amount in side.items():
-            total[key[0]] += amount
+    wrong: set[str] = set()
+    if not left.equals(right):
+        first, second = (
+            set(it.reset_index(name="amount").itertuples(False, None)) for it in (left, right)
+        )
+        wrong = {row[0] for row in first ^ second}
+    sums = [Counter[Any](it.groupby(level=0).sum().to_dict()) for it in (left, right)]
     rows: list[tuple[object, ...]] = [
         (name, refdes, sums[0][refdes], sums[1][refdes], "failed" if refdes in wrong else "passed")
         for refdes in sorted(sums[0].keys() | sums[1].keys())

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
 from fnmatch import translate
 from functools import cache
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -43,11 +44,10 @@ def _as_day(stamp: str) -> str:
 def classify_files(files: pd.DataFrame, window: Window, ignore: Sequence[str]) -> pd.DataFrame:
     """Add each file's `day` and its one `outcome`."""
     names = files["name"].tolist()
-    is_ignored = re.compile("|".join(map(translate, ignore)) or "(?!)").match
     day = pd.Series(list_days(names), files.index, dtype=object)
     tests: dict[str, Any] = {
-        "ignored": np.fromiter(map(bool, map(is_ignored, names)), bool, len(names)),
-        "undated": day == "",
+        "ignored": _find_ignored(names, ignore),
+        "undated": day.isin([""]),
         "outside": ~day.isin([str(when) for when in window.days]),
         "duplicate": _find_duplicates(files),
     }
@@ -56,9 +56,24 @@ def classify_files(files: pd.DataFrame, window: Window, ignore: Sequence[str]) -
     return files.assign(day=day, outcome=pd.Series(outcome, files.index, dtype=object))
 
 
+def _find_ignored(names: Sequence[str], ignore: Sequence[str]) -> np.ndarray:
+    """A glob's plain ending rules out nearly every name, in a third of the time of a match."""
+    endings = tuple(re.split(r"[*?\]]", glob)[-1] for glob in ignore)
+    is_ignored = np.fromiter(map(str.endswith, names, repeat(endings)), bool, len(names))
+    match = re.compile("|".join(map(translate, ignore))).match
+    is_ignored[is_ignored] = [bool(match(name)) for name in compress(names, is_ignored.tobytes())]
+    return is_ignored
+
+
 def _find_duplicates(files: pd.DataFrame) -> np.ndarray:
     """Every copy of an instrument's file but its largest: the others are uploads that broke off."""
-    is_duplicate = files.duplicated(["refDes", "name"], keep=False).to_numpy(copy=True)
+    # Only files whose hashes agree can be copies, and hashes are much quicker to compare.
+    hashes = np.fromiter(map(hash, files["name"].tolist()), np.int64, len(files))
+    hashes ^= pd.factorize(files.refDes)[0]
+    ordered = np.sort(hashes)
+    is_duplicate = (
+        pd.Series(hashes).isin(ordered[1:][ordered[1:] == ordered[:-1]]).to_numpy(copy=True)
+    )
     copies = files[is_duplicate].reset_index(drop=True)
     order = np.argsort([-size_range(size)[0] for size in copies["size"]], kind="stable")
     is_smaller = copies.iloc[order].duplicated(["refDes", "name"]).sort_index()
@@ -76,16 +91,20 @@ def count_outcomes(classified: pd.DataFrame, instruments: Sequence[str]) -> pd.D
 
 def sum_days(classified: pd.DataFrame) -> pd.DataFrame:
     """Counted files by day, with the least and most bytes that their rounded sizes allow."""
-    counted = classified[classified.outcome == "counted"]
-    codes, sizes = pd.factorize(counted["size"])
+    counted = classified.loc[
+        classified.outcome.isin(["counted"]), ["refDes", "day", "folder", "size"]
+    ]
+    codes, sizes = pd.factorize(counted.pop("size"))
     ranges = np.array([size_range(size) for size in sizes], np.int64).reshape(-1, 3)[codes]
-    daily = counted[["refDes", "day"]].assign(
-        files=1,
-        delivered_bytes=ranges[:, 0],
-        low_bytes=ranges[:, 1],
-        high_bytes=ranges[:, 2],
-        misfiled=list(map(is_misfiled, counted.folder.tolist(), counted.day.tolist())),
+    by_folder = (
+        counted.assign(
+            files=1, delivered_bytes=ranges[:, 0], low_bytes=ranges[:, 1], high_bytes=ranges[:, 2]
+        )
+        .groupby(["refDes", "day", "folder"], as_index=False, sort=False)
+        .sum()
     )
+    is_astray = list(map(is_misfiled, by_folder.pop("folder").tolist(), by_folder.day.tolist()))
+    daily = by_folder.assign(misfiled=by_folder.files * np.array(is_astray, bool))
     return daily.groupby(["refDes", "day"], as_index=False).sum().astype(DAILY_DELIVERY.dtypes)
 
 
