@@ -180,10 +180,12 @@ def encode_report(
     testimonies: Testimonies | None = None,
 ) -> Files:
     """Every replayed file of a dated report, the derived tables among them."""
-    files = tabulate_kpis(cells)
-    for source, capture in captures.items():
-        files |= capture.encode({table: tables[table] for table in source.tables})
-    return tabulate(cells, files, head_report(name, captures, curated, options, testimonies))
+    with ThreadPoolExecutor(1) as pool:  # It unpacks and hashes the receipts, without the GIL.
+        head = pool.submit(head_report, name, captures, curated, options, testimonies)
+        files = tabulate_kpis(cells)
+        for source, capture in captures.items():
+            files |= capture.encode({table: tables[table] for table in source.tables})
+    return tabulate(cells, files, head.result())
 
 
 def replay_report(

@@ -30,7 +30,7 @@ Files = dict[str, bytes]
 Frames = dict["Table", "pd.DataFrame"]
 
 MAX_TABLE_BYTES = 2**30
-_DTYPES = {"": "object", "text": "object", "int": "Int64", "float": "float64"}
+_DTYPES = {"": "object", "text": "object", "unique": "object", "int": "Int64", "float": "float64"}
 # A spreadsheet may split a line at a semicolon or a tab, so a formula can start there too.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])")
 
@@ -71,7 +71,8 @@ class Table:
     """A CSV file.
 
     `spec` names the columns. `:int` and `:float` are numbers that may be blank. `:text` is
-    somebody's words, which are defused on the way out. The rest are plain strings.
+    somebody's words, which are defused on the way out. The rest are plain strings, of which
+    those marked `:unique` seldom repeat.
     `added` names the strings that format 1 lacks, which read as empty there.
     `optional` names the columns that a frame, and so its file, may go without.
     """
@@ -130,12 +131,17 @@ class Table:
         header = io.BytesIO(data).readline().decode().rstrip().split(",")
         wanted = list(only or self._choose_columns(header))
         lacking = [name for name in self.added if name in wanted and name not in header]
+        # pandas looks each string up so that equal ones are kept once. A converter spares that.
+        unique = {name: str for name, kind in self.kinds.items() if kind == "unique"}
         # Parsing as float and then converting is several times quicker than parsing as Int64,
         # and exact up to 9 PB.
         frame = pd.read_csv(
             io.BytesIO(data),
             usecols=[name for name in wanted if name not in lacking],
-            dtype={name: "float64" if name in numbers else "object" for name in self.columns},
+            dtype={
+                it: float if it in numbers else object for it in self.columns if it not in unique
+            },
+            converters=unique,
             keep_default_na=False,
             na_values={column: [""] for column in numbers},
         ).assign(**dict.fromkeys(lacking, ""))
@@ -156,7 +162,7 @@ class Table:
     def undefuse(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With people's words as they wrote them."""
         texts = [column for column, kind in self.kinds.items() if kind == "text"]
-        return frame.assign(**{it: frame[it].map(undefuse).astype(object) for it in texts})
+        return frame.assign(**{it: frame[it].map(cache(undefuse)).astype(object) for it in texts})
 
 
 def encode_frames(frames: Frames) -> Files:
@@ -183,7 +189,7 @@ LISTINGS = Table(
     "refDes folder outcome files:int folders:int cause tries:int read_at mend",
     added=("mend",),
 )
-FILES = Table("files.csv.gz", "refDes folder name size")
+FILES = Table("files.csv.gz", "refDes folder name:unique size")
 STORES = Table(
     "stores.csv",
     "refDes outcome damage length:int bytes_fetched:int cause read_at mend",

@@ -30,7 +30,14 @@ _STAMP = re.compile(r"(\d\d\d\d(?:\d\d\d\d-?|-\d\d-\d\d))T", re.ASCII)
 
 def list_days(names: Iterable[str]) -> list[str]:
     """The first date in each file's name. Empty if there is none, or if it is impossible."""
-    return [_as_day(match[1]) if match else "" for match in map(_STAMP.search, names)]
+    days, opening, day = [], "", ""
+    for name in names:
+        # Most names start as the one before did, up to the end of its date.
+        if not (opening and name.startswith(opening)):
+            match = _STAMP.search(name)
+            opening, day = (name[: match.end()], _as_day(match[1])) if match else ("", "")
+        days.append(day)
+    return days
 
 
 @cache

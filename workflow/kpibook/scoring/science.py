@@ -1,19 +1,23 @@
 """From daily flag counts to C2."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from fractions import Fraction
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from kpibook.model.metrics import CLIMATOLOGY, GROSS_RANGE
-from kpibook.model.tables import FLAG_COLUMNS, WEEKLY_FLAGS, WEEKLY_SCIENCE, defuse, records
+from kpibook.model.tables import FLAG_COLUMNS, WEEKLY_FLAGS, WEEKLY_SCIENCE, defuse
 from kpibook.weeks import week_of
 
 if TYPE_CHECKING:
     import xarray as xr
+
+Share = tuple[int, int]
+"""A part, and the whole."""
 
 FLAG_WORDS = dict(
     zip(
@@ -71,37 +75,42 @@ def count_record_days(daily: pd.DataFrame) -> dict[tuple[str, str], int]:
 
 def score_weeks(weekly_flags: pd.DataFrame) -> pd.DataFrame:
     """The mean over parameters of the share that did not fail. A week with none has no row."""
-    shares: dict[tuple[str, str], dict[str, list[Fraction]]] = defaultdict(dict)
-    for row in records(weekly_flags[weekly_flags.test.isin([GROSS_RANGE, CLIMATOLOGY])]):
-        if present := count_present(row):
-            share = Fraction(100 * (present - row.flag_4), present)
-            shares[row.refDes, row.week].setdefault(row.test, []).append(share)
+    shares: dict[tuple[str, str], dict[str, list[Share]]] = defaultdict(dict)
+    rows = weekly_flags[weekly_flags.test.isin([GROSS_RANGE, CLIMATOLOGY])]
+    columns = rows.refDes, rows.week, rows.test, count_present(rows), rows.flag_4
+    for refdes, week, test, present, failed in zip(*(it.tolist() for it in columns), strict=True):
+        if present:
+            shares[refdes, week].setdefault(test, []).append((present - failed, present))
     return WEEKLY_SCIENCE.frame(
         (*key, _mean(by_test.get(GROSS_RANGE)), _mean(by_test.get(CLIMATOLOGY)))
         for key, by_test in sorted(shares.items())
     )
 
 
-def _mean(shares: list[Fraction] | None) -> float | None:
-    return round(float(sum(shares) / len(shares)), 1) if shares else None
+def _mean(shares: list[Share] | None) -> float | None:
+    """In percent. Over a common denominator the sum is exact."""
+    if not shares:
+        return None
+    common = math.lcm(*(whole for _, whole in shares))
+    total = sum(part * (common // whole) for part, whole in shares)
+    return round(100 * total / (common * len(shares)), 1)
 
 
 def describe_flags(weekly_flags: pd.DataFrame) -> dict[tuple[str, str], tuple[int, str]]:
     """For each instrument and week: the gross-range flags present, and their counts in words."""
-    suspect = {
-        (row.refDes, row.week, row.parameter): 100 * row.flag_3 / count_present(row)
-        for row in records(weekly_flags[weekly_flags.test == CLIMATOLOGY])
-        if row.flag_3
-    }
+    keys, spell = ["refDes", "week", "parameter"], cache(defuse)
+    rows = weekly_flags[(weekly_flags.test == CLIMATOLOGY) & (weekly_flags.flag_3 > 0)]
+    shares = (100 * rows.flag_3 / count_present(rows)).tolist()
+    suspect = dict(zip(map(tuple, rows[keys].to_numpy().tolist()), shares, strict=True))
     found: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
-    for row in records(weekly_flags[weekly_flags.test == GROSS_RANGE]):
-        counts = {word: getattr(row, column) for column, word in FLAG_WORDS.items()}
-        text = f"{defuse(row.parameter)}: " + ", ".join(
-            f"{n} {word}" for word, n in counts.items() if n
-        )
-        if share := suspect.get((row.refDes, row.week, row.parameter)):
+    rows = weekly_flags[weekly_flags.test == GROSS_RANGE]
+    columns = rows[keys].to_numpy(), rows[FLAG_COLUMNS].to_numpy("int64"), count_present(rows)
+    for (refdes, week, name), counts, present in zip(*(it.tolist() for it in columns), strict=True):
+        words = zip(counts, FLAG_WORDS.values(), strict=True)
+        text = f"{spell(name)}: " + ", ".join([f"{n} {word}" for n, word in words if n])
+        if share := suspect.get((refdes, week, name)):
             text += f" (climatology: {share:.1f}% suspect)"
-        found[row.refDes, row.week].append((count_present(row), text))
+        found[refdes, week].append((present, text))
     return {
         key: (sum(present for present, _ in parts), " | ".join(text for _, text in parts))
         for key, parts in found.items()
