@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import commands, crawl, diagnose, far, periods, report, scan, weight
+from benchmarks import commands, crawl, diagnose, far, periods, report, scan, team, weight
 
 SUITES = {
     "far": far.run,
@@ -18,6 +18,7 @@ SUITES = {
     "report": report.run,
     "periods": periods.run,
     "weight": weight.run,
+    "team": team.run,
     "commands": commands.run,
 }
 

@@ -2,17 +2,23 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import httpx
+
 from benchmarks.crawl import CLASSES, archive_server, instruments
 from benchmarks.measure import Row, Took, call, command, new_working_folder
 from benchmarks.report import write_hourly_store
+from benchmarks.team import RCA
 from kpibook.api import open_history, open_report
 from kpibook.model.tables import ALERTS
 
 DATE, PERIOD, DAY = "2026-08-03", "2026-07", "2026-07-15"
+WORKBOOK = RCA / "handoff/funder_workbook.xlsx"
 _COMMANDS = f"""
     kpibook dates
     kpibook run
@@ -73,11 +79,30 @@ def time_calls(work: str, refdes: str) -> dict[str, float]:
     return found
 
 
+def _time_serving(work: Path) -> Iterator[tuple[str, Took]]:
+    line, started = (
+        [Path(sys.executable).with_name("kpibook"), "serve", "--port", "0"],
+        time.perf_counter(),
+    )
+    with subprocess.Popen(line, cwd=work, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().split()[1]
+            httpx.get(url, timeout=60, follow_redirects=True).raise_for_status()
+            yield "kpibook serve, to the first page", Took(time.perf_counter() - started, 0)
+            yield "kpibook check-site URL", command("kpibook", "check-site", url, cwd=work)
+        finally:
+            server.kill()
+
+
 def _time_all(work: Path, refdes: str) -> Iterator[tuple[str, Took]]:
     status = work / "config/instrument_status.csv"
     (work / "trial.csv").write_text(f"{status.read_text()}{refdes},failed,2026-07-13,,,\n")
     for line in map(str.strip, _COMMANDS.strip().splitlines()):
         yield line, command(*line.replace("REFDES", refdes).split(), cwd=work)
+    if WORKBOOK.exists():
+        line = "kpibook", "handover", PERIOD, WORKBOOK, "--out", "filled.xlsx"
+        yield f"kpibook handover {PERIOD} WORKBOOK", command(*line, cwd=work)
+    yield from _time_serving(work)
     yield "kpibook health", command("kpibook", "health", cwd=work, may_fail=True)
     alerts = ALERTS.read(work / "results" / DATE)
     ready = alerts[(alerts.curated_row != "") & (alerts.incident != "")].id.iloc[0]

@@ -1,7 +1,7 @@
 """Periods over ten years of monthly reports."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir
 from datetime import date
 from functools import partial
@@ -10,27 +10,37 @@ from unittest.mock import patch
 
 from benchmarks.crawl import instruments
 from benchmarks.measure import Row, Took, cached, command, new_working_folder
+from benchmarks.receipts import place_receipts
 from benchmarks.report import open_page, place_tables
 from kpibook.captures.inputs import Inputs
 from kpibook.derive import replay_report
 from kpibook.files import write_all
 from kpibook.folder import ReportFolder
+from kpibook.model.rows import HEADERS, STATUS
 from kpibook.model.settings import load_settings
 from kpibook.model.tables import CHECKS
 from kpibook.packets.packet import gather_packet
 from kpibook.packets.seal import seal
 from kpibook.weeks import DAY, Window, shift_month, week_of
 
+Placer = Callable[[Path, str, Sequence[str], Sequence[str]], None]
+_QUESTIONS = """
+    kpibook period all
+    kpibook period 2026-07
+    compute_kpi --period all --status trial.csv
+    kpibook summary all --under 80
+    kpibook alerts --date all
+    kpibook investigate REFDES --no-lab
+"""
 
-def _seal_history(work: Path, names: list[str], months: int) -> None:
+
+def _seal_history(work: Path, names: list[str], months: int, place: Placer) -> None:
     """With no notebooks, pages or checks: a period reads none of those."""
     new_working_folder(work, dict.fromkeys(names, ""))
     with chdir(work):
         for number in range(1 - months, 1):
             day = date.fromisoformat(week_of(shift_month(date(2026, 8, 1), number) - DAY))
-            place_tables(
-                work, str(day), names, Window.between(shift_month(day, -3), day, day).weeks
-            )
+            place(work, str(day), names, Window.between(shift_month(day, -3), day, day).weeks)
             inputs = Inputs.of(str(day), load_settings())
             files = replay_report(inputs.name, inputs.captures, inputs.curated, inputs.options)
             files |= inputs.curated.copies | {CHECKS.file: CHECKS.encode(CHECKS.frame())}
@@ -43,44 +53,30 @@ def _seal_history(work: Path, names: list[str], months: int) -> None:
             shutil.rmtree(inputs.folder)
 
 
+def _ask(work: Path, refdes: str) -> Iterator[Row]:
+    (work / "trial.csv").write_text(f"{HEADERS[STATUS]}\n{refdes},failed,2026-06-01,,,\n")
+    for line in map(str.strip, _QUESTIONS.strip().splitlines()):
+        yield f"`{line}`", command(*line.replace("REFDES", refdes).split(), cwd=work), ""
+    for page in (work / f"results/instruments/{refdes}.html", work / "results/index.html"):
+        size = f"{page.stat().st_size / 1e6:.1f} MB"
+        yield f"`{page.name}` in Chromium, to the first frame", Took(open_page(page), 0), size
+
+
 def run(folder: Path, small: bool) -> Iterator[Row]:
-    first = None
-    for times in (1, 10):
+    histories = {"receipts": (1, place_receipts), "1": (1, place_tables), "10": (10, place_tables)}
+    for label, (times, place) in histories.items():
         names, work = instruments(small, times), folder / "periods"
-        history = cached(
-            folder / f"history-{times}",
-            partial(_seal_history, names=names, months=2 if small else 120),
-        )
+        build = partial(_seal_history, names=names, months=2 if small else 120, place=place)
+        history = cached(folder / f"history-{label}", build)
         shutil.rmtree(work, ignore_errors=True)
         shutil.copytree(history, work)
         took = command("kpibook", "period", "all", cwd=work)
-        growth = (
-            f"{took.seconds / first.seconds:.1f} times the time, "
-            f"{took.gib / first.gib:.1f} times the memory"
-            if first
-            else "with every series"
+        kind = "receipts" if place is place_receipts else "weekly tables"
+        yield (
+            f"`kpibook period all`, {len(names):,} instruments",
+            took,
+            f"from {kind}, with the site",
         )
-        yield f"`kpibook period all`, {len(names):,} instruments", took, growth
         if small:
             return
-        yield "The same with nothing to do", command("kpibook", "period", "all", cwd=work), ""
-        for question in (("summary", "all", "--under", "80"), ("alerts", "--date", "all")):
-            yield f"`kpibook {' '.join(question)}`", command("kpibook", *question, cwd=work), ""
-        if times == 1:
-            yield "`kpibook period 2026-07`", command("kpibook", "period", "2026-07", cwd=work), ""
-            yield (
-                "`kpibook investigate`",
-                command("kpibook", "investigate", names[-1], "--no-lab", cwd=work),
-                "",
-            )
-            for page in (
-                work / f"results/instruments/{names[-1]}.html",
-                work / "results/index.html",
-            ):
-                size = f"{page.stat().st_size / 1e6:.1f} MB"
-                yield (
-                    f"`{page.name}` in Chromium, to the first frame",
-                    Took(open_page(page), 0),
-                    size,
-                )
-        first = took
+        yield from _ask(work, names[-1])

@@ -43,6 +43,7 @@ from kpibook.scoring.cells import Cell, Weekly, score_cells
 from kpibook.scoring.means import summarise
 from kpibook.scoring.pivots import make_kpi, make_pivot
 from kpibook.sources import ARCHIVE, SOURCES, ZARR
+from kpibook.sources.archive.receipts import sum_weeks
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
 from kpibook.sources.testimony import Testimony, fingerprint_all
@@ -82,6 +83,13 @@ def derive_tables(captures: Captures, curated: Curated, options: Options) -> Fra
             lambda it: it.source.method.derive(it, curated, options), captures.values()
         )
         return {table: frame for frames in derived for table, frame in frames.items()}
+
+
+def adjust_tables(captures: Captures, tables: Frames, curated: Curated) -> Frames:
+    """As other curated files would have them. Those only say what a folder that is 404 means."""
+    if not (archive := captures[ARCHIVE]).absent:
+        return tables
+    return tables | {WEEKLY_DELIVERY: sum_weeks(archive, tables[DAILY_DELIVERY], curated)}
 
 
 def join_cells(

@@ -102,10 +102,11 @@ class ReportFolder:
     def heading(self) -> str:
         return f"{self.document.title}, revision {self.document.revision}"
 
-    def find_table(self, table: Table) -> "pd.DataFrame | None":
+    def find_table(self, table: Table, prefix: str = "") -> "pd.DataFrame | None":
         """One of its derived tables or findings, unless it has no such table."""
         is_own = table in FINDINGS or table.file in self.document.tables
-        return table.read(self.folder) if is_own and (self.folder / table.file).exists() else None
+        is_there = is_own and (self.folder / table.file).exists()
+        return table.read(self.folder, prefix=prefix) if is_there else None
 
     def list_cited(self) -> list[tuple[str, str]]:
         """The name and revision of each report that a period rests on, oldest first."""
@@ -120,11 +121,13 @@ class ReportFolder:
         capture = self.captures.get(source)
         return capture if capture and capture.has_receipts else None
 
-    def load(self, source: Source, table: Table) -> "pd.DataFrame":
+    def load(self, source: Source, table: Table, prefix: str = "") -> "pd.DataFrame":
         """A source's receipt, or a table derived from its receipts. Empty if it has none."""
         if (capture := self.find_receipts(source)) is None:
             return table.frame()
-        return table.read(self.folder) if table in source.tables else capture.load(table)
+        if table in source.tables:
+            return table.read(self.folder, prefix=prefix)
+        return capture.load(table, prefix)
 
 
 class Sealed(ReportFolder):
@@ -154,19 +157,24 @@ class Sealed(ReportFolder):
         files = self.bag.read_all()
         return {name[5:]: data for name, data in files.items() if name.startswith("data/")}
 
-    def find_checksum(self, name: str) -> str | None:
-        """Of a file in its `data/`, if it has that file."""
+    @property
+    def checksums(self) -> dict[str, str]:
+        """Of each file of its bag, by its name there."""
         try:
-            return self.bag.checksums.get(f"data/{name}")
+            return self.bag.checksums
         except UserError as error:
             raise damaged_packet(Path(PUBLISHED, str(self)), [str(error)]) from None
 
-    def find_table(self, table: Table) -> "pd.DataFrame | None":
+    def find_checksum(self, name: str) -> str | None:
+        """Of a file in its `data/`, if it has that file."""
+        return self.checksums.get(f"data/{name}")
+
+    def find_table(self, table: Table, prefix: str = "") -> "pd.DataFrame | None":
         """Without checking the rest of the packet."""
         if (checksum := self.find_checksum(table.file)) is None:
             return None
         name = f"{PUBLISHED}/{self}/data/{table.file}"
-        return table.decode(read_checked(self._results, name, checksum))
+        return table.decode(read_checked(self._results, name, checksum), prefix=prefix)
 
     def read_zip(self) -> bytes:
         return self._read(".zip", "zip")

@@ -151,8 +151,15 @@ class Curated:
     @property
     def digest(self) -> str:
         """A hash of all that can change a score, and its lines. How it is saved plays no part."""
-        rules = [(rule.pattern, rule.values, rule.text) for rule in self.rules]
-        return digest([self.baseline, rules])
+        return digest([self.baseline, list(map(_describe, self.rules))])
+
+    def agrees_with(self, other: "Curated", weeks: Sequence[str]) -> bool:
+        """Whether both give the same cells in these weeks, whatever they say of others."""
+        own, theirs = (
+            [_describe(rule) for rule in it.rules if any(map(rule.covers, weeks))]
+            for it in (self, other)
+        )
+        return own == theirs and self.baseline == other.baseline
 
     @cached_property
     def _by_pattern(self) -> dict[str, list[CuratedRow]]:
@@ -217,3 +224,7 @@ class Curated:
         (self.cause_rows if name == CAUSES_FILE else self.rules).extend(rules)
         self.layouts[name] = sheet.columns, sheet.separator
         return sheet
+
+
+def _describe(rule: CuratedRow) -> tuple[object, ...]:
+    return rule.pattern, rule.values, rule.text

@@ -123,11 +123,14 @@ class Table:
                 raise ValueError(f"it unpacks to over {MAX_TABLE_BYTES >> 30} GiB")
         return data
 
-    def decode(self, data: bytes, only: Sequence[str] | None = None) -> pd.DataFrame:
+    def decode(
+        self, data: bytes, only: Sequence[str] | None = None, prefix: str = ""
+    ) -> pd.DataFrame:
+        """`only` names the columns. Rows that do not start with `prefix` may be left out."""
         import pandas as pd
 
         numbers = [column for column, kind in self.kinds.items() if kind in ("int", "float")]
-        data = self._unpack(data)
+        data = _keep_span(self._unpack(data), prefix)
         header = io.BytesIO(data).readline().decode().rstrip().split(",")
         wanted = list(only or self._choose_columns(header))
         lacking = [name for name in self.added if name in wanted and name not in header]
@@ -147,9 +150,11 @@ class Table:
         ).assign(**dict.fromkeys(lacking, ""))
         return self._convert(frame)
 
-    def read(self, folder: Path, only: Sequence[str] | None = None) -> pd.DataFrame:
+    def read(
+        self, folder: Path, only: Sequence[str] | None = None, prefix: str = ""
+    ) -> pd.DataFrame:
         with _naming_damage(folder / self.file) as data:
-            return self.decode(data, only)
+            return self.decode(data, only, prefix)
 
     def read_text(self, folder: Path) -> bytes:
         """The CSV as it was written, before any compression."""
@@ -163,6 +168,16 @@ class Table:
         """With people's words as they wrote them."""
         texts = [column for column, kind in self.kinds.items() if kind == "text"]
         return frame.assign(**{it: frame[it].map(cache(undefuse)).astype(object) for it in texts})
+
+
+def _keep_span(text: bytes, prefix: str) -> bytes:
+    """The header, and the lines from the first that starts with `prefix` to the last that does."""
+    if not prefix or b'"' in text:  # Between quote marks, a line need not be a row.
+        return text
+    header, opening = text[: text.find(b"\n") + 1], f"\n{prefix}".encode()
+    if (first := text.find(opening)) < 0:
+        return header
+    return header + text[first + 1 : text.find(b"\n", text.rfind(opening) + 1) + 1 or None]
 
 
 def encode_frames(frames: Frames) -> Files:

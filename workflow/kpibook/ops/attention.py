@@ -18,7 +18,7 @@ from kpibook.model.annotations import is_about
 from kpibook.model.causes import CAUSES_FILE, Cause
 from kpibook.model.curated import Curated
 from kpibook.model.tables import records
-from kpibook.ops.what_if import score_with
+from kpibook.ops.what_if import open_scorer
 from kpibook.views.story import Story
 from kpibook.weeks import own_monday
 
@@ -60,7 +60,7 @@ def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
         (trial_file := Path(scratch, offer.file)).write_bytes(data)
         trial = Curated.read(inputs.workspace.config, {offer.file: trial_file})
     trial.sources[offer.file] = str(path)
-    before, after = score_with(inputs, curated), score_with(inputs, trial)
+    before, after = map(open_scorer(inputs), (curated, trial))
     if before[["value", "reason"]].equals(after[["value", "reason"]]):
         raise UserError(
             f"With {path} as it stands, this would change no cell of {inputs.name}, so nothing was "

@@ -11,7 +11,7 @@ import httpx
 
 from kpibook.errors import UserError, count, name_some
 from kpibook.files import encode_json, sha256, sha256_file
-from kpibook.folder import Sealed, damaged_packet, read_checked
+from kpibook.folder import Sealed, read_checked
 from kpibook.model.manifest import Manifest, Revision
 from kpibook.model.settings import Destination, Settings
 from kpibook.model.workspace import PAGE, PUBLISHED, Workspace
@@ -27,10 +27,7 @@ _AT_ONCE = 8
 def sealed_checksums(results: Path, name: str, listed: Revision) -> dict[str, str]:
     """The checksum that each file of a revision was sealed with, by its path in the site."""
     sealed = Sealed(Workspace(results), name, listed)
-    try:
-        files = {f"/{file}": it for file, it in sealed.bag.checksums.items()}
-    except UserError as error:
-        raise damaged_packet(Path(PUBLISHED, str(sealed)), [str(error)]) from None
+    files = {f"/{file}": it for file, it in sealed.checksums.items()}
     files[".zip"] = listed.sha256["zip"]
     return {f"{PUBLISHED}/{sealed}{tail}": it for tail, it in files.items()}
 

@@ -9,7 +9,14 @@ import pandas as pd
 from kpibook.audit.changes import compare
 from kpibook.audit.comparison import describe_trial
 from kpibook.captures.inputs import Inputs
-from kpibook.derive import Captures, derive_tables, encode_period, encode_report, join_cells
+from kpibook.derive import (
+    Captures,
+    adjust_tables,
+    derive_tables,
+    encode_period,
+    encode_report,
+    join_cells,
+)
 from kpibook.files import write_all
 from kpibook.folder import ReportFolder, Sealed
 from kpibook.model.curated import BASELINE_FILE, Curated
@@ -21,8 +28,37 @@ from kpibook.weeks import is_date
 WHAT_IF = "what-if"
 COMPARISON_TEXT = "comparison.txt"
 
+Scorer = Callable[[Curated], pd.DataFrame]
+"""From curated files to the cells of a date or a period."""
 
-def rescore_period(
+
+class _Date:
+    """A date's receipts, which are counted once however many curated files are tried on them."""
+
+    def __init__(self, captures: Captures, options: Options, sealed: Sealed | None) -> None:
+        self.captures, self.options, self._sealed = captures, options, sealed
+        self._counted: Frames = {}
+
+    def _recall(self) -> Frames | None:
+        """Counting would be most of a what-if, and the date's packet may have that done."""
+        sealed = self._sealed
+        if not (sealed and sealed.is_built and sealed.document.options == self.options):
+            return None
+        now, then = (
+            [it.model_dump() for it in side.values()] for side in (self.captures, sealed.captures)
+        )
+        return recall_tables(sealed) if now == then else None
+
+    def derive(self, curated: Curated) -> Frames:
+        if not self._counted:
+            self._counted = self._recall() or derive_tables(self.captures, curated, self.options)
+        return adjust_tables(self.captures, self._counted, curated)
+
+    def score(self, curated: Curated) -> pd.DataFrame:
+        return join_cells(self.captures, self.derive(curated), curated)
+
+
+def _rescore_period(
     reports: Sequence[Sealed], weeks: Sequence[str], choose: Callable[[Sealed], Curated]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Its cells and their sources, if each report were rerun with the files chosen for it."""
@@ -31,58 +67,33 @@ def rescore_period(
 
 def try_row(report: ReportFolder, history: History, file: str, row: str) -> str:
     """How a report's figures would move with one more row in the curated files that it used."""
-    weeks = report.document.weeks
-    if is_date(report.document.name):
-        trials = (report.curated, report.curated.with_row(file, row))
-        captures, options, sealed = (
-            report.captures,
-            report.document.options,
-            history.get(report.document.name),
-        )
-        before, after = (
-            join_cells(captures, _derive(captures, options, sealed, it), it) for it in trials
-        )
-        return describe_trial(report, before, after)
+    name, weeks = report.document.name, report.document.weeks
+    if is_date(name):
+        trials = report.curated, report.curated.with_row(file, row)
+        date = _Date(report.captures, report.document.options, history.get(name))
+        return describe_trial(report, *map(date.score, trials))
     reports = [history.resolve("/".join(it)) for it in report.list_cited()]
     tried = {it: it.curated.with_row(file, row) for it in reports}
     tried[reports[-1]].check(report.cells.refDes.unique(), weeks)
-    before, _ = rescore_period(reports, weeks, lambda it: it.curated)
-    return describe_trial(report, before, rescore_period(reports, weeks, tried.__getitem__)[0])
+    before, _ = _rescore_period(reports, weeks, lambda it: it.curated)
+    return describe_trial(report, before, _rescore_period(reports, weeks, tried.__getitem__)[0])
 
 
-def _derive(
-    captures: Captures, options: Options, sealed: Sealed | None, curated: Curated
-) -> Frames:
-    """Counting the receipts would be most of a what-if, and the date's packet has that done."""
-    if sealed and sealed.is_built and sealed.document.options == options:
-        now, then = (
-            [it.model_dump() for it in side.values()] for side in (captures, sealed.captures)
-        )
-        if now == then:
-            return recall_tables(sealed, curated)
-    return derive_tables(captures, curated, options)
-
-
-def score_with(inputs: Inputs, curated: Curated) -> pd.DataFrame:
-    """The cells of a date or a period, with these curated files."""
+def open_scorer(inputs: Inputs) -> Scorer:
     if is_date(inputs.name):
-        return join_cells(
-            inputs.captures,
-            _derive(inputs.captures, inputs.options, inputs.packet, curated),
-            curated,
-        )
-    return rescore_period(inputs.list_reports(), inputs.period_weeks, lambda _: curated)[0]
+        return _Date(inputs.captures, inputs.options, inputs.packet).score
+    reports = inputs.list_reports()
+    return lambda curated: _rescore_period(reports, inputs.period_weeks, lambda _: curated)[0]
 
 
 def write_what_if(inputs: Inputs, instead: Mapping[str, Path]) -> tuple[ReportFolder, str]:
     """Write only to the report's `what-if/`. Gives that folder, and how the figures would move."""
     adopted, trial = inputs.curated, replace(inputs)
     trial.curated = Curated.read(inputs.workspace.config, instead)
-    files, after = _try_date(trial) if is_date(inputs.name) else _try_period(trial)
+    files, after, score = _try_date(trial) if is_date(inputs.name) else _try_period(trial)
     text, changes = "config/ cannot be scored, so there is no comparison.", CHANGES.frame()
     if BASELINE_FILE in adopted.data and not adopted.problems:
-        before = score_with(trial, adopted)
-        built = ReportFolder(inputs.folder)
+        before, built = score(adopted), ReportFolder(inputs.folder)
         shown = built if built.is_built and built.document.origin == "imported" else None
         text, changes = describe_trial(shown, before, after), compare(before, after)
     files |= {CHANGES.file: CHANGES.encode(changes), COMPARISON_TEXT: f"{text}\n".encode()}
@@ -90,17 +101,18 @@ def write_what_if(inputs: Inputs, instead: Mapping[str, Path]) -> tuple[ReportFo
     return ReportFolder(inputs.folder / WHAT_IF), text
 
 
-def _try_date(trial: Inputs) -> tuple[Files, pd.DataFrame]:
+def _try_date(trial: Inputs) -> tuple[Files, pd.DataFrame, Scorer]:
     trial.insist_scorable()
-    captures, curated, options = trial.captures, trial.curated.check(), trial.options
-    tables = _derive(captures, options, trial.packet, curated)
-    cells = join_cells(captures, tables, curated)
-    return encode_report(trial.name, captures, tables, cells, curated, options), cells
+    date, curated = _Date(trial.captures, trial.options, trial.packet), trial.curated.check()
+    cells, tables = date.score(curated), date.derive(curated)
+    files = encode_report(trial.name, date.captures, tables, cells, curated, date.options)
+    return files, cells, date.score
 
 
-def _try_period(trial: Inputs) -> tuple[Files, pd.DataFrame]:
+def _try_period(trial: Inputs) -> tuple[Files, pd.DataFrame, Scorer]:
     weeks = trial.period_weeks
-    cells, sources = rescore_period(trial.list_reports(), weeks, lambda _: trial.curated)
+    cells, sources = _rescore_period(trial.list_reports(), weeks, lambda _: trial.curated)
     trial.curated.check(cells.refDes.unique(), weeks)
     captures = History(trial.workspace).list_captures(sources)
-    return encode_period(trial.name, weeks, cells, sources, captures, None, ()), cells
+    files = encode_period(trial.name, weeks, cells, sources, captures, None, ())
+    return files, cells, open_scorer(trial)

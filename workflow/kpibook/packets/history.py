@@ -4,17 +4,16 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 import pandas as pd
 
-from kpibook.derive import join_cells
+from kpibook.derive import adjust_tables, join_cells
 from kpibook.errors import UserError
 from kpibook.folder import Sealed
 from kpibook.model.curated import Curated
 from kpibook.model.document import CALCULATION_VERSION
-from kpibook.model.tables import DAILY_DELIVERY, WEEKLY_DELIVERY, Frames
+from kpibook.model.tables import Frames
 from kpibook.model.workspace import Workspace
 from kpibook.scoring.periods import Candidate, assemble
-from kpibook.sources.archive.receipts import sum_weeks
 from kpibook.sources.capture import Capture
-from kpibook.weeks import is_date
+from kpibook.weeks import is_date, weeks_between
 
 SCORE_COLUMNS = ["refDes", "week", "metric", "value", "reason"]
 
@@ -23,20 +22,21 @@ def rescore(sealed: Sealed, curated: Curated) -> pd.DataFrame:
     """A dated report's cells as today's rules and these curated files would have them."""
     if _is_scored_by(sealed, curated):
         return sealed.read_cells()
-    return join_cells(sealed.captures, recall_tables(sealed, curated), curated, strict=False)
+    tables = recall_tables(sealed)
+    return join_cells(
+        sealed.captures, adjust_tables(sealed.captures, tables, curated), curated, strict=False
+    )
 
 
-def recall_tables(sealed: Sealed, curated: Curated) -> Frames:
+def recall_tables(sealed: Sealed) -> Frames:
     """What its receipts give. A sealed table is derived again only if that could change it."""
     tables: Frames = {}
     for capture in sealed.list_captures():
         is_old = sealed.listed.calculation_version != CALCULATION_VERSION
         if is_old or not capture.has_receipts:
-            tables |= capture.source.method.derive(capture, curated, sealed.document.options)
+            tables |= capture.source.method.derive(capture, sealed.curated, sealed.document.options)
         else:
             tables |= {table: table.read(sealed.folder) for table in capture.source.tables}
-            if capture.absent:  # Only a 404 makes a derived table depend on the curated files.
-                tables[WEEKLY_DELIVERY] = sum_weeks(capture, tables[DAILY_DELIVERY], curated)
     return tables
 
 
@@ -53,8 +53,10 @@ def list_rescored_weeks(
 
 
 def _is_scored_by(sealed: Sealed, curated: Curated) -> bool:
-    is_current = sealed.listed.calculation_version == CALCULATION_VERSION
-    return is_current and sealed.curated.digest == curated.digest
+    listed = sealed.listed
+    return listed.calculation_version == CALCULATION_VERSION and curated.agrees_with(
+        sealed.curated, weeks_between(listed.first_week, listed.last_week)
+    )
 
 
 def join_reports(

@@ -1,6 +1,7 @@
 """Follow cells to the dated reports that gave them, which hold their days, files and flags."""
 
 from collections.abc import Callable, Iterable, Iterator
+from os.path import commonprefix
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,9 @@ class Origins:
 
     def __init__(self, report: ReportFolder, cells: pd.DataFrame, history: History) -> None:
         self.report, self.cells, self._history = report, cells, history
+        self._names = cells.refDes.unique()
+        # Of one instrument or node, only its own stretch of each table is parsed.
+        self._prefix = commonprefix(list(self._names))  # noqa: RUF071
 
     def locate(self, metric: str) -> pd.DataFrame:
         """A metric's cells, each with the `report` and `revision` that it came from."""
@@ -50,34 +54,34 @@ class Origins:
 
     def load(self, table: Table, metric: str) -> pd.DataFrame:
         """A table that has a row for an instrument and a week."""
-        parts = self._gather(metric, lambda it: it.find_table(table))
+        parts = self._gather(metric, lambda it: it.find_table(table, self._prefix))
         return pd.concat(parts or [table.frame()], ignore_index=True)
 
     def load_flags(self) -> pd.DataFrame:
         """By day. Empty without receipts."""
-        parts = self._gather("science", lambda it: it.load(ZARR, FLAGS))
+        parts = self._gather("science", lambda it: it.load(ZARR, FLAGS, self._prefix))
         flags = pd.concat(parts or [FLAGS.frame()])
         return flags.sort_values(["refDes", "day", "parameter", "test"], ignore_index=True)
 
     def load_files(self) -> pd.DataFrame | None:
         """Each with its `day` and `outcome`. None if no report has the archive's receipts."""
-        names, parts = self.cells.refDes.unique(), []
+        parts = []
         for report, keys in self._visit("technical"):
             if capture := report.find_receipts(ARCHIVE):
-                listed, window = capture.load(FILES), Window.of(keys.week)
+                listed, window = capture.load(FILES, self._prefix), Window.of(keys.week)
                 ignore = report.document.options.ignore
-                found = classify_files(listed[listed.refDes.isin(names)], window, ignore)
+                found = classify_files(listed[listed.refDes.isin(self._names)], window, ignore)
                 parts.append(_add_weeks(found[found.day != ""]).merge(keys))
         return pd.concat(parts, ignore_index=True) if parts else None
 
     def tabulate_days(self) -> pd.DataFrame:
         """Bytes delivered, as instruments by days. Unobserved, or without receipts, is NaN."""
-        names, days = self.cells.refDes.unique(), Window.of(self.report.document.weeks).days
+        names, days = self._names, Window.of(self.report.document.weeks).days
         rows, weeks = _number(names), _number(map(week_of, days[::7]))
         sizes = np.full((len(names), len(weeks), 7), np.nan)
         known = self.cells[self.cells.delivered_bytes.notna()]
         for report, keys in Origins(self.report, known, self._history)._visit("technical"):
-            if (daily := report.find_table(DAILY_DELIVERY)) is not None:
+            if (daily := report.find_table(DAILY_DELIVERY, self._prefix)) is not None:
                 sizes[keys.refDes.map(rows), keys.week.map(weeks)] = 0
                 own = _add_weeks(daily).merge(keys)
                 weekday = pd.to_datetime(own.day, format="%Y-%m-%d").dt.day_of_week

@@ -61,6 +61,7 @@ def list_warm_ups() -> list[Callable[[], object]]:
         *load(_FIRST_STAGE),
         _compile_templates,
         *load(_LATER_STAGES),
+        lambda: import_module("kpibook.packets.packet").describe_versions(),
         *load(_READING),
     ]
 

@@ -1,7 +1,8 @@
 """Choose, for each week and metric of a period, the report that speaks for it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -28,32 +29,27 @@ class Candidate:
 
 @dataclass
 class _Choice:
-    """One week and metric of a candidate. Only these are kept, so memory holds only winners."""
+    """One week and metric: the candidate that speaks for it, and the cells that it is to have."""
 
     is_complete: bool
     source: tuple[str, str]
-    cells: pd.DataFrame
-    carried: list[tuple[tuple[str, str], pd.DataFrame]] = field(default_factory=list)
-    """Cells of earlier reports, with their source, that stand in for ones that this lacks."""
+    reasons: dict[str, str]
+    """By refDes."""
+    places: dict[str, int] = field(default_factory=dict)
+    """By refDes, where its cell lies among those that have been kept."""
+    carried: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """By refDes, the source of an earlier report's cell that stands in for one that this lacks."""
 
-    def __post_init__(self) -> None:
-        self._reasons = dict(zip(self.cells.refDes, self.cells.reason, strict=True))
-
-    def find_wanted(self, metric: str, names: np.ndarray, reasons: np.ndarray) -> list[int]:
-        """The places of those among an earlier report's cells that this one can use."""
+    def find_wanted(self, metric: str, earlier: Mapping[str, str]) -> list[str]:
+        """The instruments for which it can use an earlier report's cell, by that cell's reason."""
         stand_ins = _STAND_INS | ({"fixed": ("measured",)} if metric == "science" else {})
         wanted = [
-            place
-            for place, (refdes, reason) in enumerate(zip(names, reasons, strict=True))
-            if reason in stand_ins.get(self._reasons.get(refdes, "left"), ())
+            refdes
+            for refdes, reason in earlier.items() - self.reasons.items()
+            if reason in stand_ins.get(self.reasons.get(refdes, "left"), ())
         ]
-        self._reasons |= dict.fromkeys(names[wanted], "carried")
+        self.reasons |= dict.fromkeys(wanted, "carried")
         return wanted
-
-    def list_cells(self) -> list[pd.DataFrame]:
-        carried = [cells for _, cells in self.carried]
-        replaced = [refdes for cells in carried for refdes in cells.refDes]
-        return [self.cells[~self.cells.refDes.isin(replaced)] if carried else self.cells, *carried]
 
 
 def assemble(
@@ -66,29 +62,44 @@ def assemble(
     pass them off as the array's mean, so it does not count as having scored that week.
     """
     best: dict[tuple[str, str], _Choice] = {}
-    wanted = set(weeks)
+    kept, size = [], 0  # Only cells that were chosen, so that memory holds no more.
     for candidate in candidates:
-        cells, source = candidate.cells, (candidate.report, candidate.revision)
+        cells, source, taken = candidate.cells, (candidate.report, candidate.revision), list[int]()
         names, reasons = cells.refDes.to_numpy(), cells.reason.to_numpy()
-        for key, rows in cells.groupby(["week", "metric"]).indices.items():
-            week, metric = map(str, key)  # type: ignore[call-overload]
-            found, choice = set(reasons[rows]), best.get((week, metric))
-            is_scored = "measured" in found or ("fixed" in found and "not_recorded" not in found)
-            is_complete = "unobserved" not in found
-            if week not in wanted or not is_scored:
+        for key, rows in _group_rows(cells, weeks):
+            found, choice = dict(zip(names[rows], reasons[rows], strict=True)), best.get(key)
+            kinds, own = set(found.values()), dict(zip(names[rows], rows.tolist(), strict=True))
+            if not ("measured" in kinds or ("fixed" in kinds and "not_recorded" not in kinds)):
                 continue
-            if choice is None or is_complete > choice.is_complete:
-                best[week, metric] = _Choice(is_complete, source, cells.iloc[rows])
-            elif places := choice.find_wanted(metric, names[rows], reasons[rows]):
-                choice.carried.append((source, cells.iloc[np.asarray(rows)[places]]))
+            if choice is None or ("unobserved" not in kinds) > choice.is_complete:
+                best[key] = choice = _Choice("unobserved" not in kinds, source, found)
+            else:
+                own = {refdes: own[refdes] for refdes in choice.find_wanted(key[1], found)}
+                choice.carried |= dict.fromkeys(own, source)
+            choice.places |= zip(own, count(size + len(taken)))
+            taken += own.values()
+        if taken:
+            kept.append(cells.iloc[taken])
+            size += len(taken)
     origins = [(*key, *choice.source, "") for key, choice in best.items()]
     for key, choice in best.items():
-        origins += [(*key, *it, name) for it, cells in choice.carried for name in cells.refDes]
+        origins += [(*key, *source, refdes) for refdes, source in choice.carried.items()]
     sources = PERIOD_SOURCES.frame(sorted(origins, key=lambda row: (*row[:2], row[-1])))
     if not best:
         return CELLS.frame(), sources
-    parts = [part for choice in best.values() for part in choice.list_cells()]
-    return _in_report_order(pd.concat(parts, ignore_index=True)), sources
+    places = [place for choice in best.values() for place in choice.places.values()]
+    return _in_report_order(pd.concat(kept, ignore_index=True).iloc[places]), sources
+
+
+def _group_rows(
+    cells: pd.DataFrame, weeks: Sequence[str]
+) -> Iterator[tuple[tuple[str, str], np.ndarray]]:
+    """The places of the cells of each metric in each of these weeks."""
+    (by_week, labels), (by_metric, metrics) = pd.factorize(cells.week), pd.factorize(cells.metric)
+    for number in np.flatnonzero(labels.isin(weeks)).tolist():
+        rows = np.flatnonzero(by_week == number)
+        for code, metric in enumerate(metrics):
+            yield (labels[number], metric), rows[by_metric[rows] == code]
 
 
 class PeriodSources:
@@ -106,6 +117,6 @@ class PeriodSources:
 def _in_report_order(cells: pd.DataFrame) -> pd.DataFrame:
     places = {name: n for n, name in enumerate(sorted(cells.refDes.unique(), key=row_order))}
     order = cells[["week"]].assign(
-        row=cells.refDes.map(places), metric=cells.metric.map(list(METRICS).index)
+        row=cells.refDes.map(places), metric=cells.metric.map(dict(zip(METRICS, count())))
     )
     return cells.loc[order.sort_values(["row", "week", "metric"]).index].reset_index(drop=True)

@@ -125,9 +125,9 @@ class Capture(BaseModel):
     def identity(self) -> str:
         return self.ticket or f"captured at {self.captured_at}, attempt {self.attempts}"
 
-    def load(self, table: Table) -> "pd.DataFrame":
+    def load(self, table: Table, prefix: str = "") -> "pd.DataFrame":
         """One of its receipts, which is empty if it has none."""
-        return table.read(self.folder) if self.holds(table) else table.frame()
+        return table.read(self.folder, prefix=prefix) if self.holds(table) else table.frame()
 
     def holds(self, table: Table) -> bool:
         return table.file in self.sha256 if table in self.source.memos else self.has_receipts

@@ -1,43 +1,35 @@
 """Draw all of the site that is not sealed: the series, the front door and the pages behind it."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from kpibook.bundled import code_digest
 from kpibook.errors import UserError, count
 from kpibook.files import digest, sha256_file, write_atomic
-from kpibook.folder import Sealed
 from kpibook.model.document import SYNTHETIC
 from kpibook.model.metrics import GROSS_RANGE, METRICS
 from kpibook.model.names import name_plainly
 from kpibook.model.settings import Settings
 from kpibook.model.sheet import suggest
-from kpibook.model.tables import ALERTS, DAILY_DELIVERY, WEEKLY_DELIVERY, WEEKLY_FLAGS, records
-from kpibook.model.workspace import INSTRUMENTS, JOBS, LENSES, RECEIPTS, SERIES, Workspace
+from kpibook.model.tables import ALERTS, WEEKLY_FLAGS, records
+from kpibook.model.workspace import INSTRUMENTS, JOBS, LENSES, SERIES, Workspace
 from kpibook.packets.history import History
 from kpibook.scoring.series import WHOLE_ARRAY
-from kpibook.sources import SOURCES
-from kpibook.sources.kept import RECORD
 from kpibook.stages.series import Series, SeriesFilter
-from kpibook.views.html import render
+from kpibook.stages.site_receipts import draw_all_receipts, name_receipts
 from kpibook.views.site.axis import Axis
 from kpibook.views.site.events import Events
-from kpibook.views.site.frame import Frame, draw_redirect
+from kpibook.views.site.frame import Frame, Pages
 from kpibook.views.site.front_door import draw_front_door
 from kpibook.views.site.instrument import Biography, draw_instrument
 from kpibook.views.site.lens import draw_lens, list_periods
-from kpibook.views.site.receipts import INDEX, draw_receipts
 from kpibook.views.site.standing import draw_standing
 
-Pages = Iterator[tuple[str, bytes]]
-"""Each by its path in the site."""
 _NOTE = f"{JOBS}/histories.sha256"
 
 
@@ -57,7 +49,11 @@ def write_site(
         hint = suggest(only.lens, series.lenses) or f" {workspace.front_door} lists them."
         raise UserError(f"There is no lens '{only.lens}'.{hint}")
     site = _Site(series, settings)
-    written = _write_all(workspace, site.draw_receipts(force and only == SeriesFilter()), force)
+    revisions = series.record.reports, site.superseded
+    receipts = draw_all_receipts(
+        workspace, *revisions, site.marks, force and only == SeriesFilter()
+    )
+    written = _write_all(workspace, receipts, force)
     note = workspace.results / _NOTE
     if force or not _holds(note, site.stamp_histories()):
         pages = chain(series.encode(only, dates), site.draw_instruments(), site.draw_lenses())
@@ -88,18 +84,6 @@ def _write_all(workspace: Workspace, pages: Iterable[tuple[str, bytes]], force: 
             (workspace.results / name).write_bytes(data)
             written += 1
     return written
-
-
-def _name_receipts(sealed: Sealed) -> str | None:
-    """The folder of its pages of receipts. Revisions that differ only by an edit share one."""
-    if not any(sealed.find_checksum(it.file) for it in (DAILY_DELIVERY, WEEKLY_FLAGS)):
-        return None
-    names = [
-        *(f"capture/{it}/{RECORD}" for it in SOURCES),
-        DAILY_DELIVERY.file,
-        WEEKLY_DELIVERY.file,
-    ]
-    return f"{RECEIPTS}/{sealed.name}/{digest(list(map(sealed.find_checksum, names)))[:8]}"
 
 
 class _Site:
@@ -139,44 +123,11 @@ class _Site:
         settings = self.settings.export("lenses", "year_start_month")
         return digest([code_digest(), reports, self.causes, settings, files]).encode()
 
-    def draw_receipts(self, force: bool) -> Pages:
-        yield f"{RECEIPTS}/style.css", render("styles/receipts.css").text.encode()
-        for sealed in self.record.reports:
-            yield from self._draw_receipts_of(sealed, force)
-        for sealed in self.superseded:
-            with suppress(
-                UserError
-            ):  # No figure rests on it, and `kpibook health` names its damage.
-                yield from self._draw_receipts_of(sealed, force)
-
-    def _draw_receipts_of(self, sealed: Sealed, force: bool) -> Pages:
-        """They take a second, and never change, so they are drawn once."""
-        name, listed = sealed.name, sealed.listed
-        title, path = f"Receipts of {name}", f"{RECEIPTS}/{sealed}.html"
-        if (folder := _name_receipts(sealed)) is None:
-            values: Any = {"revision": listed.revision, "imported": listed.origin == "imported"}
-            title = f"The report of {name} has no receipts"
-            yield path, Frame(name, self.marks).draw("no_receipts", title, 2, "receipts", **values)
-            return
-        if force or not self._is_drawn(self.results / folder):
-            (self.results / folder / INDEX).unlink(missing_ok=True)
-            # A copy, so that the cells that it reads are not kept.
-            report = Sealed(self.history.workspace, name, listed)
-            yield from ((f"{folder}/{file}", page) for file, page in draw_receipts(report))
-        yield path, draw_redirect(title, f"{Path(folder).name}/{INDEX}", Path(folder).name)
-
-    @staticmethod
-    def _is_drawn(folder: Path) -> bool:
-        """Its index is written last, and names the rest."""
-        index = (folder / INDEX).read_text("utf-8") if (folder / INDEX).exists() else ""
-        names = re.findall(r'<li><a href="([-\w]+\.html)">', index)
-        return "</html>" in index and {it.name for it in folder.iterdir()}.issuperset(names)
-
     def draw_instruments(self) -> Pages:
         record, lenses = self.record, sorted(self.series.lenses.values(), key=lambda it: it.order)
-        events = Events(record, self.causes)
+        events, days = Events(record, self.causes), record.days.T
         retention = self.series.lenses[WHOLE_ARRAY].trends["retention"].tenths / 10
-        receipts = {it.name: folder for it in record.reports if (folder := _name_receipts(it))}
+        receipts = {it.name: folder for it in record.reports if (folder := name_receipts(it))}
         flags = WEEKLY_FLAGS.undefuse(record.origins.load(WEEKLY_FLAGS, "science"))
         flags = flags[flags.test == GROSS_RANGE]
         rows, own_lenses = flags.groupby("refDes").indices, defaultdict(list)
@@ -187,7 +138,7 @@ class _Site:
         for name, cells in record.cells.merge(origins).groupby("refDes"):
             refdes = str(name)
             own_flags = flags.iloc[rows.get(refdes, [])]
-            own = Biography(refdes, records(cells), record.days.T[refdes], own_flags, receipts)
+            own = Biography(refdes, records(cells), days[refdes], own_flags, receipts)
             page = draw_instrument(own, events, own_lenses[refdes], retention, self._mark([refdes]))
             yield f"{INSTRUMENTS}/{refdes}.html", page
         for refdes, place in self._list_departed(record.cells.refDes.unique()).items():

@@ -1,9 +1,12 @@
 """What the site's own pages share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kpibook.views.html import frame_page, render
+
+Pages = Iterator[tuple[str, bytes]]
+"""Each by its path in the site."""
 
 
 @dataclass(frozen=True)
