@@ -151,6 +151,12 @@ class Sealed(ReportFolder):
         insist_whole(self.bag, Path(PUBLISHED, str(self)), _PARSED.search)
         return self.bag.folder / "data"
 
+    @cached_property
+    def document(self) -> Document:
+        """Without checking the rest of the packet, since planning a run asks for it."""
+        data = self._read(f"/data/{FILE}", f"data/{FILE}")
+        return Document.decode(data, self.bag.folder / "data" / FILE)
+
     def read_all(self) -> Files:
         """Every file of its `data/`."""
         insist_whole(self.bag, Path(PUBLISHED, str(self)), lambda it: it in self.bag.checksums)

@@ -62,6 +62,8 @@ def serve(port: Annotated[int, typer.Option(min=0, max=65535)] = 8000) -> None:
         raise UserError(
             f"Port {port} is taken or not allowed. Choose another with --port."
         ) from None
+    # Without this, the body of each small reply waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     print(f"Serving http://127.0.0.1:{listener.getsockname()[1]}/ (Ctrl-C stops it)", flush=True)
     uvicorn.Server(uvicorn.Config(make_app(settings, token), log_level="warning")).run([listener])
 

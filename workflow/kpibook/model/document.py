@@ -82,10 +82,14 @@ class Document(BaseModel, frozen=True):
 
     @classmethod
     def read(cls, folder: Path) -> "Document":
+        return cls.decode((folder / FILE).read_bytes(), folder / FILE)
+
+    @classmethod
+    def decode(cls, data: bytes, path: Path) -> "Document":
         try:
-            return _parse((folder / FILE).read_bytes())
+            return _parse(data)
         except ValidationError:
-            raise damaged_file(folder / FILE) from None
+            raise damaged_file(path) from None
 
     def encode(self) -> bytes:
         """Indented for reading, but for the tables, which take a line each."""

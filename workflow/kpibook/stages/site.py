@@ -26,7 +26,7 @@ from kpibook.views.site.axis import Axis
 from kpibook.views.site.events import Events
 from kpibook.views.site.frame import Frame, Pages
 from kpibook.views.site.front_door import draw_front_door
-from kpibook.views.site.instrument import Biography, draw_instrument
+from kpibook.views.site.instrument import Biography, Nodes, draw_instrument
 from kpibook.views.site.lens import draw_lens, list_periods
 from kpibook.views.site.standing import draw_standing
 
@@ -126,7 +126,7 @@ class _Site:
     def draw_instruments(self) -> Pages:
         record, lenses = self.record, sorted(self.series.lenses.values(), key=lambda it: it.order)
         events, days = Events(record, self.causes), record.days.T
-        retention = self.series.lenses[WHOLE_ARRAY].trends["retention"].tenths / 10
+        nodes = Nodes(self.series.lenses[WHOLE_ARRAY].trends["retention"].tenths / 10)
         receipts = {it.name: folder for it in record.reports if (folder := name_receipts(it))}
         flags = WEEKLY_FLAGS.undefuse(record.origins.load(WEEKLY_FLAGS, "science"))
         flags = flags[flags.test == GROSS_RANGE]
@@ -139,7 +139,7 @@ class _Site:
             refdes = str(name)
             own_flags = flags.iloc[rows.get(refdes, [])]
             own = Biography(refdes, records(cells), days[refdes], own_flags, receipts)
-            page = draw_instrument(own, events, own_lenses[refdes], retention, self._mark([refdes]))
+            page = draw_instrument(own, events, own_lenses[refdes], nodes, self._mark([refdes]))
             yield f"{INSTRUMENTS}/{refdes}.html", page
         for refdes, place in self._list_departed(record.cells.refDes.unique()).items():
             page = self.frame.draw("departed", name_plainly(refdes), 1, refdes=refdes, place=place)

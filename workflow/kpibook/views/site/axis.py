@@ -74,10 +74,12 @@ class Axis:
 
 def _join_runs(heights: np.ndarray) -> list[tuple[int, int, int]]:
     """The start, width and whole height of each run of equal values. They are cut off at 100."""
-    whole = np.rint(np.nan_to_num(heights.astype(float)).clip(0, 100)).astype(int)
-    starts = np.flatnonzero(np.diff(whole, prepend=-1))
-    runs = np.column_stack([starts, np.diff(starts, append=len(whole)), whole[starts]])
-    return list(runs[whole[starts] > 0].tolist())
+    whole = np.rint(np.fmin(np.fmax(heights, 0), 100)).astype(int)
+    if not whole.any():
+        return []
+    edges = [0, *((whole[1:] != whole[:-1]).nonzero()[0] + 1).tolist(), len(whole)]
+    runs = zip(edges[:-1], edges[1:], whole[edges[:-1]].tolist(), strict=True)
+    return [(start, stop - start, height) for start, stop, height in runs if height]
 
 
 def trace_bars(heights: np.ndarray) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -37,21 +38,34 @@ class Biography:
     """By date, the folder of each report's pages of receipts, if it has any."""
 
 
+class Nodes:
+    """Each node's strips of C3. Every page of a node shows them, so they are traced once."""
+
+    def __init__(self, retention: pd.DataFrame) -> None:
+        """`retention` is every instrument's C3, by weeks."""
+        self._scores = {str(node): it for node, it in retention.groupby(node_of)}
+        self._trace = lru_cache(maxsize=8)(self._trace_node)
+
+    def trace_neighbours(self, refdes: str, axis: Axis) -> dict[str, dict[str, str]]:
+        strips = self._trace(node_of(refdes), tuple(axis.weeks))
+        return {name: it for name, it in strips.items() if name != refdes}
+
+    def _trace_node(self, node: str, weeks: tuple[str, ...]) -> dict[str, dict[str, str]]:
+        scores = self._scores[node].reindex(columns=list(weeks))
+        return dict(zip(scores.index, map(trace_scores, scores.to_numpy(float)), strict=True))
+
+
 def draw_instrument(
     own: Biography,
     events: Events,
     lenses: Sequence[Lens],
-    retention: pd.DataFrame,
+    nodes: Nodes,
     marks: Sequence[str],
 ) -> bytes:
-    """`retention` is every instrument's C3, by weeks.
-
-    The page names no revision and no week but its own, so only news of it or its node changes it.
-    """
+    """It names no revision and no week but its own, so only news of it or its node changes it."""
     refdes, axis = own.refdes, Axis(weeks_between(own.cells[0].week, own.cells[-1].week))
     found = {(it.week, it.metric): it for it in own.cells}
     cells = {metric: [found.get((week, metric)) for week in axis.weeks] for metric in METRICS}
-    node = retention[retention.index.map(node_of) == node_of(refdes)].drop(refdes, errors="ignore")
     return Frame(own.cells[-1].report, marks).draw(
         "instrument",
         f"{name_plainly(refdes)} ({short_code(refdes)})",
@@ -65,12 +79,7 @@ def draw_instrument(
         days=_describe_days(own, cells["technical"], axis),
         parameters=_describe_flags(own.flags, axis),
         events=events.list_for(refdes, own.cells, axis),
-        neighbours={
-            name: trace_scores(row)
-            for name, row in zip(
-                node.index, node.reindex(columns=list(axis.weeks)).to_numpy(float), strict=True
-            )
-        },
+        neighbours=nodes.trace_neighbours(refdes, axis),
         weeks=[_draw_week(own, *it) for it in zip(axis.weeks, *cells.values(), strict=True)][::-1],
         link_receipts=lambda week: _link_receipts(own, found.get((week, "science"))),
     )
