@@ -19,16 +19,11 @@ from kpibook.synthetic.stores import write_store
 from kpibook.weeks import Window, weeks_between
 from support.observatory import DATE
 from support.quick import build, score
-from support.scans import MONDAY, RESULTS, WINDOW, hourly, scan
+from support.scans import MONDAY, RESULTS, WINDOW, hourly, scan, tell
 from support.servers import in_front_of, upload
 
 WEEKS = weeks_between("2026-07-06", "2026-08-17")
 windows = st.integers(0, 5).map(lambda first: Window.of(WEEKS[first : first + 2]))
-
-
-def tell(found):
-    stores = found.stores.drop(columns=["bytes_fetched", "read_at"])
-    return [it.to_csv() for it in (stores, found.records, found.flags)], found.lost
 
 
 @settings(max_examples=60)

@@ -67,3 +67,9 @@ def assert_matches_oracle(found, arrays, place=0):
     assert found.stores.outcome.tolist() == ["read"]
     assert gross_range_counts(found) == counts
     assert +Counter(dict(zip(found.records.day, found.records.repeated, strict=True))) == repeats
+
+
+def tell(found):
+    """All that a scan found, without what it cost."""
+    stores = found.stores.drop(columns=["bytes_fetched", "read_at"])
+    return [it.to_csv() for it in (stores, found.records, found.flags)], found.lost

@@ -9,20 +9,13 @@ import pandas as pd
 from kpibook.audit.changes import compare
 from kpibook.audit.comparison import describe_trial
 from kpibook.captures.inputs import Inputs
-from kpibook.derive import (
-    Captures,
-    adjust_tables,
-    derive_tables,
-    encode_period,
-    encode_report,
-    join_cells,
-)
+from kpibook.derive import encode_period, encode_report
 from kpibook.files import write_all
 from kpibook.folder import ReportFolder, Sealed
 from kpibook.model.curated import BASELINE_FILE, Curated
-from kpibook.model.document import Options
-from kpibook.model.tables import CHANGES, Files, Frames
-from kpibook.packets.history import History, join_reports, recall_tables, rescore
+from kpibook.model.tables import CHANGES, Files
+from kpibook.packets.counts import Counts
+from kpibook.packets.history import History, join_reports, rescore
 from kpibook.weeks import is_date
 
 WHAT_IF = "what-if"
@@ -30,32 +23,6 @@ COMPARISON_TEXT = "comparison.txt"
 
 Scorer = Callable[[Curated], pd.DataFrame]
 """From curated files to the cells of a date or a period."""
-
-
-class _Date:
-    """A date's receipts, which are counted once however many curated files are tried on them."""
-
-    def __init__(self, captures: Captures, options: Options, sealed: Sealed | None) -> None:
-        self.captures, self.options, self._sealed = captures, options, sealed
-        self._counted: Frames = {}
-
-    def _recall(self) -> Frames | None:
-        """Counting would be most of a what-if, and the date's packet may have that done."""
-        sealed = self._sealed
-        if not (sealed and sealed.is_built and sealed.document.options == self.options):
-            return None
-        now, then = (
-            [it.model_dump() for it in side.values()] for side in (self.captures, sealed.captures)
-        )
-        return recall_tables(sealed) if now == then else None
-
-    def derive(self, curated: Curated) -> Frames:
-        if not self._counted:
-            self._counted = self._recall() or derive_tables(self.captures, curated, self.options)
-        return adjust_tables(self.captures, self._counted, curated)
-
-    def score(self, curated: Curated) -> pd.DataFrame:
-        return join_cells(self.captures, self.derive(curated), curated)
 
 
 def _rescore_period(
@@ -70,8 +37,8 @@ def try_row(report: ReportFolder, history: History, file: str, row: str) -> str:
     name, weeks = report.document.name, report.document.weeks
     if is_date(name):
         trials = report.curated, report.curated.with_row(file, row)
-        date = _Date(report.captures, report.document.options, history.get(name))
-        return describe_trial(report, *map(date.score, trials))
+        counts = Counts(report.captures, report.document.options, history.get(name))
+        return describe_trial(report, *map(counts.score, trials))
     reports = [history.resolve("/".join(it)) for it in report.list_cited()]
     tried = {it: it.curated.with_row(file, row) for it in reports}
     tried[reports[-1]].check(report.cells.refDes.unique(), weeks)
@@ -81,7 +48,7 @@ def try_row(report: ReportFolder, history: History, file: str, row: str) -> str:
 
 def open_scorer(inputs: Inputs) -> Scorer:
     if is_date(inputs.name):
-        return _Date(inputs.captures, inputs.options, inputs.packet).score
+        return Counts.of(inputs).score
     reports = inputs.list_reports()
     return lambda curated: _rescore_period(reports, inputs.period_weeks, lambda _: curated)[0]
 
@@ -103,10 +70,10 @@ def write_what_if(inputs: Inputs, instead: Mapping[str, Path]) -> tuple[ReportFo
 
 def _try_date(trial: Inputs) -> tuple[Files, pd.DataFrame, Scorer]:
     trial.insist_scorable()
-    date, curated = _Date(trial.captures, trial.options, trial.packet), trial.curated.check()
-    cells, tables = date.score(curated), date.derive(curated)
-    files = encode_report(trial.name, date.captures, tables, cells, curated, date.options)
-    return files, cells, date.score
+    counts, curated = Counts.of(trial), trial.curated.check()
+    cells, tables = counts.score(curated), counts.derive(curated)
+    files = encode_report(trial.name, counts.captures, tables, cells, curated, counts.options)
+    return files, cells, counts.score
 
 
 def _try_period(trial: Inputs) -> tuple[Files, pd.DataFrame, Scorer]:

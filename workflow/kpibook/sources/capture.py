@@ -199,12 +199,13 @@ class Capture(BaseModel):
         return dict(weeks)
 
     def list_known(self, curated: Curated) -> set[Key]:
-        """The weeks that have a figure. That of a missing folder is 0 if nothing is expected."""
-        return {
-            (refdes, week)
-            for refdes, week in self.list_keys()
-            if refdes not in self.absent or curated.terms(refdes, week).expects_nothing
-        } - self._list_faults()
+        """The weeks that have a figure."""
+        return self.list_keys() - self._list_unknown(curated)
+
+    def _list_unknown(self, curated: Curated) -> set[Key]:
+        """The figure of a missing folder is 0 if nothing is expected, and else unknown."""
+        absent = ((refdes, week) for refdes in self.absent for week in self.weeks)
+        return self._list_faults() | {it for it in absent if not curated.terms(*it).expects_nothing}
 
     def _list_faults(self) -> set[Key]:
         parts = (self.gaps, self.withheld())
@@ -222,7 +223,7 @@ class Capture(BaseModel):
         """Those of them that a score rests on."""
         return {
             (refdes, week)
-            for refdes, week in self.unread() - self.list_known(curated)
+            for refdes, week in self._list_unknown(curated)
             if any(map(curated.terms(refdes, week).needs, self.source.metrics))
         }
 

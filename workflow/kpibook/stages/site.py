@@ -16,7 +16,7 @@ from kpibook.model.metrics import GROSS_RANGE, METRICS
 from kpibook.model.names import name_plainly
 from kpibook.model.settings import Settings
 from kpibook.model.sheet import suggest
-from kpibook.model.tables import ALERTS, WEEKLY_FLAGS, records
+from kpibook.model.tables import ALERTS, WEEKLY_DELIVERY, WEEKLY_FLAGS, records
 from kpibook.model.workspace import INSTRUMENTS, JOBS, LENSES, SERIES, Workspace
 from kpibook.packets.history import History
 from kpibook.scoring.series import WHOLE_ARRAY
@@ -148,9 +148,13 @@ class _Site:
     def _list_departed(self, present: Iterable[str]) -> dict[str, str]:
         """Those that some revision holds, and so links to, but the whole record does not."""
         places: dict[str, str] = {}
-        for sealed in self.superseded:
+        seen = set[str | None]()  # An edit leaves the delivery table, and so the instruments.
+        for sealed in reversed(self.superseded):
             with suppress(UserError):
-                places |= dict.fromkeys(sealed.read_cells(["refDes"]).refDes.unique(), str(sealed))
+                if (checksum := sealed.find_checksum(WEEKLY_DELIVERY.file)) not in seen:
+                    names = sealed.read_cells(["refDes"]).refDes.unique()
+                    places = dict.fromkeys(names, str(sealed)) | places
+                    seen.add(checksum)
         for refdes, name in self.series.instruments.items():
             places[refdes] = f"{name}/{self.series.reports[name].revision}"
         return {it: places[it] for it in places.keys() - set(present)}

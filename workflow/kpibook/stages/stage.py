@@ -66,7 +66,7 @@ class Stage(Inputs):
             place = Workspace(results, packet.folder / config)
             stage = cls(name, load_job_settings(given, place.config), place)
             stage.folder, stage.captures = packet.folder, packet.captures
-            stage.testimonies = packet.testimonies
+            stage.testimonies, stage.packet = packet.testimonies, None
             stage.curated = Curated.read(place.config, sealed=True)
             own = packet.document.options.model_dump()
             stage.options = Options(

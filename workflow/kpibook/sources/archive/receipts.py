@@ -48,9 +48,11 @@ def read(reading: Reading) -> Frames:
     return tables
 
 
-def classify_files(capture: Capture, ignore: Sequence[str]) -> pd.DataFrame:
-    """Each listed file, with its day and its one outcome."""
-    return delivery.classify_files(capture.load(FILES), Window.of(capture.weeks), ignore)
+def classify_files(capture: Capture, ignore: Sequence[str], refdes: str = "") -> pd.DataFrame:
+    """Each listed file, or each of one instrument, with its day and its one outcome."""
+    files = capture.load(FILES, refdes)
+    own = files[files.refDes == refdes] if refdes else files
+    return delivery.classify_files(own, Window.of(capture.weeks), ignore)
 
 
 def sum_weeks(capture: Capture, daily: pd.DataFrame, curated: Curated) -> pd.DataFrame:

@@ -8,7 +8,7 @@ Blosc2 does the decoding. It reads Blosc's format, and on Arm it unshuffles seve
 """
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from itertools import accumulate
 from typing import Any
 
@@ -18,12 +18,14 @@ from numpy.typing import NDArray
 
 _HEADER = struct.Struct("<BBBBIII")
 _LENGTH = struct.Struct("<i")
-_STORED, _BITSHUFFLED, _UNSPLIT = 0x02, 0x04, 0x10
+_SHUFFLED, _STORED, _BITSHUFFLED, _UNSPLIT = 0x01, 0x02, 0x04, 0x10
 _OPENING_BYTES = 2048
 _GROUP_BYTES = 2**22
 """Small blocks are decoded together: each call has a price, and takes the GIL."""
 
 Bytes = NDArray[np.uint8]
+Span = tuple[int, int]
+"""The start and stop of some stored bytes."""
 
 blosc2.set_releasegil(True)
 
@@ -88,6 +90,25 @@ class BloscChunk:
             return self._gather(start, stop, 4, self._decode_letters)
         return _narrow(self.read(4 * start, 4 * stop))
 
+    def guess_lowest_bytes(self) -> list[Span]:
+        """In order, where each block holds its items' lowest bytes, if it has not compressed them.
+
+        Shuffled by bytes, a block is one stream for each byte of an item, and the lowest is first.
+        """
+        if self._flags & (_SHUFFLED | _STORED | _BITSHUFFLED | _UNSPLIT) != _SHUFFLED:
+            return []
+        blocks = list(zip(self._starts, self._stops, strict=True))[: self.size // self.block]
+        spans = (
+            (start + _LENGTH.size, start + _LENGTH.size + self.block // self._itemsize, stop)
+            for start, stop in sorted(set(blocks))
+        )
+        return [(first, last) for first, last, stop in spans if last < stop]
+
+    @staticmethod
+    def is_whole_stream(data: Bytes, span: Span) -> bool:
+        """Whether the length that stands before one of those spans bears the guess out."""
+        return bool(_LENGTH.unpack_from(data.data, span[0] - _LENGTH.size)[0] == span[1] - span[0])
+
     def _gather(
         self, start: int, stop: int, shrink: int, decode: Callable[[range, Bytes], None]
     ) -> Bytes:
@@ -132,15 +153,16 @@ class BloscChunk:
             planes = wide.reshape(len(blocks), width, 4, -1)
             if not planes[:, :, 1:].max():
                 # A stream as long as its block is taken to be uncompressed.
-                length = _LENGTH.pack(self.block // 4)
-                streams = [length + block[:, 0].tobytes() for block in planes]
+                streams = np.empty((len(blocks), _LENGTH.size + self.block // 4), np.uint8)
+                streams[:, : _LENGTH.size] = list(_LENGTH.pack(self.block // 4))
+                streams[:, _LENGTH.size :].reshape(len(blocks), width, -1)[:] = planes[:, :, 0]
                 self._decompress(self._flags | _UNSPLIT, width, self.block // 4, streams, out)
                 return
         self._decode(blocks, wide)
         out[:] = _narrow(wide)
 
     def _decompress(
-        self, flags: int, itemsize: int, block: int, bodies: Sequence[Any], out: Bytes
+        self, flags: int, itemsize: int, block: int, bodies: Collection[Any], out: Bytes
     ) -> None:
         """Wrap some blocks as a chunk of their own, and let Blosc decode that."""
         *starts, end = accumulate(map(len, bodies), initial=_HEADER.size + 4 * len(bodies))

@@ -72,6 +72,11 @@ class Column:
         return self.dtype.str[1:] in ("U1", "S1")
 
     @property
+    def is_plain_float(self) -> bool:
+        """Whether its values are the 64-bit floats in its Blosc blocks, as they stand."""
+        return self.is_blosc and self._stored.str == "<f8" and not self._encoding
+
+    @property
     def working_bytes(self) -> int:
         """About how much memory a read of this array takes."""
         items = self.rows * math.prod(map(max, self.array.chunks[1:], self.array.shape[1:]))
@@ -85,7 +90,7 @@ class Column:
         parts = []
         for number in range(start // self.rows, (stop - 1) // self.rows + 1):
             offset = number * self.rows
-            with self._decoding(number):
+            with self.decoding(number):
                 if self._held is None or self._held[0] != number:
                     self._held = None
                     self._held = number, self._load(number)
@@ -97,7 +102,7 @@ class Column:
         """The first and last blocks among a chunk's first `length` rows, or all of those rows."""
         if not self.is_blosc:
             return [self.read(number * self.rows, number * self.rows + length)]
-        with self._decoding(number):
+        with self.decoding(number):
             chunk = BloscChunk.remote(partial(self.objects.probe, self.keys(number)[0]))
             if chunk is None:
                 self.absent.add(number)
@@ -170,7 +175,7 @@ class Column:
         return whole_rows and plain and codecs == expected
 
     @contextmanager
-    def _decoding(self, number: int) -> Iterator[None]:
+    def decoding(self, number: int) -> Iterator[None]:
         try:
             yield
         except (StoreError, MemoryError):

@@ -29,6 +29,10 @@ def _version(meta: Any) -> str:
     return f"{tag} {meta['size']}" if tag else f"{_UNTAGGED} {meta['size']} {meta['last_modified']}"
 
 
+def read_size(version: str) -> int:
+    return int(version.split()[1])
+
+
 def is_tagged(version: str | None) -> bool:
     """Whether it has an ETag, and so can vouch for an object a month later."""
     return version is not None and not version.startswith(_UNTAGGED)
@@ -78,6 +82,10 @@ class Objects:
     def fetch_ahead(self, keys: Sequence[str]) -> None:
         """Get these side by side, and hold each for the next `get` of it."""
         self._ahead |= zip(keys, self.origin.pacer.ask_all(self.get, keys), strict=True)
+
+    def hold(self, key: str, data: memoryview) -> None:
+        """For the next `get` of an object that was put together from parts."""
+        self._ahead[key] = data
 
     def probe(self, key: str, start: int, stop: int) -> memoryview | None:
         """Part of an object, which may end before `stop`. No count rests on its version."""

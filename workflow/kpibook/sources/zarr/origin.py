@@ -72,6 +72,10 @@ class Origin:
         return self.url.startswith(("http://", "https://"))
 
     @property
+    def is_local(self) -> bool:
+        return not (self.is_web or self.url.startswith("s3://"))
+
+    @property
     def pacer(self) -> Pacer:
         with _connecting:
             return find_pacer(

@@ -117,7 +117,7 @@ def load_flags(capture: Capture | None) -> pd.DataFrame:
     if capture is None:
         return FLAGS.frame()
     flags = capture.load(FLAGS)
-    return flags[flags.day.map(week_of).isin(capture.weeks)]
+    return flags[flags.day.isin([it for it in flags.day.unique() if week_of(it) in capture.weeks])]
 
 
 def score_weeks(

@@ -16,6 +16,7 @@ from kpibook.sources.zarr.columns import Column
 from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.outline import Outline
 from kpibook.sources.zarr.parameters import Parameter
+from kpibook.sources.zarr.skim import skim_bounds
 from kpibook.sources.zarr.slabs import Slab, split_slabs
 from kpibook.sources.zarr.store import Survey
 from kpibook.sources.zarr.timeaxis import (
@@ -82,6 +83,10 @@ def _choose_rows(
         objects.note({key: outline.version})
         return select_sorted(bounds, _clip(outline.ends, edges)), outline
     with pacer.time_chunks:
+        bounds = None if later else skim_bounds(survey, number, objects)
+        if bounds is not None and outline.ends:
+            chosen = select_sorted(bounds[: len(edges)], _clip(outline.ends, edges))
+            return chosen, outline.with_days(survey.days[0], bounds)
         time.fetch_ahead(number * survey.rows, number * survey.rows + 1)
         with pacer.decoding(survey.working_bytes):
             slabs = survey.stream_times(number, time)
