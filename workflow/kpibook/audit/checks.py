@@ -63,7 +63,7 @@ def _add_up(amounts: "pd.Series[Any]", *keys: "pd.Series[Any]") -> Side:
 def _gather(amounts: Mapping[Any, int]) -> Side:
     """By refDes, week and metric. Here an amount of 0 is not the same as none."""
     keys = pd.MultiIndex.from_tuples(list(amounts), names=["refDes", "week", "metric"])
-    return pd.Series(list(amounts.values()), keys, "int64")
+    return pd.Series(list(amounts.values()), keys, "int64").sort_index()
 
 
 def _read_csv(path: Path) -> list[dict[str, str]]:

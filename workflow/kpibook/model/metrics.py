@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from kpibook.errors import count
@@ -98,6 +99,7 @@ def short_code(refdes: str) -> str:
     return refdes.rpartition("-")[2]
 
 
+@lru_cache(maxsize=4096)
 def node_of(refdes: str) -> str:
     return "-".join(refdes.split("-")[:2])
 

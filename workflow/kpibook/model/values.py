@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 
 REFDES = re.compile(r"[A-Z0-9]+(-[A-Z0-9]+){3}")
 _GLOB = re.compile(r"[-A-Z0-9*?\[\]!]+")
@@ -20,6 +21,7 @@ def is_glob(pattern: str) -> bool:
     return any(mark in pattern for mark in "*?[")
 
 
+@lru_cache(maxsize=4096)
 def parse_refdes(text: str) -> str:
     refdes = text.upper().translate(_DASHES)
     if not REFDES.fullmatch(refdes):

@@ -246,13 +246,13 @@ def _seal(
             reconciliation.check(), changes, reconciliation.raise_alerts(changes)
         ),
     )
-    write_all(folder, draw_files(story, settings.year_start_month))
+    theirs = published if report.origin == "imported" else {}
+    write_all(folder, draw_files(story, settings.year_start_month, theirs))
     write_atomic(folder / PAGE, join_sections(story, draw_sections(story, [])))
     files = gather_packet(story, settings)
-    if report.origin == "imported":
-        for name, data in published.items():
-            clashes = name not in _THEIRS and files.get(name, data) != data
-            files[f"{AS_PUBLISHED}/{name}" if clashes else name] = data
+    for name, data in theirs.items():
+        clashes = name not in _THEIRS and files.get(name, data) != data
+        files[f"{AS_PUBLISHED}/{name}" if clashes else name] = data
 
     # What kpibook has read, or been given, for this date since stays current, and keeps its folder.
     standing = history.get(report.name)
