@@ -34,6 +34,7 @@ from kpibook.sources.witness import Witness
 if TYPE_CHECKING:
     import pandas as pd
 
+_CURATED = re.compile(r"^data/config/")
 _PARSED = re.compile(r"^data/(capture/|config/|[^/]*\.(csv|json)$)")
 
 
@@ -156,6 +157,12 @@ class Sealed(ReportFolder):
         """Without checking the rest of the packet, since planning a run asks for it."""
         data = self._read(f"/data/{FILE}", f"data/{FILE}")
         return Document.decode(data, self.bag.folder / "data" / FILE)
+
+    @cached_property
+    def curated(self) -> Curated:
+        """Likewise, since a period asks it of every report."""
+        insist_whole(self.bag, Path(PUBLISHED, str(self)), _CURATED.search)
+        return Curated.read(self.bag.folder / "data" / CONFIG, sealed=True)
 
     def read_all(self) -> Files:
         """Every file of its `data/`."""

@@ -13,6 +13,7 @@ from kpibook.derive import encode_period, encode_report
 from kpibook.files import write_all
 from kpibook.folder import ReportFolder, Sealed
 from kpibook.model.curated import BASELINE_FILE, Curated
+from kpibook.model.document import CALCULATION_VERSION
 from kpibook.model.tables import CHANGES, Files
 from kpibook.packets.counts import Counts
 from kpibook.packets.history import History, join_reports, rescore
@@ -42,7 +43,9 @@ def try_row(report: ReportFolder, history: History, file: str, row: str) -> str:
     reports = [history.resolve("/".join(it)) for it in report.list_cited()]
     tried = {it: it.curated.with_row(file, row) for it in reports}
     tried[reports[-1]].check(report.cells.refDes.unique(), weeks)
-    before, _ = _rescore_period(reports, weeks, lambda it: it.curated)
+    before = report.cells
+    if any(it.listed.calculation_version != CALCULATION_VERSION for it in reports):
+        before, _ = _rescore_period(reports, weeks, lambda it: it.curated)
     return describe_trial(report, before, _rescore_period(reports, weeks, tried.__getitem__)[0])
 
 

@@ -1,5 +1,6 @@
 """Cells, days and flags as xarray Datasets. What is not known is NaN, or an empty string."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +17,11 @@ if TYPE_CHECKING:
 
 
 def _place_instruments(names: list[str]) -> dict[str, object]:
-    parts = {"site": site_of, "node": node_of, "instrument_class": class_of}
+    parts: dict[str, Callable[[str], str]] = {
+        "site": site_of,
+        "node": node_of,
+        "instrument_class": class_of,
+    }
     return {"refDes": names} | {key: ("refDes", list(map(it, names))) for key, it in parts.items()}
 
 

@@ -95,12 +95,12 @@ def plot_flags(refdes: str, flags: pd.DataFrame, why_none: str = "No flag was co
     figure, panels = new_axes(title, 1.1 + 0.85 * len(groups), len(groups))
     for axes, ((parameter, test), group) in zip(panels, groups, strict=False):
         counts = group.set_index(pd.to_datetime(group.day))[FLAG_COLUMNS].astype(float).asfreq("D")
-        edges = _edges(counts.index, 1)
+        corners = np.repeat(_edges(counts.index, 1), 2)[1:-1]
         tops = 100 * counts.cumsum(axis=1).div(counts.sum(axis=1), axis=0)
-        for column in reversed(FLAG_COLUMNS):
-            axes.stairs(
-                tops[column], edges, fill=True, color=FLAG_COLOURS[column], label=FLAG_WORDS[column]
-            )
+        for column in reversed(FLAG_COLUMNS):  # `stairs` would take seconds over ten years.
+            look: Any = {"color": FLAG_COLOURS[column], "label": FLAG_WORDS[column], "linewidth": 0}
+            axes.fill_between(corners, np.repeat(tops[column].to_numpy(), 2), **look)
+        axes.set_ylim(bottom=0)
         axes.set_title(f"{parameter}, {test}", loc="left", size=8.5, pad=2, parse_math=False)
         use_dates(axes)
     add_legend(figure, panels[0])

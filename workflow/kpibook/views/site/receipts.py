@@ -58,9 +58,10 @@ def _list_files(files: pd.DataFrame) -> dict[Key, list[str]]:
     """By instrument and week, the lines of a listing."""
     lines: dict[Key, list[str]] = defaultdict(list)
     folders: dict[Key, str] = {}
-    dated = files[files.day != ""].sort_values(["day", "folder", "name"])
+    dated = files[files.day != ""]
     columns = (dated[it].tolist() for it in ("refDes", "day", "folder", "name", "size", "outcome"))
-    for refdes, day, folder, name, size, outcome in zip(*columns, strict=True):
+    # The receipts are all but in this order, of which Python's sort takes advantage.
+    for refdes, day, folder, name, size, outcome in sorted(zip(*columns, strict=True)):
         if folders.get(key := (refdes, week_of(day))) != folder:
             folders[key] = folder
             lines[key].append(folder)
