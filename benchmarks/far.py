@@ -48,11 +48,12 @@ def _append_month(store: Path) -> None:
     for path in store.glob("*/.zarray"):
         group[path.parent.name].resize(rows + len(more))
     group["time"][rows:] = more
+    (store / ".built").unlink()  # zarr would warn of it.
     zarr.consolidate_metadata(store)
 
 
 def _weigh_window(store: Path) -> float:
-    """The stored bytes of 13 weeks of its time axis."""
+    """The stored bytes of 13 weeks of its time axis. Its flags would add an eighth."""
     time = zarr.open_array(store / "time")
     first = time[: time.chunks[0]]
     return (store / "time/0").stat().st_size * 91 * 86400 / (first[-1] - first[0])
