@@ -36,6 +36,12 @@ def test_a_sound_report_passes_every_check_with_the_counts_known_by_hand(site):
         ("daily_delivery.csv", b"2026-07-22,1", b"2026-07-21,1", {"days"}),
         ("weekly_delivery.csv", b",6291456", b",6291457", {"weeks"}),
         ("capture/zarr/records.csv.gz", b",10,0", b",10,1", {"records"}),
+        (
+            "capture/zarr/records.csv.gz",
+            b",10,0\r\n",
+            f",10,0\r\n{CTD},2026-07-13,3,0\r\n".encode(),
+            {"records"},
+        ),
         ("weekly_flags.csv", b",63,0,0,7", b",64,0,0,6", {"flags"}),
         ("cells.csv", b",no_store,", b",because,", {"cells"}),
         ("cells.csv", b"85.7,measured", b"85.8,measured", {"values"}),

@@ -79,6 +79,30 @@ def test_damage_that_numcodecs_refuses_is_refused(codec, byte, length, chance):
         assert BloscChunk.in_memory(data.data).read(0, values.nbytes).tobytes() == whole
 
 
+@pytest.mark.parametrize("codec", [("lz4", Blosc.SHUFFLE), ("zstd", Blosc.BITSHUFFLE)])
+@pytest.mark.parametrize("place", [0, 1, 2, 3])
+def test_no_header_is_read_otherwise_than_by_numcodecs(codec, place):
+    values = 3.9e9 + np.arange(4096) / 8
+    data = bytearray(sound := Blosc(codec[0], 3, codec[1]).encode(values))
+    for data[place] in range(256):
+        try:
+            found = BloscChunk.in_memory(memoryview(data)).read(0, values.nbytes).tobytes()
+        except (RuntimeError, ValueError, struct.error):
+            assert data != sound
+        else:
+            assert found == Blosc().decode(data), data[place]
+
+
+def test_a_read_decodes_no_more_than_the_mebibytes_that_it_needs():
+    data = bytearray(Blosc("zstd", 3, Blosc.BITSHUFFLE, 2**17).encode(np.arange(2**19)))
+    (start,) = struct.unpack_from("<I", data, 16 + 4 * 16)  # Of the third mebibyte's first block.
+    data[start + 4 : start + 12] = bytes(8)
+    chunk = BloscChunk.in_memory(memoryview(data))
+    assert chunk.read(8, 2**21).view("i8").tolist() == list(range(1, 2**18))
+    with pytest.raises(ValueError, match="decompressing"):
+        chunk.read(2**21, 2**21 + 8)
+
+
 def packed(texts):
     return BloscChunk.in_memory(
         memoryview(Blosc().encode(VLenUTF8().encode(np.array(texts, object))))

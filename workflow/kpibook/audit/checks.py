@@ -130,7 +130,10 @@ def _check_archive(
 
 
 def _check_stores(folder: Path, capture: Path) -> Iterator[tuple[str, Side, Side]]:
-    held, flags = RECORDS.read(capture).drop_duplicates(["refDes", "day"]), FLAGS.read(capture)
+    held, flags = (
+        RECORDS.read(capture).groupby(["refDes", "day"], as_index=False).sum(),
+        FLAGS.read(capture),
+    )
     keys = ["refDes", "day", "parameter", "test"]
     due = held.merge(flags[["refDes", "parameter", "test", "bins"]].drop_duplicates())
     repeated = flags[["refDes", "day"]].merge(held, "left").repeated.fillna(0)

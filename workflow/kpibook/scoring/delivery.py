@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
 from fnmatch import translate
 from functools import cache
-from itertools import compress, repeat
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ def _find_ignored(names: Sequence[str], ignore: Sequence[str]) -> np.ndarray:
     endings = tuple(re.split(r"[*?\]]", glob)[-1] for glob in ignore)
     is_ignored = np.fromiter(map(str.endswith, names, repeat(endings)), bool, len(names))
     match = re.compile("|".join(map(translate, ignore))).match
-    is_ignored[is_ignored] = [bool(match(name)) for name in compress(names, is_ignored.tobytes())]
+    is_ignored[is_ignored] = [bool(match(names[it])) for it in np.flatnonzero(is_ignored).tolist()]
     return is_ignored
 
 
@@ -76,7 +76,7 @@ def _find_duplicates(files: pd.DataFrame) -> np.ndarray:
     """Every copy of an instrument's file but its largest: the others are uploads that broke off."""
     # Only files whose hashes agree can be copies, and hashes are much quicker to compare.
     hashes = np.fromiter(map(hash, files["name"].tolist()), np.int64, len(files))
-    hashes ^= pd.factorize(files.refDes)[0]
+    hashes ^= pd.factorize(files.refDes)[0]  # Two instruments may use one name.
     ordered = np.sort(hashes)
     is_duplicate = (
         pd.Series(hashes).isin(ordered[1:][ordered[1:] == ordered[:-1]]).to_numpy(copy=True)

@@ -18,10 +18,11 @@ from numpy.typing import NDArray
 
 _HEADER = struct.Struct("<BBBBIII")
 _LENGTH = struct.Struct("<i")
-_SHUFFLED, _STORED, _BITSHUFFLED, _UNSPLIT = 0x01, 0x02, 0x04, 0x10
+_SHUFFLED, _STORED, _BITSHUFFLED, _RESERVED, _UNSPLIT = 0x01, 0x02, 0x04, 0x08, 0x10
+_CODECS = 5
 _OPENING_BYTES = 2048
-_GROUP_BYTES = 2**22
-"""Small blocks are decoded together: each call has a price, and takes the GIL."""
+_GROUP_BYTES, _GROUPS_AT_ONCE = 2**20, 4
+"""Blocks are decoded in groups, and a long read takes several: each call has a price."""
 
 Bytes = NDArray[np.uint8]
 Span = tuple[int, int]
@@ -38,13 +39,13 @@ class BloscChunk:
         *self._format, self._flags, self._itemsize, self.size, self.block, self.stored_size = (
             _HEADER.unpack(opening[: _HEADER.size])
         )
-        if self._format[0] != 2 or not 0 < self.block <= self.size:
+        if not self._is_blosc_1() or not 0 < self.block <= self.size:
             raise ValueError("not a Blosc chunk")
         # Blosc splits no block of wide or of few items, whatever the header says.
         if self._itemsize > 16 or self.block < 128 * self._itemsize:
             self._flags |= _UNSPLIT
         self._group = 1
-        self._last: tuple[tuple[int, int], Bytes] | None = None
+        self._last: tuple[int, range, Bytes] | None = None
         if not self._flags & _STORED:
             end = _HEADER.size + 4 * -(-self.size // self.block)
             table = (opening if end <= len(opening) else fetch(0, end))[_HEADER.size : end]
@@ -53,6 +54,15 @@ class BloscChunk:
             edges = np.append(np.sort(starts), self.stored_size)
             self._starts = starts.tolist()
             self._stops = edges[np.searchsorted(edges, starts, side="right")].tolist()
+
+    def _is_blosc_1(self) -> bool:
+        """Blosc2 gives a meaning to headers that Blosc never writes, and that are damage here."""
+        (version, codec_version), shuffles = self._format, _SHUFFLED | _BITSHUFFLED
+        is_known = codec_version == 1 and self._flags >> 5 < _CODECS
+        if self._flags & _STORED:
+            is_known = self.stored_size == _HEADER.size + self.size
+        is_extended = self._flags & _RESERVED or self._flags & shuffles == shuffles
+        return bool(version == 2 and is_known and not is_extended)
 
     @classmethod
     def in_memory(cls, data: memoryview) -> "BloscChunk":
@@ -114,12 +124,17 @@ class BloscChunk:
     ) -> Bytes:
         """Decode whole groups of blocks, keeping the last, since reads follow on."""
         step, total, parts = self._group * self.block // shrink, self.size // shrink, []
-        for number in range(start // step, (stop - 1) // step + 1):
-            if self._last is None or self._last[0] != (number, shrink):
-                out = np.empty(min(step, total - number * step), np.uint8)
-                decode(range(len(self._starts))[number * self._group :][: self._group], out)
-                self._last = (number, shrink), out
-            parts.append(self._last[1][max(start - number * step, 0) : stop - number * step])
+        while start < min(stop, total):
+            if self._last is None or self._last[0] != shrink or start not in self._last[1]:
+                first = start // step
+                last = min((stop - 1) // step + 1, first + _GROUPS_AT_ONCE)
+                held = range(first * step, min(last * step, total))
+                out = np.empty(len(held), np.uint8)
+                decode(range(len(self._starts))[first * self._group : last * self._group], out)
+                self._last = shrink, held, out
+            _, held, out = self._last
+            parts.append(out[start - held.start : stop - held.start])
+            start = held.stop
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _decode(self, blocks: range, out: Bytes, without: int = 0) -> None:

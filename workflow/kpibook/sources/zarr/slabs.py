@@ -24,7 +24,7 @@ class Slab:
     bounds: NDArray[np.intp]
     """The row, counted from `start`, at which each day of the window starts, and the last ends."""
     scattered: NDArray[np.int16] | None = None
-    """In place of those, if the rows are in no order: each one's day, or -1 if it has none."""
+    """If the rows are in no order: each one's day, or -1 if it has none. `bounds` are then 0."""
 
     def list_days(self) -> NDArray[np.int16]:
         """Of each row."""
