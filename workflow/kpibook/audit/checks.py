@@ -89,11 +89,14 @@ def _count_files(capture: Path, days: set[str], ignore: list[str]) -> Side:
         for it in (day, bare, f"{bare}-")
     }
     files = FILES.read(capture, ["refDes", "name", "size"])
-    files["size"] = files["size"].map({it: _bytes(it) for it in files["size"].unique()})
     totals: dict[tuple[object, str], int] = defaultdict(int)
-    for refdes, own in files.groupby("refDes"):
-        ordered = own.sort_values("size")  # So that a name's largest copy is the one that stays.
-        largest = dict(zip(ordered["name"].tolist(), ordered["size"].tolist(), strict=True))
+    for refdes, rows in files.groupby("refDes").indices.items():
+        names, listed = (files[it].to_numpy()[rows].tolist() for it in ("name", "size"))
+        largest = dict(zip(names, map(_bytes, listed), strict=True))
+        if len(largest) < len(
+            names
+        ):  # In order, so that a name's largest copy is the one that stays.
+            largest = dict(sorted(zip(names, map(_bytes, listed), strict=True)))
         for name in list(filter(is_ignored, largest)):
             del largest[name]
         by_stamp: dict[str, int] = defaultdict(int)
