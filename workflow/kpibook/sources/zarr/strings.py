@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from kpibook.sources.zarr.blosc import BloscChunk, Bytes
 
-_SLAB_BYTES = 2**20
+_SLAB_BYTES = 2**22
 _LONGEST = 8
 _LEAST_PERIOD = 64
 
