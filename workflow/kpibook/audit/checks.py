@@ -93,9 +93,7 @@ def _count_files(capture: Path, days: set[str], ignore: list[str]) -> Side:
     for refdes, rows in files.groupby("refDes").indices.items():
         names, listed = (files[it].to_numpy()[rows].tolist() for it in ("name", "size"))
         largest = dict(zip(names, map(_bytes, listed), strict=True))
-        if len(largest) < len(
-            names
-        ):  # In order, so that a name's largest copy is the one that stays.
+        if len(largest) < len(names):  # Sorted, a name's largest copy comes last, and stays.
             largest = dict(sorted(zip(names, map(_bytes, listed), strict=True)))
         for name in list(filter(is_ignored, largest)):
             del largest[name]
@@ -133,11 +131,8 @@ def _check_archive(
 
 
 def _check_stores(folder: Path, capture: Path) -> Iterator[tuple[str, Side, Side]]:
-    held, flags = (
-        RECORDS.read(capture).groupby(["refDes", "day"], as_index=False).sum(),
-        FLAGS.read(capture),
-    )
-    keys = ["refDes", "day", "parameter", "test"]
+    held = RECORDS.read(capture).groupby(["refDes", "day"], as_index=False).sum()
+    flags, keys = FLAGS.read(capture), ["refDes", "day", "parameter", "test"]
     due = held.merge(flags[["refDes", "parameter", "test", "bins"]].drop_duplicates())
     repeated = flags[["refDes", "day"]].merge(held, "left").repeated.fillna(0)
     classes = sum(flags[it] for it in FLAG_COLUMNS) + repeated * flags.bins

@@ -94,9 +94,8 @@ class Values:
         stored = Column(survey.objects, array, as_stored=True)
         columns = cache(lambda name: Column(survey.objects, self._arrays[name]))
         midnight, length = survey.edges[0], survey.edges[1] - survey.edges[0]
-        for slab in (
-            it for whole in split_slabs(chosen, parameter.bins) for it in whole.split_days()
-        ):
+        slabs = split_slabs(chosen, parameter.bins)
+        for slab in (it for whole in slabs for it in whole.split_days()):
             start, stop = slab.start, slab.stop
             rows = offset + start, offset + stop
 
