@@ -9,7 +9,7 @@ import pandas as pd
 from kpibook.audit.changes import compare
 from kpibook.audit.comparison import describe_trial
 from kpibook.captures.inputs import Inputs
-from kpibook.derive import encode_period, encode_report
+from kpibook.derive import encode_period, encode_report, join_cells
 from kpibook.files import write_all
 from kpibook.folder import ReportFolder, Sealed
 from kpibook.model.curated import BASELINE_FILE, Curated
@@ -74,7 +74,8 @@ def write_what_if(inputs: Inputs, instead: Mapping[str, Path]) -> tuple[ReportFo
 def _try_date(trial: Inputs) -> tuple[Files, pd.DataFrame, Scorer]:
     trial.insist_scorable()
     counts, curated = Counts.of(trial), trial.curated.check()
-    cells, tables = counts.score(curated), counts.derive(curated)
+    tables = counts.derive(curated)
+    cells = join_cells(counts.captures, tables, curated)
     files = encode_report(trial.name, counts.captures, tables, cells, curated, counts.options)
     return files, cells, counts.score
 

@@ -1,7 +1,7 @@
 """One process for each run, which imports the libraries once and forks every job and kernel.
 
 Importing takes a stage three seconds of processor time, and most stages less than one to do their
-work. Each fork starts from the same state, in which nothing but imports has run.
+work. Each fork starts from the same state, in which no job has run.
 """
 
 import atexit

@@ -57,9 +57,8 @@ def _draw(workspace: Workspace, sealed: Sealed, marks: Sequence[str], force: boo
         return
     if force or not _is_drawn(workspace.results / folder):
         (workspace.results / folder / INDEX).unlink(missing_ok=True)
-        report = Sealed(
-            workspace, name, listed
-        )  # A copy, so that the cells that it reads are not kept.
+        # A copy, so that the cells that it reads are not kept.
+        report = Sealed(workspace, name, listed)
         yield from ((f"{folder}/{file}", page) for file, page in draw_receipts(report))
     yield path, draw_redirect(title, f"{Path(folder).name}/{INDEX}", Path(folder).name)
 

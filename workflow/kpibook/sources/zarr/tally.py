@@ -79,14 +79,15 @@ def _choose_rows(
     outline, edges, pacer = survey.outlines[number], survey.edges, objects.origin.pacer
     time = Column(objects, survey.time)
     key, bounds = time.keys(number)[0], None if later else outline.recall_bounds(survey.days)
+    if bounds is None and not later:
+        with pacer.time_chunks:
+            skimmed = skim_bounds(survey, number, objects)
+        if skimmed is not None:
+            bounds, outline = skimmed[: len(edges)], outline.with_days(survey.days[0], skimmed)
     if bounds is not None and outline.ends:
         objects.note({key: outline.version})
         return select_sorted(bounds, _clip(outline.ends, edges)), outline
     with pacer.time_chunks:
-        bounds = None if later else skim_bounds(survey, number, objects)
-        if bounds is not None and outline.ends:
-            chosen = select_sorted(bounds[: len(edges)], _clip(outline.ends, edges))
-            return chosen, outline.with_days(survey.days[0], bounds)
         time.fetch_ahead(number * survey.rows, number * survey.rows + 1)
         with pacer.decoding(survey.working_bytes):
             slabs = survey.stream_times(number, time)
