@@ -5,6 +5,10 @@
 
 import sys
 from contextlib import suppress
+from pathlib import Path
+
+# Snakemake has put each Snakefile's folder first, where a file such as csv.py would hide a library.
+sys.path.sort(key=lambda folder: Path(folder, "Snakefile").is_file())
 
 from kpibook.errors import plain_errors
 from kpibook.locks import RUN, take_lock

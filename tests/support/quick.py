@@ -57,7 +57,7 @@ def _run_job(executor, job, *_):
         return
     try:
         with _one_at_a_time, plain_errors():
-            jobs.run(*jobs.read_arguments(shlex.split(job.shellcmd)[3:]))
+            jobs.run(*jobs.read_arguments(shlex.split(job.shellcmd)[4:]))
     except SystemExit as stop:
         status = stop.code
     except Exception as error:

@@ -1,6 +1,7 @@
 """The one exception that users see."""
 
 import re
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -30,6 +31,16 @@ def damaged_file(path: Path) -> UserError:
         mend = ", or delete it and run again" if path.exists() else ", or run Snakemake for it"
     state = "cut short or damaged" if path.exists() else "missing"
     return UserError(f"{path} is {state}. Restore it from git{mend}.")
+
+
+def describe_exit(status: int) -> str:
+    """How a process ended, as the rest of a sentence. A shell gives signal N as 128 + N."""
+    number = -status if status < 0 else status - 128
+    if number == signal.SIGKILL:
+        return "was killed, by somebody or for want of memory"
+    if number in signal.valid_signals():
+        return f"was stopped by a signal ({signal.strsignal(number)})"
+    return f"ended with status {status}"
 
 
 def raise_all(problems: Sequence[str]) -> None:

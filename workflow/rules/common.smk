@@ -27,7 +27,7 @@ ENVIRONMENT = str(ROOT / "envs/kpibook.yaml")
 # Each param is a JSON object, and together they are the parameters of the notebook or the job.
 USES_CONDA = "conda" in map(str, workflow.deployment_settings.deployment_method)
 PYTHON = "KPIBOOK_WARM= python" if USES_CONDA else shlex.quote(sys.executable)
-RUNNER = f"{PYTHON} -m kpibook.runner"
+RUNNER = f"{PYTHON} -P -m kpibook.runner"
 NOTEBOOK = f"{RUNNER} notebook {{input.template:q}} {{log.notebook:q}} {{params:q}}"
 JOB = f"{RUNNER} job {{output.note:q}} {{log:q}} {{params:q}}"
 

@@ -62,7 +62,9 @@ def diagnose(
     from kpibook.api import open_report
     from kpibook.files import write_atomic
     from kpibook.model.limits import parse_trial
+    from kpibook.runner.isolation import import_plain_matplotlib
 
+    import_plain_matplotlib()
     if week and (start or end):
         raise UserError("Give --week, or else --start and --end.")
     if out and out.suffix.lower() != ".png":

@@ -81,4 +81,4 @@ def open_lab(path: Path, arguments: Sequence[str]) -> None:
         f"--LabApp.default_url=/lab/workspaces/{name}",
     ]
     sys.stdout.flush()
-    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *options, *arguments])
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "jupyterlab", *options, *arguments])

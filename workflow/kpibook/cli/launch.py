@@ -3,13 +3,14 @@
 import io
 import json
 import logging
+import os
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, redirect_stderr
 
 from kpibook import bundled
-from kpibook.errors import INTERRUPTED, UserError
+from kpibook.errors import INTERRUPTED, UserError, describe_exit
 from kpibook.model.settings import Settings, load_settings
 from kpibook.model.workspace import insist_working_folder
 from kpibook.runner import warm
@@ -35,6 +36,7 @@ def launch(
     """Exit if Snakemake fails. It gives its own account only when the user passes it arguments."""
     warm.start()  # It imports on one core while Snakemake does on another.
     trim_overhead()
+    os.environ.pop("SNAKEMAKE_PROFILE", None)  # It is for the user's other workflows.
     from snakemake.cli import args_to_api, parse_args
     from snakemake.logging import logger
 
@@ -75,5 +77,8 @@ def launch(
     statuses = {status for _, status in errors if status is not None}
     if arguments or statuses & {1, INTERRUPTED}:  # Snakemake, or the job, has said why.
         sys.exit(1)
-    killed = "A job was killed, most often for want of memory. Run again, with --cores 1."
-    raise UserError(killed if statuses else "\n".join(text for text, _ in errors))
+    if statuses:
+        raise UserError(
+            f"A job {describe_exit(min(statuses))}. Run again. If memory is short, add --cores 1."
+        )
+    raise UserError("\n".join(text for text, _ in errors))

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from kpibook.errors import UserError
-from kpibook.runner.kernel import start_kernel
+from kpibook.errors import UserError, describe_exit
+from kpibook.runner.kernel import read_exit_status, start_kernel
 from kpibook.runner.startup import trim_overhead
 
 
@@ -45,7 +45,7 @@ def execute(
         except KeyboardInterrupt:  # The job can still keep a capture that was just made.
             failure = "Interrupted. Run it again to go on."
         except DeadKernelError:
-            failure = f"The kernel of {template.stem} died, most often for want of memory."
+            failure = f"The kernel of {template.stem} {describe_exit(read_exit_status(kernel))}."
     return _read(path if path.exists() else template), failure  # papermill saves only at its end.
 
 

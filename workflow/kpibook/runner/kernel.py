@@ -9,13 +9,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import Empty
+from typing import Any, cast
 
 from jupyter_client.asynchronous.client import AsyncKernelClient
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
+from kpibook.errors import UserError
+from kpibook.runner.isolation import make_plain_environment
 from kpibook.runner.relay import KERNEL
-from kpibook.runner.startup import KERNEL_VARIABLES, choose_socket_folder
+from kpibook.runner.startup import choose_socket_folder
 
 
 class _Client(AsyncKernelClient):
@@ -28,7 +31,7 @@ class _Client(AsyncKernelClient):
                 await self.get_shell_msg(timeout=1)
                 await self.get_iopub_msg(timeout=0.05)
                 return
-        raise RuntimeError("The kernel did not start.")
+        raise UserError("The kernel did not start. Any error of its own is above.")
 
 
 class _Manager(KernelManager):
@@ -40,6 +43,11 @@ class _Manager(KernelManager):
         # Every notebook needs these, and they load while the caller imports papermill.
         argv += ["--IPKernelApp.exec_lines=import kpibook.stages.stage, kpibook.views.show"]
         return KernelSpec(argv=argv, language="python")
+
+
+def read_exit_status(manager: KernelManager) -> int:
+    """How a kernel that has died ended."""
+    return int(cast(Any, manager.provisioner).process.wait())
 
 
 @contextmanager
@@ -57,7 +65,7 @@ def start_kernel(temporary: Path) -> Iterator[KernelManager]:
         )
         # With no IPython folder, none of the user's start-up files can change a report.
         manager.start_kernel(
-            env=os.environ | KERNEL_VARIABLES | {"IPYTHONDIR": scratch, "TMPDIR": str(temporary)}
+            env=make_plain_environment() | {"IPYTHONDIR": scratch, "TMPDIR": str(temporary)}
         )
         try:
             yield manager

@@ -10,13 +10,13 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 
-KERNEL_VARIABLES = {"MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"}
-"""With an arena for each of its many threads, a scan would keep a gigabyte that it has freed."""
+from kpibook.runner.isolation import import_plain_matplotlib
+
 _LONGEST_FOLDER = 70
 """A socket's whole path holds about 100 bytes, and clusters often set a longer TMPDIR."""
 _FIRST_STAGE = """
     kpibook.runner.jobs ipykernel.kernelapp numpy pandas kpibook.views.show kpibook.stages.compute
-    matplotlib kpibook.views.plots matplotlib.backends.backend_agg papermill ipykernel.debugger
+    kpibook.views.plots matplotlib.backends.backend_agg papermill ipykernel.debugger
     kpibook.views.notebook
 """
 _LATER_STAGES = """
@@ -58,6 +58,7 @@ def list_warm_ups() -> list[Callable[[], object]]:
 
     return [
         trim_overhead,
+        import_plain_matplotlib,
         *load(_FIRST_STAGE),
         _compile_templates,
         *load(_LATER_STAGES),

@@ -7,6 +7,7 @@ documents are only collected, and zarr parses an array's when that array is read
 import base64
 import json
 import struct
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,7 @@ from kpibook.sources.zarr.objects import Objects, ZarrView
 from kpibook.sources.zarr.origin import StoreError
 
 _ARRAYS_AT_ONCE = 8
+_ZARR_SETTINGS = threading.Lock()
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
@@ -42,7 +44,9 @@ class Array:
     def open(self, objects: Objects) -> Any:
         try:
             place = StorePath(ZarrView(objects), self.name)
-            return zarr.Array(zarr.AsyncArray(json.loads(json.dumps(self.document)), place))
+            # An array keeps the settings that it is opened with, which must not be the user's own.
+            with _ZARR_SETTINGS, zarr.config.set(dict(zarr.config.defaults[0])):
+                return zarr.Array(zarr.AsyncArray(json.loads(json.dumps(self.document)), place))
         except Exception:  # zarr has no one exception for metadata that it cannot parse.
             raise self.refuse(f"the metadata of {self.name} cannot be read") from None
 

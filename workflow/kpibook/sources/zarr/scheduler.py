@@ -19,13 +19,16 @@ _WORKER_WAIT_SECONDS = 60
 
 
 def run_tasks(tasks: Sequence[Callable[[], T]], address: str | None) -> list[T]:
-    """dask gets them all at once, on this machine's threads or on the cluster at `address`."""
+    """dask gets them all at once, on this machine's threads or on the cluster at `address`.
+
+    The tasks do not depend on each other, so dask is not to optimise them. A user's own settings
+    for that could fail the scan.
+    """
     graph, progress = [delayed(it, pure=False)() for it in tasks], Progress("stores", len(tasks))
     if address is None:
         counting = None, None, None, lambda *_: progress.advance(), None
-        return list(
-            compute(*graph, scheduler="threads", num_workers=STORES_AT_ONCE, callbacks=[counting])
-        )
+        options = {"scheduler": "threads", "num_workers": STORES_AT_ONCE, "callbacks": [counting]}
+        return list(compute(*graph, optimize_graph=False, **options))
 
     from distributed import Client, as_completed  # Slow to import, and most runs do without it.
 
@@ -41,7 +44,7 @@ def run_tasks(tasks: Sequence[Callable[[], T]], address: str | None) -> list[T]:
         ) from None
     with client:
         client.run(_guard_stack_sampling)
-        futures = client.compute(graph)
+        futures = client.compute(graph, optimize_graph=False)
         for _ in as_completed(futures, loop=client.loop):
             progress.advance()
         return list(client.gather(futures))
