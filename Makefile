@@ -1,18 +1,38 @@
-# Each target sets up .venv first, if it is missing or older than the lock.
-PYTHON ?= python3
+# Each target first sets up .venv, if it is missing or older than the lock. `make demo` and
+# `make report` install only what a run needs, and `make check` adds the tools for tests.
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
+	$$name -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null \
+	&& echo $$name && break; done)
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
+LOCK := $(BIN)/uv pip compile --quiet --universal --no-header --no-annotate --python-version 3.11
 SNAKEFILES := Snakefile workflow/rules workflow/kpibook/scaffold/Snakefile
 
-.PHONY: setup demo doctor report check lint test bench format lock dag
+.PHONY: setup tools demo doctor report check lint test test-long test-conda bench format lock dag
 
 setup: .venv/.installed
+tools: .venv/.tools
 
-.venv/.installed: envs/requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "kpibook needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+$(BIN)/uv:
+	@test -n "$(PYTHON)" || { echo "kpibook needs Python 3.11, 3.12 or 3.13, and found none. Name one, as in: make PYTHON=/path/to/python3.13" >&2; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint envs/requirements.txt uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --requirement envs/requirements.txt --editable .
+	$(BIN)/python -m pip install --quiet --constraint envs/requirements-dev.txt uv
+
+.venv/.installed: envs/requirements.txt pyproject.toml | $(BIN)/uv
+	$(INSTALL) --requirement envs/requirements.txt --editable .
 	$(BIN)/python -m compileall -q workflow/kpibook
+	touch $@
+
+.venv/.tools: envs/requirements-dev.txt .venv/.installed
+	$(INSTALL) --requirement envs/requirements-dev.txt
+	touch $@
+
+# The environment that environment.yml describes, here and not under its name.
+.conda/.installed: environment.yml envs/requirements.txt pyproject.toml
+	@test -n "$(CONDA)" || { echo "This needs micromamba, mamba or conda." >&2; exit 1; }
+	rm -rf .conda
+	$(CONDA) env create --quiet --yes --prefix $(CURDIR)/.conda --file environment.yml
 	touch $@
 
 demo: setup
@@ -26,9 +46,10 @@ doctor: setup
 report: setup
 	$(BIN)/kpibook run $(if $(DATE),--date '$(DATE)')
 
-check: lint test
+check: tools
+	@$(MAKE) --no-print-directory --jobs 2 lint test
 
-lint: setup
+lint: tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -36,20 +57,29 @@ lint: setup
 	$(BIN)/snakemake --lint
 
 # Three workers even on two cores, since the tests that start servers and kernels often wait.
-test: setup
+test: tools
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
+# Where `make test` takes a seeded sample, this takes every case.
+test-long: tools
+	LONG_TESTS=true $(BIN)/pytest --numprocesses 3 --dist worksteal
+
+# The whole report on real input, in conda's Python, which lacks calls that others have.
+test-conda: tools .conda/.installed
+	$(BIN)/pytest --commands-from .conda tests/dag/test_whole_array.py tests/dag/test_warm.py
+
 # Some of them: make bench ONLY="scan crawl"
-bench: setup
+bench: tools
 	$(BIN)/python -m benchmarks $(ONLY)
 
-format: setup
+format: tools
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 	$(BIN)/snakefmt $(SNAKEFILES)
 
-lock: setup
-	$(BIN)/uv pip compile --quiet --universal --no-header --no-annotate --python-version 3.11 --all-extras pyproject.toml --output-file envs/requirements.txt
+lock: tools
+	$(LOCK) --all-extras pyproject.toml --output-file envs/requirements-dev.txt
+	$(LOCK) --constraint envs/requirements-dev.txt pyproject.toml --output-file envs/requirements.txt
 
 # The picture in docs/design.md. It needs Graphviz.
 dag: setup

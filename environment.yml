@@ -10,3 +10,6 @@ dependencies:
   - pip:
       - --requirement envs/requirements.txt
       - --editable .
+variables:
+  # Libraries from `pip install --user` would otherwise hide the locked ones.
+  PYTHONNOUSERSITE: "1"

@@ -22,10 +22,10 @@ jobs:
     timeout-minutes: 60
     concurrency: results
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           ref: ${{ github.ref }}  # The branch as it is now, not as it was when this run was queued.
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
           cache: pip

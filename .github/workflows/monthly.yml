@@ -38,10 +38,10 @@ jobs:
     timeout-minutes: 180
     concurrency: results
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           ref: ${{ github.ref }}  # The branch as it is now, not as it was when this run was queued.
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
           cache: pip
@@ -78,7 +78,7 @@ jobs:
           push || push
       - name: Keep what could not be pushed
         if: ${{ always() && steps.commit.outcome == 'failure' }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: results
           path: results
