@@ -6,8 +6,8 @@ import pytest
 
 from kpibook.doctor import examine
 from support.observatory import CAMERA, CTD, DATE, add_row, home
-from support.quick import build, score
 from support.reports import snapshot
+from support.rules import capture
 
 
 def test_it_says_what_it_found_and_how_much_a_run_then_fetches_and_writes_nothing(site, kpibook):
@@ -23,7 +23,7 @@ def test_it_says_what_it_found_and_how_much_a_run_then_fetches_and_writes_nothin
     ):
         assert words in printed
     site.requests.clear()
-    score()
+    capture()
     assert f"about {len(site.requests)} index pages" in printed
     assert "nothing from the archive, as this date is already captured" in kpibook("doctor")
 
@@ -58,8 +58,8 @@ def test_a_torn_store_is_a_problem_unless_its_c2_is_excluded(site, kpibook):
     assert "Its C2 is excluded" in kpibook("doctor")
 
 
-def test_with_the_real_broken_catalog_it_keeps_it_and_still_tries_the_archive(site, rca, kpibook):
-    broken = (rca / "catalog/sitesDictionary.2026-05-13.merge-conflict.csv").read_bytes()
+def test_with_a_broken_catalog_it_keeps_it_and_still_tries_the_archive(site, kpibook):
+    broken = b"<<<<<<< HEAD\nrefDes,zarrFile\n=======\nrefDes\n>>>>>>> theirs\n"
     site.faults["sites.csv"] = lambda handler: handler.reply(200, broken)
     site.configure(sites=f"{site.url}sites.csv")
     printed = kpibook("doctor", status=1)
@@ -68,8 +68,7 @@ def test_with_the_real_broken_catalog_it_keeps_it_and_still_tries_the_archive(si
     assert Path("results/unparsed/catalog.txt").read_bytes() == broken
 
 
-def test_it_sees_that_the_catalog_has_lost_an_instrument(site, kpibook):
-    build()
+def test_it_sees_that_the_catalog_has_lost_an_instrument(sealed, kpibook):
     Path("catalog.csv").write_text(f"refDes,zarrFile\n{CTD},ctd\n")
     assert f"lost 2 instruments since the report of {DATE}" in kpibook(
         "doctor", "--date", "2026-08-04", status=1

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -11,6 +12,7 @@ from kpibook.errors import UserError
 from kpibook.model.tables import CELLS
 from kpibook.runner.execute import complete_parameters
 from support.commands import shell
+from support.sampling import IS_LONG
 
 LAYERS = [
     *("model", "funder", "scoring", "sources", "folder", "captures", "audit", "derive", "views"),
@@ -54,13 +56,34 @@ def test_every_score_survives_being_written_and_read():
     assert CELLS.decode(CELLS.encode(frame)).value.tolist() == values
 
 
-def test_the_docs_link_only_to_what_exists():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+def test_the_docs_link_only_to_what_exists_here_and_in_a_new_working_folder(kpibook):
+    kpibook("init")
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *Path().rglob("*.md")]
+    assert Path("config/README.md") in pages
+    for page in pages:
         for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
             assert (page.parent / link).exists(), (page, link)
 
 
+def test_a_run_installs_no_test_tool_and_the_versions_that_the_tests_ran_with():
+    run, tests = (
+        set(re.findall(r"^(\S+)==(\S+)", (ROOT / "envs" / name).read_text(), re.MULTILINE))
+        for name in ("requirements.txt", "requirements-dev.txt")
+    )
+    assert run < tests
+    assert dict(tests).keys() - dict(run).keys() >= {
+        "moto",
+        "mypy",
+        "playwright",
+        "pytest",
+        "scipy",
+    }
+
+
 def test_the_benchmarks_run_and_agree_with_their_baselines_at_a_small_size(tmp_path):
-    printed = shell("python", "-m", "benchmarks", "--small", "--folder", tmp_path, cwd=ROOT)
-    assert "with the same scores" in printed
+    suites = [] if IS_LONG else ["crawl"]
+    printed = shell(
+        "python", "-m", "benchmarks", "--small", "--folder", tmp_path, *suites, cwd=ROOT
+    )
     assert "with the same bytes" in printed
+    assert ("with the same scores" in printed) == IS_LONG

@@ -9,8 +9,9 @@ from kpibook.errors import UserError
 from kpibook.model.amend import amend
 from kpibook.model.manifest import Manifest
 from support.observatory import CAMERA, CTD, DATE, MIB, add_row, home
-from support.quick import build, score
+from support.quick import build
 from support.reports import cells, read, snapshot
+from support.rules import derive, reconcile
 
 CAUSES, STATUS = Path("config/causes.csv"), Path("config/instrument_status.csv")
 CAUSE = "=A seal leaked, <b>twice</b>"
@@ -62,25 +63,24 @@ def test_an_acknowledged_incident_is_quiet_until_it_gets_worse(site, kpibook):
     assert (worse.id, worse.new, worse.worse_since) == (key, "true", "2026-08-10")
     assert listed(kpibook) == [key]
     kpibook("acknowledge", key, "It leaked again")
-    assert read(build("2026-08-10") / "data/alerts.csv").acknowledged[0] == "true"
+    assert read(reconcile("2026-08-10") / "alerts.csv").acknowledged[0] == "true"
 
 
 def test_a_trickle_that_was_acknowledged_alerts_again_when_it_stops(site, kpibook):
     fall(site, 0.125)
     deliver(site, 0, 8, range(3, 10))
     kpibook("acknowledge", read(build() / "data/alerts.csv").id[0], "Its lamp is ageing")
-    alert = read(build("2026-08-10") / "data/alerts.csv").iloc[0]
+    alert = read(reconcile("2026-08-10") / "alerts.csv").iloc[0]
     assert (alert.rule, alert.acknowledged, alert.new) == ("stopped", "false", "true")
 
 
 def test_a_cause_with_no_end_does_not_explain_a_later_loss(site, kpibook):
-    build("2026-07-27")
     CAUSES.write_text("refdes;Start date;cause\n*-cam*;1.1.2026;firmware; old\n")
     build("2026-07-27")
     deliver(site, 0.5, 7, range(27, 32))
-    assert read(build() / "data/incidents.csv").cause.tolist() == [""]
+    assert read(reconcile() / "incidents.csv").cause.tolist() == [""]
     CAUSES.write_text("refDes,start_date,end_date,cause\n*-CAM*,2026-07-29,2026-07-30,a, b\n")
-    assert read(build() / "data/incidents.csv").cause.tolist() == ["a, b"]
+    assert read(reconcile() / "incidents.csv").cause.tolist() == ["a, b"]
 
 
 def test_a_period_seals_a_new_cause_and_its_bundle_builds_the_same(site, kpibook, monkeypatch):
@@ -104,7 +104,7 @@ def test_a_slip_in_the_causes_is_named(site):
     with pytest.raises(
         UserError, match=r"(?s)causes.csv:3: cause is empty.*csv:2: \*-CAMX\* matches"
     ):
-        score()
+        derive()
 
 
 @pytest.mark.parametrize(("flags", "reason"), [((), "failed"), (("--exclude",), "excluded")])
@@ -117,7 +117,7 @@ def test_a_stopped_instrument_is_adopted_as_failed_or_excluded(site, kpibook, fl
     after = snapshot(Path("config"))
     assert all(after[name].startswith(data) for name, data in before.items())
     assert "nothing was added" in kpibook("adopt", key, *flags, status=1)
-    assert read(build() / "data/alerts.csv").empty
+    assert read(reconcile() / "alerts.csv").empty
     assert cells(CAMERA, "technical") == [100, reason, reason]
 
 

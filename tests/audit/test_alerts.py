@@ -9,6 +9,7 @@ from kpibook.synthetic.stores import seconds, write_store
 from support.observatory import CAMERA, CTD, DAYS, MIB, add_row, home
 from support.quick import build
 from support.reports import cells, read
+from support.rules import reconcile
 
 
 def alerts(folder):
@@ -79,7 +80,7 @@ def test_an_outage_keeps_its_id_when_its_start_leaves_the_window(site):
     stop_the_camera(site)
     first, later = (
         alerts(build() / "data"),
-        alerts(build("2026-08-10", start="2026-07-27") / "data"),
+        alerts(reconcile("2026-08-10", start="2026-07-27")),
     )
     assert (later["stopped", "CAMDSB901"].first_week, later["stopped", "CAMDSB901"].new) == (
         "2026-07-20",
@@ -90,9 +91,9 @@ def test_an_outage_keeps_its_id_when_its_start_leaves_the_window(site):
 
 def test_the_row_that_an_alert_offers_can_be_pasted_and_clears_it(site):
     stop_the_camera(site)
-    alert = alerts(build() / "data")["stopped", "CAMDSB901"]
+    alert = alerts(reconcile())["stopped", "CAMDSB901"]
     add_row(Path(alert.curated_file).stem, alert.curated_row)
-    assert alerts(build() / "data") == {}
+    assert alerts(reconcile()) == {}
     assert cells(CAMERA, "technical") == ["failed"] * 3
 
 
@@ -100,7 +101,7 @@ def test_an_offered_row_fits_an_older_header(site):
     Path("config/instrument_status.csv").write_text("refDes,status,effective_date,reduced_weekly\n")
     for day in range(20, 27):
         del site.archive.folders[f"/{home(CAMERA)}/2026/07/"][f"{day}/"]
-    found = alerts(build() / "data")["stopped", "CAMDSB901"]
+    found = alerts(reconcile())["stopped", "CAMDSB901"]
     assert found.curated_row == f"{CAMERA},failed,2026-07-20,,2026-07-27"
     assert "first needs end_date" in found.advice
 
@@ -110,10 +111,10 @@ def test_a_new_instrument_gets_an_alert_whose_row_gives_it_a_baseline(site):
     Path("catalog.csv").write_text(Path("catalog.csv").read_text() + f"{new},\n")
     for day in DAYS[14:]:
         site.archive.add_day(home(new), new[-9:], day, [3 * MIB])
-    alert = alerts(build() / "data")["no_baseline", "PRESTA901"]
+    alert = alerts(reconcile())["no_baseline", "PRESTA901"]
     assert alert.curated_row == f"{new},2026-07-20,,21 MiB,"
     add_row(Path(alert.curated_file).stem, alert.curated_row)
-    assert alerts(build() / "data") == {}
+    assert alerts(reconcile()) == {}
     assert cells(new, "retention") == ["no_baseline", 100, 100]
 
 
@@ -121,14 +122,14 @@ def test_a_folder_that_was_renamed_before_the_first_baseline_is_alerted(site):
     baseline = Path("config/original_expected.csv")
     baseline.write_text(baseline.read_text().replace(str(28 * MIB), "0"))
     site.faults["CAMDSB901/"] = 404
-    assert alerts(build() / "data").keys() == {("missing_folder", "CAMDSB901")}
+    assert alerts(reconcile()).keys() == {("missing_folder", "CAMDSB901")}
 
 
 def test_digits_that_may_have_changed_places_are_alerted_with_both_scores(site):
     """From 27 July one record in ten fails, and its 4 is now in climatology's place."""
     digits = zarr.open_array("zarr/ctd/temp_qartod_executed")
     digits[:] = np.where(digits[:] == "41", "14", digits[:])
-    ((key, alert),) = alerts(build() / "data").items()
+    ((key, alert),) = alerts(reconcile()).items()
     assert (key, alert.first_week, alert.weeks) == (("digit_order", "CTDPFB901"), "2026-08-03", "1")
     assert alert.message == "C2 is 100.0 as scored, but 90.0 if its tests have changed places"
 
@@ -155,9 +156,7 @@ def store(last_day, flag, copies=1):
         ("failed_but_delivering", lambda site: add_row("instrument_status", f"{CTD},failed,,,,")),
     ],
 )
-def test_each_trouble_raises_its_one_alert(site, rule, trouble):
-    assert alerts(build() / "data") == {}
+def test_each_trouble_raises_its_one_alert(sealed, site, rule, trouble):
+    assert alerts(sealed / "data") == {}
     trouble(site)
-    assert alerts(build(refresh=True, accept_removals=True) / "data").keys() == {
-        (rule, "CTDPFB901")
-    }
+    assert alerts(reconcile(refresh=True, accept_removals=True)).keys() == {(rule, "CTDPFB901")}

@@ -10,8 +10,8 @@ from kpibook.audit.changes import compare
 from kpibook.model.tables import CELLS
 from kpibook.weeks import weeks_between
 from support.observatory import CAMERA, CTD, MIB, add_row, home
-from support.quick import build, score
 from support.reports import read
+from support.rules import derive, reconcile
 
 
 def late(site):
@@ -74,10 +74,9 @@ def retired(site):
         ),
     ],
 )
-def test_each_changed_cell_has_its_one_cause(site, change, cause, cells, detail):
-    build()
+def test_each_changed_cell_has_its_one_cause(sealed, site, change, cause, cells, detail):
     change(site)
-    changes = read(build(refresh=True, accept_removals=True) / "data/changes.csv")
+    changes = read(reconcile(refresh=True, accept_removals=True) / "changes.csv")
     own = changes[changes.refDes != ""]
     assert (own.cause.tolist(), set(own.detail)) == ([cause] * cells, {detail})
 
@@ -151,6 +150,6 @@ def test_without_receipts_a_cause_is_not_guessed(site, kpibook, file, column, wa
         for table in ("weekly_delivery.csv", "delivered_bytes", MIB), (file, column, value):
             text = f"refDes,week,{table[1]}\n{CTD},2026-08-03,{table[2]}\n"
             Path("results", name, table[0]).write_text(text)
-        score(name, accept_removals=True, may_read=[])
+        derive(name, accept_removals=True, may_read=[])
     changes = read(io.StringIO(kpibook("diff", "2026-08-03", "2026-08-04", "--csv")))
     assert set(changes.cause[changes.refDes != ""]) == {cause}

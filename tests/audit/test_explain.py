@@ -6,12 +6,12 @@ import pytest
 from kpibook.api import open_report
 from kpibook.errors import UserError
 from support.observatory import CAMERA, CTD, add_row
-from support.quick import build, score
+from support.rules import derive
 
 
 def test_an_explanation_has_all_that_went_into_the_cell(site, kpibook):
     add_row("instrument_overrides", f"{CTD},2026-07-01,2026-09-01,95,,50,checked by eye")
-    score()
+    derive()
     printed = kpibook("explain", "ctdpfb", "2026-07-21")
     for part in (
         "week labelled 2026-07-27 (Monday 2026-07-20 to Sunday 2026-07-26)",
@@ -30,21 +30,20 @@ def test_an_explanation_has_all_that_went_into_the_cell(site, kpibook):
     assert kpibook("explain", CTD, "2026-07-27") == printed
 
 
-def test_the_newest_report_that_holds_the_week_speaks(imported, monkeypatch, kpibook):
-    monkeypatch.chdir(imported)
-    assert "Report of 2026-08-03" in kpibook("explain", "CAMDSB103", "2026-06-01")
-    assert "Report of 2026-07-20" in kpibook("explain", "CAMDSB103", "2026-04-20")
+def test_the_newest_report_that_holds_the_week_speaks(summer, kpibook):
+    assert "Report of 2026-08-03" in kpibook("explain", "CAMDSB901", "2026-06-01")
+    assert "Report of 2026-07-20" in kpibook("explain", "CAMDSB901", "2026-04-20")
     assert "Report of 2026-06-29" in kpibook(
-        "explain", "CAMDSB103", "2026-06-01", "--date", "2026-06-29"
+        "explain", "CAMDSB901", "2026-06-01", "--date", "2026-06-29"
     )
     assert "Give more of its name" in kpibook("explain", "CAMDS", "2026-06-01", status=1)
-    assert "Did you mean NUTNRA301" in kpibook("explain", "NUTRNA301", "2026-06-01", status=1)
-    assert "No report holds" in kpibook("explain", "CAMDSB103", "2020-06-01", status=1)
+    assert "Did you mean SPKIRA902" in kpibook("explain", "SPIKRA902", "2026-06-01", status=1)
+    assert "No report holds" in kpibook("explain", "CAMDSB901", "2020-06-01", status=1)
 
 
 def test_the_api_gives_gaps_and_keeps_unobserved_days_apart(site):
     site.faults["CAMDSB901/2026/07/22/"] = 500
-    score()
+    derive()
     report = open_report()
     assert report.instrument(CTD).gaps().astype(str).to_numpy().tolist() == [
         ["2026-07-21", "2026-07-21", "1"]
@@ -57,15 +56,14 @@ def test_the_api_gives_gaps_and_keeps_unobserved_days_apart(site):
 def test_a_what_ifs_glob_is_held_to_the_reports_instruments_like_any_other(site):
     baseline = Path("config/original_expected.csv")
     baseline.write_text(f"refDes,original_p95_weekly_bytes\n{CTD},1\n")
-    score()
+    derive()
     found = open_report().what_if("baseline_overrides.csv", "*-CAM*,,,28 MiB,")
     assert "a curated row: 3 cells of CAMDSB901" in found
     with pytest.raises(UserError, match=r"^what-if: \*-CAMDS matches no instrument"):
         open_report().what_if("baseline_overrides.csv", "*-CAMDS,,,28 MiB,")
 
 
-def test_a_what_if_from_python_writes_nothing(site):
-    build()
+def test_a_what_if_from_python_writes_nothing(sealed):
     assert "+1.589  a curated row" in open_report().what_if(
         "instrument_status.csv", f"{CTD},failed,2026-07-20,2026-07-27,,"
     )
@@ -74,8 +72,7 @@ def test_a_what_if_from_python_writes_nothing(site):
     assert CTD not in Path("config/instrument_status.csv").read_text()
 
 
-def test_measurements_come_as_a_labelled_dataset_from_the_chunks_that_hold_them(site):
-    score()
+def test_measurements_come_as_a_labelled_dataset_from_the_chunks_that_hold_them(scored):
     Path("zarr/ctd/temp/0").write_bytes(b"never read")
     dataset = open_report().instrument(CTD).measurements("2026-07-26", "2026-07-27")
     assert (

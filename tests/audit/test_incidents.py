@@ -8,10 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpibook.audit.runs import find_runs, group_runs
+from kpibook.model.workspace import Workspace
+from kpibook.packets.history import History
 from kpibook.weeks import weeks_between
 from support.observatory import CAMERA, CTD, DATE, home
 from support.quick import build, make
 from support.reports import read
+from support.rules import reconcile
 from support.team import SEPTEMBER
 
 POD = "CE04OSPS-SF01B"
@@ -92,7 +95,7 @@ def test_a_later_report_still_knows_the_day_on_which_it_began(site):
         del site.archive.folders[f"/{home(CAMERA)}/2026/07/"][f"{day}/"]
     del site.archive.folders[f"/{home(CAMERA)}/2026/"]["08/"]
     first = read(build() / "data/incidents.csv")
-    later = about(read(build("2026-08-10", start="2026-07-27") / "data/incidents.csv"), CAMERA)
+    later = about(read(reconcile("2026-08-10", start="2026-07-27") / "incidents.csv"), CAMERA)
     assert later[["id", "first_day", "open"]].to_numpy().tolist() == [
         [first.id[0], "2026-07-16", "true"]
     ]
@@ -111,27 +114,25 @@ def test_the_real_dates_that_the_hand_written_note_had_wrong(imported):
     assert "Sept 2025" not in note + table.cause.sum()
 
 
-@pytest.mark.parametrize("name", ["2026-06-29", "2026-07-20", "2026-08-03"])
-def test_what_stays_low_is_alerted_above_cameras_that_deliver_too_much(imported, name):
-    table = read(imported / f"results/{name}/alerts.csv")
-    for code in ("CAMDSB103", "CAMDSB106", "SPKIRA101"):
-        [alert] = about(table, code).query("open == 'true'").itertuples()
-        assert (alert.first_week <= "2025-11-03", alert.curated_row) == (True, "")
-    assert table.message.str.contains("looks too low").is_monotonic_increasing
-    assert (table.new == "false").is_monotonic_increasing
+def test_what_stays_low_is_alerted_above_cameras_that_deliver_too_much(imported):
+    for name in ("2026-06-29", "2026-07-20", "2026-08-03"):
+        table = read(imported / f"results/{name}/alerts.csv")
+        for code in ("CAMDSB103", "CAMDSB106", "SPKIRA101"):
+            [alert] = about(table, code).query("open == 'true'").itertuples()
+            assert (alert.first_week <= "2025-11-03", alert.curated_row) == (True, "")
+        assert table.message.str.contains("looks too low").is_monotonic_increasing
+        assert (table.new == "false").is_monotonic_increasing
+    as_published = History(Workspace(imported / "results")).list_revisions("2026-06-29")[0]
+    assert about(read(as_published.folder / "alerts.csv"), "SPKIRA101").open.tolist() == ["true"]
 
 
-def test_c2_that_is_low_all_year_is_alerted_in_june_as_published(june):
-    assert about(read("results/2026-06-29/alerts.csv"), "SPKIRA101").open.tolist() == ["true"]
-
-
-def test_the_worst_monday_opens_with_the_pod(september, kpibook):
+def test_the_worst_monday_opens_with_the_pod(real_september, kpibook):
     Path("results/2026-08-10").mkdir()
     for table in Path("results", SEPTEMBER).glob("weekly_*.csv"):
         read(table).query("week <= '2026-08-10'").to_csv(
             f"results/2026-08-10/{table.name}", index=False
         )
-    alerts = read(make("2026-08-10", "alerts.csv").folder / "alerts.csv")
+    alerts = read(reconcile("2026-08-10") / "alerts.csv")
     first = alerts.iloc[0]
     assert (first.subject, first.first_week, first.new) == (POD, "2026-08-10", "true")
     assert (len(first.instruments.split()), (alerts.new == "true").sum()) == (9, 1)
@@ -145,7 +146,7 @@ def test_the_worst_monday_opens_with_the_pod(september, kpibook):
     assert f"9 instruments of {POD}" in printed.splitlines()[0]
 
 
-def test_september_has_its_steps_down_and_the_row_that_starts_late(september):
+def test_september_has_its_steps_down_and_the_row_that_starts_late(real_september):
     alerts = read(f"results/{SEPTEMBER}/alerts.csv")
     assert (alerts.rule[0], alerts.subject[0], alerts.open[0]) == ("late_row", POD, "true")
     assert "2026-08-03,2026-08-10,exclude,exclude,exclude" in alerts.curated_row[0]
@@ -160,7 +161,7 @@ def test_september_has_its_steps_down_and_the_row_that_starts_late(september):
     assert not set(" ".join(losses.instruments).split()) & set(lowest.index[lowest >= 85])
 
 
-def test_the_real_fourth_quarters_note_is_one_page_that_discloses_the_pods(september):
+def test_the_real_fourth_quarters_note_is_one_page_that_discloses_the_pods(real_september):
     note = Path("results/fy-2026-q4/kpi_notes.md").read_text()
     assert len(note.split()) < 300
     for words in (
@@ -179,7 +180,7 @@ def test_the_real_fourth_quarters_note_is_one_page_that_discloses_the_pods(septe
     assert not [it for it in ("close this row", "avg weekly", "RS0", "CE0", ".csv") if it in note]
 
 
-def test_a_cause_goes_to_the_incident_that_it_was_given_for(september, kpibook):
+def test_a_cause_goes_to_the_incident_that_it_was_given_for(real_september, kpibook):
     """Four of the pod's sensors had been failing their tests for months before it fell."""
     table = read("results/fy-2026-q4/incidents.csv")
     for subject, cause in (
@@ -204,7 +205,7 @@ def test_a_cause_goes_to_the_incident_that_it_was_given_for(september, kpibook):
     assert "pilot" not in note
 
 
-def test_the_note_dates_what_the_bytes_show_and_not_what_the_rows_say(september):
+def test_the_note_dates_what_the_bytes_show_and_not_what_the_rows_say(real_september):
     """After the cruise, with the failed rows not yet ended and the pods not yet excluded."""
     status, overrides = (Path(f"config/instrument_{it}.csv") for it in ("status", "overrides"))
     status.write_text(status.read_text().replace(",2026-08-10,,", ",,,"))

@@ -17,9 +17,20 @@ from kpibook.synthetic.archive import file_path
 from kpibook.views import instrument as draw
 from support import quick
 from support.browser import chromium
-from support.commands import BIN, environment, shell
-from support.observatory import CAMERA, CTD, DATE, MIB, OBS, add_row, home
-from support.quick import build, score
+from support.commands import environment, shell
+from support.observatory import (
+    CAMERA,
+    CTD,
+    DATE,
+    MIB,
+    OBS,
+    SEISMOMETERS,
+    add_row,
+    home,
+    write_config,
+)
+from support.quick import build
+from support.rules import derive
 from support.servers import free_port
 
 
@@ -30,7 +41,7 @@ def test_jupyterlab_opens_on_the_notebook_which_runs_offline_on_the_whole_histor
     options += ["--LabApp.extension_manager=readonly", "--LabApp.news_url=None"]
     options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
     lab = subprocess.Popen(
-        [BIN / "kpibook", "investigate", "ctdpfb902", *options],
+        ["kpibook", "investigate", "ctdpfb902", *options],
         env=environment(HOME=str(Path("home").resolve())),
         stderr=subprocess.PIPE,
         text=True,
@@ -71,7 +82,7 @@ def test_the_store_is_read_for_seven_days_when_that_is_asked_for(demo, copy_here
     assert names["dataset"].time.size == 7 * 96
 
 
-def test_each_thing_that_is_asked_for_has_a_notebook_of_its_own(site, kpibook, monkeypatch):
+def test_each_thing_that_is_asked_for_has_a_notebook_of_its_own(revised, kpibook, monkeypatch):
     def investigate(*flags):
         path = re.search(r"investigations/\S+", kpibook("investigate", CTD, "--no-lab", *flags))[0]
         return json.loads(Path(path).read_text())["metadata"]["asked"]
@@ -84,12 +95,13 @@ def test_each_thing_that_is_asked_for_has_a_notebook_of_its_own(site, kpibook, m
         return notebook, failure
 
     monkeypatch.setattr("kpibook.cli.investigation.execute", execute)
-    first = build().name
-    assert first in investigate("--date", DATE)
-    add_row("instrument_status", f"{CTD},failed,2026-07-20,2026-07-27,,")
-    second, period = build().name, build("2026-07").name
+    first, second = (packet.name for packet in revised)
     assert second in investigate("--date", DATE)
-    assert first in investigate("--date", f"{DATE}/{first[:4]}")
+    write_config(Path(), instrument_overrides=[SEISMOMETERS])
+    build()
+    period = build("2026-07").name
+    assert first in investigate("--date", DATE)
+    assert second in investigate("--date", f"{DATE}/{second[:4]}")
     assert period in investigate("--date", "2026-07")
     assert "The whole record" in investigate()
     assert "kpibook period" in kpibook("investigate", CTD, "--date", "2026-08", status=1)
@@ -114,12 +126,14 @@ def test_findings_name_the_first_failure_the_gap_and_the_files(site):
     assert (len(camera.files()), len(camera.files("2026-07-29"))) == (41, 13)
 
 
-def test_the_lowest_week_is_one_without_data_and_not_a_typed_100(site, imported, monkeypatch):
+def test_the_lowest_week_is_not_a_typed_100(site):
     add_row("instrument_overrides", f"{CTD},,,100,100,exclude,")
-    score()
+    derive()
     assert open_report().instrument(CTD).lowest_week() == "2026-07-27"
-    monkeypatch.chdir(imported)
-    assert open_history().instrument("CTDBPN106").lowest_week() == "2025-12-01"
+
+
+def test_the_lowest_week_is_the_first_without_data(summer):
+    assert open_history().instrument("PHSENA902").lowest_week() == "2026-06-01"
 
 
 def test_a_period_gives_days_and_flags_as_labelled_datasets(site):
@@ -159,8 +173,8 @@ def test_a_history_has_weeks_before_its_receipts_begin(site):
         ctd.missing_files("2026-07-08")
 
 
-def test_a_report_that_is_held_across_a_rebuild_follows_it_and_says_so(site, capsys):
-    first = build().name
+def test_a_report_that_is_held_across_a_rebuild_follows_it_and_says_so(sealed, capsys):
+    first = sealed.name
     held = [open_report(DATE), open_history(), open_report(f"{DATE}/{first}")]
     sensors = [it.instrument(CTD) for it in held]
     assert [it.delivery().expected_bytes.min() for it in sensors] == [MIB] * 3
@@ -172,16 +186,13 @@ def test_a_report_that_is_held_across_a_rebuild_follows_it_and_says_so(site, cap
     assert (said.count("rebuilt"), second in said) == (2, True)
 
 
-def test_a_what_if_on_an_imported_report_calls_nothing_reported(imported, monkeypatch):
-    monkeypatch.chdir(imported)
-    row = "CE04OSBP-LJ01C-06-CTDBPO108,failed,2026-06-01,,,"
-    found = open_report(DATE).what_if("instrument_status.csv", row)
-    assert found.startswith("Its own figures are C1 97.846")
+def test_a_what_if_on_an_imported_report_calls_nothing_reported(summer):
+    found = open_report(DATE).what_if("instrument_status.csv", "*-CTDPFB901,failed,2026-06-01,,,")
+    assert found.startswith(f"Its own figures are C1 {(3 * 90 + 10 * 88) / 13:.3f}")
     assert (found.count(": rescored "), "reported" in found) == (3, False)
 
 
-def test_a_plot_says_why_it_is_empty_and_else_names_the_month_on_every_tick(site):
-    score()
+def test_a_plot_says_why_it_is_empty_and_else_names_the_month_on_every_tick(scored):
     obs, ctd = map(open_report().instrument, (OBS, CTD))
     empty = draw.plot_delivery(OBS, obs.delivery(), obs.rules, obs.step)
     assert "none are expected" in empty.texts[-1].get_text()

@@ -10,14 +10,12 @@ from kpibook.folder import ReportFolder
 from kpibook.model.tables import CHECKS
 from kpibook.stages.evidence import insist_reconciled
 from support.observatory import CTD, DATE
-from support.quick import make, score
 from support.reports import read, vouch_for
 
 REPORT = Path("results", DATE)
 
 
-def test_a_sound_report_passes_every_check_with_the_counts_known_by_hand(site):
-    make(DATE, "metrics.json")
+def test_a_sound_report_passes_every_check_with_the_counts_known_by_hand(drawn):
     checks = read(REPORT / "checks.csv").set_index(["check", "refDes"])
     assert set(checks.status) == {"passed"}
     assert checks.left[
@@ -49,8 +47,7 @@ def test_a_sound_report_passes_every_check_with_the_counts_known_by_hand(site):
         ("kpi_pivot_technical.csv", b",95,", b",96,", {"means"}),
     ],
 )
-def test_each_check_can_fail_and_that_stops_the_seal(site, name, old, new, failed):
-    score()
+def test_each_check_can_fail_and_that_stops_the_seal(scored, name, old, new, failed):
     path = REPORT / name
     unpack, pack = (gzip.decompress, gzip.compress) if path.suffix == ".gz" else (bytes, bytes)
     path.write_bytes(pack(unpack(path.read_bytes()).replace(old, new, 1)))

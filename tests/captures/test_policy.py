@@ -14,9 +14,11 @@ from kpibook.model.document import Document
 from kpibook.sources import ARCHIVE
 from kpibook.sources.capture import Capture
 from kpibook.stages import baseline
+from kpibook.stages.evidence import insist_complete
 from support.observatory import CAMERA, CTD, DATE, DAYS, MIB, OBS, add_row, home
 from support.quick import build, score
 from support.reports import cells, read, snapshot
+from support.rules import capture, derive, reconcile
 
 REPORT = Path("results", DATE)
 DAY = "CAMDSB901/2026/07/22/"
@@ -26,28 +28,26 @@ def deliver_late(site):
     site.archive.add(f"{home(CTD)}/2026/07/CTDPFB901_20260721T0000_UTC.dat", MIB)
 
 
-def test_only_a_refresh_or_another_window_reads_again(site):
-    score()
+def test_only_a_refresh_or_another_window_reads_again(scored, site):
     deliver_late(site)
     site.requests.clear()
     site.configure(start=None, archive_url=site.url + "elsewhere/", ignore=["*20260714T*"])
-    score()
+    derive()
     assert (cells(CTD, "technical"), site.requests) == ([85.7, 85.7, 100], [])
     site.configure(start=None)
-    score(refresh=True)
+    derive(refresh=True)
     assert cells(CTD, "technical") == [100, 100, 100]
-    score(start="2026-07-06")
+    derive(start="2026-07-06")
     assert (cells(CTD, "technical"), cells(CTD, "science")) == ([100] * 4, [100, 100, 100, 90])
 
 
 def test_the_default_window_starts_on_the_first_of_the_month_three_months_before(site):
     site.configure(start=None)
-    weeks = Document.read(score().folder).weeks
+    weeks = capture().captures[ARCHIVE].weeks
     assert (weeks[0], weeks[-1]) == ("2026-05-11", "2026-08-03")
 
 
-def test_a_refresh_with_a_gap_leaves_the_capture_standing_and_is_resumed(site):
-    score()
+def test_a_refresh_with_a_gap_leaves_the_capture_standing_and_is_resumed(scored, site):
     before = snapshot(REPORT / "capture/archive")
     deliver_late(site)
     site.faults[DAY] = 500
@@ -61,8 +61,7 @@ def test_a_refresh_with_a_gap_leaves_the_capture_standing_and_is_resumed(site):
     assert sorted(it.name for it in (REPORT / "capture").iterdir()) == ["archive", "zarr"]
 
 
-def test_an_incomplete_refresh_that_is_allowed_keeps_the_capture_that_it_replaces(site):
-    score()
+def test_an_incomplete_refresh_that_is_allowed_keeps_the_capture_that_it_replaces(scored, site):
     before = snapshot(REPORT / "capture/archive")
     site.faults[DAY] = 500
     packet = build(refresh=True, allow_incomplete=True)
@@ -73,15 +72,14 @@ def test_an_incomplete_refresh_that_is_allowed_keeps_the_capture_that_it_replace
 
 def test_a_refresh_cannot_widen_a_gap_that_was_already_there(site):
     site.faults[DAY] = 500
-    score()
+    capture()
     site.faults["CAMDSB901/"] = 500
     with pytest.raises(UserError, match="the earlier one stands"):
-        score(refresh=True)
+        capture(refresh=True)
 
 
-def test_a_fixed_c2_does_not_let_a_failed_refresh_replace_a_measured_one(site):
+def test_a_fixed_c2_does_not_let_a_failed_refresh_replace_a_measured_one(scored):
     add_row("instrument_overrides", f"{CTD},,,,,100,")
-    score()
     catalog = Path("catalog.csv").read_text()
     Path("catalog.csv").write_text(catalog.replace(",ctd", ",misspelt"))
     with pytest.raises(UserError, match="the earlier one stands"):
@@ -95,42 +93,40 @@ def test_fixed_scores_alone_do_not_pass_for_c2(site):
     add_row("instrument_overrides", f"{CTD},,,,,100,")
     REPORT.mkdir(parents=True)
     (REPORT / "weekly_delivery.csv").write_text(f"refDes,week,delivered_bytes\n{CTD},{DATE},1\n")
-    score(start="2026-07-27", accept_removals=True)
+    derive(start="2026-07-27", accept_removals=True)
     assert cells(CTD, "science") == ["not_recorded"]
 
 
 def test_only_the_store_that_failed_is_scanned_again(site):
     Path("catalog.csv").write_text(f"refDes,zarrFile\n{CTD},ctd\n{CAMERA},late\n{OBS},\n")
     with pytest.raises(UserError, match=f"not sealed.\n  zarr, the store does not exist: {CAMERA}"):
-        build()
+        insist_complete(derive(), allow_incomplete=False)
     Path("zarr/ctd").rename("zarr/late")
-    resumed = build()
+    resumed = derive().document.revision
     assert cells(CTD, "science") == cells(CAMERA, "science") == [100, 100, 90]
     shutil.copytree("zarr/late", "zarr/ctd")
-    assert build(refresh=True) == resumed
+    assert derive(refresh=True).document.revision == resumed
 
 
 def test_a_gap_that_an_override_covers_is_neither_incomplete_nor_fetched_again(site):
     site.faults[DAY] = 500
     add_row("instrument_overrides", f"{CAMERA},,,100,exclude,,")
-    build()
+    capture()
     site.requests.clear()
-    assert Document.read(build() / "data").complete
+    assert derive().document.complete
     assert site.requests == []
 
 
-def test_a_kill_between_the_two_renames_leaves_the_old_capture_in_force(site):
-    score()
+def test_a_kill_between_the_two_renames_leaves_the_old_capture_in_force(scored, site):
     (REPORT / "capture/archive").rename(REPORT / "capture/archive.outgoing")
     site.requests.clear()
     score()
     assert (cells(CTD, "technical"), site.requests) == ([100, 85.7, 100], [])
-    score(refresh=True)
+    capture(refresh=True)
     assert Capture.find(REPORT, ARCHIVE).folder.name == "archive"
 
 
-def test_a_hand_edit_to_a_derived_table_is_neither_used_nor_lost(site):
-    score()
+def test_a_hand_edit_to_a_derived_table_is_neither_used_nor_lost(scored):
     table = REPORT / "weekly_delivery.csv"
     table.write_text(edited := table.read_text().replace(str(6 * MIB), "1"))
     with pytest.raises(UserError, match="changed by hand, but this date has receipts"):
@@ -166,7 +162,7 @@ def test_a_slip_in_a_placed_table_is_named(site, row, message):
         f"refDes,week,delivered_bytes\n{CTD},2026-07-27,1\n{row}\n"
     )
     with pytest.raises(UserError, match=f"weekly_delivery.csv:3: .*{message}"):
-        score()
+        capture()
 
 
 def refresh_baseline(start="2026-07-06"):
@@ -180,11 +176,16 @@ def refresh_baseline(start="2026-07-06"):
 
 
 @pytest.mark.parametrize("fault", [(DAY, 500), ("CAMDSB901/", 404)])
-def test_a_baseline_refresh_keeps_the_row_of_an_instrument_that_it_could_not_observe(site, fault):
-    Path("config/original_expected.csv").write_text(
-        f"refDes,original_p95_weekly_bytes\n{CAMERA},5\n{CTD},{14 * MIB}\n"
-    )
-    build()
+def test_a_baseline_refresh_keeps_the_row_of_an_instrument_that_it_could_not_observe(
+    share, site, fault
+):
+    def seal_with_another_baseline():
+        Path("config/original_expected.csv").write_text(
+            f"refDes,original_p95_weekly_bytes\n{CAMERA},5\n{CTD},{14 * MIB}\n"
+        )
+        build()
+
+    share(seal_with_another_baseline)
     site.faults.update([fault])
     rows, summary = refresh_baseline()
     assert rows == {CAMERA: "5", CTD: str(7 * MIB), OBS: "0"}
@@ -201,7 +202,7 @@ def test_a_first_baseline_that_could_not_observe_an_instrument_leaves_it_unknown
     assert refresh_baseline()[0][CAMERA] == ""
     site.faults.clear()
     with pytest.raises(UserError, match=r"baseline is unknown: .*\n.*Run crawl_baseline"):
-        build()
+        insist_complete(derive(), allow_incomplete=False)
     assert cells(CAMERA, "retention") == ["unobserved"] * 3
 
 
@@ -230,7 +231,7 @@ def test_a_first_baseline_does_not_take_a_reduced_rate_for_the_original_capacity
     Path("config/original_expected.csv").unlink()
     add_row("instrument_status", f"{CAMERA},reduced,,,28 MiB,")
     assert f"until baseline_overrides.csv gives one: {CAMERA}" in refresh_baseline()[1]
-    (alert,) = read(build() / "data/alerts.csv").itertuples()
+    (alert,) = read(reconcile() / "alerts.csv").itertuples()
     assert (alert.rule, alert.curated_row) == ("no_baseline", "")
     assert cells(CAMERA, "retention") == ["no_baseline"] * 3
 

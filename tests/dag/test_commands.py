@@ -5,33 +5,33 @@ import sys
 from pathlib import Path
 
 from kpibook.bundled import ROOT
+from support import earlier_tool
 from support.commands import shell
 from support.observatory import CTD, DATE, MIB, START
-from support.quick import score
 from support.reports import cells, read, snapshot
 
 REPORT = Path("results", DATE)
 
 
-def test_the_five_commands_build_a_report_stage_by_stage(site):
+def test_the_five_commands_build_a_report_stage_by_stage(site, run):
     site.configure(start=None, date=None)
     Path("config/original_expected.csv").unlink()
-    assert "Run: crawl_archive --date 2026-08-03" in shell("compute_kpi", "--date", DATE, status=1)
-    shell("crawl_archive", "--start", START, "--date", DATE)
-    assert "Run: crawl_baseline" in shell("compute_kpi", "--date", DATE, status=1)
-    shell("crawl_baseline", "--start", "2026-07-01", "--end", "2026-08-05")
+    assert "Run: crawl_archive --date 2026-08-03" in run("compute_kpi", "--date", DATE, status=1)
+    run("crawl_archive", "--start", START, "--date", DATE)
+    assert "Run: crawl_baseline" in run("compute_kpi", "--date", DATE, status=1)
+    run("crawl_baseline", "--start", "2026-07-01", "--end", "2026-08-05")
     assert (
         f"{CTD},20260706,20260802,4,{7 * MIB},7 MiB\r\n".encode()
         in Path("config/original_expected.csv").read_bytes()
     )
-    long = Path("scratch" * 15).resolve()  # Longer than a socket's path may be.
-    long.mkdir()
     site.configure(start=None, date=None, may_read=[])  # The command overrides that.
-    shell("crawl_science", "--date", DATE, "--decompose", TMPDIR=str(long))
+    run("crawl_science", "--date", DATE, "--decompose")
 
     site.requests.clear()
     Path("catalog.csv").unlink()
-    shell("plot_kpi", "--metric", "science", "--date", DATE)
+    long = Path("scratch" * 15).resolve()  # Longer than a socket's path may be.
+    long.mkdir()
+    shell("plot_kpi", "--metric", "science", "--date", DATE, TMPDIR=str(long))
     assert (
         f"{CTD},2026-08-03,7 MiB,7 MiB,100.0,7 MiB,100.0,90.0,100.0\r\n".encode()
         in (REPORT / "kpi.csv").read_bytes()
@@ -41,13 +41,12 @@ def test_the_five_commands_build_a_report_stage_by_stage(site):
     assert not Path("results/published").exists()
 
 
-def test_a_what_if_prints_the_comparison_and_leaves_the_report_alone(site):
-    score()
+def test_a_what_if_prints_the_comparison_and_leaves_the_report_alone(scored, run):
     before = snapshot(REPORT)
     Path("my trial.csv").write_text(
         f"refDes,status,start_date,end_date,note\n{CTD},failed,2026-07-20,2026-07-27,trial\n"
     )
-    printed = shell("compute_kpi", "--status", "my trial.csv")
+    printed = run("compute_kpi", "--status", "my trial.csv")
     # The middle week's mean goes from (85.7 + 100 + 100) / 3 to 100, in one week of three.
     assert "+1.589  a curated row: 1 cell" in printed
     assert cells(CTD, "technical", REPORT / "what-if") == [100, "failed", 100]
@@ -56,16 +55,18 @@ def test_a_what_if_prints_the_comparison_and_leaves_the_report_alone(site):
     } == before
 
 
-def test_placed_tables_stand_in_for_a_capture_and_survive_forceall(site, rca, kpibook):
-    shutil.copytree(rca / "config", "config", dirs_exist_ok=True, copy_function=shutil.copyfile)
-    Path("config").chmod(0o755)
+def test_placed_tables_stand_in_for_a_capture_and_survive_forceall(site, kpibook):
+    old = earlier_tool.check_out(earlier_tool.JULY)
+    shutil.copytree(old / "config", "config", dirs_exist_ok=True)
+    # kpibook holds a row's date to the week's own Monday, and the earlier tool to its label.
+    status = Path("config/instrument_status.csv")
+    status.write_text(status.read_text().replace(earlier_tool.FAILED_FROM, "2026-05-25"))
     site.configure(start=None, synthetic=False)
-    theirs, ours = rca / "reports/2026-07-06", Path("results/2026-07-06")
+    theirs, ours = old / "reports/2026-07-06", Path("results/2026-07-06")
     ours.mkdir(parents=True)
     shutil.copyfile(theirs / "weekly_delivery.csv", ours / "weekly_delivery.csv")
     kpibook("run", "--date", "2026-07-06", "--forceall")
-    for table in theirs.iterdir():
-        assert (ours / table.name).read_bytes() == table.read_bytes()
+    assert snapshot(theirs, "*.csv").items() <= snapshot(ours, "*.csv").items()
     assert "not_recorded" in set(read(ours / "cells.csv").reason)
     assert site.requests == []
 

@@ -1,9 +1,10 @@
-"""The notebooks as a person runs them, through the real papermill."""
+"""The notebooks as a person runs them: through the real papermill, or cell by cell."""
 
 import json
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import nbformat
@@ -11,19 +12,20 @@ import pytest
 
 from kpibook.bundled import NOTEBOOKS
 from kpibook.errors import UserError
+from kpibook.folder import ReportFolder
 from kpibook.sources import ARCHIVE
 from kpibook.stages.compute import choose_example
 from kpibook.stages.evidence import insist_replays
 from kpibook.stages.stage import Stage
-from support.commands import environment, shell
+from support import quick
+from support.commands import environment
 from support.observatory import CTD, DATE, add_row
-from support.quick import score
 from support.reports import read, snapshot
 
 REPORT = Path("results", DATE)
 
 
-def run_by_hand(notebook, *parameters, cwd=".", status=0):
+def run_by_hand(notebook, *parameters, cwd="."):
     """Gives the scratch folder that it says it wrote to, and the executed notebook's text."""
     Path("by hand").mkdir(exist_ok=True)
     executed, temporary = Path("by hand/executed.ipynb").resolve(), str(Path("by hand").resolve())
@@ -34,9 +36,16 @@ def run_by_hand(notebook, *parameters, cwd=".", status=0):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == status, done.stderr
+    assert done.returncode == 0, done.stderr
     text = executed.read_text()
     return Path(re.search(r"writes only to (.*)\\n", text)[1]), text
+
+
+def run_cells(notebook, **parameters):
+    """The same with no kernel. Gives the scratch folder, and the message of any failure."""
+    temporary = Path(tempfile.mkdtemp(dir=".")).resolve()
+    _, failure = quick.run_cells(notebook, parameters, temporary)
+    return next(temporary.iterdir()), failure
 
 
 def everything():
@@ -64,23 +73,21 @@ def test_a_jobs_parameters_give_its_tables_from_anywhere_and_read_no_source(demo
     (cell,) = [it for it in executed.cells if any("parameters" in tag for tag in it.metadata.tags)]
     given = executed.metadata.papermill.parameters
     assert f'report = "{DATE}"' in cell.source
-    scratch, _ = run_by_hand(
-        NOTEBOOKS / f"{stage}.ipynb", "-y", json.dumps(given | {"workspace": str(demo)})
-    )
+    scratch, _ = run_cells(NOTEBOOKS / f"{stage}.ipynb", **given | {"workspace": str(demo)})
     assert (scratch / table).read_bytes() == (demo / REPORT / table).read_bytes()
     assert not (scratch / "capture").exists()
     assert snapshot(demo) == before
 
 
-def test_a_trial_row_that_was_run_by_hand_is_never_sealed(demo, copy_here):
+def test_a_trial_row_that_was_run_by_hand_is_never_sealed(demo, copy_here, snakemake):
     copy_here(demo)
     before, path = everything(), Path("config/instrument_overrides.csv")
     rows = path.read_bytes()
     add_row("instrument_overrides", "*-NUTNR*,,,100,100,,a trial")
-    scratch, _ = run_by_hand(NOTEBOOKS / "compute_kpi.ipynb")
+    scratch, _ = run_cells(NOTEBOOKS / "compute_kpi.ipynb")
     assert headline(scratch) > headline(REPORT) == 94.8
     path.write_bytes(rows)
-    assert "Nothing to be done" in shell("snakemake", "--cores", "all")
+    assert "Nothing to be done" in snakemake()
     assert everything() == before
 
 
@@ -104,9 +111,8 @@ def test_a_placed_table_is_left_alone_whether_or_not_the_source_is_asked_for(sit
     REPORT.mkdir(parents=True)
     (REPORT / "weekly_science.csv").write_text(f"refDes,week,pct_science\n{CTD},{DATE},12.5\n")
     before, notebook = everything(), NOTEBOOKS / "score_qartod.ipynb"
-    _, text = run_by_hand(notebook, status=1)
-    assert "set read_source = True" in text
-    scratch, _ = run_by_hand(notebook, "-p", "read_source", True)
+    assert "set read_source = True" in run_cells(notebook)[1]
+    scratch, _ = run_cells(notebook, read_source=True)
     assert read(scratch / "weekly_science.csv").pct_science.tolist() == ["100.0", "100.0", "90.0"]
     assert everything() == before
 
@@ -120,8 +126,7 @@ def test_a_notebook_in_a_packet_scores_that_packet_and_not_the_live_report(demo,
     assert everything() == before
 
 
-def test_the_worked_cells_go_from_their_receipts_to_their_percent(site):
-    score()
+def test_the_worked_cells_go_from_their_receipts_to_their_percent(scored):
     _, text = run_by_hand(NOTEBOOKS / "compute_kpi.ipynb")
     tables = [
         re.findall(r"<td[^>]*>([^<]*)", "".join(output["data"].get("text/html", ())))
@@ -163,8 +168,8 @@ def test_a_list_may_be_typed_as_one_parameter(site, tmp_path, monkeypatch, typed
     assert Stage.open(DATE, ignore=typed).options.ignore == globs
 
 
-def test_a_notebook_names_a_parameter_that_misleads(site, tmp_path, monkeypatch, capsys):
-    built = score()
+def test_a_notebook_names_a_parameter_that_misleads(scored, tmp_path, monkeypatch, capsys):
+    built = ReportFolder(REPORT)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     shutil.copytree("config", "trial")
     with Path("trial/config.yaml").open("a") as file:

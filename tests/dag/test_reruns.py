@@ -12,9 +12,8 @@ import nbformat
 import pytest
 
 from kpibook.bundled import ROOT
-from support.commands import environment, shell, would_run
+from support.commands import environment, list_planned, shell
 from support.observatory import CAMERA, CTD, DATE, add_row
-from support.quick import score
 from support.reports import cells, snapshot
 from support.servers import running, wait_for
 
@@ -44,7 +43,9 @@ def test_the_demo_leaves_each_stage_as_an_account_with_tables_or_plots(demo):
     assert (demo / REPORT / "capture/archive/attempt-1.ipynb").exists()
 
 
-def test_a_git_clone_with_results_reads_no_source_and_keeps_its_checksums(demo, copy_here):
+def test_a_git_clone_with_results_reads_no_source_and_keeps_its_checksums(
+    demo, copy_here, snakemake
+):
     copy_here(demo)
     git = [
         "git",
@@ -65,13 +66,13 @@ def test_a_git_clone_with_results_reads_no_source_and_keeps_its_checksums(demo, 
     before = kept()
     os.chdir("clone")  # It has neither the catalog nor the stores, and the archive's port is shut.
     Path(REPORT, "index.html").unlink()
-    shell("snakemake", "--cores", "all", "--config", "date=20260803")
+    snakemake("--config", "date=20260803")
     assert Path(REPORT, "index.html").exists()
     assert kept() == before
-    assert "Nothing to be done" in shell("snakemake", "--cores", "all")
+    assert "Nothing to be done" in snakemake()
 
 
-def test_an_edit_rebuilds_only_what_depends_on_it(demo, copy_here, tmp_path):
+def test_an_edit_rebuilds_only_what_depends_on_it(demo, copy_here, would_run):
     copy_here(demo)
     assert would_run() == set()
     (REPORT / "kpi_heatmap_science.png").unlink()
@@ -102,7 +103,8 @@ def test_an_edit_to_the_code_counts_as_a_change(
     was = (checkout / edited).stat()
     (checkout / edited).write_text((checkout / edited).read_text() + "\n")
     os.utime(checkout / edited, (was.st_atime, was.st_mtime))
-    assert would_run(PYTHONPATH=str(checkout / "workflow")) == {*expected, *SEALING}
+    printed = shell("snakemake", "-c1", "--dry-run", PYTHONPATH=str(checkout / "workflow"))
+    assert list_planned(printed) == {*expected, *SEALING}
 
 
 def test_deleting_or_forcing_every_output_loses_nothing_and_reads_no_source(
@@ -148,8 +150,7 @@ def test_an_incomplete_run_writes_what_it_has_and_the_next_fetches_only_what_fai
 
 
 @pytest.mark.parametrize("command", ["crawl_archive", "crawl_science"])
-def test_a_kill_during_a_refresh_loses_no_capture_and_leaves_no_lock(site, command):
-    score()
+def test_a_kill_during_a_refresh_loses_no_capture_and_leaves_no_lock(scored, site, run, command):
     before, asked = snapshot(REPORT / "capture"), []
     site.faults["/.zmetadata"] = site.faults["/2026/07/22/"] = lambda handler: asked.append(1)
     site.configure(zarr_url=site.url)
@@ -157,14 +158,14 @@ def test_a_kill_during_a_refresh_loses_no_capture_and_leaves_no_lock(site, comma
         wait_for(lambda: asked)
         os.killpg(process.pid, signal.SIGKILL)
     assert snapshot(REPORT / "capture") == before
-    shell("compute_kpi")
+    run("compute_kpi")
     assert (cells(CTD, "technical"), cells(CTD, "science")) == ([100, 85.7, 100], [100, 100, 90])
 
 
-def test_every_slip_is_told_at_once_before_any_crawl(site):
+def test_every_slip_is_told_at_once_before_any_crawl(site, kpibook):
     add_row("instrument_status", f"{CTD},broken,,,,")
     add_row("instrument_overrides", f"{CTD[:-1]}2,,,100,,,")
-    lines = shell("kpibook", "run", status=1).splitlines()
+    lines = kpibook("run", status=1).splitlines()
     assert [line.split()[0] for line in lines] == [
         "2",
         "config/instrument_status.csv:2:",
@@ -173,13 +174,10 @@ def test_every_slip_is_told_at_once_before_any_crawl(site):
     assert site.requests == []
 
 
-def test_a_broken_catalog_is_told_before_any_crawl(site):
+def test_a_broken_catalog_is_told_before_any_crawl(site, kpibook):
     Path("catalog.csv").write_text(f"refDes,zarrFile\n{CTD},\n{CTD},\n")
-    assert (
-        shell("kpibook", "run", status=1)
-        == f"catalog.csv:3: {CTD} is on line 2 too. Delete one row.\n"
-    )
-    assert "started but not sealed" in shell("kpibook", "health", status=1)
+    assert kpibook("run", status=1) == f"catalog.csv:3: {CTD} is on line 2 too. Delete one row.\n"
+    assert "started but not sealed" in kpibook("health", status=1)
     assert site.requests == []
 
 
@@ -193,10 +191,10 @@ def test_an_archive_that_is_down_ends_the_run_with_one_message_and_a_failed_note
     assert not [path for path, data in snapshot(Path("results")).items() if b"hunter2" in data]
 
 
-def test_the_slurm_profile_plans_the_same_jobs_with_their_resources(site):
-    shell("kpibook", "init")
+def test_the_slurm_profile_plans_the_same_jobs_with_their_resources(site, kpibook, run):
+    kpibook("init")
     # There is no cluster here. In a dry run Snakemake still loads the executor's plugin.
-    printed = shell("snakemake", "--profile", "profiles/slurm", "--dry-run")
+    printed = run("snakemake", "--profile", "profiles/slurm", "--dry-run")
     assert set(re.findall(r"^rule (\w+):", printed, re.MULTILINE)) >= set(STAGES)
     assert re.search(
         r"rule score_qartod:.*?threads: 4\s+resources: [^\n]*mem_mb=2300", printed, re.DOTALL

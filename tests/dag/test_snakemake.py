@@ -1,4 +1,4 @@
-"""The workflow as a Snakemake user meets it, through the real snakemake."""
+"""The workflow as a Snakemake user meets it."""
 
 import os
 import re
@@ -12,18 +12,14 @@ import pytest
 
 from kpibook.errors import UserError
 from kpibook.folder import ReportFolder
-from kpibook.model.workspace import Workspace
-from support.commands import environment, shell, would_run
+from support.commands import environment
 from support.observatory import CAMERA, CTD, DATE, OBS, WEEKS, add_row
-from support.quick import build, make, score
+from support.quick import build, find_packet, make, score
 from support.reports import cells, read, snapshot
 from support.servers import running
+from support.steps import LATER, build_next_day
 
-REPORT, LATER = Path("results", DATE), "2026-08-04"
-
-
-def snakemake(*arguments, **options):
-    return shell("snakemake", "--cores", "all", *arguments, **options)
+REPORT = Path("results", DATE)
 
 
 @pytest.fixture
@@ -32,8 +28,9 @@ def folder(site, kpibook):
     return site
 
 
-def test_a_file_follows_a_change_of_settings_and_no_source_is_read(folder):
-    score()
+def test_a_file_follows_a_change_of_settings_and_no_source_is_read(
+    scored, folder, snakemake, would_run
+):
     folder.requests.clear()
     folder.configure(ignore=["*20260714T*"])
     snakemake(REPORT / "kpi.csv")
@@ -45,9 +42,8 @@ def test_a_file_follows_a_change_of_settings_and_no_source_is_read(folder):
     }
 
 
-def test_files_of_other_dates_and_a_periods_page_come_in_one_run(folder):
-    build()
-    score(LATER)
+def test_files_of_other_dates_and_a_periods_page_come_in_one_run(share, folder, snakemake):
+    share(build, build_next_day)
     folder.configure(date="2026-07-20")
     add_row("instrument_status", f"{CAMERA},failed,2026-07-13,,,")
     snakemake(REPORT / "kpi.csv", f"results/{LATER}/cells.csv", "results/2026-07/index.html")
@@ -67,8 +63,7 @@ def test_dates_are_sealed_in_order_and_a_period_waits_for_them(site, kpibook):
 
 
 @pytest.mark.parametrize("flag", ["--dry-run", "--dag", "--summary", "--lint"])
-def test_looking_writes_nothing_and_waits_for_no_lock(folder, flag):
-    build()
+def test_looking_writes_nothing_and_waits_for_no_lock(sealed, folder, flag, snakemake, monkeypatch):
     add_row("instrument_status", f"{CAMERA},failed,2026-07-13,,,")
     rows = [f"{it},{week},1" for it in (CAMERA, CTD, OBS) for week in WEEKS]
     Path("results", LATER).mkdir()
@@ -77,10 +72,8 @@ def test_looking_writes_nothing_and_waits_for_no_lock(folder, flag):
     )
     folder.requests.clear()
     before = sorted(Path("results").rglob("*")), snapshot(Path("results"))
-    with Workspace(Path("results")).lock():
-        printed = snakemake(
-            *(f"results/{it}/sealed.json" for it in (DATE, LATER, "2026-08-05")), flag
-        )
+    monkeypatch.setattr("kpibook.locks.take_lock", lambda *_: pytest.fail("It took a lock."))
+    printed = snakemake(*(f"results/{it}/sealed.json" for it in (DATE, LATER, "2026-08-05")), flag)
     assert (sorted(Path("results").rglob("*")), snapshot(Path("results"))) == before
     assert folder.requests == []
     assert re.search(
@@ -94,8 +87,13 @@ def test_looking_writes_nothing_and_waits_for_no_lock(folder, flag):
     )
 
 
-def test_deleting_the_jobs_notes_and_a_table_loses_no_climatology(folder):
-    first = build(decompose=True)
+def build_with_climatology():
+    build(decompose=True)
+
+
+def test_deleting_the_jobs_notes_and_a_table_loses_no_climatology(share, folder, snakemake):
+    share(build_with_climatology)
+    first = find_packet(DATE)
     table = (REPORT / "kpi.csv").read_bytes()
     shutil.rmtree(REPORT / ".jobs")
     (REPORT / "daily_delivery.csv").unlink()
@@ -108,15 +106,16 @@ def test_deleting_the_jobs_notes_and_a_table_loses_no_climatology(folder):
 
 
 @pytest.mark.parametrize("lost", ["weekly_*", "*.*", "*"])
-def test_climatology_is_remembered_as_long_as_anything_of_the_date_is_left(site, lost):
-    first = build(decompose=True)
+def test_climatology_is_remembered_as_long_as_anything_of_the_date_is_left(share, lost):
+    share(build_with_climatology)
+    first = find_packet(DATE)
     shutil.rmtree(REPORT / ".jobs")
     for path in REPORT.glob(lost):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     assert build() == first
 
 
-def test_until_and_forcerun_choose_the_jobs_that_they_name(demo, copy_here):
+def test_until_and_forcerun_choose_the_jobs_that_they_name(demo, copy_here, would_run):
     copy_here(demo)
     assert would_run("--forcerun", "compute_kpi", "--until", "reconcile") == {
         "compute_kpi",
@@ -125,8 +124,9 @@ def test_until_and_forcerun_choose_the_jobs_that_they_name(demo, copy_here):
     assert would_run("--forcerun", "seal") == {"evidence", "seal", "front_door"}
 
 
-def test_a_refresh_fires_each_time_that_it_is_asked_for_and_not_when_it_is_dropped(site, kpibook):
-    score()
+def test_a_refresh_fires_each_time_that_it_is_asked_for_and_not_when_it_is_dropped(
+    scored, site, kpibook
+):
     for _ in range(2):
         site.requests.clear()
         score(refresh=True)
@@ -134,7 +134,7 @@ def test_a_refresh_fires_each_time_that_it_is_asked_for_and_not_when_it_is_dropp
     assert "Nothing to be done" in kpibook("run", REPORT / "kpi.csv")
 
 
-def test_snakemakes_report_holds_the_heatmaps_and_tables(demo, copy_here):
+def test_snakemakes_report_holds_the_heatmaps_and_tables(demo, copy_here, snakemake):
     copy_here(demo)
     snakemake("--report", "report.zip")
     with zipfile.ZipFile("report.zip") as archive:
@@ -143,9 +143,8 @@ def test_snakemakes_report_holds_the_heatmaps_and_tables(demo, copy_here):
         assert held[name] == (REPORT / name).read_bytes()
 
 
-def test_a_file_that_snakemake_has_no_record_of_is_not_taken_on_trust(site):
+def test_a_file_that_snakemake_has_no_record_of_is_not_taken_on_trust(scored):
     """As in a clone of a folder whose config was edited after its last build."""
-    score()
     shutil.rmtree(".snakemake")
     add_row("instrument_status", f"{CAMERA},failed,2026-07-13,,,")
     os.utime("config/instrument_status.csv", (0, 0))
@@ -153,15 +152,13 @@ def test_a_file_that_snakemake_has_no_record_of_is_not_taken_on_trust(site):
     assert cells(CAMERA, "technical") == ["failed"] * 3
 
 
-def test_the_profile_of_an_older_working_folder_hides_no_change(folder):
-    score()
+def test_the_profile_of_an_older_working_folder_hides_no_change(scored, folder, would_run):
     Path("profiles/default/config.yaml").write_text("nolock: true\nrerun-triggers: mtime\n")
     assert would_run(REPORT / "kpi.csv", "--config", "refresh=true") >= {"crawl_archive"}
 
 
 @pytest.mark.parametrize("text", [None, b"", "ignore: []".encode("utf-16")])
-def test_a_settings_file_that_snakemake_could_not_read_is_no_obstacle(site, text):
-    score()
+def test_a_settings_file_that_snakemake_could_not_read_is_no_obstacle(drawn, text):
     path = Path("config/config.yaml")
     path.unlink() if text is None else path.write_bytes(text)
     assert build(may_read=[]).is_dir()
@@ -181,8 +178,7 @@ def test_a_placed_table_is_no_output(site, kpibook):
     assert table.read_text() == text
 
 
-def test_a_table_that_was_edited_after_its_job_is_not_sealed(site):
-    make(DATE, "index.html")
+def test_a_table_that_was_edited_after_its_job_is_not_sealed(drawn):
     path = REPORT / "summary.csv"
     was = path.stat()
     path.write_bytes(path.read_bytes().replace(b"technical,98", b"technical,99"))
@@ -192,8 +188,7 @@ def test_a_table_that_was_edited_after_its_job_is_not_sealed(site):
     assert not Path("results/published").exists()
 
 
-def test_touch_hides_no_edit(folder):
-    score()
+def test_touch_hides_no_edit(scored, folder, snakemake):
     add_row("instrument_overrides", f"{CTD},,,50,,,a trial")
     snakemake(REPORT / "kpi.csv", "--touch")
     folder.requests.clear()
@@ -201,8 +196,7 @@ def test_touch_hides_no_edit(folder):
     assert (cells(CTD, "technical"), folder.requests) == ([50, 50, 50], [])
 
 
-def test_results_that_were_put_back_are_not_taken_for_those_that_snakemake_made(site):
-    score()
+def test_results_that_were_put_back_are_not_taken_for_those_that_snakemake_made(scored):
     shutil.copytree("results", "earlier")
     add_row("instrument_status", f"{CAMERA},failed,2026-07-13,,,")
     score()
@@ -222,8 +216,7 @@ def test_a_notebook_that_was_saved_by_hand_is_not_sealed(site):
     assert Path("score_qartod.ipynb") in sealed
 
 
-def test_the_front_door_alone_builds_no_report(site, kpibook):
-    build()
+def test_the_front_door_alone_builds_no_report(sealed, site, kpibook):
     site.configure(date=LATER)
     kpibook("run", "front_door")
     assert [it.name for it in Path("results").glob("2*")] == [DATE]

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from kpibook.synthetic.archive import Archive
 from kpibook.synthetic.stores import join_digits, seconds, write_store
@@ -47,6 +48,7 @@ def test_the_real_pages_give_their_bytes_and_their_papers_raise_no_alert(rca, kp
     assert "WARNING" not in (report / "pipeline.log").read_text()
 
 
+@pytest.mark.whole_array
 def test_the_bytes_that_were_put_there_come_out(rca, s3):
     shutil.copytree(rca / "config-windowed", "config", copy_function=shutil.copyfile)
     Path("config").chmod(0o755)

@@ -8,11 +8,14 @@ import openpyxl
 import pytest
 import xlsxwriter
 
+from kpibook.model.manifest import Manifest
+from support.earlier_tool import LABELS, average_week
 from support.quick import build
 from support.reports import read
 from support.team import (
     NOT_RECONSTRUCTED,
     ROWS,
+    SEPTEMBER,
     SHEET,
     differ_from_september,
     edit_book,
@@ -21,52 +24,32 @@ from support.team import (
     recalculate,
 )
 
-LABELS = [
-    "RCA Technical Data Availability",
-    "RCA Science Data Availability",
-    "RCA Data Availability Retention",
-]
 Q4 = [date(2026, 7, 6) + timedelta(7 * n) for n in range(13)]
 
 
-def test_the_september_config_gives_the_published_pivots(september, rca):
-    assert differ_from_september(rca) == NOT_RECONSTRUCTED
+def list_differences(path, other):
+    ours, theirs = read_book(path, False), read_book(other, False)
+    assert ours.keys() == theirs.keys()
+    return {key: (value, ours[key]) for key, value in theirs.items() if ours[key] != value}
 
 
-def test_june_fills_an_emptied_workbook_with_what_was_sent(june, workbook, kpibook):
-    edit_book(workbook, "empty.xlsx", empty)
-    assert "Filled 117 cells" in kpibook("handover", "2026-06-29", "empty.xlsx")
-    ours, sent = (read_book(it, False) for it in ("empty-2026-06-29.xlsx", workbook))
-    assert ours.keys() == sent.keys()
-    assert {key: (it, ours[key]) for key, it in sent.items() if ours[key] != it} == {
-        (SHEET, "AP33"): (0.94, 0.99)
-    }
-
-
-def test_q4_recalculates_to_the_averages_that_were_printed(september, workbook, kpibook):
-    printed = kpibook("handover", "FY-2026-Q4", workbook, "--out", "q4.xlsx")
-    computed = recalculate("q4.xlsx")
+def assert_recalculates_as_printed(path, printed):
+    """LibreOffice must get the averages that were printed, and every result that was saved."""
+    computed, saved = recalculate(path), read_book(path)
     shown = re.findall(r"([\d.]+)% in (\w+),", printed)
     assert [place for _, place in shown] == ["DM32", "DM33", "DM34"]
     assert [it for it, _ in shown] == [f"{100 * computed[SHEET, it]:.1f}" for _, it in shown]
-    assert shown[0][0] == "96.5"
-    assert "2026-09-30 takes the last week before that day, labelled 2026-09-28" in printed
-    # A preview shows the saved results, in the roll-up too.
-    saved = read_book("q4.xlsx")
     assert saved.keys() == computed.keys()
     numbers = {key: it for key, it in computed.items() if isinstance(it, int | float)}
     assert {key: saved[key] for key in numbers} == pytest.approx(numbers)
-    assert saved["KPI Roll-Up", "N14"] > 0.9
+    assert saved["KPI Roll-Up", "N14"] > 0.7
 
 
-def test_nothing_else_in_the_workbook_changes(september, workbook, kpibook):
-    original = Path(workbook).read_bytes()
-    kpibook("handover", "fy-2026-q4", workbook, "--out", "q4.xlsx")
-    assert Path(workbook).read_bytes() == original
-    before, after = (zipfile.ZipFile(it) for it in (workbook, "q4.xlsx"))
+def assert_only_q4_was_typed_in(path, original, sheets):
+    before, after = zipfile.ZipFile(original), zipfile.ZipFile(path)
     assert after.namelist() == before.namelist()
     changed = {it for it in before.namelist() if before.read(it) != after.read(it)}
-    assert changed == {"xl/workbook.xml", "xl/worksheets/sheet1.xml", "xl/worksheets/sheet4.xml"}
+    assert changed - {"xl/workbook.xml"} == {f"xl/worksheets/sheet{it}.xml" for it in sheets}
 
     def without_values(archive, name):
         text = canonicalize(archive.read(name).decode())
@@ -74,9 +57,53 @@ def test_nothing_else_in_the_workbook_changes(september, workbook, kpibook):
 
     for name in changed:
         assert without_values(after, name) == without_values(before, name)
-    typed, was = (read_book(it, False) for it in ("q4.xlsx", workbook))
+    typed, was = read_book(path, False), read_book(original, False)
     assert was.items() <= typed.items()
     assert len(typed) - len(was) == 42
+
+
+def test_the_september_config_gives_the_published_pivots(real_september, rca):
+    assert differ_from_september(rca) == NOT_RECONSTRUCTED
+
+
+def test_the_real_june_fills_an_emptied_workbook_with_what_was_sent(
+    imported, copy_here, real_workbook, kpibook
+):
+    copy_here(imported)
+    published = Manifest.read(Path("results/published")).periods["2026-06-29"].revisions[0]
+    edit_book(real_workbook, "empty.xlsx", empty)
+    printed = kpibook(
+        "handover", f"2026-06-29/{published.revision}", "empty.xlsx", "--out", "o.xlsx"
+    )
+    assert "Filled 117 cells" in printed
+    assert list_differences("o.xlsx", real_workbook) == {(SHEET, "AP33"): (0.94, 0.99)}
+
+
+def test_june_fills_an_emptied_workbook_with_what_was_sent(june, workbook, kpibook):
+    edit_book(workbook, "empty.xlsx", empty)
+    assert "Filled 78 cells" in kpibook("handover", "2026-06-29", "empty.xlsx")
+    assert list_differences("empty-2026-06-29.xlsx", workbook) == {(SHEET, "AP33"): (0.9, 0.92)}
+
+
+def test_the_real_q4_changes_only_its_figures_and_recalculates_to_what_was_printed(
+    real_september, real_workbook, kpibook
+):
+    printed = kpibook("handover", "fy-2026-q4", real_workbook, "--out", "q4.xlsx")
+    assert "96.5% in DM32" in printed
+    assert_recalculates_as_printed("q4.xlsx", printed)
+    assert_only_q4_was_typed_in("q4.xlsx", real_workbook, sheets=[1, 4])
+
+
+def test_q4_changes_only_its_figures_and_recalculates_to_what_was_printed(
+    september, workbook, kpibook
+):
+    original = Path(workbook).read_bytes()
+    printed = kpibook("handover", "FY-2026-Q4", workbook, "--out", "q4.xlsx")
+    assert Path(workbook).read_bytes() == original
+    assert "88.0% in DM32" in printed
+    assert "2026-09-30 takes the last week before that day, labelled 2026-09-28" in printed
+    assert_recalculates_as_printed("q4.xlsx", printed)
+    assert_only_q4_was_typed_in("q4.xlsx", workbook, sheets=[1, 2])
 
 
 def test_the_last_column_takes_the_week_that_holds_its_day(september, workbook, kpibook):
@@ -84,23 +111,23 @@ def test_the_last_column_takes_the_week_that_holds_its_day(september, workbook, 
     Path("results/2026-10-05").mkdir()
     half = table.assign(week="2026-10-05", delivered_bytes=table.delivered_bytes.astype(int) // 2)
     half.to_csv("results/2026-10-05/weekly_delivery.csv", index=False)
-    mean = read(build("2026-10-05") / "data/kpi_pivot_technical.csv").iloc[-1, -1]
+    build("2026-10-05")
     printed = kpibook("handover", "fy-2026-q4", workbook, "--out", "q4.xlsx")
     assert "of C1 and C3 takes the week that holds that day, labelled 2026-10-05" in printed
     assert "of C2 takes the last week before that day" in printed
     cells = read_book("q4.xlsx")
-    assert cells[SHEET, "BD32"] == int(mean) / 100 < 0.7
+    assert cells[SHEET, "BD32"] == (26 + 44 + 50 + 100 + 50) / 500
     assert cells[SHEET, "BD33"] == cells[SHEET, "BC33"]
 
 
 def test_a_filled_cell_changes_only_when_asked(june, workbook, kpibook):
     printed = kpibook("handover", "fy-2026-q3", workbook)
-    assert "AP33, C2 of 2026-06-29: 94%, where kpibook has 99%" in printed
-    assert "94.2% in DL33, and kpibook has 94.6%" in printed
+    assert "AP33, C2 of 2026-06-29: 90%, where kpibook has 92%" in printed
+    assert "93.8% in DL33, and kpibook has 94.0%" in printed
     copy = Path("funder-fy-2026-q3.xlsx")
     assert copy.read_bytes() == Path(workbook).read_bytes()
-    assert "94.6% in DL33" in kpibook("handover", "fy-2026-q3", workbook, "--overwrite")
-    assert read_book(copy)[SHEET, "AP33"] == 0.99
+    assert "94.0% in DL33" in kpibook("handover", "fy-2026-q3", workbook, "--overwrite")
+    assert read_book(copy)[SHEET, "AP33"] == 0.92
 
     copy.write_bytes(b"somebody's work")
     assert "is in the way" in kpibook("handover", "fy-2026-q3", workbook, status=1)
@@ -113,7 +140,7 @@ def test_a_filled_cell_changes_only_when_asked(june, workbook, kpibook):
 def test_a_period_is_built_first_and_its_missing_weeks_stay_blank(june, workbook, kpibook):
     edit_book(workbook, "empty.xlsx", empty)
     printed = kpibook("handover", "fy-2026", "empty.xlsx", "--out", "year.xlsx")
-    assert "Filled 117 cells" in printed
+    assert "Filled 78 cells" in printed
     assert "NOT READY TO SEND: C1, C2, C3 of 2026-07-06 to 2026-09-28, 2026-09-30" in printed
     assert (SHEET, "BD32") not in read_book("year.xlsx")
 
@@ -134,14 +161,14 @@ def write_other(path, days, labels=LABELS, spell=lambda day: day):
 
 
 @pytest.mark.parametrize("spell", [lambda day: day, lambda day: f"{day:%m/%d/%Y}"])
-def test_rows_and_columns_are_found_wherever_they_are(september, rca, kpibook, spell):
+def test_rows_and_columns_are_found_wherever_they_are(september, kpibook, spell):
     labels = [LABELS[2].upper(), f" {LABELS[0]} ", LABELS[1]]
     path = write_other("other.xlsx", Q4[::-1], labels, spell)
-    assert "96.5% in R6" in kpibook("handover", "fy-2026-q4", path, "--out", "q4.xlsx")
+    assert "88.0% in R6" in kpibook("handover", "fy-2026-q4", path, "--out", "q4.xlsx")
     sheet = openpyxl.load_workbook("q4.xlsx", data_only=True).active
-    for metric, row in {"retention": 5, "technical": 6}.items():
-        published = read(rca / f"september/published/kpi_pivot_{metric}.csv").iloc[-1, :-14:-1]
-        assert [it.value for it in sheet[row][2:15]] == [int(it) / 100 for it in published]
+    for metric, row in {"retention": 5, "technical": 6, "science": 7}.items():
+        published = [average_week(SEPTEMBER, metric, str(week)) for week in Q4[::-1]]
+        assert [it.value for it in sheet[row][2:15]] == [it / 100 for it in published]
     assert sheet["S5"].value is None  # Its saved 0 is stale, so it is left to be computed.
     assert "xl/charts/chart1.xml" in zipfile.ZipFile("q4.xlsx").namelist()
 

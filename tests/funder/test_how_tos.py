@@ -7,26 +7,18 @@ from pathlib import Path
 
 from kpibook.bundled import ROOT
 from support.commands import shell
-from support.quick import build
-from support.team import (
-    NOT_RECONSTRUCTED,
-    SEPTEMBER,
-    check_out,
-    differ_from_september,
-    place_september,
-)
+from support.rules import derive
+from support.team import NOT_RECONSTRUCTED, SEPTEMBER, differ_from_september, place_september
 
 
-def follow(page, kpibook):
+def follow(page, run):
     """Run its commands, make its edits, and find each line of output that it shows."""
     printed = ""
     for kind, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
         lines = block.splitlines()
         if kind == "sh":
             commands = map(shlex.split, lines)
-            printed = "".join(
-                kpibook(*it[1:]) if it[0] == "kpibook" else shell(*it) for it in commands
-            )
+            printed = "".join(shell(*it) if it[0] == "cp" else run(*it) for it in commands)
         elif kind == "diff":
             rows = (path := Path(lines[0].removeprefix("--- "))).read_text().splitlines()
             for line in lines[1:]:
@@ -36,18 +28,20 @@ def follow(page, kpibook):
             assert [it for it in lines if it not in printed] == [], printed
 
 
-def test_recording_the_cruise_gives_the_published_pivots(rca, kpibook):
-    kpibook("import", check_out(rca, "2026-08-03"))
+def test_recording_the_cruise_gives_the_published_pivots(imported, copy_here, rca, run):
+    copy_here(imported)
     place_september(rca)
-    build(SEPTEMBER)
+    derive(SEPTEMBER)
     assert len(differ_from_september(rca)) > 200
-    follow("docs/cruise.md", kpibook)
+    follow("docs/cruise.md", run)
     assert differ_from_september(rca) == NOT_RECONSTRUCTED
 
 
-def test_closing_a_quarter_leaves_a_bundle_that_verifies_as_sent(september, workbook, kpibook):
+def test_closing_a_quarter_leaves_a_bundle_that_verifies_as_sent(
+    real_september, real_workbook, run, kpibook
+):
     shutil.rmtree("results/fy-2026-q4")
-    follow("docs/quarter.md", kpibook)
+    follow("docs/quarter.md", run)
     [bundle] = Path().glob("fy-2026-q4-*-bundle.zip")
     verdict = kpibook("verify", bundle, "--manifest", "results/published/manifest.json")
     assert "the current revision, and as sent to the funder" in verdict

@@ -12,16 +12,11 @@ from kpibook.files import read_all
 from kpibook.model.rows import CORRECTIONS, HEADERS
 from kpibook.model.settings import load_settings
 from kpibook.ops.what_if import write_what_if
-from support.commands import shell
+from support import earlier_tool
 from support.observatory import CAMERA, CTD, DATE, OBS
-from support.quick import build, score
+from support.quick import build
 from support.reports import snapshot
-
-
-@pytest.fixture
-def third_quarter(rca):
-    table = pd.read_csv(rca / "reports/2026-06-29/kpi.csv").query("week > '2026-04'")
-    return table.assign(pct_technical=table.pct_technical.clip(upper=100))
+from support.rules import derive
 
 
 def summarise(kpibook, *arguments):
@@ -33,10 +28,13 @@ def test_the_real_quarter_delivered_16_terabytes(imported, monkeypatch, kpibook)
     printed = kpibook("summary", "FY-2026-Q3")
     assert "Delivered     16.04 TB" in printed
     assert "C1 Technical   98.0%  (unrounded 98.162)" in printed
-    assert "44 weeks, labelled 2025-10-06 to 2026-08-03" in kpibook("summary", "all")
+
+
+def test_a_summary_is_of_a_period_as_far_as_it_goes_or_of_the_latest_report(summer, kpibook):
+    assert "31 weeks, labelled 2026-01-05 to 2026-08-03" in kpibook("summary", "all")
     partial = kpibook("summary", "fy-2026-q4")
     assert "It lacks the weeks labelled 2026-08-10 to" in partial
-    assert f"The bytes of {8 * 112} instrument-weeks are unknown" in partial
+    assert f"The bytes of {8 * 6} instrument-weeks are unknown" in partial
     assert kpibook("summary").startswith("Report of 2026-08-03")
 
 
@@ -44,31 +42,25 @@ def test_the_real_quarter_delivered_16_terabytes(imported, monkeypatch, kpibook)
     "choice",
     [("--only", "*-camds*"), ("--only", "CAMDS*"), ("--only", "camds"), ("--lens", "Class-CAMDS")],
 )
-def test_a_part_of_the_array_has_its_own_means_and_bytes(june, rca, third_quarter, kpibook, choice):
-    cameras = third_quarter[third_quarter.refDes.str.contains("CAMDS")]
-    sizes = pd.read_csv(rca / "reports/2026-06-29/weekly_delivery.csv").merge(
-        cameras[["refDes", "week"]]
-    )
+def test_a_part_of_the_array_has_its_own_means_and_bytes(june, kpibook, choice):
+    cameras, weeks = earlier_tool.INSTRUMENTS[:2], earlier_tool.YEAR[26:39]
+    delivered = sum(earlier_tool.count_bytes(refdes, week) for refdes in cameras for week in weeks)
     found = summarise(kpibook, "fy-2026-q3", *choice).iloc[0]
-    assert found.unrounded == pytest.approx(cameras.groupby("week").pct_technical.mean().mean())
-    assert (found.instruments, found.delivered_bytes) == (5, sizes.delivered_bytes.sum())
+    assert (found.unrounded, found.instruments, found.delivered_bytes) == (70, 2, delivered)
 
 
-def test_typed_scores_can_be_left_out(june, third_quarter, kpibook):
-    measured = third_quarter[~third_quarter.refDes.str.contains("-OBS|-HYD")]
-    expected = measured.groupby("week").pct_technical.mean().mean()
+def test_typed_scores_can_be_left_out(june, kpibook):
     found = summarise(kpibook, "fy-2026-q3", "--without-fixed")
-    assert found.unrounded[0] == pytest.approx(expected)
+    assert found.unrounded[0] == pytest.approx((8 * 440 / 5 + 5 * 340 / 4) / 13)
     assert open_report("fy-2026-q3").summary(without_fixed=True).unrounded[0] == found.unrounded[0]
-    assert "299 cells fixed and left out" in kpibook("summary", "fy-2026-q3", "--without-fixed")
+    assert "13 cells fixed and left out" in kpibook("summary", "fy-2026-q3", "--without-fixed")
 
 
-def test_instruments_under_a_level_are_listed_lowest_first(june, third_quarter, kpibook):
-    means = third_quarter.groupby("refDes").pct_technical.mean().sort_values()
-    found = summarise(kpibook, "fy-2026-q3", "--under", 90).query("metric == 'technical'")
-    assert found.refDes.tolist() == means[means < 90].index.tolist()
-    assert found["mean"].tolist() == pytest.approx(means[means < 90].tolist(), abs=1e-3)
-    assert f"52.7%  {means.index[0]}" in kpibook("summary", "fy-2026-q3", "--under", 90)
+def test_instruments_under_a_level_are_listed_lowest_first(june, kpibook):
+    found = summarise(kpibook, "fy-2026-q3", "--under", 90).query("metric == 'retention'")
+    assert found.refDes.str[-9:].tolist() == ["CAMDSB901", "PHSENA902", "CAMDSB902"]
+    assert found["mean"].tolist() == pytest.approx([52, 100 * 8 / 13, 88], abs=1e-3)
+    assert f"52.0%  {earlier_tool.CAMERA}" in kpibook("summary", "fy-2026-q3", "--under", 90)
 
 
 def test_a_choice_that_fits_nothing_is_refused(june, kpibook):
@@ -79,19 +71,19 @@ def test_a_choice_that_fits_nothing_is_refused(june, kpibook):
 
 def test_unknown_bytes_are_not_summed_as_none(site, kpibook):
     site.faults["CAMDSB901/2026/07/22/"] = 500
-    score()
+    derive()
     printed = kpibook("summary", DATE, "--only", CAMERA)
     assert "at least 58.72 MB (56 MiB" in printed
     assert "The bytes of 1 instrument-week are unknown" in printed
     assert "Synthetic data" in printed
 
 
-def test_a_what_if_on_a_period_groups_the_pods_and_names_their_weeks(september):
+def test_a_what_if_on_a_period_groups_the_pods_and_names_their_weeks(real_september, run):
     rows = Path("config/instrument_overrides.csv").read_text()
     late = rows.replace(",2026-08-17,", ",2026-08-24,").replace(",2026-08-10,", ",2026-08-17,")
     Path("late.csv").write_text(late)
     before = snapshot(Path("results"))
-    printed = shell("compute_kpi", "--period", "fy-2026-q4", "--instrument-overrides", "late.csv")
+    printed = run("compute_kpi", "--period", "fy-2026-q4", "--instrument-overrides", "late.csv")
     assert "from 96 to 88 in 2026-08-17; from 96 to 87 in 2026-08-24." in printed
     assert "in the week labelled 2026-08-17: 9 instruments of CE04OSPS-SF01B" in printed
     assert "in the week labelled 2026-08-24: 9 instruments of RS01SBPS-SF01A" in printed
@@ -100,16 +92,15 @@ def test_a_what_if_on_a_period_groups_the_pods_and_names_their_weeks(september):
     } == before
 
 
-def test_a_periods_what_if_from_python(june, third_quarter):
-    rest = third_quarter[~third_quarter.refDes.str.contains("CAMDSB10[36]")]
-    expected = rest.groupby("week").pct_technical.mean().mean()
-    row = "*-CAMDSB10[36],failed,,,,"
-    printed = open_report("fy-2026-q3").what_if("instrument_status.csv", row)
-    assert f"unrounded 98.162 to {expected:.3f}" in printed
-    assert "2026-04-06 to 2026-06-29: 2 instruments (CAMDSB106, CAMDSB103)" in printed
+def test_a_periods_what_if_from_python(june):
+    printed = open_report("fy-2026-q3").what_if(
+        "instrument_status.csv", "*-CAMDSB90[12],failed,,,,"
+    )
+    assert "unrounded 89.231 to 100.000" in printed
+    assert "2026-04-06 to 2026-06-29: 2 instruments (CAMDSB901, CAMDSB902)" in printed
 
 
-def test_a_what_if_from_the_sealed_tables_is_that_from_the_receipts(site):
+def test_a_what_if_from_the_sealed_tables_is_that_from_the_receipts(scored):
     """The seismometer's folder is 404, so its weeks are unobserved once it has a baseline."""
     Path("trial.csv").write_text(f"{HEADERS[CORRECTIONS]}\n{OBS},,,1 MiB,\n{CTD},,,14 MiB,\n")
 
@@ -117,7 +108,6 @@ def test_a_what_if_from_the_sealed_tables_is_that_from_the_receipts(site):
         inputs = Inputs.of(DATE, load_settings())
         return read_all(write_what_if(inputs, {CORRECTIONS: Path("trial.csv")})[0].folder)
 
-    score()
     counted = try_it()
     build()
     assert try_it() == counted

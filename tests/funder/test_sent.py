@@ -22,10 +22,10 @@ def points(bag, metric):
 
 
 def test_the_real_quarter_is_restated_from_what_the_workbook_says(
-    imported, copy_here, workbook, kpibook
+    imported, copy_here, real_workbook, kpibook
 ):
     copy_here(imported)
-    printed = kpibook("sent", Q3, "--workbook", workbook)
+    printed = kpibook("sent", Q3, "--workbook", real_workbook)
     assert "C1 Technical 98.0%, C2 Science 94.2%, C3 Retention 91.2%" in printed
     assert "38 of them follow from 2026-06-29/" in printed
     bag = build(Q3)
@@ -38,6 +38,21 @@ def test_the_real_quarter_is_restated_from_what_the_workbook_says(
     assert causes.keys() == {"joined", "left", "relabelled", "unknown", "rounding"}
     assert causes["unknown"] == round((91 - 94) / 13, 3)
     assert points(bag, "technical") == {}
+    assert "Two radiometers and a current meter joined C2 in the week of 2026-04-13" in note(bag)
+
+
+def test_a_quarter_is_restated_from_what_the_workbook_says(summer, workbook, kpibook):
+    printed = kpibook("sent", Q3, "--workbook", workbook)
+    assert "C1 Technical 89.2%, C2 Science 93.8%, C3 Retention 83.5%" in printed
+    assert "38 of them follow from 2026-06-29/" in printed
+    bag = build(Q3)
+    assert "restates the 93.8% that was sent, as 81.3%" in note(bag)
+    assert "2026-06-29 was sent as 90%, and is now 77%" in (bag / "data/index.html").read_text()
+    causes = points(bag, "science")
+    assert sum(causes.values()) == pytest.approx((1057 - 1220) / 13, abs=3e-3)
+    assert causes["unknown"] == round((77 - 90) / 13, 3)
+    assert min(causes, key=causes.get) == "joined"
+    assert points(bag, "technical") == {}
     assert kpibook("verify", bag).startswith("Verified")
 
     kpibook("bundle", Q3, "--out", "q3.zip")
@@ -49,7 +64,7 @@ def test_the_real_quarter_is_restated_from_what_the_workbook_says(
 
 def test_a_wrong_mark_is_withdrawn_and_each_state_is_sealed(june, workbook, kpibook):
     first = Manifest.read(PUBLISHED).periods[Q3].current
-    assert "C2 Science 94.6%" in kpibook("sent", Q3)
+    assert "C2 Science 94.0%" in kpibook("sent", Q3)
     assert Q3 not in Manifest.read(PUBLISHED).periods_behind(10)
     printed = kpibook("sent", Q3, "--workbook", workbook)
     assert f"If it was not: kpibook sent {Q3}/{first} --withdraw" in printed
@@ -60,8 +75,8 @@ def test_a_wrong_mark_is_withdrawn_and_each_state_is_sealed(june, workbook, kpib
 
     second = build(Q3)
     assert second.name != first
-    assert "restates the 94.2% that was sent, as 94.6%" in note(second)
-    assert points(second, "science") == {"unknown": round(5 / 13, 3)}
+    assert "restates the 93.8% that was sent, as 94.0%" in note(second)
+    assert points(second, "science") == {"unknown": round(2 / 13, 3)}
     assert "restated since it was sent" in Path("results/index.html").read_text()
 
     kpibook("sent", Q3, "--withdraw")
@@ -87,16 +102,16 @@ def test_the_fourteenth_column_alone_restates_nothing_unless_it_was_blank(
         book[SHEET]["BD32"] = None
 
     printed = kpibook("sent", Q4, "--workbook", edit_book("q4.xlsx", "pasted.xlsx", spoil))
-    assert "C1 Technical 89.6%" in printed
+    assert "C1 Technical 81.7%" in printed
     bag = build(Q4)
-    assert "C1 Technical restates the 89.6% that was sent, as 96.5%" in note(bag)
+    assert "C1 Technical restates the 81.7% that was sent, as 88.0%" in note(bag)
     assert points(bag, "technical").keys() == {"blank_column"}
     assert points(bag, "science").keys() == {"extra_column"}
     assert "C2 Science restates" not in note(bag)
 
 
 def test_no_rerun_is_advised_for_weeks_that_were_sent(september, workbook, kpibook):
-    add_row("instrument_status", "*-CAMDSB103,failed,2026-09-07,,,")
+    add_row("instrument_status", "*-CAMDSB901,failed,2026-09-07,,,")
     assert f"kpibook run --date {SEPTEMBER}" in kpibook("handover", Q4, workbook, status=1)
     assert f"so rerun them: {SEPTEMBER}" in kpibook("period", Q4)
     kpibook("sent", Q4)
@@ -106,7 +121,7 @@ def test_no_rerun_is_advised_for_weeks_that_were_sent(september, workbook, kpibo
 
 
 def test_nor_for_an_imported_report(june, kpibook):
-    add_row("instrument_status", "*-CAMDSB103,failed,,,,")
+    add_row("instrument_status", "*-CAMDSB901,failed,,,,")
     printed = kpibook("period", Q3)
     assert "differently: 2026-06-29. Those weeks have been published" in printed
     assert "rerun" not in printed
@@ -126,15 +141,17 @@ def test_a_workbook_without_the_figures_records_nothing(june, workbook, kpibook)
 @pytest.mark.parametrize(
     ("cell", "value", "shown", "cause"),
     [
-        ("AE32", None, 98 * 12 / 13, "blank_column"),
-        ("AE32", "NA", 98, None),
+        ("AE32", None, (1160 - 90) / 13, "blank_column"),
+        ("AE32", "NA", (1160 - 90) / 12, None),
         ("DL32", 0.95, 95, "unknown"),
-        ("CG32", 0.85, 97, "unknown"),
+        ("CG32", 0.77, (1160 - 90 + 77) / 13, "unknown"),
     ],
 )
 def test_the_average_that_is_recorded_is_the_one_that_the_workbook_shows(
     june, workbook, kpibook, cell, value, shown, cause
 ):
+    """The weeks of C1 add up to 1160, and the first two are 90."""
+
     def change(book):
         book[SHEET][cell] = value
 

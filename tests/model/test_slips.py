@@ -79,10 +79,10 @@ def test_the_globs_that_are_excused_are_the_shipped_rows():
     assert tuple(rule.pattern for rule in shipped.rules) == SHIPPED_GLOBS
 
 
-@pytest.mark.parametrize("folder", ["config", "config-windowed", "september/config"])
-def test_the_teams_real_files_have_no_slip(rca, folder):
-    curated = Curated.read(rca / folder)
-    assert len(curated.check(curated.baseline, WEEKS).rules) > 60
+def test_the_teams_real_files_have_no_slip(rca):
+    for folder in ("config", "config-windowed", "september/config"):
+        curated = Curated.read(rca / folder)
+        assert len(curated.check(curated.baseline, WEEKS).rules) > 60
 
 
 def test_a_baseline_with_no_rows_is_a_slip():

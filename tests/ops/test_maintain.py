@@ -5,15 +5,18 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import pytest
+import yaml
 
 from kpibook.errors import UserError
+from kpibook.model.manifest import Manifest
 from kpibook.ops import health
 from kpibook.ops.ledger import edit_ledger
 from kpibook.synthetic.archive import Archive, Handler, serve
-from support.commands import shell
-from support.observatory import CTD, DATE, add_row, home
-from support.quick import build, score
+from support.observatory import CTD, DATE, home
+from support.quick import build
 from support.reports import cells, snapshot
+from support.rules import capture
+from support.steps import build_july, build_next_day, mark_failed
 
 KEYS = {"access_key_env": "TEST_KEY", "secret_key_env": "TEST_SECRET"}
 PUBLISHED = Path("results/published")
@@ -37,6 +40,21 @@ def vault(s3, site, monkeypatch):
     return name
 
 
+@pytest.fixture
+def maintained(share, site, kpibook):
+    """The report of `DATE` has been sent, and is kept in two folders."""
+    places = {"archives": [{"url": "disk"}, {"url": "tape"}], "publish": {"url": "www"}}
+
+    def send_and_maintain():
+        with Path("config/config.yaml").open("a") as file:
+            yaml.safe_dump(places, file)
+        kpibook("sent", DATE)
+        kpibook("maintain")
+
+    share(build, send_and_maintain)
+    site.configure(**places)
+
+
 def age_drills(**days):
     with edit_ledger(Path("results")) as ledger:
         for drill, age in zip(ledger.drills.values(), days.values(), strict=True):
@@ -44,9 +62,9 @@ def age_drills(**days):
 
 
 def test_maintain_preserves_publishes_and_drills_the_oldest_check_that_is_a_week_old(
-    vault, kpibook
+    share, vault, kpibook
 ):
-    build(), build("2026-08-04")
+    share(build, build_next_day)
     assert "lacks 2 revisions" in kpibook("health", status=1)
     printed = kpibook("maintain")
     assert (
@@ -77,7 +95,7 @@ def test_maintain_preserves_publishes_and_drills_the_oldest_check_that_is_a_week
     ],
 )
 def test_credentials_are_one_named_source_and_never_ambient(
-    vault, site, kpibook, monkeypatch, credentials, message
+    sealed, vault, site, kpibook, monkeypatch, credentials, message
 ):
     keys = "aws_access_key_id=a\naws_secret_access_key=b\n"
     Path("aws").write_text(f"[default]\n{keys}[kept]\n{keys}[empty]\n")
@@ -90,7 +108,6 @@ def test_credentials_are_one_named_source_and_never_ambient(
     }.items():
         monkeypatch.setenv(f"AWS_{name}", value)
     site.configure(archives=[{"url": "disk"}, site.bucket | credentials])
-    build()
     assert (message or "archive 2: 1 packet uploaded") in kpibook("maintain", status=bool(message))
     assert Path("disk/manifest.json").exists()
 
@@ -113,10 +130,9 @@ ANYONE = {
     ],
 )
 def test_an_archive_bucket_must_be_private_and_versioned(
-    vault, s3, kpibook, call, arguments, message
+    sealed, vault, s3, kpibook, call, arguments, message
 ):
     getattr(s3, call)(Bucket=vault, **arguments)
-    build()
     assert message in kpibook("maintain", status=1)
     assert "Contents" not in s3.list_objects_v2(Bucket=vault)
 
@@ -125,19 +141,16 @@ def test_an_archive_bucket_must_be_private_and_versioned(
     "urls",
     [["disk"], ["disk", "disk/second"], ["disk", "results/copy"], ["s3://one/a", "s3://one/b"]],
 )
-def test_the_copies_must_be_two_and_independent(site, kpibook, urls):
+def test_the_copies_must_be_two_and_independent(sealed, site, kpibook, urls):
     site.configure(archives=[{"url": it} for it in urls])
-    build()
     kpibook("maintain", status=1)
     assert not Path("disk").exists()
 
 
 @pytest.mark.parametrize("copy", [1, 2])
-def test_a_lost_results_folder_is_rebuilt_from_either_copy_alone(vault, kpibook, site, copy):
-    first = build()
-    add_row("instrument_status", f"{CTD},failed,2026-07-20,,,")
-    build(), build("2026-07")
-    kpibook("sent", f"{DATE}/{first.name}")
+def test_a_lost_results_folder_is_rebuilt_from_either_copy_alone(share, vault, kpibook, site, copy):
+    share(build, mark_failed, build_july)
+    kpibook("sent", f"{DATE}/{Manifest.read(PUBLISHED).periods[DATE].revisions[0].revision}")
     kpibook("maintain")
     before = snapshot(PUBLISHED)
     shutil.rmtree("results")
@@ -149,10 +162,7 @@ def test_a_lost_results_folder_is_rebuilt_from_either_copy_alone(vault, kpibook,
     assert (snapshot(PUBLISHED), site.requests) == (before, [])
 
 
-def test_a_withdrawal_reaches_the_copies_and_a_stale_folder_cannot_undo_it(vault, kpibook):
-    build()
-    kpibook("sent", DATE)
-    kpibook("maintain")
+def test_a_withdrawal_reaches_the_copies_and_a_stale_folder_cannot_undo_it(maintained, kpibook):
     stale = (PUBLISHED / "manifest.json").read_bytes()
     kpibook("sent", DATE, "--withdraw")
     kpibook("maintain")
@@ -168,8 +178,7 @@ def corrupt(path):
     path.write_bytes(data)
 
 
-def test_a_corrupt_copy_is_never_restored_and_the_other_serves(vault, kpibook):
-    build()
+def test_a_corrupt_copy_is_never_restored_and_the_other_serves(sealed, vault, kpibook):
     kpibook("maintain")
     before = snapshot(PUBLISHED)
     corrupt(next(Path("disk").glob("*/*.zip")))
@@ -179,10 +188,7 @@ def test_a_corrupt_copy_is_never_restored_and_the_other_serves(vault, kpibook):
     assert snapshot(PUBLISHED) == before
 
 
-def test_a_copy_serves_without_its_manifest(vault, kpibook):
-    build()
-    add_row("instrument_status", f"{CTD},failed,2026-07-20,,,")
-    build()
+def test_a_copy_serves_without_its_manifest(revised, vault, kpibook):
     kpibook("maintain")
     before = snapshot(PUBLISHED / DATE)
     Path("disk/manifest.json").write_text("junk")
@@ -192,10 +198,7 @@ def test_a_copy_serves_without_its_manifest(vault, kpibook):
 
 
 @pytest.mark.parametrize("pattern", ["*/*.zip", "*/*/data/kpi.csv", "manifest.json"])
-def test_damage_in_results_is_noticed_and_recover_mends_it(vault, kpibook, pattern):
-    build()
-    kpibook("sent", DATE)
-    kpibook("maintain")
+def test_damage_in_results_is_noticed_and_recover_mends_it(maintained, kpibook, pattern):
     before, damaged = snapshot(PUBLISHED), next(PUBLISHED.glob(pattern))
     damaged.write_bytes(damaged.read_bytes() + b"<<<<")
     age_drills(only=7)
@@ -207,9 +210,7 @@ def test_damage_in_results_is_noticed_and_recover_mends_it(vault, kpibook, patte
     kpibook("health")
 
 
-def test_a_folder_that_has_gone_is_not_made_again_on_this_disk(vault, kpibook):
-    build()
-    kpibook("maintain")
+def test_a_folder_that_has_gone_is_not_made_again_on_this_disk(maintained, kpibook):
     shutil.rmtree("disk")
     assert "is missing" in kpibook("prune", "--keep", 0, "--yes")
     assert "Mount its disk" in kpibook("maintain", status=1)
@@ -217,8 +218,9 @@ def test_a_folder_that_has_gone_is_not_made_again_on_this_disk(vault, kpibook):
     assert "archive 1: 1 packet uploaded" in kpibook("maintain")
 
 
-def test_a_drill_says_when_todays_rules_score_a_packet_differently(vault, kpibook, monkeypatch):
-    build()
+def test_a_drill_says_when_todays_rules_score_a_packet_differently(
+    sealed, vault, kpibook, monkeypatch
+):
     monkeypatch.setattr("kpibook.model.document.CALCULATION_VERSION", 3)
     monkeypatch.setattr("kpibook.packets.replay.__version__", "99.0")
     monkeypatch.setattr("kpibook.scoring.delivery.list_days", lambda it: ["2026-07-20"] * len(it))
@@ -243,9 +245,7 @@ def webhook(monkeypatch):
         yield Hook
 
 
-def test_a_failed_drill_is_recorded_once_and_recovery_clears_it(vault, kpibook, webhook):
-    build()
-    kpibook("maintain")
+def test_a_failed_drill_is_recorded_once_and_recovery_clears_it(maintained, kpibook, webhook):
     corrupt(next(Path("disk").glob("*/*.zip")))
     age_drills(only=7)
     kpibook("maintain", status=1)
@@ -283,8 +283,7 @@ def test_each_alert_and_failure_is_announced_once_though_a_delivery_fails(
     assert "over 40 days old" in kpibook("health", status=1)
 
 
-def test_health_needs_no_set_up_and_sees_a_run_that_did_not_seal(site, kpibook):
-    build()
+def test_health_needs_no_set_up_and_sees_a_run_that_did_not_seal(sealed, site, kpibook):
     assert "Copies    none are set up" in kpibook("health")
     site.faults["CAMDSB901/"] = 500
     with pytest.raises(UserError, match="incomplete"):
@@ -292,16 +291,18 @@ def test_health_needs_no_set_up_and_sees_a_run_that_did_not_seal(site, kpibook):
     assert "2026-08-10 was started but not sealed" in kpibook("health", status=1)
 
 
-def test_prune_shows_first_and_deletes_only_what_has_passed_from_both_copies(vault, site, kpibook):
-    for day in (3, 4, 5, 6):
-        build(f"2026-08-0{day}")
+def test_prune_shows_first_and_deletes_only_what_has_passed_from_both_copies(
+    share, vault, site, run, kpibook
+):
+    share(build, build_next_day)
+    build("2026-08-05"), build("2026-08-06")
     assert "Would delete 0 folders" in kpibook("prune", "--keep", 0)
     for _ in range(3):
         kpibook("maintain")
     Path("results/2026-08-04/my notes.txt").touch()
     site.archive.add(f"{home(CTD)}/2026/07/late_20260721T0.dat", 9)
 
-    score("2026-08-05", refresh=True)
+    capture("2026-08-05", refresh=True)
     shown = kpibook("prune", "--keep", 0)
     assert [line.split()[0] for line in shown.splitlines()] == [
         "delete",
@@ -315,5 +316,5 @@ def test_prune_shows_first_and_deletes_only_what_has_passed_from_both_copies(vau
     assert sorted(it.name[-2:] for it in Path("results").glob("2026-*")) == ["04", "05", "06"]
 
     site.requests.clear()
-    shell("compute_kpi")
+    run("compute_kpi")
     assert (cells(CTD, "technical"), site.requests) == ([100, 85.7, 100], [])

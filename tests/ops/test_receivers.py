@@ -14,7 +14,6 @@ from kpibook.model.settings import Settings
 from kpibook.ops import webhook
 from kpibook.ops.ledger import Event, Ledger
 from kpibook.synthetic.archive import Handler
-from support.quick import build
 from support.servers import serving
 
 TEXT = "<!channel> a & *b*"
@@ -145,10 +144,9 @@ def other_s3(s3, monkeypatch):
         yield state
 
 
-def test_such_a_server_keeps_an_archive(other_s3, site, kpibook):
+def test_such_a_server_keeps_an_archive(sealed, other_s3, site, kpibook):
     site.configure(archives=[{"url": "disk"}, other_s3.place], max_report_age_days=99_999)
-    bag = build()
-    assert f"archive 2: {bag.parent.name}/{bag.name} was restored and replayed" in kpibook(
+    assert f"archive 2: {sealed.parent.name}/{sealed.name} was restored and replayed" in kpibook(
         "maintain"
     )
 
@@ -157,10 +155,11 @@ def test_such_a_server_keeps_an_archive(other_s3, site, kpibook):
     ("strangers", "said"),
     [({"GET": None}, "is public"), ({"PUT": None}, "is public"), ({"GET": 418}, "Refused")],
 )
-def test_it_must_be_seen_to_turn_strangers_away(other_s3, s3, site, kpibook, strangers, said):
+def test_it_must_be_seen_to_turn_strangers_away(
+    sealed, other_s3, s3, site, kpibook, strangers, said
+):
     other_s3.strangers |= strangers
     site.configure(archives=[{"url": "disk"}, other_s3.place])
-    build()
     assert said in kpibook("maintain", status=1)
     held = [it["Key"] for it in s3.list_objects_v2(Bucket=other_s3.name)["Contents"]]
     assert held == ["private-check.txt"]

@@ -34,8 +34,8 @@ def serve():
         yield start
 
 
-def test_the_api_serves_each_revision_with_its_caching(site, serve):
-    bag, client = build(), serve()
+def test_the_api_serves_each_revision_with_its_caching(sealed, serve):
+    bag, client = sealed, serve()
     revision = f"{API}/{DATE}/{bag.name}"
     manifest = client.get(f"{API}/manifest")
     assert (manifest.json()["latest_report"], manifest.headers["Cache-Control"]) == (
@@ -60,15 +60,15 @@ def test_the_api_serves_each_revision_with_its_caching(site, serve):
     assert client.get(f"{API}/manifest", headers=unchanged).status_code == 200
 
 
-def test_a_revision_that_no_longer_reconciles_is_refused(site, serve):
-    bag, client = build(), serve()
+def test_a_revision_that_no_longer_reconciles_is_refused(sealed, serve):
+    bag, client = sealed, serve()
     (bag / "data/kpi.csv").write_text("edited")
     for route in ("evidence", "download/kpi"):
         assert client.get(f"{API}/{DATE}/{bag.name}/{route}").status_code == 409
 
 
-def test_nothing_unknown_or_outside_the_published_tree_is_reachable(site, serve):
-    bag, port = build(), serve().base_url.port
+def test_nothing_unknown_or_outside_the_published_tree_is_reachable(sealed, serve):
+    bag, port = sealed, serve().base_url.port
     Path("results/series").mkdir()
     Path("results/series/link.json").symlink_to(Path("config/config.yaml").resolve())
     for path in (
@@ -92,9 +92,9 @@ def test_without_a_token_only_loopback_names_are_answered(site, serve):
     assert serve().get(f"{API}/manifest", headers={"Host": "rebound.example"}).status_code == 400
 
 
-def test_in_shadow_the_api_answers_503(site, serve):
+def test_in_shadow_the_api_answers_503(sealed, site, serve):
     site.configure(shadow=True)
-    bag, client = build(), serve()
+    bag, client = sealed, serve()
     assert {client.get(f"{API}/{it}").status_code for it in ("manifest", f"{DATE}/{bag.name}")} == {
         503
     }

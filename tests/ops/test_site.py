@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from kpibook.ops.targets import Target
-from support.observatory import CTD, DATE, add_row
-from support.quick import build
+from support.observatory import DATE
+from support.quick import build, find_packet
 from support.reports import snapshot
+from support.steps import mark_failed
 
 KEYS = {"access_key_env": "TEST_KEY", "secret_key_env": "TEST_SECRET"}
 
@@ -26,8 +27,8 @@ def bucket(s3, site, monkeypatch):
     return name
 
 
-def test_a_bucket_gets_types_and_caching_and_only_what_it_lacks(bucket, s3, kpibook):
-    revision = f"published/{DATE}/{build().name}"
+def test_a_bucket_gets_types_and_caching_and_only_what_it_lacks(sealed, bucket, s3, kpibook):
+    revision = f"published/{DATE}/{sealed.name}"
     kpibook("publish")
     forever = "public, max-age=31536000, immutable"
     for key, expected in {
@@ -43,8 +44,8 @@ def test_a_bucket_gets_types_and_caching_and_only_what_it_lacks(bucket, s3, kpib
     assert "1 file uploaded" in kpibook("publish")
 
 
-def test_the_public_check_fails_until_strangers_get_the_sealed_bytes(bucket, s3, kpibook):
-    revision = f"published/{DATE}/{build().name}"
+def test_the_public_check_fails_until_strangers_get_the_sealed_bytes(sealed, bucket, s3, kpibook):
+    revision = f"published/{DATE}/{sealed.name}"
     kpibook("publish")
     assert "manifest.json (HTTP 403)" in kpibook("check-site", status=1)
     for entry in s3.list_objects_v2(Bucket=bucket)["Contents"]:
@@ -59,13 +60,14 @@ def test_the_public_check_fails_until_strangers_get_the_sealed_bytes(bucket, s3,
     "name", ["kpi.csv", ".zip", "technical.json", "index.html", "manifest.json"]
 )
 def test_a_write_that_does_not_read_back_leaves_readers_on_the_previous_manifest(
-    site, kpibook, monkeypatch, name
+    share, kpibook, monkeypatch, name
 ):
-    build()
-    kpibook("publish", "www")
-    previous = Path("www/published/manifest.json").read_bytes()
-    add_row("instrument_status", f"{CTD},failed,2026-07-20,,,")
-    bag, write = build(), Target._write
+    def publish_and_revise():
+        kpibook("publish", "www")
+        mark_failed()
+
+    share(build, publish_and_revise)
+    previous, write = Path("www/published/manifest.json").read_bytes(), Target._write
     with monkeypatch.context() as patch:
         patch.setattr(
             Target, "_write", lambda self, key, *rest: key.endswith(name) or write(self, key, *rest)
@@ -74,33 +76,30 @@ def test_a_write_that_does_not_read_back_leaves_readers_on_the_previous_manifest
     assert Path("www/published/manifest.json").read_bytes() == previous
     kpibook("publish", "www")
     assert snapshot(Path("www/published")) == snapshot(Path("results/published"))
-    assert bag.name in Path("www/index.html").read_text()
+    assert find_packet(DATE).name in Path("www/index.html").read_text()
 
 
-def test_a_damaged_revision_is_not_published(site, kpibook):
-    (build() / "data/kpi.csv").write_text("edited")
+def test_a_damaged_revision_is_not_published(sealed, kpibook):
+    (sealed / "data/kpi.csv").write_text("edited")
     assert "data/kpi.csv does not match its checksum" in kpibook("publish", "www", status=1)
     assert not Path("www/published/manifest.json").exists()
 
 
-def test_a_fresh_results_folder_cannot_unlist_what_is_published(site, kpibook):
-    build()
+def test_a_fresh_results_folder_cannot_unlist_what_is_published(sealed, kpibook):
     kpibook("publish", "www")
     shutil.rmtree("results")
     build("2026-08-04")
     assert "kpibook recover" in kpibook("publish", "www", status=1)
 
 
-def test_somebody_elses_site_is_not_overwritten(site, kpibook):
-    build()
+def test_somebody_elses_site_is_not_overwritten(sealed, kpibook):
     Path("www").mkdir()
     Path("www/index.html").write_text("mine")
     kpibook("publish", "www", status=1)
     assert Path("www/index.html").read_text() == "mine"
 
 
-def test_shadow_declines(site, kpibook):
+def test_shadow_declines(sealed, site, kpibook):
     site.configure(shadow=True)
-    build()
     assert "`shadow` is on" in kpibook("publish", "www", status=1)
     assert not Path("www").exists()

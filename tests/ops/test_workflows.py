@@ -10,7 +10,7 @@ import yaml
 from kpibook.bundled import ROOT
 from kpibook.synthetic.archive import serve
 from kpibook.synthetic.observatory import build_archive
-from support.commands import BIN, environment, shell
+from support.commands import environment, shell
 
 WORKFLOWS = ROOT / ".github/workflows"
 
@@ -54,7 +54,8 @@ def test_the_steps_commit_a_report_record_maintenance_and_open_a_pull_request(
     shutil.copytree(demo, "work")
     fake("gh", f'echo "$@" > {tmp_path}/request; cat "$6" >> {tmp_path}/request')
     # Periods are built in other tests. Seven of them here would take a minute.
-    fake("kpibook", f'[ "$1" = period ] && set -- period --dry-run; exec {BIN}/kpibook "$@"')
+    real = shutil.which("kpibook", path=environment()["PATH"])
+    fake("kpibook", f'[ "$1" = period ] && set -- period --dry-run; exec {real} "$@"')
     author = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org"]
     shell("git", "init", "--bare", "--initial-branch", "main", "origin")
     with serve(build_archive()) as url:

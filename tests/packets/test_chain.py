@@ -122,8 +122,7 @@ def test_a_bundle_may_be_unpacked_to_the_bottom_but_holds_nothing_else(history, 
     assert kpibook("verify", bundle).startswith(f"Verified: {JULY}")
 
 
-def test_a_period_says_which_of_its_reports_have_no_receipts(site, kpibook):
-    build()
+def test_a_period_says_which_of_its_reports_have_no_receipts(scored, kpibook):
     tables = {it: it.read_bytes() for it in Path("results", DATE).glob("weekly_[ds]*.csv")}
     shutil.rmtree("results")
     write_all(Path(), {str(name): data for name, data in tables.items()})
@@ -154,6 +153,5 @@ def test_explain_lists_the_files_behind_a_cell_of_a_report_or_a_period(site, kpi
     assert open_report(DATE).instrument(CAMERA).files(DATE)["bytes"].tolist() == [2 * MIB] * 14
 
 
-def test_files_without_receipts_are_unknown_and_not_none(imported, kpibook, monkeypatch):
-    monkeypatch.chdir(imported)
-    assert "files are not known" in kpibook("explain", "CTDPFA102", DATE, "--files", status=1)
+def test_files_without_receipts_are_unknown_and_not_none(summer, kpibook):
+    assert "files are not known" in kpibook("explain", "CTDPFB901", DATE, "--files", status=1)

@@ -21,10 +21,9 @@ def find_reused(**settings):
     return sealed and sealed.bag.folder
 
 
-def test_the_counts_are_reused_after_an_edit_and_not_once_an_input_has_changed(site):
-    first = build()
+def test_the_counts_are_reused_after_an_edit_and_not_once_an_input_has_changed(sealed, site):
     add_row("instrument_status", f"{CAMERA},failed,2026-07-20,,,")
-    assert find_reused() == first
+    assert find_reused() == sealed
     assert not find_reused(ignore=["*.dat"])
     assert not find_reused(decompose=True)
     site.archive.add(f"{home(CTD)}/2026/07/late_20260721T0000.dat", MIB)
@@ -33,8 +32,7 @@ def test_the_counts_are_reused_after_an_edit_and_not_once_an_input_has_changed(s
     assert cells(CTD, "technical") == [100, 100, 100]
 
 
-def test_a_change_in_how_files_are_counted_reaches_the_cells(site, monkeypatch):
-    build()
+def test_a_change_in_how_files_are_counted_reaches_the_cells(sealed, monkeypatch):
     monkeypatch.setattr(delivery, "size_range", lambda _: (0, 0, 0))
     score(force=["crawl_archive"])
     assert cells(CTD, "technical") == [0, 0, 0]

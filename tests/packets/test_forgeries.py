@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from kpibook import __version__
@@ -20,6 +20,7 @@ from kpibook.model.tables import FILES
 from support.forger import edit, edit_json, perfect, recompute_checksums, repack, rewrite, unpack
 from support.observatory import CTD, DATE
 from support.reports import snapshot, vouch_for
+from support.sampling import examples
 from support.servers import apache
 
 MANIFEST = Path("results/published/manifest.json")
@@ -141,6 +142,35 @@ def test_what_was_checked_is_not_taken_from_the_packet(loose, kpibook):
     assert not re.search("Auditor|Flawless", printed)
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new", "named"),
+    [
+        ("kpi.csv", b",85.7,", b",99.0,", "data/kpi.csv:"),
+        ("weekly_delivery.csv", b",0,0 bytes", b",9,9 bytes", "data/weekly_delivery.csv:"),
+        ("summary.csv", b"97.5", b"99.5", "data/summary.csv:2"),
+        ("report.json", b'"reported": 97', b'"reported": 99', "data/report.json:"),
+        ("report.json", b'"synthetic": true', b'"synthetic": false', "data/report.json:"),
+        ("report.json", b'ion_version": 2', b'ion_version": 7', "none that this release knows"),
+        ("config/instrument_overrides.csv", b",100,100,", b",90,100,", "data/kpi.csv:"),
+        (
+            "capture/archive/files.csv.gz",
+            b"0722T0000_UTC.dat,1.0M",
+            b"0722T0000_UTC.dat,2.0M",
+            "data/weekly_delivery.csv:",
+        ),
+        ("capture/zarr/flags.csv.gz", b"refDes", b"other", "flags.csv.gz is cut short or damaged"),
+    ],
+)
+def test_the_file_that_does_not_follow_from_the_inputs_is_named(
+    loose, kpibook, name, old, new, named
+):
+    edit(loose / "data" / name, old, new)
+    if name.startswith("capture/"):
+        vouch_for(loose / "data" / name)
+    recompute_checksums(loose)
+    assert named in refusal(kpibook, loose)
+
+
 SHOWN = [
     ("index.html", b"<b>97.5<", b"<b>99.5<", "the headline: it shows"),
     ("index.html", b'"v86">86<', b'"v86">96<', f"heatmap 1, {CTD} 2026-07-27"),
@@ -185,7 +215,7 @@ def test_a_file_that_names_another_release_may_say_nothing_else(loose, kpibook, 
     assert f"data/{name} " in refusal(kpibook, loose)
 
 
-def test_only_another_release_may_say_less(loose, kpibook):
+def test_only_another_release_may_say_less(history, loose, kpibook):
     edit(loose / "data/kpi_notes.md", b", as in the workbook", b"")
     recompute_checksums(loose)
     assert "kpi_notes.md is not as kpibook draws it" in refusal(kpibook, loose)
@@ -193,6 +223,8 @@ def test_only_another_release_may_say_less(loose, kpibook):
     recompute_checksums(loose)
     assert "but may say less" in kpibook("verify", loose)
     assert "not the packet that" in refusal(kpibook, loose, "--manifest", MANIFEST)
+    shutil.rmtree(history[DATE])
+    assert "not the packet that" in refusal(kpibook, loose.rename(history[DATE]))
 
 
 def forge_the_receipts(bag):
@@ -221,7 +253,9 @@ def test_published_vouches_for_nothing_without_its_manifest(history, kpibook):
     assert "does not list" in refusal(kpibook, history[DATE].with_suffix(".zip"))
 
 
-def test_a_manifest_may_be_a_url_and_one_that_cannot_be_read_verifies_nothing(loose, kpibook):
+def test_a_manifest_may_be_a_url_and_one_that_cannot_be_read_verifies_nothing(
+    history, loose, kpibook
+):
     with apache() as (root, url):
         shutil.copy(MANIFEST, root)
         assert "that you gave lists" in kpibook(
@@ -242,7 +276,7 @@ def test_any_edit_that_moves_a_figure_is_refused(loose, kpibook):
     files = sorted(it for it in sealed if it.parts[0] == "data" and unpack(loose / it))
     likely = [it for it in files if it.name in bearing | receipts]
 
-    @settings(max_examples=100)
+    @examples(20, 100)
     @given(
         st.sampled_from(likely) | st.sampled_from(files),
         st.randoms(use_true_random=True),

@@ -77,8 +77,7 @@ def test_a_periods_tables_are_replayed_from_the_sealed_reports_and_not_from_them
         insist_replays(Stage.open("2026-07"))
 
 
-def test_a_note_that_was_edited_before_the_seal_stops_it_and_is_kept(site):
-    make(DATE, "index.html")
+def test_a_note_that_was_edited_before_the_seal_stops_it_and_is_kept(drawn):
     edit(REPORT / "kpi_notes.md", b"(C1): 98.3%", b"(C1): 99.3%")
     with pytest.raises(UserError, match=r"not sealed\. kpi_notes\.md, under Synthetic data"):
         build()
@@ -90,8 +89,7 @@ def test_a_note_that_was_edited_before_the_seal_stops_it_and_is_kept(site):
     assert "Our note" in (REPORT / "kpi_notes.md").read_text()
 
 
-def test_only_kpibooks_own_files_are_sealed(site, kpibook):
-    make(DATE, "index.html")
+def test_only_kpibooks_own_files_are_sealed(drawn, kpibook):
     own = [
         *("notebooks/mine.ipynb", "notebooks/report-Copy1.ipynb", "comparison.csv", "sources.csv"),
         *("baseline/login.txt", "capture/zarr/.env", "capture/archive/attempt-1-Copy1.ipynb"),
@@ -105,23 +103,23 @@ def test_only_kpibooks_own_files_are_sealed(site, kpibook):
 
 
 @pytest.mark.parametrize("stage", ["crawl_baseline", "crawl_archive"])
-def test_a_stages_notebook_that_was_saved_and_exported_is_not_sealed(site, stage):
-    make(DATE, "kpi.xlsx")
+def test_a_stages_notebook_that_was_saved_and_exported_is_not_sealed(drawn, stage):
     write_all(REPORT, {f"notebooks/{stage}.{it}": b"pw = hunter2" for it in ("ipynb", "html")})
     bag = build()
     assert not [name for name, data in snapshot(bag).items() if b"hunter2" in data]
     assert (bag / "data/notebooks/crawl_archive.html").exists()
 
 
-@pytest.mark.parametrize(
-    ("command", "status"),
-    [(("snakemake", "-c1", "-p", "--until", "crawl_archive"), 0), (("kpibook", "run"), 1)],
-)
-def test_a_secret_in_a_setting_reaches_no_terminal_log_or_result(site, kpibook, command, status):
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_secret_in_a_setting_reaches_no_terminal_log_or_result(site, kpibook, status):
     kpibook("init")
-    site.faults |= {"=hunter2": 500} if status else {}
     url = site.url.replace("//", "//me:hunter2@") + "?key=hunter2"
-    printed = shell(*command, "--config", f"archive_url={url}", "connections=3", status=status)
+    settings = ["--config", f"archive_url={url}", "connections=3"]
+    if status:
+        site.faults["=hunter2"] = 500
+        printed = kpibook("run", *settings, status=1)
+    else:
+        printed = shell("snakemake", "-c1", "-p", "--until", "crawl_archive", *settings)
     assert site.requests
     assert "connections=3" in printed
     assert "hunter2" not in printed
@@ -144,7 +142,7 @@ def test_a_kill_just_after_a_capture_keeps_the_notebook_that_made_it(site):
 def test_a_users_gitattributes_are_left_alone(site, kpibook):
     own = dict.fromkeys([".gitattributes", "results/.gitattributes"], b"*.zip filter=lfs\n")
     write_all(Path(), own)
-    kpibook("init"), build()
+    kpibook("init"), make(DATE, ".jobs/prepare.json")
     assert {name: Path(name).read_bytes() for name in own} == own
 
 

@@ -10,23 +10,23 @@ import pytest
 from kpibook.errors import UserError
 from kpibook.model.workspace import Workspace
 from kpibook.packets.history import History
-from support.commands import shell
+from support import team
+from support.earlier_tool import check_out
 from support.observatory import add_row
 from support.quick import build, score
 from support.reports import read, snapshot
-from support.team import check_out
+from support.rules import capture, derive
 
 REPORTS = ["2026-06-29", "2026-07-06", "2026-07-20", "2026-08-03"]
 
 
-@pytest.mark.parametrize("name", REPORTS)
-def test_each_report_is_sealed_with_its_bytes_unchanged(imported, rca, kpibook, name):
-    first, *corrected = History(Workspace(imported / "results")).list_revisions(name)
+def assert_sealed_unchanged(old, results, name, kpibook):
+    first, *corrected = History(Workspace(results)).list_revisions(name)
     data = first.folder
     assert bool(corrected) == (name == "2026-06-29")
-    for path in (rca / "reports" / name).iterdir():
+    for path in (old / "reports" / name).iterdir():
         assert (data / path.name).read_bytes() == path.read_bytes()
-        own = imported / "results" / name / path.name
+        own = results / name / path.name
         assert own.read_bytes() == path.read_bytes() or (corrected and "delivery" not in path.name)
     evidence = json.loads((data / "evidence.json").read_text())
     assert evidence["replayable_from_receipts"] is False
@@ -34,31 +34,36 @@ def test_each_report_is_sealed_with_its_bytes_unchanged(imported, rca, kpibook, 
     assert "cannot be replayed from receipts" in kpibook("verify", data.parent)
 
 
-def test_importing_twice_changes_nothing(imported, rca, copy_here, kpibook):
-    copy_here(imported)
+@pytest.mark.parametrize("name", REPORTS)
+def test_each_report_is_sealed_with_its_bytes_unchanged(summer, kpibook, name):
+    assert_sealed_unchanged(Path("old"), Path("results"), name, kpibook)
+
+
+def test_each_real_report_is_sealed_with_its_bytes_unchanged(imported, rca, kpibook):
+    for name in REPORTS:
+        assert_sealed_unchanged(rca, imported / "results", name, kpibook)
+
+
+def test_importing_twice_changes_nothing(summer, kpibook):
     add_row("instrument_status", "*-NEW*,failed,2026-09-01,,,")
     before = snapshot(Path())
-    assert kpibook("import", rca).count("already sealed") == 5
+    assert kpibook("import", "old").count("already sealed") == 5
     assert snapshot(Path()) == before
 
 
-def test_only_a_refresh_crawls_an_imported_date(imported, copy_here, site):
-    copy_here(imported)
+def test_only_a_refresh_crawls_an_imported_date(site, summer, run):
     site.configure(start=None)
-    score("2026-08-03")
+    capture("2026-08-03")
     with pytest.raises(UserError, match=r"was imported .* another date.* Do not add --refresh"):
         score("2026-08-03", start="2026-01-01")
-    assert "--refresh" in shell("crawl_archive", "--date", "2026-08-03", status=1)
+    assert "--refresh" in run("crawl_archive", "--date", "2026-08-03", status=1)
     assert site.requests == []
 
 
 @pytest.fixture
-def june(rca):
-    shutil.copytree(rca / "config", "old/config")
-    shutil.copytree(
-        rca / "reports/2026-06-29", "old/reports/2026-06-29", copy_function=shutil.copyfile
-    )
-    return Path("old/reports/2026-06-29")
+def june():
+    """A checkout with the report of June alone, not yet imported."""
+    return check_out("2026-06-29") / "reports/2026-06-29"
 
 
 def test_own_monday_labels_are_corrected_in_a_further_revision(june, kpibook):
@@ -85,15 +90,15 @@ def test_own_monday_labels_are_corrected_in_a_further_revision(june, kpibook):
     kpibook("verify", second.folder.parent)
 
 
-def test_later_reports_can_be_left_out(june, rca, kpibook):
-    shutil.copytree(rca / "reports/2026-07-06", "old/reports/2026-07-06")
+def test_later_reports_can_be_left_out(kpibook):
+    check_out("2026-06-29", "2026-07-06")
     kpibook("import", "old", "--until", "2026-07-05")
     assert kpibook("dates") == "2026-06-29\n"
 
 
 def test_a_broken_report_stops_the_import_before_anything_is_written(june, kpibook):
     table = june / "kpi.csv"
-    table.write_text(table.read_text().replace("100.0", "lots", 1))
+    table.write_text(table.read_text().replace("52.0", "lots", 1))
     assert "2026-06-29/kpi.csv:2: pct_technical 'lots'" in kpibook("import", "old", status=1)
     assert not Path("config").exists()
     assert not Path("results/published").exists()
@@ -105,29 +110,40 @@ def move_dates(text, days):
     )
 
 
-def test_the_rewritten_rows_give_june_as_it_was_published(june, rca, kpibook):
-    printed = kpibook("import", "old")
-    assert "start_date 2025-12-01 is now 2025-11-24: CTDBPN106" in printed
-    assert "added 2 columns: end_date, note" in printed
-    assert "give every cell that it published" in printed
-    originals = snapshot(Path("config/originals")).values()
-    assert sorted(originals) == sorted(snapshot(rca / "config").values())
-    assert read("config/instrument_status.csv").columns.tolist() == [
-        *("refDes", "status", "start_date", "end_date", "reduced_weekly", "note")
-    ]
-    assert read("config/instrument_overrides.csv").note[0].endswith("(good data, bad test)")
-    rerun = score("2026-06-29")
+def assert_reruns_as_published(old):
+    rerun = derive("2026-06-29")
     assert rerun.document.origin == "weekly_tables"
-    for table in june.glob("kpi*.csv"):
+    for table in old.glob("reports/2026-06-29/kpi*.csv"):
         assert (rerun.folder / table.name).read_bytes() == table.read_bytes()
 
 
-def test_cells_that_the_config_no_longer_gives_are_named(rca, kpibook):
-    old = check_out(rca, "2026-08-03")
+def test_the_rewritten_rows_give_june_as_it_was_published(june, kpibook):
+    printed = kpibook("import", "old")
+    assert "start_date 2026-06-01 is now 2026-05-25: PHSENA902" in printed
+    assert "added 2 columns: end_date, note" in printed
+    assert "give every cell that it published" in printed
+    originals = snapshot(Path("config/originals")).values()
+    assert sorted(originals) == sorted(snapshot("old/config").values())
+    assert read("config/instrument_status.csv").columns.tolist() == [
+        *("refDes", "status", "start_date", "end_date", "reduced_weekly", "note")
+    ]
+    assert read("config/instrument_overrides.csv").note[0].endswith("(not here, at all)")
+    assert_reruns_as_published(Path("old"))
+
+
+def test_the_real_rows_rewritten_give_june_as_it_was_published(rca, kpibook):
+    printed = kpibook("import", old := team.check_out(rca, "2026-06-29"))
+    assert "start_date 2025-12-01 is now 2025-11-24: CTDBPN106" in printed
+    assert "give every cell that it published" in printed
+    assert_reruns_as_published(old)
+
+
+def test_cells_that_the_config_no_longer_gives_are_named(kpibook):
+    old = check_out("2026-08-03")
     with (old / "config/instrument_status.csv").open("a") as file:
-        file.write("\nRS01SUM2-MJ01B-05-CAMDSB103,failed,2026-07-27,\n")
+        file.write("SY01TEST-LJ01A-02-CAMDSB901,failed,2026-07-27,\n")
     printed = kpibook("import", old)
-    assert "other values in 2 cells:\n    C1 in 2026-07-27 to 2026-08-03: CAMDSB103\n" in printed
+    assert "other values in 2 cells:\n    C1 in 2026-07-27 to 2026-08-03: CAMDSB901\n" in printed
 
 
 def test_the_real_science_table_is_found_to_be_early_from_its_overlap(imported):
@@ -141,16 +157,15 @@ def test_the_real_science_table_is_found_to_be_early_from_its_overlap(imported):
     assert (both.pct_science_x == both.pct_science_y).mean() > 0.95
 
 
-def test_a_whole_report_that_is_early_raises_no_late_data_and_the_note_is_kept(rca, kpibook):
-    old = check_out(rca, "2026-07-06", "2026-07-20")
+def test_a_whole_report_that_is_early_raises_no_late_data_and_the_note_is_kept(kpibook):
+    old = check_out("2026-07-06", "2026-07-20")
+    on_time = (old / "reports/2026-07-06/kpi.csv").read_bytes()
     for table in (old / "reports/2026-07-06").iterdir():
         table.write_text(move_dates(table.read_text(), -7))
     (old / "reports/2026-07-06/kpi_notes.md").write_text("Ours.")
     assert "weekly_delivery.csv labels each week by its own Monday" in kpibook("import", old)
     rerun = build("2026-07-06")
-    assert (rerun / "data/kpi.csv").read_bytes() == (
-        rca / "reports/2026-07-06/kpi.csv"
-    ).read_bytes()
+    assert (rerun / "data/kpi.csv").read_bytes() == on_time
     for folder in (rerun / "data", Path("results/2026-07-06")):
         assert (folder / "as-published/kpi_notes.md").read_text() == "Ours."
     sealed = list(Path("results/published").glob("*/*/data"))
@@ -158,28 +173,27 @@ def test_a_whole_report_that_is_early_raises_no_late_data_and_the_note_is_kept(r
         {"late_data"}
     )
     changes = pd.concat(read(data / "changes.csv") for data in sealed)
-    assert set(changes.query("refDes != '' and metric != 'science'").cause) == {"relabelled"}
+    assert set(changes.query("refDes != '' and metric == 'retention'").cause) == {"relabelled"}
     first = History(Workspace(Path("results"))).list_revisions("2026-07-06")[0]
     assert "late" not in kpibook("diff", first, "2026-07-20")
 
 
-def test_a_folder_with_the_old_dates_is_mended_unless_the_file_was_edited(rca, kpibook):
-    old = check_out(rca, "2026-07-06")
+def test_a_folder_with_the_old_dates_is_mended_unless_the_file_was_edited(kpibook):
+    old = check_out("2026-07-06")
     kpibook("import", old)
     status, rewritten = Path("config/instrument_status.csv"), snapshot(Path("config"))
     shutil.copyfile(old / status, status)
-    assert "is now 2025-11-24" in kpibook("import", old)
+    assert "is now 2026-05-25" in kpibook("import", old)
     assert snapshot(Path("config")) == rewritten
-    add_row("instrument_status", "*-CAMDSB103,failed,2026-09-07,,,")
+    add_row("instrument_status", "*-CAMDSB901,failed,2026-09-07,,,")
     (old / status).write_text((old / status).read_text(), "utf-8-sig", newline="\r\n")
     printed = kpibook("import", old)
     assert f"{status}: left alone" in printed
     assert "7 days earlier" not in printed
-    assert "CAMDSB103" in status.read_text()
-    (old / status).write_text((old / status).read_text().replace("2025-09-01", "2025-09-08"))
-    assert (
-        "no longer apply: line 8 (RS03AXBS-LJ03A-05-HPIESA301), line 10 (*-CAMDSB103)"
-        in kpibook("import", old)
+    assert "CAMDSB901" in status.read_text()
+    (old / status).write_text((old / status).read_text().replace("2026-06-01", "2026-06-15"))
+    assert "no longer apply: line 2 (SY02TEST-MJ02A-04-PHSENA902), line 3 (*-CAMDSB901)" in kpibook(
+        "import", old
     )
 
 
@@ -190,10 +204,8 @@ def test_dates_are_never_moved_twice(june, kpibook, monkeypatch):
     assert snapshot(Path("config")) == before
 
 
-def test_causes_that_an_earlier_import_guessed_give_way_to_a_new_revision(
-    rca, kpibook, monkeypatch
-):
-    old = check_out(rca, "2026-07-06", "2026-07-20")
+def test_causes_that_an_earlier_import_guessed_give_way_to_a_new_revision(kpibook, monkeypatch):
+    old = check_out("2026-07-06", "2026-07-20")
     for table in (old / "reports/2026-07-06").iterdir():
         table.write_text(move_dates(table.read_text(), -7))
     with monkeypatch.context() as earlier:

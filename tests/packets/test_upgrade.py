@@ -18,8 +18,9 @@ from kpibook.model.manifest import Manifest
 from kpibook.packets.bundle import open_packet
 from kpibook.packets.seal import admit
 from support.observatory import CAMERA, CTD, DATE, Observatory
-from support.quick import build, score
+from support.quick import build
 from support.reports import cells, read, snapshot
+from support.rules import derive
 
 PUBLISHED = Path("results/published")
 
@@ -95,7 +96,7 @@ def test_a_store_that_was_scored_though_torn_is_scanned_again(tmp_path):
     with pytest.raises(UserError, match="zarr_url"):
         build("2026-08-10")
     assert cells(CTD, "science", "results/2026-08-10") == ["unobserved"]
-    Observatory().write(tmp_path / "sound", "http://127.0.0.1:9/")
+    Observatory().write(tmp_path / "sound")
     shutil.move("sound/zarr", "zarr")
     build("2026-08-10")
     assert cells(CTD, "science", "results/2026-08-10") == [90]
@@ -107,4 +108,4 @@ def test_a_truncated_receipt_of_format_1_is_one_message_too(name):
     data = path.read_bytes()
     path.write_bytes(data[:-20] if name.endswith(".gz") else b"".join(data.splitlines(True)[:-1]))
     with pytest.raises(UserError, match=f"^{path} is cut short or damaged"):
-        score()
+        derive()

@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 import zipfile
+from contextlib import chdir
 from pathlib import Path
 
 import bagit
@@ -16,10 +17,11 @@ from kpibook.model import document
 from kpibook.model.settings import Settings
 from kpibook.packets.redact import make_redactor
 from support.commands import shell
-from support.forger import edit, recompute_checksums
+from support.forger import edit
 from support.observatory import CAMERA, CTD, DATE, add_row, home
-from support.quick import build, score
-from support.reports import read, snapshot, vouch_for
+from support.quick import build
+from support.reports import read, snapshot
+from support.rules import reconcile
 
 RELEASED = sorted((ROOT / "tests/data").glob("*.zip"))
 
@@ -102,8 +104,9 @@ def test_a_location_is_cleared_however_a_message_spells_it(sites):
     assert "secret" not in make_redactor(Settings(sites=sites))(said)
 
 
-def test_the_packet_tells_where_its_receipts_were_read_and_not_where_the_next_would_be(site):
-    score()
+def test_the_packet_tells_where_its_receipts_were_read_and_not_where_the_next_would_be(
+    scored, site
+):
     site.configure(archive_url=Settings().archive_url)
     assert (
         json.loads((build() / "data/settings.json").read_text())["archive_url"] == "(not recorded)"
@@ -113,7 +116,7 @@ def test_the_packet_tells_where_its_receipts_were_read_and_not_where_the_next_wo
 def test_peoples_text_cannot_run_as_a_formula(site):
     site.archive.add(f"{home(CAMERA)}/2026/07/=cmd|' C calc'!A0", 1)
     add_row("instrument_status", f"{CTD},reduced,,,14 MiB,=1+1;@SUM(A1)")
-    data = build() / "data"
+    data = reconcile()
     assert read(data / "skipped_files.csv").name[0] == "'=cmd|' C calc'!A0"
     for table in data.glob("*.csv"):
         for cell in read(table).to_numpy().ravel():
@@ -163,46 +166,6 @@ def test_damage_is_named(bag, kpibook, spoil, message):
     assert message in kpibook("verify", bag, status=1)
 
 
-@pytest.mark.parametrize(
-    ("name", "old", "new", "named"),
-    [
-        ("kpi.csv", b",0.0,", b",99.0,", "data/kpi.csv:"),
-        ("weekly_delivery.csv", b",0,0 bytes", b",9,9 bytes", "data/weekly_delivery.csv:"),
-        ("summary.csv", b"94.", b"99.", "data/summary.csv:2"),
-        ("report.json", b'"reported": 94', b'"reported": 99', "data/report.json:"),
-        ("report.json", b'"synthetic": true', b'"synthetic": false', "data/report.json:"),
-        ("config/instrument_status.csv", b"357 MiB", b"300 MiB", "data/kpi.csv:"),
-        (
-            "capture/archive/files.csv.gz",
-            b"0520T0000_UTC.dat,4.4M",
-            b"0520T0000_UTC.dat,9.4M",
-            "data/weekly_delivery.csv:",
-        ),
-        ("capture/zarr/flags.csv.gz", b"refDes", b"other", "flags.csv.gz is cut short or damaged"),
-        (
-            "report.json",
-            b'"calculation_version": 2',
-            b'"calculation_version": 7',
-            "none that this release knows",
-        ),
-    ],
-)
-def test_a_forger_who_recomputes_the_checksums_is_caught(bag, kpibook, name, old, new, named):
-    edit(bag / "data" / name, old, new)
-    if name.startswith("capture/"):
-        vouch_for(bag / "data" / name)
-    recompute_checksums(bag)
-    assert named in kpibook("verify", bag, status=1)
-
-
-def test_a_forged_page_is_caught_beside_its_manifest(demo, copy_here, packet, kpibook):
-    copy_here(demo)
-    bag = packet.relative_to(demo)
-    edit(bag / "data/index.html", b"94.8", b"99.8")
-    recompute_checksums(bag)
-    assert "is not the packet that" in kpibook("verify", bag, status=1)
-
-
 def test_the_next_release_verifies_this_ones_packets_by_its_own_rules(packet, kpibook, monkeypatch):
     monkeypatch.setattr(document, "CALCULATION_VERSION", 3)
     monkeypatch.setattr("kpibook.packets.replay.__version__", "99.0")
@@ -227,8 +190,9 @@ def test_a_zip_past_the_limit_is_refused_unopened(kpibook):
     assert "not a sound ZIP" in kpibook("verify", "cut.zip", status=1)
 
 
-def test_a_restored_folder_builds_the_same_revision_with_no_source(packet, kpibook):
+def test_a_restored_folder_builds_the_same_revision_with_no_source(packet, kpibook, run):
     kpibook("restore", packet.with_suffix(".zip"), "again")
-    assert f"revision {packet.name}" in shell("compute_kpi", cwd="again")
+    with chdir("again"):
+        assert f"revision {packet.name}" in run("compute_kpi")
     assert snapshot(Path("again/results/published", DATE, packet.name)) == snapshot(packet)
     assert "is in the way" in kpibook("restore", packet, "again", status=1)

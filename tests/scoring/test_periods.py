@@ -14,83 +14,79 @@ from kpibook.model.settings import load_settings
 from kpibook.scoring.periods import Candidate, PeriodSources, assemble
 from kpibook.scoring.series import time_series
 from kpibook.stages.site import write_site
-from support.commands import shell
+from support.earlier_tool import check_out
 from support.observatory import CAMERA, CTD, DATE, add_row
-from support.quick import build
+from support.quick import build, make, score
 from support.reports import read, snapshot
 
 PUBLISHED = Path("results/published")
 
 
-@pytest.fixture
-def history(imported, copy_here):
-    """Call it to make the manifest list just these of the real reports, as published."""
-    copy_here(imported)
-    whole = Manifest.read(PUBLISHED)
+def list_only(*names):
+    """Make the manifest list just these of the imported reports, with June's as published."""
+    listed = Path("whole manifest")
+    if not listed.exists():
+        shutil.copytree(PUBLISHED, listed, ignore=shutil.ignore_patterns("2*"))
+    whole, manifest = Manifest.read(listed), Manifest.read(PUBLISHED)
     june = whole.periods["2026-06-29"]
     june.current = june.revisions[0].revision
-
-    def keep(*names):
-        manifest = Manifest.read(PUBLISHED)
-        periods = {name: it for name, it in manifest.periods.items() if name not in whole.periods}
-        manifest.periods = periods | {name: whole.periods[name] for name in names or whole.periods}
-        (PUBLISHED / "manifest.json").write_bytes(manifest.encode())
-
-    return keep
+    periods = {name: it for name, it in manifest.periods.items() if name not in whole.periods}
+    manifest.periods = periods | {name: whole.periods[name] for name in names or whole.periods}
+    (PUBLISHED / "manifest.json").write_bytes(manifest.encode())
 
 
-def summary(bag, column="reported"):
-    return read(bag / "data/summary.csv")[column].astype(float).round(3).tolist()
+def summary(folder, column="reported"):
+    return read(folder / "summary.csv")[column].astype(float).round(3).tolist()
 
 
-def test_june_alone_gives_the_quarters_that_went_to_the_funder(history):
-    history("2026-06-29")
-    assert summary(build("fy-2026-q1")) == [96.538, 96.000, 92.077]
-    assert summary(build("fy-2026-q2")) == [97.769, 96.615, 91.385]
-    third = build("fy-2026-q3")
+def test_june_alone_gives_the_quarters_that_went_to_the_funder(imported, copy_here):
+    copy_here(imported)
+    list_only("2026-06-29")
+    first, second, third = (make(f"fy-2026-q{it}", "summary.csv").folder for it in (1, 2, 3))
+    assert summary(first) == [96.538, 96.000, 92.077]
+    assert summary(second) == [97.769, 96.615, 91.385]
     assert (summary(third), summary(third, "unrounded")) == (
         [98.000, 94.615, 91.154],
         [98.162, 94.638, 91.303],
     )
-    drivers = read(third / "data/drivers.csv")[:3]
+    drivers = read(third / "drivers.csv")[:3]
     assert [
         (row.refDes[-9:], round(float(row.points_lost), 3)) for row in drivers.itertuples()
     ] == [("CAMDSB103", 0.451), ("CAMDSB106", 0.433), ("PRESTB102", 0.201)]
-    assert read(third / "data/comparison.csv").change.astype(float).round(3).tolist() == [
+    assert read(third / "comparison.csv").change.astype(float).round(3).tolist() == [
         0.231,
         -2.0,
         -0.231,
     ]
 
 
-def test_a_report_with_no_science_run_does_not_speak_for_c2(history):
-    history("2026-06-29", "2026-07-06")
-    sources = read(build("fy-2026-q3") / "data/sources.csv").groupby("metric").report.agg(list)
+def test_a_report_with_no_science_run_does_not_speak_for_c2(summer):
+    list_only("2026-06-29", "2026-07-06")
+    sources = read(score("fy-2026-q3").folder / "sources.csv").groupby("metric").report.agg(list)
     assert sources["science"] == ["2026-06-29"] * 13
     assert sources["technical"] == ["2026-06-29"] + ["2026-07-06"] * 12
 
 
-def test_a_quarter_that_was_sent_shows_how_later_reports_restate_it(history, kpibook):
-    history("2026-06-29")
-    first = build("fy-2026-q3")
+def test_a_quarter_that_was_sent_shows_how_later_reports_restate_it(june, kpibook):
+    first = Manifest.read(PUBLISHED).periods["fy-2026-q3"].current
     kpibook("sent", "fy-2026-q3")
-    history()
+    kpibook("import", check_out("2026-07-20"))
     printed = kpibook("period", "FY-2026-Q3")
-    assert "C2 Science 92.0%" in printed
-    assert f"restates revision {first.name}" in printed
+    assert "C2 Science 81.3%" in printed
+    assert f"restates revision {first}" in printed
     changes = read("results/fy-2026-q3/restatement.csv").astype({"points": float})
     science = changes[changes.metric == "science"]
-    assert science.points.sum() == pytest.approx(92.0 - 94.615, abs=1e-3)
+    assert science.points.sum() == pytest.approx((1057 - 1222) / 13, abs=1e-3)
     assert science.groupby("cause").points.sum().idxmin() == "joined"
     assert "which was sent to the funder" in Path("results/fy-2026-q3/index.html").read_text()
     note = Path("results/fy-2026-q3/kpi_notes.md").read_text()
-    assert "restates the 94.6% that was sent, as 92.0%" in note
-    assert "Two radiometers and a current meter joined C2 in the week of 2026-04-13" in note
+    assert "restates the 94.0% that was sent, as 81.3%" in note
+    assert "(SPKIRA902) joined C2 in the week of 2026-04-13" in note
     for bag in PUBLISHED.glob("fy-2026-q3/*.zip"):
         assert kpibook("verify", bag).startswith("Verified")
 
 
-def test_missing_weeks_are_named_and_the_manifest_has_the_latest_complete_month(history):
+def test_missing_weeks_are_named_and_the_manifest_has_the_latest_complete_month(summer):
     build("2026-07")
     august = build("2026-08")
     row = read(august / "data/summary.csv").iloc[0]
@@ -103,26 +99,25 @@ def test_missing_weeks_are_named_and_the_manifest_has_the_latest_complete_month(
     assert Manifest.read(PUBLISHED).latest_complete_month == "2026-07"
 
 
-def test_a_week_comes_from_an_earlier_report_if_the_later_has_a_gap_in_it(site):
-    build()
+def test_a_week_comes_from_an_earlier_report_if_the_later_has_a_gap_in_it(sealed, site):
     site.faults["CAMDSB901/2026/07/22/"] = 500
     build("2026-08-04", allow_incomplete=True)
-    sources = read(build("2026-07") / "data/sources.csv")
+    sources = read(score("2026-07").folder / "sources.csv")
     assert sources.report[sources.metric == "technical"].tolist() == ["2026-08-04", DATE]
 
 
-def test_a_period_names_the_dates_that_todays_config_would_score_differently(site):
-    build()
+def test_a_period_names_the_dates_that_todays_config_would_score_differently(sealed):
     add_row("instrument_status", f"{CTD},failed,2026-07-27,,,")
     rescore = [
-        json.loads((build(it) / "data/metrics.json").read_text())["context"]["rescore"]
+        json.loads((make(it, "metrics.json").folder / "metrics.json").read_text())["context"][
+            "rescore"
+        ]
         for it in ("2026-07", "2026-08")
     ]
     assert rescore == [[], [DATE]]
 
 
-def test_with_no_name_only_the_periods_that_were_touched_are_built(site, kpibook):
-    build()
+def test_with_no_name_only_the_periods_that_were_touched_are_built(sealed, kpibook):
     names = ["2026-07", "2026-08", "all", "fy-2026", "fy-2026-q4"]
     assert Manifest.read(PUBLISHED).periods_behind(10) == names
     printed = kpibook("period")
@@ -150,9 +145,8 @@ def series():
     return snapshot(Path("results/series"))
 
 
-def test_lenses_come_by_site_by_class_and_from_the_settings(site):
+def test_lenses_come_by_site_by_class_and_from_the_settings(sealed, site):
     site.configure(lenses={"Optics": "*-cam*"})
-    build()
     files = {path.as_posix(): json.loads(data) for path, data in series().items()}
     assert {name.split("/")[0] for name in files} == {
         "array",
@@ -172,17 +166,17 @@ def test_lenses_come_by_site_by_class_and_from_the_settings(site):
     assert [it["count"] for it in files[f"array/{DATE}/technical.json"]["bins"]] == [0] * 8 + [1, 8]
 
 
-def test_adding_a_date_gives_the_same_series_as_building_them_afresh(history):
+def test_adding_a_date_gives_the_same_series_as_building_them_afresh(summer):
     shutil.rmtree("results/series")
-    history("2026-06-29", "2026-07-20")
+    list_only("2026-06-29", "2026-07-20")
     series()
-    history()
+    list_only()
     added = series()
     shutil.rmtree("results/series")
     assert series() == added
 
 
-def test_backfill_rebuilds_only_what_is_missing_and_never_reseals_an_import(history, kpibook):
+def test_backfill_rebuilds_only_what_is_missing_and_never_reseals_an_import(summer, kpibook):
     def times():
         return {path: path.stat().st_mtime_ns for path in Path("results/series").rglob("*.json")}
 
@@ -194,12 +188,11 @@ def test_backfill_rebuilds_only_what_is_missing_and_never_reseals_an_import(hist
     )
     lost.unlink()
     table.unlink()
-    shell("kpibook", "backfill", stdin=kpibook("dates"))
+    kpibook("backfill", stdin=kpibook("dates"))
     assert {path for path, it in times().items() if before[path] != it} == {lost}
     assert table.exists()
     before = times()
-    shell(
-        "kpibook",
+    kpibook(
         "backfill",
         "2026-07-20",
         "--force",
@@ -213,7 +206,7 @@ def test_backfill_rebuilds_only_what_is_missing_and_never_reseals_an_import(hist
         "technical",
         "retention",
     }
-    shell("kpibook", "backfill", "--force", "--from", "2026-06-01", "--to", "2026-08-31")
+    kpibook("backfill", "--force", "--from", "2026-06-01", "--to", "2026-08-31")
     assert snapshot(PUBLISHED) == sealed
 
 

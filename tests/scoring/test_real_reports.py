@@ -1,22 +1,20 @@
 """The reports that the Regional Cabled Array's team published, from their own weekly tables."""
 
-import re
 import shutil
-from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
 
 from kpibook.bundled import ROOT
-from support.quick import score
 from support.reports import read
+from support.rules import derive
+from support.team import copy
 
 TABLES = ["kpi.csv", *(f"kpi_pivot_{it}.csv" for it in ("technical", "retention", "science"))]
 
 
 def place(rca, name, config="config"):
-    shutil.copytree(rca / config, "config", copy_function=shutil.copyfile)
-    Path("config").chmod(0o755)
+    copy(rca / config, "config")
     Path("results", name).mkdir(parents=True)
     for table in (rca / "reports" / name).glob("weekly_*.csv"):
         shutil.copyfile(table, Path("results", name, table.name))
@@ -31,30 +29,20 @@ def assert_same_bytes(rca, name):
 
 
 @pytest.mark.parametrize("config", ["config", "config-windowed"])
-@pytest.mark.parametrize("name", ["2026-07-06", "2026-07-20", "2026-08-03"])
-def test_a_published_report_comes_out_byte_for_byte(rca, name, config):
-    place(rca, name, config)
-    score(name)
-    assert_same_bytes(rca, name)
-
-
-def test_june_comes_out_byte_for_byte_with_its_status_dates_a_week_earlier(rca):
-    place(rca, "2026-06-29")
-    status = Path("config/instrument_status.csv")
-    status.write_text(
-        re.sub(
-            r"\d{4}-\d\d-\d\d",
-            lambda m: str(date.fromisoformat(m[0]) - timedelta(7)),
-            status.read_text(),
-        )
-    )
-    score("2026-06-29")
-    assert_same_bytes(rca, "2026-06-29")
+def test_the_published_reports_come_out_byte_for_byte(rca, config):
+    for name in ("2026-07-06", "2026-07-20", "2026-08-03"):
+        place(rca, name, config)
+        derive(name)
+        assert_same_bytes(rca, name)
+    drivers = read("results/2026-08-03/drivers.csv").astype({"points_lost": float})
+    losses = drivers.groupby("metric").points_lost.sum().round(3).to_dict()
+    assert losses == {"technical": 2.147, "science": 8.778, "retention": 9.004}
+    assert (drivers.refDes[0][-9:], round(drivers.points_lost[0], 3)) == ("CAMDSB103", 0.444)
 
 
 def test_june_differs_in_exactly_the_cells_that_the_own_monday_rule_moves(rca):
     place(rca, "2026-06-29")
-    score("2026-06-29")
+    derive("2026-06-29")
     ours, theirs = (
         read(root / "2026-06-29/kpi.csv").set_index(["refDes", "week"]).stack()
         for root in (Path("results"), rca / "reports")
@@ -77,22 +65,6 @@ def test_june_differs_in_exactly_the_cells_that_the_own_monday_rule_moves(rca):
     }
 
 
-def test_delivery_alone_leaves_c2_not_recorded(rca):
-    place(rca, "2026-07-06")
-    score("2026-07-06")
-    table = read("results/2026-07-06/cells.csv")
-    assert set(table.reason[table.metric == "science"]) == {"not_recorded", "excluded"}
-
-
-def test_files_saved_with_semicolons_move_no_number(rca):
-    place(rca, "2026-08-03")
-    for path in [*Path("config").iterdir(), *Path("results/2026-08-03").iterdir()]:
-        text = re.sub(r"(\d)\.(\d)", r"\1,\2", path.read_text().replace(",", ";"))
-        path.write_text(text, "utf-8-sig")
-    score("2026-08-03")
-    assert_same_bytes(rca, "2026-08-03")
-
-
 def test_the_shipped_globs_cover_the_instruments_that_the_team_lists(rca):
 
     place(rca, "2026-08-03")
@@ -100,17 +72,5 @@ def test_the_shipped_globs_cover_the_instruments_that_the_team_lists(rca):
     own_rows = [line for line in overrides.read_text().splitlines() if "PARADA" in line]
     shipped = (ROOT / "config/instrument_overrides.csv").read_text()
     overrides.write_text(shipped + "\n".join(row.replace(",", ",,,", 1) for row in own_rows))
-    score("2026-08-03")
+    derive("2026-08-03")
     assert_same_bytes(rca, "2026-08-03")
-
-
-def test_the_losses_add_up_to_the_published_figures(rca):
-    place(rca, "2026-08-03")
-    score("2026-08-03")
-    drivers = read("results/2026-08-03/drivers.csv").astype({"points_lost": float})
-    assert drivers.groupby("metric").points_lost.sum().round(3).to_dict() == {
-        "technical": 2.147,
-        "science": 8.778,
-        "retention": 9.004,
-    }
-    assert (drivers.refDes[0][-9:], round(drivers.points_lost[0], 3)) == ("CAMDSB103", 0.444)

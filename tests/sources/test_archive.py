@@ -12,19 +12,23 @@ from kpibook.model.settings import Settings
 from kpibook.sources.archive.crawl import crawl
 from kpibook.weeks import Window
 from support.observatory import CAMERA, CTD, DATE, MIB, OBS, WEEKS, home
-from support.quick import build, score
+from support.quick import score
 from support.reports import cells, read
+from support.rules import derive
 from support.servers import apache, free_port, write_sparse
 
 DAY = "CAMDSB901/2026/07/22/"
 
 
-def test_a_sound_archive_gives_the_scores_worked_out_by_hand(site):
-    score()
+def test_a_sound_archive_gives_the_scores_worked_out_by_hand(scored, site):
     assert cells(CTD, "technical") == [100, 85.7, 100]
     assert cells(CAMERA, "retention") == [100, 100, 100]
     assert cells(CTD, "science") == [100, 100, 90]
     assert not [path for path in site.requests if path.endswith(("07/12/", "08/03/"))]
+
+
+def list_causes():
+    return " ".join(read(f"results/{DATE}/capture/archive/listings.csv.gz").cause)
 
 
 def whole_page(handler):
@@ -90,7 +94,7 @@ FAULTS = {
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_listing_that_fails_leaves_only_its_week_unobserved(site, name):
     site.faults[DAY], cause, requests = FAULTS[name]
-    score()
+    derive()
     assert cells(CAMERA, "technical") == [100, "unobserved", 100]
     assert cells(CTD, "technical") == [100, 85.7, 100]
     assert sum(path.endswith(DAY) for path in site.requests) == requests
@@ -98,18 +102,18 @@ def test_a_listing_that_fails_leaves_only_its_week_unobserved(site, name):
         f"{CAMERA},2026-07-27,,\r\n".encode()
         in Path(f"results/{DATE}/weekly_delivery.csv").read_bytes()
     )
-    assert cause in Path(f"results/{DATE}/pipeline.log").read_text()
+    assert cause in list_causes()
 
 
 def test_a_listing_that_hangs_times_out(site):
     site.faults[DAY] = lambda handler: time.sleep(3)
-    score(timeout_seconds=1)
+    derive(timeout_seconds=1)
     assert cells(CAMERA, "technical") == [100, "unobserved", 100]
 
 
 def test_a_month_that_fails_touches_each_week_with_a_day_in_it(site):
     site.faults["CTDPFB901/2026/08/"] = 503
-    score()
+    derive()
     assert cells(CTD, "retention") == [100, 85.7, "unobserved"]
 
 
@@ -121,14 +125,14 @@ def test_retry_after_is_honoured_and_the_retry_counts(site):
         return handler.reply(429, Retry_After="1") if len(times) == 1 else "pass"
 
     site.faults[DAY] = busy
-    score()
+    derive()
     assert cells(CAMERA, "technical") == [100, 100, 100]
     assert times[1] - times[0] >= 1
 
 
 def test_a_missing_folder_is_zero_only_where_nothing_is_expected(site):
     site.faults["CTDPFB901/"] = 404
-    score()
+    derive()
     delivered = (
         read(f"results/{DATE}/weekly_delivery.csv").groupby("refDes").delivered_bytes.agg(list)
     )
@@ -139,7 +143,7 @@ def test_a_folder_that_lists_no_year_is_like_one_that_is_missing(site):
     del site.archive.folders[f"/{home(CTD)}/"]["2026/"]
     for refdes in (CTD, OBS):
         site.archive.add(f"{home(refdes)}/Calibrations", None)
-    score()
+    derive()
     delivered = read(f"results/{DATE}/weekly_delivery.csv").groupby("refDes").delivered_bytes
     assert delivered.agg(list)[[OBS, CTD]].tolist() == [["0"] * 3, [""] * 3]
 
@@ -148,13 +152,13 @@ def test_a_name_counts_once_at_its_largest_size_wherever_that_copy_lies(site):
     for day, size in ((14, 9 * MIB), (28, 900)):
         name = f"CAMDSB901_192.0.2.7_202607{day}T000000_UTC.jpg"
         site.archive.add(f"{home(CAMERA)}/2026/07/{day}/addendum/{name}", size)
-    build()
+    derive()
     assert cells(CAMERA, "technical") == [125, 100, 100]
 
 
 def test_a_day_that_its_month_does_not_list_delivered_nothing(site):
     del site.archive.folders[f"/{home(CAMERA)}/2026/07/"]["22/"]
-    score()
+    derive()
     assert cells(CAMERA, "technical") == [100, 85.7, 100]
 
 
@@ -169,7 +173,7 @@ def test_each_file_has_one_outcome_and_counts_for_the_day_in_its_name(site):
         "x_2026-07-28T00:00.jpg",
     ):
         site.archive.add(f"{folder}/{name}", 7 * MIB)
-    score()
+    derive()
     outcomes = read(f"results/{DATE}/file_outcomes.csv").set_index("refDes").loc[CAMERA]
     assert outcomes.to_dict() == {
         "counted": "43",
@@ -203,14 +207,20 @@ def test_a_folder_that_links_to_itself_is_refused_at_the_depth_limit(site):
     with apache() as (root, url):
         write_sparse(site.archive, root)
         (root / home(CAMERA) / "2026/07/22/again").symlink_to(".")
-        score(archive_url=url)
+        derive(archive_url=url)
     assert cells(CAMERA, "technical") == [100, "unobserved", 100]
-    assert "deeper than the limit of 6" in Path(f"results/{DATE}/pipeline.log").read_text()
+    assert "deeper than the limit of 6" in list_causes()
 
 
 def test_a_listing_with_too_many_folders_is_refused_without_asking_for_them(site):
     for number in range(1000):
         site.archive.add(f"{home(CAMERA)}/2026/07/22/{number}", None)
-    score()
+    derive()
     assert cells(CAMERA, "technical") == [100, "unobserved", 100]
     assert len(site.requests) < 40
+
+
+def test_the_log_names_a_listing_that_failed(site):
+    site.faults[DAY] = 403
+    score()
+    assert "HTTP 403" in Path(f"results/{DATE}/pipeline.log").read_text()

@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from kpibook.errors import UserError
 from kpibook.sources.zarr.measurements import read_measurements
 from kpibook.sources.zarr.origin import Origin
 from kpibook.synthetic.stores import TESTS, UNITS, write_store
+from support.sampling import examples
 from support.scans import (
     EXECUTED,
     MONDAY,
@@ -88,7 +89,7 @@ def write(tmp_path_factory, store):
     return folder, {"chunks": None, "consolidated": options["consolidated"]}
 
 
-@settings(max_examples=80)
+@examples(30, 80)
 @given(stores())
 def test_the_scan_counts_the_flags_that_xarray_reads(tmp_path_factory, store):
     folder, options = write(tmp_path_factory, store)
@@ -99,7 +100,7 @@ def test_the_scan_counts_the_flags_that_xarray_reads(tmp_path_factory, store):
     )
 
 
-@settings(max_examples=80)
+@examples(30, 80)
 @given(stores())
 def test_measurements_are_those_that_xarray_reads(tmp_path_factory, store):
     folder, options = write(tmp_path_factory, store)

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from kpibook.scoring.science import score_weeks, sum_flag_weeks
 from kpibook.synthetic.stores import join_digits, write_store
+from support.sampling import examples
 from support.scans import EXECUTED, RESULTS, WINDOW, hourly, scan, scores
 
 FIRST, SECOND = WINDOW.weeks
@@ -74,7 +75,7 @@ def test_a_missing_chunk_costs_the_weeks_that_need_it(missing, weeks):
     assert (lost_weeks(found), found.stores.damage[0]) == (weeks, "missing_chunks")
 
 
-@settings(max_examples=60)
+@examples(25, 60)
 @given(st.integers(20, 300), st.integers(20, 300), st.booleans(), st.randoms(use_true_random=False))
 def test_whatever_chunks_go_missing_a_week_is_right_or_known_to_be_lost(
     tmp_path_factory, time_rows, flag_rows, is_doubled, chance

@@ -85,30 +85,36 @@ def test_the_real_pages_give_what_they_list(rca):
     assert (len(day.files), sum(size_range(size)[0] for _, size in day.files)) == (45, 768_129_024)
 
 
-@pytest.mark.parametrize("before", [b"", b"<html><pre>A header that is a page</pre></html>"])
-def test_a_real_page_that_is_cut_anywhere_is_refused(rca, before):
-    whole = before + (rca / "archive/instrument.html").read_bytes().rstrip()
-    assert len(parse_index(whole, "/").folders) == 16
-    for length in range(len(whole)):
-        with pytest.raises(NotAnIndex):
-            parse_index(whole[:length], "/")
+def test_a_real_page_that_is_cut_anywhere_is_refused(rca):
+    page = (rca / "archive/instrument.html").read_bytes().rstrip()
+    for whole in (page, b"<html><pre>A header that is a page</pre></html>" + page):
+        assert len(parse_index(whole, "/").folders) == 16
+        for length in range(len(whole)):
+            with pytest.raises(NotAnIndex):
+                parse_index(whole[:length], "/")
 
 
-@pytest.mark.parametrize(
-    "notice",
-    [
-        "",
-        "<H1>Index of /files</H1>Back soon.",
-        "<pre>Down for maintenance.</pre>",
-        "<pre></pre>",
-        '<pre><a href="../">../</a> is all that works today.</pre>',
-        '<table><tr><td><a href="/files/">Parent Directory</a></td></tr></table>',
-        f"<pre>{LINKS}</pre>",
-    ],
-)
-def test_a_notice_inside_the_real_header_and_footer_is_no_index(rca, notice):
+NOTICES = [
+    "",
+    "<H1>Index of /files</H1>Back soon.",
+    "<pre>Down for maintenance.</pre>",
+    "<pre></pre>",
+    '<pre><a href="../">../</a> is all that works today.</pre>',
+    '<table><tr><td><a href="/files/">Parent Directory</a></td></tr></table>',
+    f"<pre>{LINKS}</pre>",
+]
+
+
+@pytest.mark.parametrize("notice", NOTICES)
+def test_a_notice_inside_a_header_and_footer_is_no_index(notice):
     with pytest.raises(NotAnIndex, match="not an index"):
-        parse_index(notice.join(real_frame(rca)).encode(), "/files/a/")
+        parse_index(f"{HEADER}{notice}{FOOTER}".encode(), "/files/a/")
+
+
+def test_a_notice_inside_the_real_header_and_footer_is_no_index(rca):
+    for notice in NOTICES:
+        with pytest.raises(NotAnIndex, match="not an index"):
+            parse_index(notice.join(real_frame(rca)).encode(), "/files/a/")
 
 
 def test_a_listed_size_is_truncated():

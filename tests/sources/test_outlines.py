@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.far_s3 import far_server
@@ -18,7 +18,9 @@ from kpibook.sources.zarr.scan import scan_stores
 from kpibook.synthetic.stores import write_store
 from kpibook.weeks import Window, weeks_between
 from support.observatory import DATE
-from support.quick import build, score
+from support.quick import build
+from support.rules import capture
+from support.sampling import examples
 from support.scans import MONDAY, RESULTS, WINDOW, hourly, scan, tell
 from support.servers import in_front_of, upload
 
@@ -26,7 +28,7 @@ WEEKS = weeks_between("2026-07-06", "2026-08-17")
 windows = st.integers(0, 5).map(lambda first: Window.of(WEEKS[first : first + 2]))
 
 
-@settings(max_examples=60)
+@examples(25, 60)
 @given(
     windows,
     windows,
@@ -90,8 +92,8 @@ def test_a_time_chunk_whose_etag_is_the_same_is_not_fetched_again(s3, may_list):
 
 
 def test_the_next_report_takes_the_outlines_from_the_last_ones_packet(site):
-    build()
-    captures = [score(it).captures[ZARR] for it in (DATE, "2026-08-10")]
+    build()  # A shared folder would not do: a copy of a file has another ETag.
+    captures = [capture(it).captures[ZARR] for it in (DATE, "2026-08-10")]
     first, second = (it.load(STORES).bytes_fetched.sum() for it in captures)
     time = sum(it.stat().st_size for it in Path("zarr/ctd/time").glob("[0-9]*"))
     assert first - second > time

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from zarr.codecs import BloscCodec
 
@@ -17,6 +17,7 @@ from kpibook.sources.zarr import pacing, slabs
 from kpibook.sources.zarr import scan as scan_module
 from kpibook.sources.zarr import tally as tally_module
 from kpibook.synthetic.stores import TESTS, write_store
+from support.sampling import examples
 from support.scans import (
     EXECUTED,
     MONDAY,
@@ -80,7 +81,7 @@ def damaged_stores(draw):
     )
 
 
-@settings(max_examples=120)
+@examples(50, 120)
 @given(damaged_stores(), st.sampled_from([5, 40, 10**6]))
 def test_any_damaged_store_is_counted_as_a_whole_array_oracle_counts_it(store, slab_items):
     arrays, rows, place = store

@@ -10,8 +10,9 @@ BIN = Path(sys.executable).parent
 
 
 def environment(**extra):
-    clean = {name: it for name, it in os.environ.items() if not name.startswith("KPIBOOK")}
-    return clean | {"PATH": f"{BIN}:{os.environ['PATH']}"} | extra
+    """Commands share the tests' warm process. With `KPIBOOK_WARM=None` they start their own."""
+    variables = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "KPIBOOK_LOCATIONS": None}
+    return {name: value for name, value in (variables | extra).items() if value is not None}
 
 
 def shell(*command, status=0, cwd=None, stdin="", **variables):
@@ -30,7 +31,6 @@ def shell(*command, status=0, cwd=None, stdin="", **variables):
     return done.stdout
 
 
-def would_run(*arguments, **options):
+def list_planned(printed):
     """The rules that Snakemake's dry run lists, but for the target."""
-    printed = shell("snakemake", "--cores", "all", "--dry-run", *arguments, **options)
     return set(re.findall(r"^(?:local)?rule (\w+):", printed, re.MULTILINE)) - {"all", "everything"}

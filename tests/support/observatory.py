@@ -19,6 +19,7 @@ DATE, START = "2026-08-03", "2026-07-13"
 WEEKS = ["2026-07-20", "2026-07-27", "2026-08-03"]
 DAYS = [date(2026, 7, 6) + timedelta(n) for n in range(35)]
 MIB = 2**20
+SEISMOMETERS = "*-OBS*,,,100,100,exclude,elsewhere"
 
 
 def home(refdes):
@@ -54,9 +55,8 @@ class Observatory:
 
         return Faulty
 
-    def write(self, folder, url):
+    def write(self, folder):
         """Ten records a day. One of them fails on each day from 27 July."""
-        self.folder, self.url = folder, url
         time = np.array([seconds(day) + 8640 * n for day in DAYS for n in range(10)])
         fails = (time >= seconds(date(2026, 7, 27))) & (np.arange(len(time)) % 10 == 0)
         gross = np.where(fails, 4, 1).astype("u1")
@@ -68,11 +68,14 @@ class Observatory:
         }
         write_store(folder / "zarr/ctd", arrays, rows=100)
         (folder / "catalog.csv").write_text(f"refDes,zarrFile\n{CTD},ctd\n{CAMERA},None\n{OBS},\n")
-        write_config(folder, instrument_overrides=["*-OBS*,,,100,100,exclude,elsewhere"])
+        write_config(folder, instrument_overrides=[SEISMOMETERS])
         rows = f"{CAMERA},{28 * MIB}\n{CTD},{7 * MIB}\n{OBS},0\n"
         (folder / "config/original_expected.csv").write_text(
             f"refDes,original_p95_weekly_bytes\n{rows}"
         )
+
+    def connect(self, folder, url):
+        self.folder, self.url = folder, url
         self.configure()
 
     def configure(self, **settings):

@@ -15,6 +15,8 @@ from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
+import botocore.session
+import httpx
 import nbformat
 from snakemake.cli import get_argument_parser
 
@@ -34,9 +36,18 @@ def install(monkeypatch):
     monkeypatch.setattr("snakemake.executors.local.Executor.cached_or_run", _run_job)
     monkeypatch.setattr("kpibook.runner.notebook.execute", run_cells)
     monkeypatch.setattr("kpibook.views.show.figure", lambda *_: None)
+    for plot in ("plot_instruments_by_day", "plot_weekly_means"):
+        monkeypatch.setattr(f"kpibook.views.plots.{plot}", lambda *_: None)
     monkeypatch.setattr("kpibook.views.notebook._export", lambda _: "")
     monkeypatch.setattr("kpibook.views.files.draw_heatmap", lambda *_: b"")
     monkeypatch.setattr("snakemake.cli.get_argument_parser", _get_parser)
+    monkeypatch.setattr("httpx.create_ssl_context", _create_ssl_context)
+    monkeypatch.setattr("botocore.session.create_loader", _create_loader)
+
+
+# Each of these reads the same large files at every call.
+_create_ssl_context = cache(httpx.create_ssl_context)
+_create_loader = cache(botocore.session.create_loader)
 
 
 def _get_parser(profiles=None):
@@ -106,5 +117,10 @@ def score(name=DATE, **settings):
 
 def build(name=DATE, **settings):
     """Gives the packet's folder."""
-    folder = make(name, "sealed.json", **settings).folder
+    make(name, "sealed.json", **settings)
+    return find_packet(name)
+
+
+def find_packet(name):
+    folder = Path("results", name)
     return Path(os.path.normpath(folder / read_json(folder / "sealed.json")["packet"]))

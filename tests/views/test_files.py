@@ -15,8 +15,8 @@ from kpibook.views.notes import draft_notes
 from kpibook.views.story import Story
 from kpibook.views.workbook import make_workbook
 from support.commands import shell
-from support.observatory import CTD, DATE, add_row
-from support.quick import make, score
+from support.observatory import CTD, add_row
+from support.rules import derive, reconcile
 from support.servers import program
 
 
@@ -28,7 +28,7 @@ def shown(picture):
 
 def test_a_heatmap_is_pale_where_good_and_marks_unobserved_cells_apart(site):
     site.faults["CAMDSB901/2026/07/22/"] = 500
-    cells = Story(score().folder).cells
+    cells = Story(derive().folder).cells
     cells.loc[cells.refDes == CTD, "value"] = [0, 0, 0, np.nan, 0, 0, 130, 0, 0]
     areas = shown(draw_heatmap(cells, "technical", "Test"))
     # A cell has about 4,250 pixels, and each patch in the legend about 700.
@@ -73,7 +73,7 @@ def test_libreoffice_computes_the_hand_over_block(imported):
 
 def test_a_note_stays_text_in_the_workbook_and_the_draft(site):
     add_row("instrument_status", f"{CTD},reduced,,,14 MiB,=1+1 <b>[a](http://x) *now*")
-    story = Story(make(DATE, "metrics.json").folder)
+    story = Story(reconcile())
     drivers = openpyxl.load_workbook(io.BytesIO(make_workbook(story, 10)))["Drivers"]
     assert drivers["I2"].data_type == "s"
     assert drivers["I2"].value.endswith("=1+1 <b>[a](http://x) *now*")

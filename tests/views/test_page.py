@@ -10,7 +10,7 @@ from kpibook.views import palette
 from support.browser import uri, visit
 from support.commands import shell
 from support.observatory import CTD, DATE, add_row, home
-from support.quick import build, make
+from support.quick import find_packet, make
 from support.servers import program
 
 MARKUP = "</script><img src=x onerror=\"document.title='owned'\">"
@@ -172,14 +172,13 @@ def test_print_is_fit_for_the_funder(imported, paper, query):
     assert b"file:" not in Path("print.pdf").read_bytes()
 
 
-def test_a_sealed_page_tells_its_standing_and_never_changes(site, kpibook):
-    kpibook("run")
-    first = build()
-    sealed = (first / "data/index.html").read_bytes()
+def test_a_sealed_page_tells_its_standing_and_never_changes(sealed, kpibook):
+    first = sealed
+    page_as_sealed = (first / "data/index.html").read_bytes()
     kpibook("sent", DATE)
     add_row("instrument_status", f"{CTD},failed,2026-07-20,2026-07-27,,")
     kpibook("run")
-    second = build()
+    second = find_packet(DATE)
     add_row("instrument_status", f"{CTD},failed,2026-07-27,,,")
     make(DATE, "index.html")
     with visit(first / "data/notebooks/compute_kpi.html") as page:
@@ -204,4 +203,4 @@ def test_a_sealed_page_tells_its_standing_and_never_changes(site, kpibook):
         page.goto(uri(first / "data/index.html"))
         expect(notices).to_contain_text(["apart from its site"])
         assert not page.locator(".top [data-site]:visible, #files [data-site]:visible").count()
-    assert (first / "data/index.html").read_bytes() == sealed
+    assert (first / "data/index.html").read_bytes() == page_as_sealed

@@ -15,10 +15,12 @@ from kpibook.model.metrics import METRICS
 from kpibook.model.settings import load_settings
 from kpibook.ops.server import make_app
 from kpibook.scoring.series import list_turnovers
+from kpibook.stages.site import write_site
 from kpibook.views.site.axis import trace_bars
 from support.browser import crawl, uri, visit
 from support.observatory import CAMERA, CTD, DATE, OBS, add_row
-from support.quick import build
+from support.quick import build, find_packet
+from support.steps import build_july
 
 
 def test_no_link_is_dead_as_files_served_or_published(demo, copy_here, kpibook):
@@ -60,9 +62,8 @@ def test_no_link_is_dead_as_files_served_or_published(demo, copy_here, kpibook):
         assert saved.endswith(f'filename="{DATE}-{name}"')
 
 
-def test_an_auditor_goes_from_a_periods_headline_to_files_and_flags(site, kpibook):
-    kpibook("run")
-    kpibook("period", "2026-07")
+def test_an_auditor_goes_from_a_periods_headline_to_files_and_flags(share, kpibook):
+    share(build, build_july)
     add_row("instrument_status", f"{CTD},reduced,2026-07-27,,1 MiB,")
     kpibook("run")
     with visit("results/current/2026-07.html") as page:
@@ -112,11 +113,12 @@ def test_a_manager_finds_why_c2_stepped_and_what_an_instrument_did(imported):
         expect(found).to_have_count(1)
 
 
-def test_a_lens_gives_the_period_means_of_the_published_pivots(imported, rca):
+def test_a_lens_gives_the_period_means_of_the_published_pivots(summer):
     """July's four weeks are all in the report of August."""
-    pivots = (pd.read_csv(rca / f"reports/{DATE}/kpi_pivot_{it}.csv") for it in METRICS)
+    write_site(load_settings())
+    pivots = (pd.read_csv(f"old/reports/{DATE}/kpi_pivot_{it}.csv") for it in METRICS)
     july = [it.iloc[-1].filter(like="2026-07").astype(float).mean() for it in pivots]
-    page = LexborHTMLParser((imported / "results/lenses/array.html").read_bytes())
+    page = LexborHTMLParser(Path("results/lenses/array.html").read_bytes())
     rows = [[it.text() for it in row.iter()] for row in page.css("#periods tr")]
     assert ["2026-07", *(f"{it:.1f}" for it in july)] in rows
 
@@ -137,7 +139,9 @@ def test_an_instruments_events_lie_on_the_axis_of_its_scores(demo):
         expect(page.locator("dialog .chosen")).to_contain_text("C3 Retention0.0%")
 
 
-def test_a_run_rewrites_only_the_pages_that_change_and_brings_back_any_that_is_lost(site, kpibook):
+def test_a_run_rewrites_only_the_pages_that_change_and_brings_back_any_that_is_lost(
+    sealed, kpibook
+):
     def stamp():
         drawn = load_settings().workspace.list_drawn()
         return {it: Path("results", it).stat().st_mtime_ns for it in drawn if ".html" in it}
@@ -149,7 +153,7 @@ def test_a_run_rewrites_only_the_pages_that_change_and_brings_back_any_that_is_l
     assert {name for name, it in stamp().items() if before.get(name) != it} == {
         *(f"instruments/{OBS}.html", f"current/{DATE}.html"),
         *(f"lenses/{it}.html" for it in ("array", "class-obsbb", "site-sy02test")),
-        f"receipts/{DATE}/{build().name}.html",
+        f"receipts/{DATE}/{find_packet(DATE).name}.html",
     }
     lost = {it: it.read_bytes() for it in Path("results").glob(f"**/{CAMERA}.html")}
     assert len(lost) == 2

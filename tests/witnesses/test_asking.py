@@ -6,13 +6,15 @@ from datetime import date
 from pathlib import Path
 
 from kpibook.synthetic.witnesses import spell_annotations
-from support.forger import recompute_checksums
+from support.forger import edit, recompute_checksums
 from support.observatory import CAMERA, CTD, DATE, OBS, add_row
-from support.quick import build, make
+from support.quick import build, find_packet, make
 from support.reports import read, snapshot
+from support.rules import derive, hear, reconcile
 from support.witnesses import availability
 
 REPORT = Path("results", DATE)
+AGAIN = {"refresh": True, "may_read": ["nereus", "mustang", "annotations"]}
 
 
 def verdicts(folder=REPORT):
@@ -24,7 +26,9 @@ def backdate(time):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"captured_at": time}))
 
 
-def test_what_was_said_is_sealed_and_needs_no_service_again(heard, site, kpibook):
+def test_what_was_said_is_sealed_and_its_verdicts_are_replayed_with_no_service(
+    heard, site, kpibook
+):
     packet = build()
     assert (packet / "data/capture/mustang/reply.txt").read_bytes() == heard.replies["/mustang"]
     for data in snapshot("results").values():
@@ -33,14 +37,19 @@ def test_what_was_said_is_sealed_and_needs_no_service_again(heard, site, kpibook
 
     shutil.rmtree(REPORT)
     assert build(force=["ask_witnesses"]) == packet
-    assert verdicts(build("2026-07") / "data") == ["delivered", "lost"]
-    assert "follow from what the witnesses said" in kpibook("verify", build("2026-07"))
+    assert verdicts((july := build("2026-07")) / "data") == ["delivered", "lost"]
+    assert "follow from what the witnesses said" in kpibook("verify", july)
     assert len(heard.asked) == 1
+
+    table = (bag := Path(shutil.copytree(packet, "bag"))) / "data/witness.csv"
+    edit(table, b",lost,", b",diverted,")
+    recompute_checksums(bag)
+    assert "data/witness.csv:4 has" in kpibook("verify", bag, status=1)
 
 
 def test_one_that_fails_stops_nothing_and_a_later_answer_is_a_new_revision(heard, site, kpibook):
     answer, heard.replies["/mustang"] = heard.replies["/mustang"], b"Error in /?key=hunter2"
-    printed, without = kpibook("run"), build(may_read=[])
+    printed, without = kpibook("run"), find_packet(DATE)
     assert "the reply is not a table of availability. No score rests on that." in printed
     assert (REPORT / "unparsed/mustang.txt").read_bytes() == b"Error in /?key=(hidden)"
     assert "Could not be read" in (REPORT / "index.html").read_text()
@@ -58,9 +67,9 @@ def test_one_that_fails_stops_nothing_and_a_later_answer_is_a_new_revision(heard
 
 
 def test_a_settled_date_asks_nobody_unless_told_to(heard, site, kpibook):
-    make(DATE, "kpi.csv", mustang_url="null")
+    hear(mustang_url="null")
     backdate("2026-08-03T07:00:00Z")
-    make(DATE, "witness.csv")
+    hear()
     assert not heard.asked
     kpibook("run", "--witnesses")
     assert verdicts() == ["delivered", "lost", "delivered"]
@@ -73,14 +82,6 @@ def test_a_settled_date_asks_nobody_unless_told_to(heard, site, kpibook):
 
     site.configure(may_read=["archive"])
     assert "allows no witness" in kpibook("run", "--witnesses", status=1)
-
-
-def test_a_verdict_that_was_changed_in_a_packet_is_found(heard, kpibook):
-    bag = Path(shutil.copytree(build(), "bag"))
-    table = bag / "data/witness.csv"
-    table.write_bytes(table.read_bytes().replace(b",lost,", b",diverted,"))
-    recompute_checksums(bag)
-    assert "data/witness.csv:4 has" in kpibook("verify", bag, status=1)
 
 
 def test_nereus_speaks_only_for_a_report_of_its_time(site, service, kpibook, monkeypatch):
@@ -96,23 +97,23 @@ def test_nereus_speaks_only_for_a_report_of_its_time(site, service, kpibook, mon
     assert "too long after these weeks" in (REPORT / "index.html").read_text()
 
     backdate("2026-08-04T07:00:00Z")
-    build()
+    reconcile()
     assert list_alerts() == {("fixed_but_down", OBS), ("failed_but_operational", CAMERA)}
     assert "Nereus      SOMETHING_NEW on 2026-08-04" in kpibook("explain", "CTD", DATE)
 
-    kpibook("run", "--witnesses")
+    hear(**AGAIN)
     assert len(service.asked) == 1
     monkeypatch.setattr("kpibook.captures.hearing.today", lambda: date(2026, 8, 5))
-    kpibook("run", "--witnesses")
+    hear(**AGAIN)
     assert len(service.asked) == 2
 
 
 def test_a_failure_that_the_config_has_from_next_week_is_no_contradiction(site, service):
     add_row("instrument_status", f"{OBS},failed,2026-08-05,,,")
     service.replies["/"] = json.dumps({OBS: "FAILED"}).encode()
-    make(DATE, "kpi.csv", nereus_url=service.url)
+    hear(nereus_url=service.url)
     backdate("2026-08-06T07:00:00Z")
-    assert read(make(DATE, "alerts.csv").folder / "alerts.csv").empty
+    assert read(reconcile() / "alerts.csv").empty
 
 
 def test_an_annotation_is_only_a_suggestion_until_the_team_accepts_it(site, kpibook):
@@ -136,8 +137,7 @@ def test_an_annotation_is_only_a_suggestion_until_the_team_accepts_it(site, kpib
         "acknowledge", incident.id, "--annotation", 1, status=1
     )
     kpibook("acknowledge", incident.id, "--annotation", 8)
-    build()
-    assert read(REPORT / "incidents.csv").cause.tolist() == ["'=Lamp <b>No. 2</b> blew."]
+    assert read(reconcile() / "incidents.csv").cause.tolist() == ["'=Lamp <b>No. 2</b> blew."]
 
 
 def test_doctor_tries_them_and_finds_no_problem_in_one_that_fails(heard, site, kpibook):
@@ -163,5 +163,6 @@ def test_doctor_tries_them_and_finds_no_problem_in_one_that_fails(heard, site, k
 
 def test_a_sealed_date_asks_no_witness_that_its_settings_have_gained(heard):
     packet = build(mustang_url="null")
-    assert build() == packet
+    hear()
+    assert derive().document.revision == packet.name
     assert not heard.asked

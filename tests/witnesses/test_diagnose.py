@@ -20,7 +20,7 @@ from kpibook.synthetic.archive import Archive, serve
 from kpibook.synthetic.stores import join_digits, seconds, write_store
 from kpibook.synthetic.witnesses import spell_limits
 from support.observatory import CTD, DAYS, write_config
-from support.quick import make, score
+from support.quick import make
 from support.scans import write_real_record
 from support.witnesses import HANG
 
@@ -100,9 +100,8 @@ def write(time, values, flags, rows=100):
 
 
 @pytest.fixture
-def sensor(site):
+def sensor(scored, site):
     site.configure(qc_lookup_url="limits")
-    score()
     return open_report().instrument("CTD")
 
 

@@ -7,8 +7,8 @@ import pytest
 from kpibook.model.rows import HEADERS, OVERRIDES
 from kpibook.weeks import weeks_between
 from support.observatory import DATE, MIB, OBS, WEEKS, add_row, write_config
-from support.quick import make
 from support.reports import cells, read
+from support.rules import hear, reconcile
 from support.witnesses import availability
 
 REPORT = Path("results", DATE)
@@ -80,7 +80,7 @@ def test_a_hydrophone_is_judged_by_its_siblings_and_by_the_array():
     ]
     REPORT.mkdir(parents=True)
     (REPORT / "weekly_delivery.csv").write_text("\n".join(["refDes,week,delivered_bytes", *rows]))
-    make(DATE, "witness.csv", may_read=[])
+    reconcile(may_read=[])
     table = verdicts()
     assert table.groupby("week").verdict.agg(" ".join).tolist() == list(weeks.values())
     assert table.measured[:6].tolist() == ["100.0", "97.6", "48.8", "0.0", "", "30.0"]
@@ -106,7 +106,8 @@ def test_a_seismometer_works_by_its_slow_channel_and_a_lagging_day_is_no_zero(
     heard, slow, fast, expected
 ):
     heard.replies["/mustang"] = availability(slow, fast)
-    make(DATE, "witness.csv")
+    hear()
+    reconcile()
     found = (
         f"{it.verdict} {it.measured.removesuffix('.0')}".strip() for it in verdicts().itertuples()
     )
@@ -119,7 +120,8 @@ def test_a_low_frequency_hydrophone_has_only_its_stations_word(heard, site):
     with Path("catalog.csv").open("a") as file:
         file.write(f"{hydrophone},\n")
     add_row("instrument_overrides", "*-HYDLF*,,,100,100,exclude,elsewhere")
-    make(DATE, "witness.csv", stations={"HYDLFA901": "SYN01"})
+    hear(stations={"HYDLFA901": "SYN01"})
+    reconcile()
     table = verdicts().set_index(["code", "week"])
     own = table.loc["HYDLFA901", WEEKS[1]]
     assert (own.verdict, own.witness) == ("lost", "mustang (station only)")
@@ -146,7 +148,7 @@ def test_the_ready_row_brings_a_hidden_loss_into_the_score_and_ends_its_alert(he
 def test_an_exclusion_of_weeks_that_now_score_well_can_be_closed(site, kpibook):
     ctd = "SY01TEST-LJ01A-01-CTDPFB901"
     add_row("instrument_overrides", f"{ctd},,,,,exclude,wrong limits")
-    make(DATE, "alerts.csv")
+    reconcile()
     assert "scored at least 90 in 3 weeks" in alerts()["needless_exclusion", "CTDPFB901"].message
     kpibook("adopt", "needless")
     rows = Path("config", OVERRIDES).read_text().splitlines()

@@ -1,0 +1,56 @@
+"""Call the functions that the notebooks call, with no Snakemake, to test a rule.
+
+Nothing here decides what is stale, keeps a failed read or seals. `support.quick` is for those.
+"""
+
+import tempfile
+from pathlib import Path
+
+from kpibook.captures.hearing import ask_witnesses, keep_testimonies
+from kpibook.captures.inputs import Inputs
+from kpibook.captures.record import keep_capture, read_source
+from kpibook.derive import replay_report
+from kpibook.files import write_all
+from kpibook.folder import ReportFolder
+from kpibook.model.settings import load_settings
+from kpibook.sources import SOURCES
+from kpibook.stages.reconcile import Reconciliation
+from support.observatory import DATE
+
+
+def open_inputs(name=DATE, **settings):
+    return Inputs.of(name, load_settings(settings))
+
+
+def capture(name=DATE, **settings):
+    """Read each source that is due, and keep what it said."""
+    open_inputs(name, **settings).prepare()
+    for source in SOURCES.values():
+        if (inputs := open_inputs(name, **settings)).decide(source).reads:
+            with tempfile.TemporaryDirectory() as scratch:
+                keep_capture(inputs, read_source(inputs, source, Path(scratch), "", 1), b"")
+    return open_inputs(name, **settings)
+
+
+def hear(name=DATE, **settings):
+    """Ask each witness that is due, and keep what it said."""
+    inputs = capture(name, **settings)
+    with tempfile.TemporaryDirectory() as scratch:
+        ask_witnesses(inputs, Path(scratch))
+        keep_testimonies(inputs, ReportFolder(Path(scratch)).testimonies)
+
+
+def derive(name=DATE, **settings):
+    """Write the tables that follow from the captures and config/. Gives the report."""
+    inputs = capture(name, **settings)
+    files = replay_report(name, inputs.captures, inputs.curated, inputs.options, inputs.testimonies)
+    write_all(inputs.folder, files | inputs.curated.copies)
+    return ReportFolder(inputs.folder)
+
+
+def reconcile(name=DATE, **settings):
+    """Write its checks, changes, verdicts, incidents and alerts too. Gives the report's folder."""
+    found = Reconciliation(derive(name, **settings), open_inputs(name, **settings))
+    changes = found.compare(found.predecessor)
+    write_all(found.folder, found.encode(found.check(), changes, found.raise_alerts(changes)))
+    return found.folder
