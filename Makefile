@@ -56,13 +56,13 @@ lint: tools
 	$(BIN)/snakefmt --check $(SNAKEFILES)
 	$(BIN)/snakemake --lint
 
-# Three workers even on two cores, since the tests that start servers and kernels often wait.
+# Four workers even on two cores, since the tests that start servers and kernels often wait.
 test: tools
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 # Where `make test` takes a seeded sample, this takes every case.
 test-long: tools
-	LONG_TESTS=true $(BIN)/pytest --numprocesses 3 --dist worksteal
+	LONG_TESTS=true $(BIN)/pytest --numprocesses 4 --dist worksteal
 
 # The whole report on real input, in conda's Python, which lacks calls that others have.
 test-conda: tools .conda/.installed

@@ -21,7 +21,8 @@ def weigh_losses(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 def rank_drivers(cells: pd.DataFrame) -> pd.DataFrame:
     """Every scored instrument, by points lost. A metric's rows add up to 100 - `unrounded`."""
-    rows = []
+    # A copy has its columns of text in one block, which pandas selects rows from much sooner.
+    rows, cells = [], cells[["refDes", "week", "metric", "value", "reason", *ROW_COLUMNS]].copy()
     for metric in METRICS:
         own = weigh_losses(cells, metric)
         totals = own.groupby("refDes").agg(

@@ -62,7 +62,7 @@ def describe_caveats(cells: pd.DataFrame, metric: str) -> str:
 
 def summarise(cells: pd.DataFrame, weeks: Sequence[str]) -> pd.DataFrame:
     """`weeks` are those that should be there. Any without a mean is named, not averaged away."""
-    rows = []
+    rows, cells = [], cells[["week", "metric", "value", "reason"]]
     for metric in METRICS:
         means, own = weekly_means(cells, metric), cells[cells.metric == metric]
         figures = [None if it is None else round(float(it), DECIMALS) for it in headline(means)]

@@ -17,7 +17,8 @@ def axes(cells: pd.DataFrame) -> tuple[list[str], list[str]]:
 def grid(cells: pd.DataFrame, metric: str, column: str) -> pd.DataFrame:
     """One column of a metric's cells, as instruments by weeks."""
     instruments, weeks = axes(cells)
-    wide = cells[cells.metric == metric].pivot(index="refDes", columns="week", values=column)
+    own = cells[["refDes", "week", column]][cells.metric == metric]
+    wide = own.pivot(index="refDes", columns="week", values=column)
     return wide.reindex(index=instruments, columns=weeks).rename_axis(columns=None)
 
 
@@ -37,7 +38,8 @@ def make_pivot(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
 def make_kpi(cells: pd.DataFrame) -> pd.DataFrame:
     keys = ["refDes", "week"]
     index = pd.MultiIndex.from_frame(cells[keys].drop_duplicates())
-    c1, c2, c3 = (cells[cells.metric == it].set_index(keys).reindex(index) for it in METRICS)
+    shown = cells.set_index(keys)[["delivered_bytes", "expected_bytes", "value", "climatology"]]
+    c1, c2, c3 = (shown[cells.metric.to_numpy() == it].reindex(index) for it in METRICS)
     columns = [
         _human(c1.delivered_bytes.fillna(c3.delivered_bytes)),
         _human(c1.expected_bytes),
