@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import zarr
 
+from kpibook.folder import ReportFolder
+from kpibook.stages.evidence import explain_unobserved
 from kpibook.synthetic.stores import seconds, write_store
 from support.observatory import CAMERA, CTD, DAYS, MIB, add_row, home
 from support.quick import build
@@ -125,13 +127,16 @@ def test_a_folder_that_was_renamed_before_the_first_baseline_is_alerted(site):
     assert alerts(reconcile()).keys() == {("missing_folder", "CAMDSB901")}
 
 
-def test_digits_that_may_have_changed_places_are_alerted_with_both_scores(site):
+def test_a_week_whose_digits_have_two_readings_is_unobserved_and_gives_both(site):
     """From 27 July one record in ten fails, and its 4 is now in climatology's place."""
     digits = zarr.open_array("zarr/ctd/temp_qartod_executed")
     digits[:] = np.where(digits[:] == "41", "14", digits[:])
-    ((key, alert),) = alerts(reconcile()).items()
-    assert (key, alert.first_week, alert.weeks) == (("digit_order", "CTDPFB901"), "2026-08-03", "1")
-    assert alert.message == "C2 is 100.0 as scored, but 90.0 if its tests have changed places"
+    alert = alerts(folder := reconcile())["digit_order", "CTDPFB901"]
+    assert cells(CTD, "science") == [100, 100, "unobserved"]
+    assert (alert.first_week, alert.weeks) == ("2026-08-03", "1")
+    assert alert.message == "C2 is 100.0 as labelled, but 90.0 if its tests have changed places"
+    [gap] = explain_unobserved(ReportFolder(folder))
+    assert "C2 is 100.0 as labelled, or 90.0 in the other order" in gap.text
 
 
 def store(last_day, flag, copies=1):

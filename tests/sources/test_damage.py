@@ -72,7 +72,14 @@ def test_a_missing_chunk_costs_the_weeks_that_need_it(missing, weeks):
     for key in missing:
         Path("s", key).unlink()
     found = scan()
-    assert (lost_weeks(found), found.stores.damage[0]) == (weeks, "missing_chunks")
+    assert (lost_weeks(found), found.stores.damage[0]) == (weeks, "missing_chunks" * bool(weeks))
+
+
+@pytest.mark.parametrize(("number", "outcome"), [(0, "read"), (1, "unobserved"), (3, "unobserved")])
+def test_a_corrupt_time_chunk_matters_only_from_the_window_on(number, outcome):
+    write_store(Path("s"), hourly(), rows=168)
+    Path(f"s/time/{number}").write_bytes(b"spoilt")
+    assert scan().stores.outcome[0] == outcome
 
 
 @examples(25, 60)

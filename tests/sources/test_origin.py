@@ -44,6 +44,31 @@ def test_a_store_is_read_from_a_server_that_ignores_ranges(tmp_path):
         assert_matches_oracle(scan(url=url), hourly())
 
 
+@pytest.mark.parametrize(
+    ("methods", "expected", "cause"),
+    [
+        (["HEAD"], [75, 50], ""),
+        (["HEAD", "GET"], [], "the server does not say how long its files are"),
+    ],
+)
+def test_only_a_reply_to_head_may_leave_out_its_length(tmp_path, methods, expected, cause):
+    class Proxy(SimpleHTTPRequestHandler):
+        def send_header(self, name, value):
+            if name != "Content-Length" or self.command not in methods:
+                super().send_header(name, value)
+
+    write_store(Path("s"), hourly(), 100)
+    with serving(partial(Proxy, directory=tmp_path)) as url:
+        found = scan(url=url)
+    assert (scores(found), found.stores.cause[0]) == (expected, cause)
+
+
+def test_metadata_past_the_limit_are_refused_unread():
+    write_store(Path("s"), hourly(), 100)
+    os.truncate("s/.zmetadata", 2**40)
+    assert scan().stores.cause[0] == ".zmetadata is over 16 MiB"
+
+
 def test_an_unreachable_server_leaves_every_store_unobserved_and_names_no_host():
     closed = f"http://127.0.0.1:{free_port()}"
     found = scan(*map(str, range(20)), url="s3://bucket", s3_endpoint=closed)

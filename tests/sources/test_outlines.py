@@ -35,7 +35,9 @@ windows = st.integers(0, 5).map(lambda first: Window.of(WEEKS[first : first + 2]
     st.integers(60, 500),
     st.lists(
         st.tuples(
-            st.booleans(), st.integers(0, 899), st.sampled_from([np.nan, -400.0, 1.0, 300.0, None])
+            st.booleans(),
+            st.integers(0, 899),
+            st.sampled_from([np.nan, np.inf, -400.0, 1.0, 300.0, None]),
         ),
         max_size=3,
     ),
@@ -89,6 +91,22 @@ def test_a_time_chunk_whose_etag_is_the_same_is_not_fetched_again(s3, may_list):
     assert again.stores.bytes_fetched[0] == Path("s/.zmetadata").stat().st_size + flags
     assert tell(again) == tell(first)
     assert any("list-type" in it for it in asked)
+
+
+def test_an_outline_that_cannot_be_read_is_ignored():
+    write_store(Path("s"), hourly(), 168)
+    first = scan()
+    spoilt = first.outlines.assign(
+        outline=first.outlines.outline.str.replace(r"\d+\.0", "null", regex=True)
+    )
+    assert tell(scan_stores({"s": "s"}, WINDOW, Settings(zarr_url="."), 2, None, spoilt)) == tell(
+        first
+    )
+
+
+def test_so_is_a_file_of_outlines(site):
+    (capture().captures[ZARR].folder / OUTLINES.file).write_bytes(b"spoilt")
+    assert capture(refresh=True).captures[ZARR].load(STORES).outcome[0] == "read"
 
 
 def test_the_next_report_takes_the_outlines_from_the_last_ones_packet(site):

@@ -12,10 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from zarr.codecs import BloscCodec
 
+from kpibook.model.settings import Settings
 from kpibook.scoring.science import score_weeks, sum_flag_weeks
 from kpibook.sources.zarr import pacing, slabs
 from kpibook.sources.zarr import scan as scan_module
 from kpibook.sources.zarr import tally as tally_module
+from kpibook.sources.zarr.scan import scan_stores
 from kpibook.synthetic.stores import TESTS, write_store
 from support.sampling import examples
 from support.scans import (
@@ -125,10 +127,23 @@ def test_doubling_is_seen_from_the_ends_of_long_chunks(pieces):
         (str(day), 4 if start <= 340 + number < stop else 1): 8640
         for number, day in enumerate(WINDOW.days)
     }
-    assert "time_jumps_back" in found.stores.damage[0]
+    assert ("time_jumps_back" in found.stores.damage[0]) == (stop > 340)
 
 
-def test_only_the_chunks_that_hold_the_window_are_read_whole(monkeypatch):
+def test_late_records_are_found_in_the_middle_of_a_later_chunk():
+    """It samples every other hour, so its chunks have room to hide them. They all fail."""
+    hours = (MONDAY + 3600 * np.arange(0, 24 * 250, 2))[:, None] + np.arange(0, 3600, 10)
+    time, rows = hours.ravel(), 500_000
+    is_late = time < MONDAY + 3 * 86400
+    time = np.insert(time[~is_late], rows + rows // 2, time[is_late])
+    flags = np.where(time < MONDAY + 3 * 86400, 4, 1).astype("u1")
+    write_store(Path("s"), {"time": time, RESULTS: flags}, rows)
+    first = scan()
+    again = scan_stores({"s": "s"}, WINDOW, Settings(zarr_url="."), 2, None, first.outlines)
+    assert scores(first) == scores(again) == [57.1, 100]
+
+
+def test_the_chunks_before_the_window_are_only_probed():
     time = long_history(1200)
     write_store(Path("s"), {"time": time, RESULTS: np.ones(len(time), "u1")}, rows=2_000_000)
     found = scan()
@@ -149,6 +164,14 @@ def nan_ends(arrays):
     arrays["time"][[0, -1]] = np.nan
 
 
+def nan_within(arrays):
+    arrays["time"][[200, 201, 202, 203]] = np.nan, np.inf, -np.inf, np.nan
+
+
+def disorder_outside(arrays):
+    arrays["time"][[10, 160, 510, 600]] = arrays["time"][[9, 150, 509, 5]]
+
+
 def junk(arrays):
     arrays[EXECUTED][200:300] = "na"
 
@@ -159,11 +182,13 @@ def junk(arrays):
         (lambda arrays: None, "", [75, 50]),
         (torn, "torn", [75, 50]),
         (doubled, "repeated_timestamps time_jumps_back", [75, 50]),
-        (nan_ends, "nan_timestamps", [75, 50]),
+        (nan_ends, "", [75, 50]),
+        (nan_within, "nan_timestamps", [75, 50]),
+        (disorder_outside, "", [75, 50]),
         (junk, "junk_flags", [75, 50]),
     ],
 )
-def test_damage_is_recorded(damage, recorded, expected):
+def test_damage_is_recorded_where_it_touches_the_window(damage, recorded, expected):
     arrays = hourly()
     damage(arrays)
     write_store(Path("s"), arrays, rows=100)

@@ -107,6 +107,9 @@ class Instrument:
             lines += ["", f"{METRICS[cell.metric].title}: {state_value(cell)}"]
             lines += [f"  {name:<12}{text}" for name, text in why[cell.metric]]
         for capture in self.report.opened.captures.values():
+            for loss in (*capture.losses, *capture.two_readings):
+                if loss.refdes == self.refdes and label in loss.weeks and not loss.accepted:
+                    lines += ["", f"Unobserved, as {loss.cause}."]
             for removal in (it for it in capture.removals if it.key == (self.refdes, label)):
                 state = "An accepted removal" if removal.accepted else "A removal"
                 lines += ["", f"{state}: {describe_removals(capture, [removal])}."]

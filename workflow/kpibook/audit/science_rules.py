@@ -19,7 +19,7 @@ DAMAGE = {
     "torn": "its arrays differ in length",
     "time_jumps_back": "its time axis jumps back",
     "repeated_timestamps": "timestamps repeat",
-    "nan_timestamps": "timestamps are NaN",
+    "nan_timestamps": "timestamps are NaN or infinite",
     "missing_chunks": "chunks are missing",
     "junk_flags": "flags are junk",
 }
@@ -54,7 +54,7 @@ def digit_order(dossier: Dossier) -> Iterator[Finding]:
     yield Finding(
         weeks,
         len(weeks) * max(abs(scores[0] - scores[1]), 10) / 100,
-        f"C2 is {scores[0]:.1f} as scored, but {scores[1]:.1f} if its tests have changed places",
+        f"C2 is {scores[0]:.1f} as labelled, but {scores[1]:.1f} if its tests have changed places",
         f"{count(sum(row.flag_4 for row in others), 'flag')} of 4 in the place of "
         + " and ".join(sorted({row.test for row in others})),
     )

@@ -29,7 +29,7 @@ def list_gaps(capture: Capture, instruments: Collection[str]) -> list[Gap]:
     receipts = capture.load(capture.source.requests)
     for row in records(receipts[receipts.cause != ""]):
         struck[row.cause, Mend(row.mend or Mend.RERUN)].add(row.refDes)
-    for loss in (it for it in capture.losses if not it.accepted):
+    for loss in (it for it in (*capture.losses, *capture.two_readings) if not it.accepted):
         cause = f"{loss.cause}, for {name_weeks(loss.weeks)}"
         struck[cause, loss.mend].add(loss.refdes)
     removed: dict[str, list[Removal]] = defaultdict(list)

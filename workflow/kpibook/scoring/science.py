@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kpibook.model.metrics import CLIMATOLOGY, GROSS_RANGE
-from kpibook.model.tables import FLAG_COLUMNS, WEEKLY_FLAGS, WEEKLY_SCIENCE, defuse
+from kpibook.model.tables import FLAG_COLUMNS, WEEKLY_FLAGS, WEEKLY_SCIENCE, defuse, records
 from kpibook.weeks import week_of
 
 if TYPE_CHECKING:
@@ -85,6 +85,24 @@ def score_weeks(weekly_flags: pd.DataFrame) -> pd.DataFrame:
         (*key, _mean(by_test.get(GROSS_RANGE)), _mean(by_test.get(CLIMATOLOGY)))
         for key, by_test in sorted(shares.items())
     )
+
+
+def read_both_ways(weekly_flags: pd.DataFrame) -> dict[tuple[str, str], list[float | None]]:
+    """C2 as labelled and in the other order, for each instrument and week that has two readings.
+
+    That is a week in which all of a parameter's 4s are in another test's place. Only gross range
+    is set up to fail values, and OOI's stores have their digits in both orders.
+    """
+    keys, is_own = ["refDes", "week", "parameter"], weekly_flags.test == GROSS_RANGE
+    own, others = weekly_flags[is_own], weekly_flags[~is_own & (weekly_flags.flag_4 > 0)]
+    strays = others.merge(own[own.flag_4 == 0][keys]).sort_values("flag_4", kind="stable")
+    swapped = pd.concat([own, strays.assign(test=GROSS_RANGE)]).drop_duplicates(keys, keep="last")
+    readings = [
+        {(it.refDes, it.week): it.pct_science for it in records(score_weeks(flags))}
+        for flags in (own, swapped)
+    ]
+    weeks = sorted(set(zip(strays.refDes, strays.week, strict=True)))
+    return {key: [it.get(key) for it in readings] for key in weeks}
 
 
 def _mean(shares: list[Share] | None) -> float | None:

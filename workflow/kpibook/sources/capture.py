@@ -4,6 +4,7 @@ import csv
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -101,7 +102,7 @@ class Capture(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> "Capture | None":
-        if (capture := read_record(cls, folder)) is None:
+        if (capture := read_record(cls, folder, [it.file for it in ZARR.memos])) is None:
             return None
         if (capture.format, capture.source, capture.kind) == (1, ZARR, "receipts"):
             capture.losses = _find_format_1_losses(capture)
@@ -168,7 +169,9 @@ class Capture(BaseModel):
             parts = [outcomes, *(table.read_text(self.folder) for table in source.receipts)]
         else:
             parts = [self.read_weekly()]
-        state_of_loss = [] if format_1 else [sorted(self.unread()), self.accepted]
+        # The weeks with two readings follow from the receipts, so they add nothing.
+        unread = self._list_unread(self._list_shortfalls())
+        state_of_loss = [] if format_1 else [sorted(unread), self.accepted]
         return [source.name, self.kind, self.weeks, *state_of_loss, *map(sha256, parts)]
 
     def list_keys(self) -> set[Key]:
@@ -190,10 +193,22 @@ class Capture(BaseModel):
     def list_accepted(self) -> list[Loss | Removal]:
         return [it for it in self._list_shortfalls() if it.accepted]
 
+    @cached_property
+    def two_readings(self) -> list[Loss]:
+        """The weeks in which it is not known which digit of a store's flags is gross range."""
+        if self.source is not ZARR or not self.has_receipts:
+            return []
+        # This spares most captures the loading of their flags. Format 1 did not record it.
+        if self.format > 1 and b"stray_fails" not in ZARR.requests.read_text(self.folder):
+            return []
+        from kpibook.sources.zarr.receipts import list_two_readings
+
+        return list_two_readings(self)
+
     def withheld(self) -> dict[str, set[str]]:
-        """By refDes, the weeks that have receipts, but of less than there is known to have been."""
+        """By refDes, the weeks that have receipts, but no figure that can be trusted."""
         weeks: dict[str, set[str]] = defaultdict(set)
-        for it in self._list_shortfalls():
+        for it in (*self._list_shortfalls(), *self.two_readings):
             if not it.accepted:
                 weeks[it.refdes].update(it.weeks)
         return dict(weeks)
@@ -213,7 +228,12 @@ class Capture(BaseModel):
 
     def unread(self) -> set[Key]:
         """Each instrument and week that the capture cannot speak for."""
-        return self._list_faults() | {(it, week) for it in self.absent for week in self.weeks}
+        return self._list_unread([*self._list_shortfalls(), *self.two_readings])
+
+    def _list_unread(self, shortfalls: Sequence[Loss | Removal]) -> set[Key]:
+        weeks = [*self.gaps.items(), *((it, self.weeks) for it in self.absent)]
+        weeks += [(it.refdes, it.weeks) for it in shortfalls if not it.accepted]
+        return {(refdes, week) for refdes, own in weeks for week in own}
 
     def list_observed(self) -> set[Key]:
         accepted = {it.key for it in self.removals if it.accepted}  # Its folder may be 404.

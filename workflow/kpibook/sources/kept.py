@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,8 +21,8 @@ SUPERSEDED = ".superseded-"
 """The suffix of a capture that is kept because it holds something that its successor lacks."""
 
 
-def read_record(model: type[Record], folder: Path) -> Record | None:
-    """`model` has a `folder`, and the `sha256` of each file."""
+def read_record(model: type[Record], folder: Path, caches: Collection[str] = ()) -> Record | None:
+    """`model` has a `folder`, and the `sha256` of each file. A damaged cache is left out."""
     if not folder.is_dir():
         return None
     try:
@@ -33,10 +33,12 @@ def read_record(model: type[Record], folder: Path) -> Record | None:
             "git, or move that folder away to have it restored from its packet or read anew."
         ) from None
     record.folder = folder
-    for name, checksum in record.sha256.items():
+    for name, checksum in list(record.sha256.items()):
         path = folder / Path(name).name
         if not path.is_file() or sha256_file(path) != checksum:
-            raise damaged_file(path)
+            if name not in caches:
+                raise damaged_file(path)
+            del record.sha256[name]
     return record  # type: ignore[no-any-return]
 
 

@@ -133,7 +133,7 @@ class Stage(Inputs):
         else:
             raise self.refuse(f"{source} receipts for all of {window.start} to {window.end}")
         for refdes, weeks in capture.withheld().items():
-            log.warning("%s: unobserved, as data have gone: %s", refdes, describe_runs(weeks))
+            log.warning("%s: unobserved in %s", refdes, describe_runs(weeks))
         return capture
 
     def hear_witnesses(self, ticket: str | None) -> dict[Witness, Testimony]:

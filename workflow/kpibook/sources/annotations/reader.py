@@ -56,7 +56,7 @@ def ask(location: str, question: Question) -> Answer:
 def _read(objects: Objects, refdes: str, window: Window) -> list[Row] | SourceError:
     """An instrument with no file has no annotation."""
     try:
-        data = objects.get(f"{refdes}.json")
+        data = objects.get_json(f"{refdes}.json")
         notes = [] if data is None else json.loads(bytes(data))
         if not isinstance(notes, list):
             raise TypeError

@@ -21,6 +21,7 @@ from kpibook.sources.zarr.parameters import (
     find_parameters,
     find_time,
 )
+from kpibook.sources.zarr.rebuilds import confirm_store
 from kpibook.sources.zarr.scan import insist
 from kpibook.sources.zarr.store import Survey, locate_window, measure_time
 from kpibook.sources.zarr.values import read_flags
@@ -63,7 +64,7 @@ def _read(objects: Objects, days: list[date], names: Sequence[str] | None) -> xr
     for parameter in parameters:
         axes = _name_axes(parameter.main, survey.time)
         dataset[f"{parameter.name}_flag"] = axes, _scored_flags(survey, parameter, rows)
-    objects.confirm()
+    confirm_store(objects)
     return dataset.load()
 
 

@@ -87,7 +87,7 @@ def read_arrays(objects: Objects) -> dict[str, Array]:
 def _read_documents(objects: Objects) -> dict[str, Any]:
     """Each array's metadata with its attributes, from either format, consolidated or not."""
     for key in ("zarr.json", ".zmetadata", ".zgroup"):
-        if (data := objects.get(key)) is not None:
+        if (data := objects.get_json(key)) is not None:
             break
     else:
         if objects.denied:
@@ -96,6 +96,10 @@ def _read_documents(objects: Objects) -> dict[str, Any]:
         raise StoreError("the store does not exist", Mend.CHECK_STORE)
     try:
         root = json.loads(bytes(data))
+        attributes = (
+            root["metadata"].get(".zattrs") if key == ".zmetadata" else root.get("attributes")
+        )
+        objects.coverage_end = (attributes or {}).get("time_coverage_end")
         if key == ".zmetadata":
             listed = root["metadata"]
             names = [it.removesuffix("/.zarray") for it in listed if it.endswith("/.zarray")]
@@ -114,7 +118,7 @@ def _read_documents(objects: Objects) -> dict[str, Any]:
 def _read_alone(objects: Objects, name: str, is_format_3: bool) -> Any:
     """None if the folder's metadata are missing or broken, which matters only if it is needed."""
     keys = ["zarr.json"] if is_format_3 else [".zarray", ".zattrs"]
-    replies = [objects.get(f"{name}/{key}") for key in keys]
+    replies = [objects.get_json(f"{name}/{key}") for key in keys]
     # The store could be listed, so here a 403 is a refusal.
     if not any(f"{name}/{key}" in objects.denied for key in keys):
         with suppress(*_MALFORMED):

@@ -1,9 +1,11 @@
 """The objects of one zarr store on S3, HTTP or disk, and the version of each that was read."""
 
 import asyncio
+import math
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, TypeVar
 
 import obstore
@@ -14,11 +16,12 @@ from zarr.storage import ObjectStore
 
 from kpibook.sources.faults import Mend, SourceError
 from kpibook.sources.http import Server, join_folder
-from kpibook.sources.zarr.origin import Denied, NoRanges, Origin, StoreError
+from kpibook.sources.zarr.origin import Denied, NoLength, NoRanges, Origin, StoreError
 
 T = TypeVar("T")
 
 CHANGED = "the store changed while it was being read"
+MOST_JSON_MIB = 16
 _PART_BYTES = 32 * 2**20
 _UNTAGGED = "untagged"
 
@@ -51,6 +54,10 @@ class Objects:
     denied: set[str] = field(default_factory=set)
     probed: dict[str, str | None] = field(default_factory=dict)
     """The version of each object that was read in parts. None if it changed between them."""
+    written: dict[str, datetime] = field(default_factory=dict)
+    """When each object that was fetched or confirmed was last written, by the server's clock."""
+    coverage_end: object = None
+    """The store's attribute `time_coverage_end`."""
     _ahead: dict[str, memoryview | None] = field(default_factory=dict)
 
     def _ask(self, key: str, request: Callable[[Any, str], T]) -> T | None:
@@ -62,9 +69,14 @@ class Objects:
             pass
         return None
 
-    def _fetch(self, key: str, **options: Any) -> tuple[str | None, memoryview | None]:
+    def _fetch(
+        self, key: str, most_mib: float = math.inf, **options: Any
+    ) -> tuple[str | None, memoryview | None]:
         def request(client: Any, path: str) -> tuple[str | None, memoryview | None]:
             reply = obstore.get(client, path, options=options or None)  # type: ignore[arg-type]
+            if reply.meta["size"] > most_mib * 2**20:
+                raise StoreError(f"{key} is over {most_mib} MiB", Mend.TELL_KEEPERS)
+            self.written[key] = reply.meta["last_modified"]
             return _version(reply.meta), memoryview(reply.bytes())
 
         version, data = self._ask(key, request) or (None, None)
@@ -78,6 +90,10 @@ class Objects:
         version, data = self._fetch(key, **options)
         self.note({key: version})
         return data
+
+    def get_json(self, key: str) -> memoryview | None:
+        """The bytes of a document, which is refused unread if it is larger than any real one."""
+        return self.get(key, most_mib=MOST_JSON_MIB)
 
     def fetch_ahead(self, keys: Sequence[str]) -> None:
         """Get these side by side, and hold each for the next `get` of it."""
@@ -115,7 +131,14 @@ class Objects:
         return fetch
 
     def find_version(self, key: str) -> str | None:
-        return self._ask(key, lambda *place: _version(obstore.head(*place)))
+        try:
+            meta = self._ask(key, obstore.head)
+        except NoLength:  # HTTP lets a reply to HEAD leave it out. This body is never read.
+            meta = self._ask(key, lambda *place: obstore.get(*place).meta)
+        if meta is None:
+            return None
+        self.written[key] = meta["last_modified"]
+        return _version(meta)
 
     def find_versions(self, keys: Sequence[str]) -> list[str | None]:
         return self.origin.pacer.ask_all(self.find_version, keys)

@@ -49,6 +49,10 @@ class NoRanges(StoreError):
     """A plain web server may serve only whole files."""
 
 
+class NoLength(StoreError):
+    """A reply that has no Content-Length, which obstore refuses."""
+
+
 @dataclass(frozen=True)
 class Origin:
     """Where the stores are. It is small, and travels to dask's workers."""
@@ -183,6 +187,8 @@ def _explain(error: Exception) -> StoreError:
         return StoreError(f"HTTP {status}", Mend.RERUN if is_passing(status) else Mend.CHECK_STORE)
     if "Requested range was invalid" in text:
         return StoreError(_CUT, Mend.TELL_KEEPERS)
+    if "content-length header missing" in text.lower():
+        return NoLength("the server does not say how long its files are", Mend.CHECK_STORE)
     about_range = "range request" in text.lower() or "content-range" in text.lower()
     if isinstance(error, GenericError | NotSupportedError) and about_range:
         return NoRanges("the server does not serve part of a file", Mend.CHECK_STORE)

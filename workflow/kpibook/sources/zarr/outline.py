@@ -1,8 +1,7 @@
 """What is known of a time chunk without reading it. It holds while its ETag is the same."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import date
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +24,9 @@ class Outline(BaseModel):
     step: Time
     """The least between those last few."""
     reach: tuple[Time, Time] | None
-    """No timestamp lies outside this. None if its blocks leave that in doubt."""
+    """The earliest and latest timestamps, going by its blocks. None if they leave that in doubt."""
+    is_whole: bool = False
+    """Whether `reach` comes from every timestamp, so that no late record can hide between."""
     first_day: date | None = None
     bounds: list[int] = []
     """If its times rise strictly, the row at which each day from `first_day` on starts."""
@@ -42,15 +43,20 @@ class Outline(BaseModel):
             ends=(known[0].item(), known[-1].item()) if len(known) else None,
             step=max(np.diff(known).min().item(), 0) if len(known) > 2 else 0,
             reach=_find_reach(blocks, rows, inside),
+            is_whole=len(blocks) == 1,
         )
 
     def may_hold(self, edges: Times) -> bool:
         """In doubt, a chunk is read."""
         return self.reach is None or bool(self.reach[0] < edges[-1] and self.reach[1] >= edges[0])
 
+    def has_reached(self, edges: Times) -> bool:
+        """Whether it is known to hold a record of the window, or of a later time."""
+        return bool(max(self.reach or self.ends or [-np.inf]) >= edges[0])
+
     def with_days(self, first_day: date, bounds: NDArray[np.intp]) -> "Outline":
         kept = bounds[: np.searchsorted(bounds, self.rows) + 1].tolist()
-        return self.model_copy(update={"first_day": first_day, "bounds": kept})
+        return self.model_copy(update={"first_day": first_day, "bounds": kept, "is_whole": True})
 
     def recall_bounds(self, days: Sequence[date]) -> NDArray[np.intp] | None:
         """The rows at which these days start and the last one ends, if those are known."""
@@ -72,12 +78,6 @@ def _find_reach(blocks: Sequence[Times], rows: int, damage: set[str]) -> tuple[T
     # More records than fit between its ends, at the pace of those ends: time went back inside.
     steps = [float(np.median(np.diff(times[:1024]))) for times in blocks if len(times) > 1]
     return None if last - first < 0.99 * (rows - 1) * min(steps, default=0.0) else (first, last)
-
-
-def find_damage_between(outlines: Iterable[Outline]) -> set[str]:
-    """Of chunks in their order."""
-    seams = pairwise(it.ends for it in outlines if it.ends)
-    return set[str]().union(*(find_damage(np.array([one[1], other[0]])) for one, other in seams))
 
 
 def list_days_between(before: Outline | None, after: Outline | None, edges: Times) -> set[int]:

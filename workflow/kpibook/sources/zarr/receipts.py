@@ -112,6 +112,20 @@ def _count_by_parameter(flags: pd.DataFrame) -> dict[tuple[str, str, str], tuple
     return {key: (int(total), int(own)) for key, total, own in sums.itertuples()}
 
 
+def list_two_readings(capture: Capture) -> list[Loss]:
+    cause = "its digits have two readings: C2 is {} as labelled, or {} in the other order"
+    found = science.read_both_ways(science.sum_flag_weeks(load_flags(capture)))
+    return [
+        Loss(
+            refdes=refdes,
+            weeks=[week],
+            cause=cause.format(*(it if it is not None else "blank" for it in scores)),
+            mend=Mend.TELL_KEEPERS,
+        )
+        for (refdes, week), scores in found.items()
+    ]
+
+
 def load_flags(capture: Capture | None) -> pd.DataFrame:
     """The counts of each flag by instrument, day, parameter and test, in the capture's weeks."""
     if capture is None:

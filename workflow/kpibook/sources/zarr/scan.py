@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
 from kpibook.errors import UserError
 from kpibook.model.settings import Settings
@@ -46,9 +49,10 @@ class Scan:
             return "no_store"
         return "read" if self.survey.parameters else "no_qartod"
 
-    def repeats(self, number: int) -> list[int]:
-        held = {n: tally.span for n, tally in self.tallies.items() if tally.records.any()}
-        return list_repeats(held, number)
+    @property
+    def spans(self) -> dict[int, tuple[float, float]]:
+        """Of the chunks that hold records of the window, in their order."""
+        return {n: it.span for n, it in sorted(self.tallies.items()) if it.records.any()}
 
     def list_outlines(self) -> Iterator[tuple[str, str, int, str]]:
         if self.survey and self.survey.outlines and not self.fault:
@@ -85,7 +89,8 @@ def scan_stores(
     origin, outage = Origin.of(settings, threads), _Outage()
     known: dict[str, dict[tuple[str, int], Outline]] = {it: {} for it in stores}
     for row in records(outlines[outlines.refDes.isin(stores)]) if outlines is not None else ():
-        known[row.refDes][row.axis, row.chunk] = Outline.model_validate_json(row.outline)
+        with suppress(ValidationError):
+            known[row.refDes][row.axis, row.chunk] = Outline.model_validate_json(row.outline)
     tasks = [
         partial(_scan_store, refdes, origin, store, window.days, known[refdes], outage)
         for refdes, store in stores.items()
@@ -149,9 +154,13 @@ def _read(scan: Scan, survey: Survey) -> None:
     scan.survey = survey
     with ThreadPoolExecutor(survey.objects.origin.threads) as pool:
         tally({number: [] for number in survey.chunks})
-        if overlapped := {it: later for it in scan.tallies if (later := scan.repeats(it))}:
+        # A chunk that was read for its disorder may turn out to be where the window starts.
+        needed = survey.list_chunks(min(scan.spans, default=survey.time_chunks))
+        tally({number: [] for number in needed if number not in scan.tallies})
+        spans = scan.spans
+        if any(one[1] > other[0] for one, other in pairwise(spans.values())):
             survey.damage.add("time_jumps_back")
-            tally(overlapped)
+        tally({it: later for it in spans if (later := list_repeats(spans, it))})
     conclude(survey, scan.tallies)
 
 

@@ -8,12 +8,14 @@ from datetime import date
 import numpy as np
 
 from kpibook.files import digest
+from kpibook.sources.faults import Mend
 from kpibook.sources.zarr.columns import Column
 from kpibook.sources.zarr.metadata import Array, read_arrays
 from kpibook.sources.zarr.objects import CHANGED, Objects
 from kpibook.sources.zarr.origin import Origin, StoreError
-from kpibook.sources.zarr.outline import Outline, find_damage_between, list_days_between
+from kpibook.sources.zarr.outline import Outline, list_days_between
 from kpibook.sources.zarr.parameters import Parameter, find_parameters, find_time
+from kpibook.sources.zarr.rebuilds import insist_ends_as_declared
 from kpibook.sources.zarr.timeaxis import Times, as_numbers, day_edges
 from kpibook.weeks import DAY
 
@@ -62,6 +64,23 @@ class Survey:
     @property
     def time_chunks(self) -> int:
         return -(-self.length // self.rows)
+
+    def list_chunks(self, first: float) -> list[int]:
+        """The time chunks to read, if the window starts in the `first`.
+
+        Records that come late are appended after newer ones, so any later chunk may hide some.
+        """
+        return [
+            number
+            for number, it in self.outlines.items()
+            if it.may_hold(self.edges) or (number >= first and not it.is_whole)
+        ]
+
+    def find_neighbours(self, number: int) -> tuple[Outline | None, Outline | None]:
+        """The nearest chunks before and after this one that have a known timestamp."""
+        known = {n: it for n, it in self.outlines.items() if it.ends}
+        before = max((it for it in known if it < number), default=-1)
+        return known.get(before), known.get(min((it for it in known if it > number), default=-1))
 
     def read_times(self, number: int, objects: Objects) -> Times:
         [times] = self.stream_times(number, Column(objects, self.time), self.rows)
@@ -123,11 +142,19 @@ def locate_window(survey: Survey, known: Outlines | None = None) -> None:
     """
     time, pacer = Column(survey.objects, survey.time), survey.objects.origin.pacer
 
+    corrupt: dict[int, StoreError] = {}
+
     def probe(number: int) -> Outline | None:
-        """None if the chunk is missing."""
+        """None if the chunk is missing or corrupt."""
         column, rows = copy(time), survey.count_rows(number)
         column.absent = set()
-        blocks = [as_numbers(times) for times in column.read_ends(number, rows)]
+        try:
+            blocks = [as_numbers(times) for times in column.read_ends(number, rows)]
+        except StoreError as error:
+            if error.mend != Mend.TELL_KEEPERS:
+                raise
+            corrupt[number] = error
+            return None
         version = survey.objects.probed.get(time.keys(number)[0])
         return None if column.absent else Outline.of(blocks, rows, version)
 
@@ -140,14 +167,21 @@ def locate_window(survey: Survey, known: Outlines | None = None) -> None:
             probed = list(map(probe, rest))
     found |= {number: it for number, it in zip(rest, probed, strict=True) if it}
     survey.outlines = found = dict(sorted(found.items()))
-    survey.chunks = [number for number, it in found.items() if it.may_hold(survey.edges)]
-    survey.damage.update(find_damage_between(found.values()), *(it.damage for it in found.values()))
+    reached = (number for number, it in found.items() if it.has_reached(survey.edges))
+    first = min(reached, default=survey.time_chunks)
+    survey.chunks = survey.list_chunks(first)
     for number in (it for it in rest if it not in found):
-        before = found.get(max((it for it in found if it < number), default=-1))
-        after = found.get(min((it for it in found if it > number), default=-1))
-        survey.damage.add("missing_chunks")
-        if days := list_days_between(before, after, survey.edges):
+        days = list_days_between(*survey.find_neighbours(number), survey.edges)
+        if number in corrupt and (days or number > first):
+            raise corrupt[number]
+        if days:
+            survey.damage.add("missing_chunks")
             survey.lost[time.keys(number)[0]] = days
+    if survey.length:
+        last = found.get(survey.time_chunks - 1)
+        insist_ends_as_declared(
+            survey.objects, survey.time, time.dtype, last.ends if last else None
+        )
 
 
 def _recall(survey: Survey, time: Column, known: Outlines) -> dict[int, Outline]:

@@ -16,6 +16,7 @@ from kpibook.sources.zarr.columns import Column
 from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.outline import Outline
 from kpibook.sources.zarr.parameters import Parameter
+from kpibook.sources.zarr.rebuilds import confirm_store
 from kpibook.sources.zarr.skim import skim_bounds
 from kpibook.sources.zarr.slabs import Slab, split_slabs
 from kpibook.sources.zarr.store import Survey
@@ -24,6 +25,7 @@ from kpibook.sources.zarr.timeaxis import (
     Times,
     as_numbers,
     find_bounds,
+    has_unknown_within,
     select_rows,
     select_sorted,
 )
@@ -100,7 +102,13 @@ def _choose_rows(
                 return chosen, outline.with_days(survey.days[0], bounds) if is_same else outline
             [times] = survey.stream_times(number, time, survey.rows)
             others = (survey.read_times(other, objects) for other in later) if later else None
-            return select_rows(times, edges, others), outline
+            chosen = select_rows(times, edges, others)
+            before, after = survey.find_neighbours(number)
+            low = before.ends[1] if before and before.ends else -np.inf
+            high = after.ends[0] if after and after.ends else np.inf
+            if has_unknown_within(times, edges, low, high):
+                chosen.damage.add("nan_timestamps")
+            return chosen, outline
 
 
 def _list_end_rows(survey: Survey, number: int) -> tuple[int, int]:
@@ -203,4 +211,4 @@ def conclude(survey: Survey, tallies: Mapping[int, Tally]) -> None:
         for name in tally.junk - {name for (name, _), days in tally.absent.items() if days}:
             if not count_unwritten(name) or number > count_unwritten(name):
                 survey.damage.add("junk_flags")
-    survey.objects.confirm()
+    confirm_store(survey.objects)

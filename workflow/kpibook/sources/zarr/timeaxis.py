@@ -58,19 +58,31 @@ def as_numbers(times: Times) -> Times:
 
 
 def is_known(times: Times) -> NDArray[np.bool_]:
-    """Neither NaN nor NaT."""
-    return np.asarray((times == times) & (times != np.iinfo(np.int64).min))
+    """Neither NaN, NaT nor infinite."""
+    return np.asarray(np.isfinite(times) & (times != np.iinfo(np.int64).min))
 
 
 def find_damage(times: Times) -> set[str]:
     """What keeps a stretch of the axis from rising strictly."""
-    if (times[1:] > times[:-1]).all() and times[0] == times[0] != np.iinfo(np.int64).min:
+    if (times[1:] > times[:-1]).all() and is_known(times[[0, -1]]).all():
         return set()
     known = is_known(times)
     damage = set() if known.all() else {"nan_timestamps"}
     times = times if known.all() else times[known]
     damage |= {"time_jumps_back"} if (times[1:] < times[:-1]).any() else set()
     return damage | ({"repeated_timestamps"} if (times[1:] == times[:-1]).any() else set())
+
+
+def has_unknown_within(times: Times, edges: Times, before: float, after: float) -> bool:
+    """Whether a timestamp that is not known lies where one of the window's could.
+
+    `before` and `after` are the nearest known timestamps in the chunks on either side.
+    """
+    runs = np.flatnonzero(np.diff(is_known(times), prepend=True, append=True))
+    starts, stops = runs[::2], runs[1::2]
+    low = np.where(starts > 0, times[starts - 1], before)
+    high = np.where(stops < len(times), times[stops % len(times)], after)
+    return bool(((low < edges[-1]) & (high > edges[0])).any())
 
 
 @dataclass
@@ -89,6 +101,7 @@ class Selection:
     bounds: NDArray[np.intp] | None = None
     days: NDArray[np.int16] | None = None
     damage: set[str] = field(default_factory=set)
+    """Among the window's own rows."""
 
 
 def find_bounds(slabs: Iterable[Times], edges: Times) -> NDArray[np.intp] | None:
@@ -108,8 +121,8 @@ def select_sorted(bounds: NDArray[np.intp], span: tuple[float, float]) -> Select
 
 def select_rows(times: Times, edges: Times, later: Iterable[Times] | None) -> Selection:
     """Choose one chunk's rows. `later` gives the later chunks that may repeat its timestamps."""
-    damage, length = find_damage(times), len(edges) - 1
-    if not damage and later is None:
+    length = len(edges) - 1
+    if later is None and not find_damage(times):
         bounds = np.searchsorted(times, edges)
         held = times[bounds[0] : bounds[-1]]
         return select_sorted(bounds, (held[0].item(), held[-1].item()) if len(held) else (0, 0))
@@ -117,10 +130,11 @@ def select_rows(times: Times, edges: Times, later: Iterable[Times] | None) -> Se
     inside = (times >= edges[0]) & (times < edges[-1])
     if not inside.any():
         none = np.zeros(length, np.int64)
-        return Selection(0, 0, (0, 0), none, none, damage=damage)
+        return Selection(0, 0, (0, 0), none, none)
     start, stop = int(inside.argmax()), len(inside) - int(inside[::-1].argmax())
     times, inside = times[start:stop], inside[start:stop]
     rows = np.flatnonzero(inside).astype(np.int32)
+    damage = find_damage(times[rows])
     if "time_jumps_back" in damage:
         rows = rows[np.argsort(times[rows], kind="stable")]
     ordered = times[rows]

@@ -17,6 +17,7 @@ from kpibook.sources.zarr.metadata import Array, read_arrays
 from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.origin import StoreError
 from kpibook.sources.zarr.parameters import Parameter, find_parameters, find_time
+from kpibook.sources.zarr.rebuilds import confirm_store
 from kpibook.sources.zarr.slabs import split_slabs
 from kpibook.sources.zarr.store import Survey, locate_window, measure_time
 from kpibook.sources.zarr.timeaxis import Selection, Times, list_repeats, select_rows
@@ -81,7 +82,7 @@ class Values:
             chosen = select_rows(times, survey.edges, others)
             for name in names:
                 yield from self._stream_chunk(self.parameters[name], chosen, number, times)
-        survey.objects.confirm()
+        confirm_store(survey.objects)
 
     def _stream_chunk(
         self, parameter: Parameter, chosen: Selection, number: int, times: Times
