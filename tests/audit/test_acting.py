@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import zarr
 
 from kpibook.errors import UserError
 from kpibook.model.amend import amend
@@ -40,7 +41,7 @@ def test_an_acknowledged_incident_is_quiet_until_it_gets_worse(site, kpibook):
     first = build()
     [key] = listed(kpibook)
     kpibook("acknowledge", key[-8:], CAUSE)
-    assert read(CAUSES).to_numpy().tolist() == [[CAMERA, "2026-07-20", "", f"'{CAUSE}"]]
+    assert read(CAUSES).to_numpy().tolist() == [[CAMERA, "2026-07-20", "", "delivery", f"'{CAUSE}"]]
     assert (listed(kpibook), key in kpibook("alerts")) == ([], False)
 
     second = build() / "data"
@@ -99,6 +100,24 @@ def test_a_period_seals_a_new_cause_and_its_bundle_builds_the_same(site, kpibook
     assert build("2026-07").name == bag.name
 
 
+@pytest.mark.parametrize("first", ["", "by hand"])
+def test_two_losses_from_one_day_each_keep_their_own_cause(site, kpibook, first):
+    add_row("baseline_overrides", f"{CTD},2026-07-20,,70 MiB,")
+    zarr.open_array("zarr/ctd/temp_qartod_executed")[140:] = "41"
+    ids = dict(read(build() / "data/incidents.csv")[["kind", "id"]].to_numpy())
+    if first:
+        CAUSES.write_text(f"refDes,start_date,cause\n{CTD},2026-07-20,Cable -- bill them\n")
+    else:
+        kpibook("acknowledge", ids["delivery"], "Cable -- bill them")
+        assert len(listed(kpibook)) == 1
+    printed = kpibook("acknowledge", ids["science"], "Fouling -- ask the diver")
+    assert printed.startswith("The funder will read: Fouling\n")
+    assert "This replaces the cause: Fouling\n" in kpibook("acknowledge", ids["science"], "Algae")
+    causes = dict(read(reconcile() / "incidents.csv")[["kind", "cause"]].to_numpy())
+    assert causes == {"delivery": "Cable", "science": "Algae"}
+    assert read(CAUSES).cause.tolist() == ["Cable -- bill them", "Algae -- ask the diver"]
+
+
 def test_a_slip_in_the_causes_is_named(site):
     CAUSES.write_text("refDes,start_date,end_date,cause\n*-CAMX*,,,why\n*-CAM*,,,\n")
     with pytest.raises(
@@ -121,14 +140,19 @@ def test_a_stopped_instrument_is_adopted_as_failed_or_excluded(site, kpibook, fl
     assert cells(CAMERA, "technical") == [100, reason, reason]
 
 
-def test_a_failure_that_is_over_gets_its_end_date(site, kpibook):
-    add_row("instrument_status", f"{CTD},failed,2026-01-05,,,leak")
+def test_a_failure_that_is_over_gets_its_end_date_in_a_file_that_stays_what_it_was(site, kpibook):
+    add_row("instrument_status", f"{CTD},failed,2026-01-05,,,leak -- bill them")
+    STATUS.symlink_to(kept := STATUS.rename("shared.csv").resolve())
+    kept.chmod(0o660)
     alert = read(build() / "data/alerts.csv").iloc[0]
     assert "end_date 2026-07-13" in alert.advice
+    assert "bill" not in alert.to_json()
     assert "has no incident" in kpibook("acknowledge", alert.id, "why", status=1)
     assert "is no id" in kpibook("adopt", "nonesuch", status=1)
-    kpibook("adopt", alert.id)
-    assert STATUS.read_text().splitlines()[1:] == [f"{CTD},failed,2026-01-05,2026-07-13,,leak"]
+    assert "The funder will read: leak\n" in kpibook("adopt", alert.id)
+    row = f"{CTD},failed,2026-01-05,2026-07-13,,leak -- bill them"
+    assert kept.read_text().splitlines()[1:] == [row]
+    assert (STATUS.is_symlink(), kept.stat().st_mode & 0o777) == (True, 0o660)
 
 
 @pytest.mark.parametrize(

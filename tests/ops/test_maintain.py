@@ -221,7 +221,7 @@ def test_a_folder_that_has_gone_is_not_made_again_on_this_disk(maintained, kpibo
 def test_a_drill_says_when_todays_rules_score_a_packet_differently(
     sealed, vault, kpibook, monkeypatch
 ):
-    monkeypatch.setattr("kpibook.model.document.CALCULATION_VERSION", 3)
+    monkeypatch.setattr("kpibook.model.document.CALCULATION_VERSION", 4)
     monkeypatch.setattr("kpibook.packets.replay.__version__", "99.0")
     monkeypatch.setattr("kpibook.scoring.delivery.list_days", lambda it: ["2026-07-20"] * len(it))
     printed = kpibook("maintain")

@@ -58,7 +58,7 @@ def test_a_period_must_have_a_periods_name_and_that_periods_weeks(loose, kpibook
     assert said in refusal(kpibook, loose)
 
 
-@pytest.mark.parametrize("version", [3, -1, "1", "2", 1.0, 2.0, True, None, [2], 0, 1])
+@pytest.mark.parametrize("version", [4, -1, "1", "3", 1.0, 3.0, True, None, [3], 0, 2])
 def test_no_other_calculation_version_gets_numbers_past_under_the_genuine_id(
     loose, kpibook, version
 ):

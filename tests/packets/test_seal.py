@@ -63,7 +63,7 @@ def test_each_change_is_a_new_revision_and_the_old_ones_stay(revised, site, monk
     assert Manifest.read(PUBLISHED).periods[DATE].current == first.name
     site.archive.add(f"{home(CTD)}/2026/07/late_20260721T0000.dat", MIB)
     late = build(refresh=True)
-    monkeypatch.setattr(document, "CALCULATION_VERSION", 3)
+    monkeypatch.setattr(document, "CALCULATION_VERSION", 4)
     names = [it.name for it in (first, edited, late, build(force=["compute_kpi"]))]
     assert [it.revision for it in Manifest.read(PUBLISHED).periods[DATE].revisions] == names
     assert snapshot(first) == before
@@ -182,7 +182,7 @@ def test_a_manifest_that_is_rebuilt_keeps_a_recurring_revision_current(sealed, m
 
 def test_report_json_has_versions_and_half_open_bounds(sealed):
     report = json.loads((sealed / "data/report.json").read_text())
-    assert [report[f"{it}_version"] for it in ("schema", "calculation", "disclosure")] == [2, 2, 1]
+    assert [report[f"{it}_version"] for it in ("schema", "calculation", "disclosure")] == [2, 3, 2]
     assert report["bounds"] == {"start": "2026-07-13T00:00:00Z", "end": "2026-08-03T00:00:00Z"}
     assert report["coverage"]["zarr"]["reasons"] == {"excluded": 3, "measured": 3, "no_store": 3}
     assert len(report["tables"]["kpi.csv"]["rows"]) == 9

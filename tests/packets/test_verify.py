@@ -148,8 +148,7 @@ def test_the_current_calculation_has_a_released_packet_that_the_demo_reproduces(
             )
         )
     now = json.loads((packet / "data/report.json").read_bytes())
-    # That packet had no witnesses, which change the revision and nothing else.
-    assert now == then | {"revision": packet.name, "witnesses": now["witnesses"]}
+    assert now == then
 
 
 @pytest.mark.parametrize(
@@ -167,9 +166,9 @@ def test_damage_is_named(bag, kpibook, spoil, message):
 
 
 def test_the_next_release_verifies_this_ones_packets_by_its_own_rules(packet, kpibook, monkeypatch):
-    monkeypatch.setattr(document, "CALCULATION_VERSION", 3)
+    monkeypatch.setattr(document, "CALCULATION_VERSION", 4)
     monkeypatch.setattr("kpibook.packets.replay.__version__", "99.0")
-    assert "calculation version 2, so its cells were scored again" in kpibook("verify", packet)
+    assert "calculation version 3, so its cells were scored again" in kpibook("verify", packet)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,17 +48,29 @@ def _scratch_beside(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
 
 
-def write_atomic(path: Path, data: bytes) -> None:
-    """Replace a file so that a kill or a full disk leaves the old bytes or the new, never a mix."""
+def write_atomic(path: Path, data: bytes, like: os.stat_result | None = None) -> None:
+    """Replace a file so that a kill or a full disk leaves the old bytes or the new, never a mix.
+
+    It gets the mode of `like`, and as far as is allowed its owner and group.
+    """
     scratch = _scratch_beside(path)
     try:
         with scratch.open("wb") as file:
+            if like:
+                with suppress(PermissionError):
+                    os.fchown(file.fileno(), like.st_uid if os.geteuid() == 0 else -1, like.st_gid)
+                os.fchmod(file.fileno(), like.st_mode)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_in_place(path: Path, data: bytes) -> None:
+    """Replace a file that people keep. A symbolic link stays one, and the file keeps its mode."""
+    write_atomic(path.resolve(), data, path.stat() if path.exists() else None)
 
 
 def write_all(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -12,6 +12,7 @@ from kpibook.model.bag import TAG_MANIFEST, Bag, read_sealed
 from kpibook.model.curated import Curated
 from kpibook.model.document import FILE, Document
 from kpibook.model.manifest import MEND, Revision
+from kpibook.model.reminders import drop_reminders
 from kpibook.model.tables import (
     ANNOTATIONS,
     CELLS,
@@ -193,8 +194,9 @@ class Sealed(ReportFolder):
         return self._read(".zip", "zip")
 
     def read_cells(self, only: Sequence[str] | None = None) -> "pd.DataFrame":
-        """Without reading the rest, and not kept in memory."""
-        return CELLS.decode(self._read(f"/data/{CELLS.file}", f"data/{CELLS.file}"), only)
+        """To build on, so without reminders. They are not kept in memory."""
+        data = self._read(f"/data/{CELLS.file}", f"data/{CELLS.file}")
+        return drop_reminders(CELLS.decode(data, only))
 
     def _read(self, tail: str, key: str) -> bytes:
         return read_checked(self._results, f"{PUBLISHED}/{self}{tail}", self.listed.sha256[key])

@@ -38,9 +38,12 @@ def attach_causes(
 
 
 def _is_about(cause: Cause, kind: str, onsets: Mapping[str, Sequence[str]]) -> bool:
-    """Why data stopped is not why they failed a test. A row means the loss that began nearest."""
-    if cause.start is None:
-        return True
+    """Why data stopped is not why they failed a test.
+
+    A row that names no kind means the loss that began nearest.
+    """
+    if cause.kind or cause.start is None:
+        return cause.kind in ("", kind)
     label = date.fromisoformat(week_of(min(cause.start, _FAR)))
     gaps = {
         name: min((abs(date.fromisoformat(it) - label) for it in weeks), default=date.max - label)

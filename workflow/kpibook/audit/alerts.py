@@ -230,6 +230,7 @@ def list_unacknowledged(built: ReportFolder, causes: Sequence[Cause]) -> list[An
             return False
         start = incident.worse_since or week_of(incident.first_day)
         own = [it for it in since if it.start and week_of(it.start) == start]
+        own = [it for it in own if it.kind in ("", incident.kind)]
         return alert.acknowledged == "true" or all(
             any(it.fits(refdes, alert.last_week, alert.last_week) for it in own)
             for refdes in alert.instruments.split()

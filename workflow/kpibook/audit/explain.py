@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from kpibook.audit.annotations import spell_annotation
-from kpibook.audit.incidents import KINDS
 from kpibook.errors import count
 from kpibook.folder import ReportFolder
 from kpibook.model.annotations import is_about, touches
+from kpibook.model.causes import KINDS
 from kpibook.model.metrics import REASONS
 from kpibook.model.tables import human_size, records
 from kpibook.scoring.periods import PeriodSources

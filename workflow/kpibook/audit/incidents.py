@@ -13,6 +13,7 @@ from kpibook.audit.drivers import weigh_losses
 from kpibook.audit.findings import COLLAPSED
 from kpibook.audit.runs import LOSS, Run, find_runs, group_runs
 from kpibook.files import digest
+from kpibook.model.causes import KINDS
 from kpibook.model.metrics import METRICS, node_of
 from kpibook.model.tables import INCIDENTS, records
 from kpibook.model.terms import read_note, says_failed
@@ -30,7 +31,6 @@ COLUMNS = [
     "override_row",
 ]
 """Those of `cells.csv` that are read from the whole record."""
-KINDS = {"delivery": ("technical", "retention"), "science": ("science",)}
 
 DailyBytes = Callable[[str, str], Sequence[int] | None]
 """An instrument's bytes on each day of a week, if there are receipts."""

@@ -9,6 +9,7 @@ from kpibook.cli.common import new_app
 from kpibook.cli.inspect import Which
 from kpibook.errors import UserError, count, printable, raise_all
 from kpibook.model.causes import CAUSES_FILE
+from kpibook.model.reminders import drop_reminder
 from kpibook.model.settings import load_settings
 from kpibook.model.tables import ALERTS
 from kpibook.weeks import is_date
@@ -36,6 +37,10 @@ def _open(date: str | None) -> tuple["Story", Inputs]:
 
 def _name_rerun(inputs: Inputs) -> str:
     return f"kpibook {'run --date' if is_date(inputs.name) else 'period'} {inputs.name}"
+
+
+def _quote_for_funder(words: str) -> None:
+    print(printable(f"The funder will read: {drop_reminder(' '.join(words.split()))}"))
 
 
 @app.command()
@@ -94,7 +99,9 @@ def adopt(
             _name_rerun(inputs) if is_date(inputs.name) else "kpibook run, for each of its dates"
         )
         print(f"{verb} {rows} in {path}. To score with that: {rerun}")
-    if offer.is_exclusion and not all(it.get("note") for it in offer.rows):
+    if words := drop_reminder(offer.rows[0].get("note", "")):
+        _quote_for_funder(words)
+    elif offer.is_exclusion:
         print("The funder's note needs a reason for an exclusion. Write one in the note column.")
 
 
@@ -126,9 +133,12 @@ def acknowledge(
         raise UserError(f"{alert.id} {why}. {alert.advice}")
     if annotation is not None:
         cause = attention.quote_annotation(story, incident, annotation)
-        print(printable(f"Cause: {cause}"))
     with inputs.workspace.lock():
-        path = attention.acknowledge(inputs, incident, cause or "")
+        replaced = attention.acknowledge(inputs, incident, cause or "", story.incident_rows)
+    for text in replaced:
+        print(printable(f"This replaces the cause: {text}"))
+    _quote_for_funder(cause or "")
+    path = inputs.workspace.config / CAUSES_FILE
     print(
         f"{path} has the cause for {incident.subject}, which leaves the alerts until it gets worse."
     )

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from kpibook.errors import UserError, raise_all
 from kpibook.model.causes import CAUSES_FILE, CAUSES_HEADER, Cause
+from kpibook.model.reminders import drop_reminder
 from kpibook.model.rows import ALL_HEADERS, read_rules
 from kpibook.model.sheet import FREE_TEXT, Sheet, sniff, spell_line
-from kpibook.model.tables import defuse
+from kpibook.model.tables import defuse, undefuse
 from kpibook.model.terms import CuratedRow
 
 Cells = Mapping[str, str]
@@ -18,7 +19,8 @@ def amend(
 ) -> bytes:
     """The file's bytes with these rows, in its own encoding, separator and line ends.
 
-    With `replace`, a row takes the place of one with the same refDes and start.
+    With `replace`, a row takes the place of one with the same refDes and start, and keeps its
+    reminder. A cause leaves alone one that is for the other kind of loss.
     """
     rules, sheet = read_rules(name, data, source, is_sealed=False)
     raise_all([*sheet.problems, *sheet.doubts])
@@ -30,11 +32,13 @@ def amend(
     wanted = [it for it in ALL_HEADERS[name].split(",") if any(row.get(it) for row in rows)]
     columns, kept = _add_columns(lines, sheet, wanted), list(map(_say, rules))
     for row in rows:
-        line = spell_line((defuse(row.get(it, "")) for it in columns), sheet.separator) + ending
-        key = row["refDes"], row.get("start_date", "")
-        if replace and (old := [it for it in rules if (it.pattern, str(it.start or "")) == key]):
-            lines[old[0].line - 1] = line
-            kept.remove(_say(old[0]))
+        old = next((it for it in rules if replace and is_replaced(it, row)), None)
+        words = ALL_HEADERS[name].split(",")[-1]
+        cells = {**row, words: _keep_reminder(row.get(words, ""), old)}
+        line = spell_line((defuse(cells.get(it, "")) for it in columns), sheet.separator) + ending
+        if old:
+            lines[old.line - 1] = line
+            kept.remove(_say(old))
         else:
             lines[-1] += ending * (not lines[-1].endswith(("\r", "\n")))
             lines.append(line)
@@ -51,8 +55,19 @@ def amend(
     return amended
 
 
+def is_replaced(old: CuratedRow, row: Cells) -> bool:
+    is_alike = (old.pattern, str(old.start or "")) == (row["refDes"], row.get("start_date", ""))
+    return is_alike and old.values.get("kind") in (None, row.get("kind"))
+
+
+def _keep_reminder(words: str, old: CuratedRow | None) -> str:
+    if old is None or words != drop_reminder(words):
+        return words
+    return f"{words} {undefuse(old.reminder).strip()}".strip()
+
+
 def _say(rule: CuratedRow) -> tuple[object, ...]:
-    return rule.pattern, rule.start, rule.end, rule.said, rule.note
+    return rule.pattern, rule.start, rule.end, rule.said, rule.note, rule.reminder
 
 
 def _add_columns(lines: list[str], sheet: Sheet, wanted: Sequence[str]) -> list[str]:

@@ -4,15 +4,20 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from fnmatch import fnmatchcase
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from kpibook.files import digest
+from kpibook.model.reminders import UNSTATED
 from kpibook.model.tables import undefuse
 from kpibook.model.terms import CuratedRow
 from kpibook.weeks import own_monday
 
 CAUSES_FILE = "causes.csv"
 CAUSES_HEADER = "refDes,start_date,end_date,cause"
+"""Of a file that has no rows yet. It gains `kind` with the first row that has one."""
+CAUSE_COLUMNS = ("refDes", "start_date", "end_date", "kind", "cause")
+KINDS = {"delivery": ("technical", "retention"), "science": ("science",)}
+"""The kinds of loss, and the metrics that show each."""
 
 
 class Cause(BaseModel, frozen=True):
@@ -20,10 +25,13 @@ class Cause(BaseModel, frozen=True):
     start: date | None
     end: date | None
     text: str
+    kind: str = Field("", exclude_if=lambda it: not it)
+    """The kind of loss that it explains, if its row says."""
 
     @classmethod
     def of(cls, row: CuratedRow) -> "Cause":
-        return cls(pattern=row.pattern, start=row.start, end=row.end, text=undefuse(row.note))
+        text, kind = undefuse(row.note) or UNSTATED, str(row.values.get("kind", ""))
+        return cls(pattern=row.pattern, start=row.start, end=row.end, text=text, kind=kind)
 
     @property
     def key(self) -> str:
@@ -32,8 +40,8 @@ class Cause(BaseModel, frozen=True):
     @property
     def cells(self) -> dict[str, str]:
         """Its row."""
-        values = self.pattern, self.start, self.end, self.text
-        return dict(zip(CAUSES_HEADER.split(","), (str(it or "") for it in values), strict=True))
+        values = self.pattern, self.start, self.end, self.kind, self.text
+        return dict(zip(CAUSE_COLUMNS, (str(it or "") for it in values), strict=True))
 
     def touches(self, first_week: str, last_week: str) -> bool:
         """Whether it shares a day with these weeks."""

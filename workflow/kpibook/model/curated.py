@@ -10,6 +10,7 @@ from pathlib import Path
 from kpibook.errors import raise_all
 from kpibook.files import digest
 from kpibook.model.causes import CAUSES_FILE, CAUSES_HEADER, Cause
+from kpibook.model.reminders import make_public_copy
 from kpibook.model.rows import CORRECTIONS, HEADERS, OVERRIDES, STATUS, named_rows, read_rules
 from kpibook.model.sheet import Row, Sheet, parse_sheet, read_bytes, spell_line, suggest
 from kpibook.model.terms import CuratedRow, Terms
@@ -31,8 +32,8 @@ class Curated:
 
     sources: dict[str, str] = field(default_factory=dict)
     data: dict[str, bytes] = field(default_factory=dict)
-    layouts: dict[str, tuple[list[str], str]] = field(default_factory=dict)
-    """Each file's columns and separator."""
+    """Each file as it was typed. Only `copies` may leave `config/`."""
+    sheets: dict[str, Sheet] = field(default_factory=dict)
     baseline: dict[str, int | None] = field(default_factory=dict)
     baseline_rows: dict[str, Row] = field(default_factory=dict)
     rules: list[CuratedRow] = field(default_factory=list)
@@ -56,7 +57,7 @@ class Curated:
             if path.is_file():
                 curated.data[name] = read_bytes(path)
                 read = curated._read_baseline if name == BASELINE_FILE else curated._read_rules
-                sheet = read(name)
+                sheet = curated.sheets[name] = read(name)
                 curated.problems += [*sheet.problems, *([] if sealed else sheet.doubts)]
             elif name in HEADERS:
                 curated.problems.append(
@@ -118,7 +119,8 @@ class Curated:
 
     def spell_row(self, file: str, cells: Mapping[str, str]) -> tuple[str, list[str]]:
         """A row in the file's own layout, and any columns that must first go in before `note`."""
-        columns, separator = self.layouts.get(file, (HEADERS[file].split(","), ","))
+        sheet = self.sheets.get(file) or Sheet(file, columns=HEADERS[file].split(","))
+        columns, separator = sheet.columns, sheet.separator
         missing = [name for name in cells if name not in columns]
         place = columns.index("note") if "note" in columns else len(columns)
         columns = [*columns[:place], *missing, *columns[place:]]
@@ -138,10 +140,32 @@ class Curated:
             self, rules=kept + added, problems=[], _matching={}, _blamed=set(), _terms={}
         )
 
+    def with_reminders(self) -> "Curated":
+        """A copy whose notes are whole, as they were published under disclosure version 1."""
+        rules, causes = (
+            [replace(it, note=it.note + it.reminder, reminder="") for it in rows]
+            for rows in (self.rules, self.cause_rows)
+        )
+        return Curated(
+            self.sources,
+            self.data,
+            self.sheets,
+            self.baseline,
+            self.baseline_rows,
+            rules,
+            causes,
+            is_sealed=True,
+        )
+
+    @property
+    def public(self) -> dict[str, bytes]:
+        """Each file without its comments and reminders."""
+        return {name: make_public_copy(self.data[name], it) for name, it in self.sheets.items()}
+
     @property
     def copies(self) -> dict[str, bytes]:
         """The files as a report keeps them."""
-        files = {CAUSES_FILE: f"{CAUSES_HEADER}\n".encode()} | self.data
+        files = {CAUSES_FILE: f"{CAUSES_HEADER}\n".encode()} | self.public
         return {f"config/{name}": data for name, data in files.items()}
 
     @property
@@ -222,7 +246,6 @@ class Curated:
     def _read_rules(self, name: str) -> Sheet:
         rules, sheet = read_rules(name, self.data[name], self.sources[name], self.is_sealed)
         (self.cause_rows if name == CAUSES_FILE else self.rules).extend(rules)
-        self.layouts[name] = sheet.columns, sheet.separator
         return sheet
 
 

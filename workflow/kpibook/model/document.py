@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
@@ -18,8 +18,10 @@ from kpibook.model.sent import Sent
 from kpibook.weeks import is_date
 
 FILE = "report.json"
-CALCULATION_VERSION = 2
+CALCULATION_VERSION = 3
 """Raise it whenever the same inputs would give other bytes in any replayed file."""
+DISCLOSURE_VERSION: Final = 2
+"""Of the rules for what a packet leaves out. See `packets.redact` and `model.reminders`."""
 LEGACY_CALCULATION = 0
 """Numbers that the earlier tool published."""
 NAME_PATTERN = r"^(\d{4}-\d\d(-\d\d)?|fy-\d{4}(-q[1-4])?|all)$"
@@ -54,8 +56,7 @@ class Figures(BaseModel):
 class Document(BaseModel, frozen=True):
     schema_version: Literal[1, 2] = 2
     calculation_version: StrictInt = CALCULATION_VERSION
-    disclosure_version: int = 1
-    """The rules for what a packet leaves out. See `packets.redact`."""
+    disclosure_version: Literal[1, 2] = DISCLOSURE_VERSION
     name: str = Field(pattern=NAME_PATTERN)
     revision: str = Field(pattern=REVISION_PATTERN)
     origin: Origin

@@ -5,8 +5,9 @@ from functools import partial
 
 from humanfriendly import format_size
 
-from kpibook.model.causes import CAUSES_FILE, CAUSES_HEADER
+from kpibook.model.causes import CAUSE_COLUMNS, CAUSES_FILE, KINDS
 from kpibook.model.metrics import METRICS
+from kpibook.model.reminders import drop_reminder
 from kpibook.model.sheet import Row, Sheet, parse_sheet
 from kpibook.model.slips import find_note_slips, find_score_slips
 from kpibook.model.terms import EXCLUDE, CuratedRow, Values
@@ -21,7 +22,7 @@ HEADERS = {
     OVERRIDES: "refDes,start_date,end_date,pct_technical,pct_retention,pct_science,note",
 }
 """Of the three that change scores."""
-ALL_HEADERS = HEADERS | {CAUSES_FILE: CAUSES_HEADER}
+ALL_HEADERS = HEADERS | {CAUSES_FILE: ",".join(CAUSE_COLUMNS)}
 _REQUIRED = {
     CAUSES_FILE: ["refDes", "cause"],
     CORRECTIONS: ["refDes", "original_p95_weekly"],
@@ -55,9 +56,11 @@ def read_rules(
         values = _VALUE_READERS[name](sheet, row)
         if len(sheet.problems) == problems:
             _doubt_row(sheet, row, dates, name == OVERRIDES)
-            note = " ".join(row[words].split())
-            rule = CuratedRow(name, row.line, pattern, start, end, values, note, _spell(values))
-            rules.append(rule)
+            note = drop_reminder(typed := " ".join(row[words].split()))
+            said, reminder = _spell(values), typed.removeprefix(note)
+            rules.append(
+                CuratedRow(name, row.line, pattern, start, end, values, note, said, reminder)
+            )
     return rules, sheet
 
 
@@ -117,10 +120,15 @@ def _parse_score(text: str) -> str | float:
 def _read_cause(sheet: Sheet, row: Row) -> Values:
     if not row["cause"]:
         sheet.complain(row.line, "cause is empty. Say why it happened, or delete the row.")
-    return {}
+    if (kind := row["kind"].lower()) not in ("", *KINDS):
+        choices = " or ".join(KINDS)
+        sheet.complain(row.line, f"unknown kind '{row['kind'][:80]}'. Write {choices}, or nothing.")
+    return {"kind": kind} if kind else {}
 
 
 def _spell(values: Values) -> str:
+    if "kind" in values:
+        return str(values["kind"])
     if values.get("status") == "failed":
         return "failed"
     if "size" in values:

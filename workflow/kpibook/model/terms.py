@@ -26,6 +26,8 @@ class CuratedRow:
     note: str
     said: str
     """The values in words."""
+    reminder: str = ""
+    """What follows the note in its cell, which only `config/` may hold."""
 
     @property
     def is_trial(self) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -12,11 +13,12 @@ from kpibook.audit.comparison import describe_changes
 from kpibook.audit.findings import Offer
 from kpibook.captures.inputs import Inputs
 from kpibook.errors import UserError, name_some
-from kpibook.files import write_atomic
-from kpibook.model.amend import add_causes, amend
+from kpibook.files import write_in_place
+from kpibook.model.amend import add_causes, amend, is_replaced
 from kpibook.model.annotations import is_about
 from kpibook.model.causes import CAUSES_FILE, Cause
 from kpibook.model.curated import Curated
+from kpibook.model.reminders import drop_reminder
 from kpibook.model.tables import records
 from kpibook.ops.what_if import open_scorer
 from kpibook.views.story import Story
@@ -67,7 +69,7 @@ def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
             "added. If it has been adopted already, rerun the date."
         )
     if write:
-        write_atomic(path, data)
+        write_in_place(path, data)
     return describe_changes(before, after)
 
 
@@ -86,10 +88,13 @@ def quote_annotation(story: Story, incident: Any, number: str) -> str:
     return as_cause(own[number.strip()])
 
 
-def acknowledge(inputs: Inputs, incident: Any, cause: str) -> Path:
-    """A row for each instrument. One that is over gets an end date."""
+def acknowledge(inputs: Inputs, incident: Any, cause: str, incidents: Sequence[Any]) -> list[str]:
+    """Write a row for each instrument, and give the causes that those replace.
+
+    An incident that is over gets an end date. `incidents` are all those of its report.
+    """
     words, path = " ".join(cause.split()), inputs.workspace.config / CAUSES_FILE
-    if not 0 < len(words) <= _LONGEST_CAUSE:
+    if not drop_reminder(words) or len(words) > _LONGEST_CAUSE:
         raise UserError(f"Give the cause in quote marks, in up to {_LONGEST_CAUSE} characters.")
     # A further row, with a later start, is what acknowledges a loss that has got worse.
     start = (
@@ -102,11 +107,24 @@ def acknowledge(inputs: Inputs, incident: Any, cause: str) -> Path:
         if incident.end_known_to or incident.open == "false"
         else None
     )
-    causes = (
-        Cause(pattern=it, start=start, end=end, text=words) for it in incident.instruments.split()
-    )
-    if new := [it for it in causes if it not in inputs.curated.causes]:
-        write_atomic(
-            path, add_causes(inputs.curated.data.get(CAUSES_FILE), str(path), new, replace=True)
+    curated, rows, replaced = inputs.curated, [], []
+    data = curated.data.get(CAUSES_FILE)
+    for refdes in incident.instruments.split():
+        rows.append(
+            new := Cause(pattern=refdes, start=start, end=end, text=words, kind=incident.kind)
         )
-    return path
+        for old in (Cause.of(it) for it in curated.cause_rows if is_replaced(it, new.cells)):
+            # A row of no kind explains both losses of one week, and stays for the other.
+            if not old.kind and (twin := _find_twin(incident, refdes, incidents)):
+                kept = old.model_copy(update={"kind": twin.kind})
+                data = add_causes(data, str(path), [kept], replace=True)
+            elif old.text != drop_reminder(words):
+                replaced.append(old.text)
+    write_in_place(path, add_causes(data, str(path), rows, replace=True))
+    return list(dict.fromkeys(replaced))
+
+
+def _find_twin(incident: Any, refdes: str, incidents: Sequence[Any]) -> Any:
+    """The instrument's loss of the other kind that began in the same week, if it has one."""
+    own = (it for it in incidents if refdes in it.instruments.split() and it.kind != incident.kind)
+    return next((it for it in own if it.first_week == incident.first_week), None)

@@ -61,6 +61,11 @@ def as_format_1(files: Files) -> Files:
     return files | older | {FILE: report.encode()}
 
 
+def as_disclosure_1(files: Files) -> Files:
+    report = Document.model_validate_json(files[FILE])
+    return files | {FILE: report.model_copy(update={"disclosure_version": 1}).encode()}
+
+
 def _as_published(cell: Any, row: Row, sheet: Sheet) -> Any:
     """Where today's rules do not give the published value, its reason is inferred."""
     value = sheet.parse(row, f"pct_{cell.metric}", lambda text: float(parse_number(text)))

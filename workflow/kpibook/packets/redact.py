@@ -1,4 +1,4 @@
-"""Disclosure version 1: what never goes into a notebook, a page or a packet."""
+"""The places and secrets that never go into a notebook, a page or a packet."""
 
 import re
 import sys

@@ -21,8 +21,9 @@ from kpibook.folder import ReportFolder
 from kpibook.model import document
 from kpibook.model.bag import Bag
 from kpibook.model.document import LEGACY_CALCULATION, Document
+from kpibook.model.reminders import drop_reminders
 from kpibook.model.tables import CELLS, WITNESS, Files, encode_frames, records
-from kpibook.packets.legacy import as_format_1, derive_imported
+from kpibook.packets.legacy import as_disclosure_1, as_format_1, derive_imported
 from kpibook.packets.packet import EVIDENCE, SETTINGS
 from kpibook.packets.shown import check_shown
 from kpibook.sources import ARCHIVE, SOURCES
@@ -46,6 +47,7 @@ class Verdict:
     release: str
     """Of the kpibook that sealed it."""
     cells: pd.DataFrame
+    """Without any reminders that it was sealed with."""
     sources: pd.DataFrame
     captures: list[Capture]
     heard: Heard
@@ -118,14 +120,18 @@ def replay_whole(bag: Bag, report: Document) -> Verdict:
         if not re.fullmatch(r"[0-9]+(\.[0-9]+)+[.a-z0-9]{0,9}", release):
             raise UserError(f"data/{EVIDENCE} names no release of kpibook.")
         captures = list(sealed.captures.values())
-        verdict = Verdict(report, release, sealed.cells, sealed.sources, captures, hear_all(sealed))
+        cells = drop_reminders(sealed.cells)
+        verdict = Verdict(report, release, cells, sealed.sources, captures, hear_all(sealed))
         if verdict.is_earlier and release == __version__:
             raise UserError(f"kpibook {release} seals no packet of an earlier calculation version.")
         files = _replay(bag, sealed, verdict)
         is_format_1 = report.calculation_version == 1 or (
             report.origin == "imported" and report.schema_version == 1
         )
-        lines = compare_files(sealed.folder, as_format_1(files) if is_format_1 else files)
+        files = as_format_1(files) if is_format_1 else files
+        if report.disclosure_version == 1 and (verdict.is_earlier or report.origin == "imported"):
+            files = as_disclosure_1(files)
+        lines = compare_files(sealed.folder, files)
         raise_all([f"data/{line}" for line in lines])
         inputs = "its cells" if verdict.is_earlier else _INPUTS[report.origin]
         verdict.notes[:0] = [
@@ -173,6 +179,8 @@ def _replay(bag: Bag, sealed: ReportFolder, verdict: Verdict) -> Files:
         )
     else:
         curated, captures = sealed.curated.check(), _check_captures(sealed)
+        if report.disclosure_version == 1:
+            curated = curated.with_reminders()
         if report.origin == "imported":
             names = [*(it.weekly_file for it in SOURCES.values()), *derive.PUBLISHED_TABLES]
             published = {name: own[name] for name in names if name in own}
@@ -210,7 +218,7 @@ def _rescore(sealed: ReportFolder, verdict: Verdict) -> None:
         source.weekly_file: capture.encode(tables)[source.weekly_file]
         for source, capture in captures.items()
     }
-    verdict.differences = list_differences(sealed.cells, verdict.rescored) or list(
+    verdict.differences = list_differences(verdict.cells, verdict.rescored) or list(
         compare_files(sealed.folder, weekly)
     )
     verdict.notes.append(

@@ -157,7 +157,7 @@ def write_baseline(
     frames = {BASELINE: baseline, LISTINGS: survey.listings, BASELINE_DAYS: survey.daily}
     files = encode_frames(frames | {WEEKLY_DELIVERY: survey.weekly})
     if old.data.get(BASELINE_FILE, files[BASELINE_FILE]) != files[BASELINE_FILE]:
-        files[f"replaced-{old.digest[:8]}.csv"] = old.data[BASELINE_FILE]
+        files[f"replaced-{old.digest[:8]}.csv"] = old.public[BASELINE_FILE]
     stage.write({f"{FOLDER}/{name}": data for name, data in files.items()})
     for refdes, cause in survey.unobserved.items():
         effect = "keeps its old row" if old.baseline.get(refdes) is not None else "has no baseline"

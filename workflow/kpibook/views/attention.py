@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kpibook.audit.explain import spell_span
-from kpibook.audit.incidents import KINDS
 from kpibook.errors import count, name_some
+from kpibook.model.causes import KINDS
 from kpibook.model.metrics import METRICS, node_of, short_code
 from kpibook.scoring.pivots import grid
 from kpibook.views.story import Story

@@ -14,7 +14,7 @@ from kpibook.model.names import is_whole_node, join_words, name_instruments, nam
 from kpibook.model.tables import RESTATEMENT, records
 from kpibook.model.terms import read_note
 from kpibook.scoring.means import count_caveats, scored
-from kpibook.views.markdown import drop_reminder, escape
+from kpibook.views.markdown import as_clause, escape
 from kpibook.views.story import Story
 
 NO_REASON = "No reason is recorded."
@@ -67,7 +67,7 @@ def _name_codes(metrics: Sequence[str]) -> str:
 
 def _give_reason(rows: Sequence[str]) -> str:
     """The clauses that the rows' notes share."""
-    notes = [drop_reminder(read_note(it)).split("; ") for it in rows]
+    notes = [as_clause(read_note(it)).split("; ") for it in rows]
     shared = "; ".join(it for it in notes[0] if all(it in note for note in notes))
     return f"Reason: {escape(shared)}." if shared else NO_REASON
 

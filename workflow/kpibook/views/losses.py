@@ -9,7 +9,7 @@ from typing import Any
 from kpibook.audit.findings import STRAY
 from kpibook.model.metrics import METRICS
 from kpibook.model.names import join_words, name_instruments, name_kind, name_site, spell_count
-from kpibook.views.markdown import drop_reminder, escape
+from kpibook.views.markdown import as_clause, escape
 from kpibook.views.story import Story
 
 NO_CAUSE = "\u2020"
@@ -110,7 +110,7 @@ class Loss:
 
     def _say_cause(self) -> str:
         first = self.incidents[0]
-        causes = (escape(drop_reminder(it.cause)) for it in self.incidents if it.cause)
+        causes = (escape(as_clause(it.cause)) for it in self.incidents if it.cause)
         words = "; ".join(dict.fromkeys(causes))
         if self.is_acknowledged or not first.status:
             is_partly = self.lacks_cause or len({it.cause for it in self.incidents}) > 1

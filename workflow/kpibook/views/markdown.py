@@ -3,8 +3,8 @@
 import re
 
 
-def drop_reminder(text: str) -> str:
-    """What follows ` -- ` is for the team alone."""
+def as_clause(text: str) -> str:
+    """Without its full stop, or the reminder that a packet of disclosure version 1 may hold."""
     return text.partition(" -- ")[0].rstrip(". ")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from kpibook.audit.annotations import spell_annotation
 from kpibook.audit.changes import CAUSES, total_by_cause
 from kpibook.audit.explain import spell_span
-from kpibook.audit.incidents import KINDS
+from kpibook.model.causes import KINDS
 from kpibook.model.metrics import METRICS, class_of, site_of, spell_caveats_plainly
 from kpibook.model.names import name_instruments
 from kpibook.model.tables import (
@@ -25,7 +25,7 @@ from kpibook.scoring.means import count_caveats
 from kpibook.scoring.pivots import axes
 from kpibook.views.cell_tables import heatmaps, list_shown_weeks
 from kpibook.views.html import Html, frame_page, render
-from kpibook.views.markdown import drop_reminder
+from kpibook.views.markdown import as_clause
 from kpibook.views.nav import IN_RESULTS, draw_nav
 from kpibook.views.spark import chart
 from kpibook.views.story import Story
@@ -88,7 +88,7 @@ def incidents(story: Story) -> Html:
         for it in story.incident_rows
     }
     notes = {it.id: spell_annotation(it) for it in records(story.annotations)}
-    helpers = {"spell_span": spell_span, "drop_reminder": drop_reminder, "KINDS": KINDS}
+    helpers = {"spell_span": spell_span, "as_clause": as_clause, "KINDS": KINDS}
     return render("incidents.html", story=story, names=names, notes=notes, **helpers)
 
 

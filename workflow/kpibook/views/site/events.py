@@ -17,7 +17,7 @@ from kpibook.model.annotations import is_about, touches
 from kpibook.model.causes import Cause
 from kpibook.model.tables import records, undefuse
 from kpibook.sources import NEREUS
-from kpibook.views.markdown import drop_reminder
+from kpibook.views.markdown import as_clause
 from kpibook.views.site.axis import Axis
 from kpibook.weeks import DAY, split_runs
 
@@ -62,7 +62,7 @@ class Events:
             yield Event(
                 "Incident",
                 "incident",
-                drop_reminder(describe_incident(it)) + ".",
+                as_clause(describe_incident(it)) + ".",
                 [axis.span(first, last + DAY)],
                 week,
             )
@@ -72,7 +72,7 @@ class Events:
             if fnmatchcase(refdes, it.pattern) and it.touches(axis.weeks[0], axis.weeks[-1]):
                 dates = f" From {it.start}." * bool(it.start) + f" Until {it.end}." * bool(it.end)
                 span = axis.span(it.start or date.min, it.end or date.max)
-                yield Event("Cause", "cause", f"{drop_reminder(it.text)}.{dates}", [span])
+                yield Event("Cause", "cause", f"{as_clause(it.text)}.{dates}", [span])
 
     def _list_verdicts(self, refdes: str, axis: Axis) -> Iterator[Event]:
         groups: dict[tuple[str, str], list[Any]] = defaultdict(list)
@@ -110,7 +110,7 @@ def _list_curated(cells: Sequence[Any], axis: Axis) -> Iterator[Event]:
     for text, own in by_text.items():
         weeks[_LINE_NUMBER.sub("", undefuse(text), 1)] |= own
     for text, own in weeks.items():
-        yield Event("Curated row", "curated", drop_reminder(text), _span_runs(sorted(own), axis))
+        yield Event("Curated row", "curated", as_clause(text), _span_runs(sorted(own), axis))
 
 
 def _span_runs(weeks: Sequence[str], axis: Axis) -> list[tuple[float, float]]:
