@@ -1,10 +1,12 @@
 """No real reply of Nereus or MUSTANG was to be had. These are written from their documents."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
 
+from kpibook.files import write_atomic
 from kpibook.model.locations import SERVICES
 from kpibook.model.settings import load_settings
 from kpibook.sources import ANNOTATOR, MUSTANG, NEREUS, WITNESSES
@@ -94,6 +96,15 @@ def test_one_that_refuses_hangs_or_talks_nonsense_has_a_cause_and_no_figure(
     assert not answer.rows
     assert "127.0.0.1" not in str(answer.fault)
     assert "as expected" not in str(answer.fault)
+
+
+def test_a_file_of_annotations_past_the_limit_is_refused_unread():
+    write_atomic(path := Path(f"zarr/annotations/{OBS}.json"), b"[]")
+    os.truncate(path, 2**40)
+    assert (
+        str(ask(WITNESSES["annotations"], [OBS], zarr_url="zarr").fault)
+        == f"{OBS}.json is over 16 MiB"
+    )
 
 
 def test_the_real_annotations_of_a_window_come_over_s3_with_no_address(rca, s3):
