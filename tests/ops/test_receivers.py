@@ -55,6 +55,11 @@ def test_posts_are_a_second_apart_and_wait_as_long_as_they_are_asked_to(receiver
     ]
 
 
+def test_the_body_of_a_reply_is_never_read(receiver):
+    receiver.replies.append((200, {"Content-Length": str(2**40)}))
+    assert receiver.announce(1, timeout_seconds=1) == "Announced 1 event."
+
+
 @pytest.mark.parametrize(
     ("replies", "said"),
     [([(429, {"Retry-After": "3600"})], "pause of 3600 s"), ([(429, {})] * 3, "HTTP 429")],

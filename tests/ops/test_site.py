@@ -4,10 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from kpibook.ops.targets import Target
+from kpibook.errors import UserError
+from kpibook.model.settings import Destination
+from kpibook.ops.targets import Target, open_target
+from kpibook.synthetic.archive import Handler
 from support.observatory import DATE
 from support.quick import build, find_packet
 from support.reports import snapshot
+from support.servers import serving
 from support.steps import mark_failed
 
 KEYS = {"access_key_env": "TEST_KEY", "secret_key_env": "TEST_SECRET"}
@@ -42,6 +46,24 @@ def test_a_bucket_gets_types_and_caching_and_only_what_it_lacks(sealed, bucket, 
     assert "0 files uploaded" in kpibook("publish")
     s3.delete_object(Bucket=bucket, Key=f"kpi/{revision}.zip")
     assert "1 file uploaded" in kpibook("publish")
+
+
+def test_a_file_in_a_bucket_is_read_only_up_to_a_limit(bucket, s3, monkeypatch):
+    monkeypatch.setattr("kpibook.ops.bucket.MAX_OBJECT_BYTES", 3)
+    s3.put_object(Bucket=bucket, Key="big", Body=b"four")
+    place = Destination(url=f"s3://{bucket}", endpoint=s3.meta.endpoint_url, **KEYS)
+    with pytest.raises(UserError, match="big is over the limit"):
+        open_target("the site", place).get("big")
+
+
+def test_the_public_check_reads_only_up_to_a_limit(sealed, kpibook):
+    class Endless(Handler):
+        def do_GET(self):
+            self.reply(200, **{"Content-Length": str(2**40), "Connection": "close"})
+
+    Path("results/index.html").touch()
+    with serving(Endless) as url:
+        assert "manifest.json (the page is over the limit" in kpibook("check-site", url, status=1)
 
 
 def test_the_public_check_fails_until_strangers_get_the_sealed_bytes(sealed, bucket, s3, kpibook):

@@ -1,5 +1,6 @@
 """A bucket on AWS, or on any other server that speaks S3."""
 
+import io
 import json
 import os
 from base64 import b64encode
@@ -12,6 +13,9 @@ from urllib.parse import urlsplit
 from kpibook.errors import UserError
 from kpibook.model.settings import Destination
 from kpibook.ops.targets import REVALIDATE, Target, content_disposition, content_type
+
+MAX_OBJECT_BYTES = 2**30
+"""The largest file is a packet's ZIP, and `verify` takes none that is larger."""
 
 _UNSUPPORTED = ("NotImplemented", "XNotImplemented", "MethodNotAllowed", "501")
 _REFUSALS = (400, 401, 403, 404)
@@ -63,8 +67,18 @@ class Bucket(Target):
 
     def get(self, name: str) -> bytes | None:
         reply = self._ask("get_object", ("NoSuchKey",), Key=self.prefix + name)
+        if "Body" not in reply:
+            return None
+        data = io.BytesIO()
         with self._plain_errors():
-            return bytes(reply["Body"].read()) if "Body" in reply else None
+            for part in reply["Body"].iter_chunks(2**20):
+                data.write(part)
+                if data.tell() > MAX_OBJECT_BYTES:
+                    raise UserError(
+                        f"{self.label}: {name} is over the limit of {MAX_OBJECT_BYTES >> 30} GiB, "
+                        "so it is not kpibook's. Move it away, and run again."
+                    )
+        return data.getvalue()
 
     def _write(self, name: str, data: bytes, cache: str) -> None:
         self._ask(

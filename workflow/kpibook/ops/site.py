@@ -16,12 +16,15 @@ from kpibook.model.manifest import Manifest, Revision
 from kpibook.model.settings import Destination, Settings
 from kpibook.model.workspace import PAGE, PUBLISHED, Workspace
 from kpibook.ops.targets import IMMUTABLE, REVALIDATE, Target, open_target, overlap
+from kpibook.sources.http import MAX_PAGE_BYTES, FetchError, Server
 from kpibook.stages.site import write_site
 
 MANIFEST = f"{PUBLISHED}/manifest.json"
 _CHECKSUMS = "checksums.json"
 """What has been uploaded and read back, so that the next publish need not fetch it again."""
 _AT_ONCE = 8
+_FILE_SECONDS = 600
+"""To fetch one file of the site, which may be a large ZIP on a slow line."""
 
 
 def sealed_checksums(results: Path, name: str, listed: Revision) -> dict[str, str]:
@@ -112,15 +115,17 @@ def check_public(settings: Settings, url: str | None = None) -> str:
 
     def fault(name: str, checksum: str) -> str | None:
         try:
-            reply = client.get(f"{url.rstrip('/')}/{quote(name)}")
-        except (httpx.HTTPError, httpx.InvalidURL):
-            return f"{name} (no answer)"
-        if reply.status_code != httpx.codes.OK:
-            return f"{name} (HTTP {reply.status_code})"
-        return None if sha256(reply.content) == checksum else f"{name} (other bytes)"
+            found, _ = server.get(httpx.URL(f"{url.rstrip('/')}/{quote(name)}"), sha256)
+        except (FetchError, httpx.InvalidURL) as error:
+            return f"{name} ({error})"
+        return None if found == checksum else f"{name} (other bytes)"
 
-    client = httpx.Client(timeout=settings.timeout_seconds, follow_redirects=True)
-    with closing(client), ThreadPoolExecutor(_AT_ONCE) as pool:
+    sizes = [path.stat().st_size for name in wanted if (path := results / name).is_file()]
+    limit = MAX_PAGE_BYTES + max(sizes)
+    server = Server(
+        settings.timeout_seconds, anywhere=True, max_bytes=limit, max_seconds=_FILE_SECONDS
+    )
+    with closing(server), ThreadPoolExecutor(_AT_ONCE) as pool:
         first = fault(MANIFEST, sha256_file(results / MANIFEST))
         faults = [first] if first else list(filter(None, pool.map(fault, wanted, wanted.values())))
     if faults:

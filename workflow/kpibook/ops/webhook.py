@@ -71,10 +71,12 @@ def _post(url: str, event: Event, settings: Settings) -> str | None:
     for tries in range(1, TRIES + 1):
         try:
             body = _shape(event, settings.webhook_format or choose_format(url))
-            reply = httpx.post(url, json=body, headers=headers, timeout=settings.timeout_seconds)
+            with httpx.stream(
+                "POST", url, json=body, headers=headers, timeout=settings.timeout_seconds
+            ) as reply:
+                pause = read_retry_after(reply)  # The body could be any size, and is never read.
         except (httpx.HTTPError, httpx.InvalidURL):
             return "no answer"
-        pause = read_retry_after(reply)
         if pause > MAX_RETRY_AFTER_SECONDS and not reply.is_success:
             return f"HTTP {reply.status_code}: it asks for a pause of {pause:.0f} s"
         is_busy = reply.status_code == 429 or (reply.status_code == 503 and pause)

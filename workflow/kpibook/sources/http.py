@@ -1,7 +1,10 @@
 """Polite, bounded GETs from one server."""
 
+import gzip
+import io
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
@@ -60,8 +63,17 @@ class Server:
     Later requests then fail at once, so that a run ends in bounded time.
     """
 
-    def __init__(self, timeout: float, *, anywhere: bool = False) -> None:
-        self.timeout, self.anywhere = timeout, anywhere
+    def __init__(
+        self,
+        timeout: float,
+        *,
+        anywhere: bool = False,
+        max_bytes: int = MAX_PAGE_BYTES,
+        max_seconds: float | None = None,
+    ) -> None:
+        self.timeout, self.anywhere, self.max_bytes = timeout, anywhere, max_bytes
+        self.max_seconds = max_seconds or 2 * timeout
+        """For the body of one reply."""
         self.answered = False
         self._last_answer = time.monotonic()
         self._resume_at = 0.0
@@ -129,7 +141,7 @@ class Server:
             self._clients[thread] = httpx.Client(
                 verify=self._ssl,
                 timeout=self.timeout,
-                headers={"User-Agent": f"kpibook/{__version__}"},
+                headers={"User-Agent": f"kpibook/{__version__}", "Accept-Encoding": "gzip"},
             )
         return self._clients[thread]
 
@@ -176,19 +188,29 @@ class Server:
         raise FetchError(f"HTTP {status}", mend, status=status)
 
     def _read_body(self, response: httpx.Response) -> bytes:
-        cause = f"the page is over the limit of {MAX_PAGE_BYTES >> 20} MiB"
-        too_big = FetchError(cause, Mend.TELL_KEEPERS)
-        if int(response.headers.get("Content-Length", 0)) > MAX_PAGE_BYTES:
-            raise too_big
-        deadline = time.monotonic() + 2 * self.timeout
-        body = bytearray()
-        for part in response.iter_bytes():
-            body += part
-            if len(body) > MAX_PAGE_BYTES:
-                raise too_big
+        """A reply's body. It is unpacked here, since httpx would unpack it with no limit."""
+        deadline = time.monotonic() + self.max_seconds
+
+        def require_within_limits(size: int) -> None:
+            if size > self.max_bytes:
+                cause = f"the page is over the limit of {self.max_bytes >> 20} MiB"
+                raise FetchError(cause, Mend.TELL_KEEPERS)
             if time.monotonic() > deadline:
                 raise FetchError("timed out")
-        return bytes(body)
+
+        require_within_limits(int(response.headers.get("Content-Length", 0)))
+        received = io.BytesIO()
+        for part in response.iter_raw():
+            received.write(part)
+            require_within_limits(received.tell())
+        body = received.getvalue()
+        for _ in range(response.headers.get("Content-Encoding", "").lower().count("gzip")):
+            try:
+                body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(self.max_bytes + 1)
+            except (gzip.BadGzipFile, zlib.error, EOFError):
+                raise FetchError("the page's gzip is cut short or damaged") from None
+            require_within_limits(len(body))
+        return body
 
 
 def fetch_url(url: str, timeout: float) -> bytes:
