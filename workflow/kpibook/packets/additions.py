@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
+from kpibook.errors import UserError
 from kpibook.files import sha256
 from kpibook.packets.packet import DRAWN
 
@@ -25,6 +26,8 @@ _RELEASED = {
     "4e63a3563b1b181006007c8fec0e79f9cb98cb7b3008d63d85172fecd0fe0989",
 }
 """Checksums of the styles, scripts and security policies of earlier releases' pages."""
+_MAX_CELLS = 5_000_000
+"""From A1 to a sheet's last cell. openpyxl makes an object of each, even of an empty one."""
 _TAG = re.compile(r'<(\w+)((?: [\w-]+(?:="[^"]*")?)*)>')
 _WORD = r"[-+]?\w+(?:[.,-]\w+)*|\S"
 _MARKUP = re.compile(rf"<(style|script)\b[^>]*>.*?</\1>|<[^>]*>|{_WORD}", re.DOTALL)
@@ -48,9 +51,15 @@ def open_workbook(data: bytes) -> list[Any]:
     """Its sheets with their formulas, and again with the values that were saved."""
     import openpyxl
 
-    with warnings.catch_warnings(action="ignore"):  # They would repeat the packet's text.
-        books = [openpyxl.load_workbook(io.BytesIO(data), data_only=it) for it in (False, True)]
-    return [sheet for book in books for sheet in book]
+    try:
+        with warnings.catch_warnings(action="ignore"):  # They would repeat the packet's text.
+            books = [openpyxl.load_workbook(io.BytesIO(data), data_only=it) for it in (False, True)]
+    except Exception:  # A file that is no workbook can make the reader raise anything.
+        raise UserError(f"data/{DRAWN[2]} cannot be read as an Excel workbook.") from None
+    sheets = [sheet for book in books for sheet in book]
+    if any(sheet.max_row * sheet.max_column > _MAX_CELLS for sheet in sheets):
+        raise UserError(f"data/{DRAWN[2]} has a cell far outside what kpibook draws there.")
+    return sheets
 
 
 def _split_words(text: str) -> list[str]:

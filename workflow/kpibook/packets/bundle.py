@@ -10,9 +10,10 @@ from kpibook.errors import UserError
 from kpibook.files import list_files
 from kpibook.folder import Sealed
 from kpibook.model.bag import DECLARATION, Bag, is_litter
+from kpibook.model.zip_entries import insist_within_limits
 from kpibook.packets.history import History
 from kpibook.packets.packet import README
-from kpibook.packets.zips import encode_zip, holds, insist_within_limits, open_bag, unpacked
+from kpibook.packets.zips import encode_zip, holds, open_bag, unpacked
 from kpibook.views.html import render
 from kpibook.weeks import is_date
 

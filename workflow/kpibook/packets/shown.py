@@ -7,7 +7,6 @@ lack some of what is drawn today. They must hold nothing else, and have each fig
 import io
 import json
 import re
-import zipfile
 from collections.abc import Iterator
 from importlib import metadata
 from typing import Any
@@ -18,9 +17,9 @@ from kpibook.bundled import NOTEBOOKS, code_digest
 from kpibook.errors import raise_all
 from kpibook.model.bag import Bag
 from kpibook.model.tables import Files
+from kpibook.model.zip_entries import read_entries
 from kpibook.packets.additions import find_additions, open_workbook
 from kpibook.packets.packet import DRAWN, SETTINGS, VERSIONS
-from kpibook.packets.zips import list_entries
 from kpibook.views import first_note, notes, page
 from kpibook.views.nav import IN_PACKET
 from kpibook.views.story import Story
@@ -82,8 +81,7 @@ def _unzip(name: str, data: bytes) -> object:
     """A workbook's bytes depend on the zlib that packed it, and its parts do not."""
     if name != WORKBOOK:
         return data
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        return [(it.filename, archive.read(it)) for it in list_entries(archive, f"data/{name}")]
+    return [(it.filename, part) for it, part in read_entries(io.BytesIO(data), f"data/{name}")]
 
 
 def _compare(name: str, found: bytes, drawn: bytes) -> Iterator[str]:

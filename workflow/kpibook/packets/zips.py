@@ -2,11 +2,9 @@
 
 import io
 import re
-import shutil
 import stat
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,11 +12,7 @@ from pathlib import Path
 from kpibook.errors import UserError
 from kpibook.files import sha256
 from kpibook.model.bag import DECLARATION, Bag, choose_mode, is_litter
-
-MAX_BYTES = 2**30
-MAX_FILES = 5000
-UNSOUND = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
-"""What reading a damaged ZIP may raise."""
+from kpibook.model.zip_entries import read_entries
 
 _COMPRESSED = (".gz", ".png", ".xlsx", ".zip")
 
@@ -37,27 +31,12 @@ def encode_zip(files: Mapping[str, bytes], top: str, plain: bool = False) -> byt
     return data.getvalue()
 
 
-def list_entries(archive: zipfile.ZipFile, name: object) -> list[zipfile.ZipInfo]:
-    """Its files, if they are within the limits. zipfile stops at an entry's stated size."""
-    entries = [entry for entry in archive.infolist() if not entry.is_dir()]
-    insist_within_limits(name, [entry.file_size for entry in entries])
-    return entries
-
-
-def insist_within_limits(name: object, sizes: list[int]) -> None:
-    if len(sizes) > MAX_FILES or sum(sizes) > MAX_BYTES:
-        raise UserError(
-            f"{name} is over the limit of {MAX_FILES:,} files or {MAX_BYTES >> 30} GiB."
-        )
-
-
 def holds(path: Path, bag: Bag) -> bool:
     """Whether a ZIP is of just this bag. Its bytes cannot tell, as they depend on the zlib."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            entries = list_entries(archive, path)
-            found = sorted((it.filename, sha256(archive.read(it))) for it in entries)
-    except (*UNSOUND, OSError, UserError):
+        with path.open("rb") as file:
+            found = sorted((it.filename, sha256(data)) for it, data in read_entries(file, path))
+    except (OSError, UserError):
         return False
     return found == [(f"{bag.folder.name}/{name}", it) for name, it in bag.checksums.items()]
 
@@ -72,7 +51,7 @@ def unpacked(packet: Path) -> Iterator[Path]:
         if not packet.is_dir():
             try:
                 _unpack(packet, folder)
-            except (*UNSOUND, NotADirectoryError, FileExistsError) as error:
+            except (NotADirectoryError, FileExistsError) as error:
                 raise UserError(f"{packet} is not a sound ZIP ({error}). Get a new copy.") from None
         inside = [it for it in folder.iterdir() if not is_litter(it.name + "/" * it.is_dir())]
         bags = [it for it in inside if (it / DECLARATION).is_file()]
@@ -92,13 +71,11 @@ def open_bag(packet: Path) -> Iterator[Bag]:
 
 
 def _unpack(packet: Path, folder: Path) -> None:
-    with zipfile.ZipFile(packet) as archive:
-        entries = list_entries(archive, packet)
-        for entry in entries:
+    with packet.open("rb") as file:
+        for entry, content in read_entries(file, packet):
             name, is_link = entry.filename, stat.S_ISLNK(entry.external_attr >> 16)
             if re.search(r"(^|/)\.{0,2}(/|$)|[\\:]", name) or is_link:
                 raise UserError(f"{packet} is refused: the entry {name!r} leads out of its folder.")
-        for entry in entries:
-            (folder / entry.filename).parent.mkdir(parents=True, exist_ok=True)
-            with archive.open(entry) as source, (folder / entry.filename).open("xb") as target:
-                shutil.copyfileobj(source, target)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / name).open("xb") as target:
+                target.write(content)
