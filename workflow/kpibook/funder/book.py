@@ -4,53 +4,40 @@ That is a reference, a date plus some days, and AVERAGE. Any other formula is le
 spreadsheet program: its saved result holds until something that it rests on changes.
 """
 
-import io
 import re
-import warnings
-import zipfile
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import openpyxl
 from openpyxl.formula import Tokenizer
-from openpyxl.utils import get_column_letter, range_boundaries
+from openpyxl.utils import range_boundaries
 
-from kpibook.errors import UserError
-from kpibook.model.sheet import MAX_BYTES, read_bytes
+from kpibook.errors import UserError, name_some
+from kpibook.funder.parts import SHRINK, Place, read_cells, read_parts, reading
+from kpibook.model.sheet import read_bytes
 
-_MOST_UNPACKED = 5 * MAX_BYTES
+MAX_FORMULA_CELLS = 10_000
+"""A formula that refers to more cells is left to the spreadsheet program."""
+MAX_REFERENCES = 2_000_000
+"""To cells, by all the other formulas together."""
 _AREA = re.compile(
     r"(?:'((?:[^']|'')+)'!|([^!']+)!)?(\$?[A-Z]{1,3}\$?\d+(?::\$?[A-Z]{1,3}\$?\d+)?)"
 )
-
-
-class Place(NamedTuple):
-    sheet: str
-    row: int
-    column: int
-
-    @property
-    def address(self) -> str:
-        return f"{get_column_letter(self.column)}{self.row}"
-
-    def __str__(self) -> str:
-        return f"{self.sheet}!{self.address}"
 
 
 class Area(NamedTuple):
     first: Place
     last: Place
 
-    def holds(self, place: Place) -> bool:
+    @property
+    def size(self) -> int:
         first, last = self
-        is_inside = (
-            first.row <= place.row <= last.row and first.column <= place.column <= last.column
-        )
-        return place.sheet == first.sheet and is_inside
+        return (last.row - first.row + 1) * (last.column - first.column + 1)
 
 
 class Result(Enum):
@@ -73,56 +60,73 @@ class Formula:
 class Book:
     def __init__(self, path: Path) -> None:
         self.path, self.data = path, read_bytes(path)
-        try:
-            with zipfile.ZipFile(io.BytesIO(self.data)) as archive:
-                if sum(it.file_size for it in archive.infolist()) > _MOST_UNPACKED:
-                    raise UserError(
-                        f"{path} unpacks to over {_MOST_UNPACKED >> 20} MiB, the limit."
-                    )
-            typed, saved = _read_cells(self.data, False), _read_cells(self.data, True)
+        with reading(path):
+            self.parts = read_parts(path, self.data)
+            typed, saved = read_cells(path, self.parts)
             self.formulas = {
                 place: _parse(place.sheet, cell.value)
                 for place, cell in typed.items()
                 if cell.data_type == "f"
             }
-        except UserError:
-            raise
-        except Exception:  # A file that is no workbook can make the reader raise anything.
+        if sum(area.size for it in self.formulas.values() for area in it.areas) > MAX_REFERENCES:
             raise UserError(
-                f"{path} cannot be read as an Excel workbook. Save it as .xlsx, with no password."
-            ) from None
+                f"{path} is over the limit of {MAX_REFERENCES:,} references to cells. {SHRINK}"
+            )
         self.places = list(typed)
         """Those that are not empty."""
+        self.order = self._sort_formulas()
+        """The places of the formulas, each after those that it is worked out from."""
         self._saved = {place: cell.value for place, cell in saved.items()}
         self._errors = {place for place, cell in saved.items() if cell.data_type == "e"}
-        self._known: dict[Place, Any] = {}
+        self._results: dict[Place, Any] = {}
         self.written: dict[Place, float] = {}
         self.stale: set[Place] = set()
         """The formulas whose saved results no longer hold."""
+        self.write({})
+
+    def _sort_formulas(self) -> list[Place]:
+        operands = {
+            place: [it for it in self.list_places(formula) if it in self.formulas]
+            if formula.kind != "other"
+            else []
+            for place, formula in self.formulas.items()
+        }
+        try:
+            return list(TopologicalSorter(operands).static_order())
+        except CycleError as error:
+            circle = name_some([str(it) for it in error.args[1][:-1]])
+            raise UserError(
+                f"{self.path} has a circular reference, through {circle}. Correct it in a copy, "
+                "and give that."
+            ) from None
 
     def write(self, values: Mapping[Place, float]) -> None:
         """These take the place of any that were written before."""
-        self.written, self.stale, self._known, changed = dict(values), set(), {}, set(values)
+        self.written, self.stale = dict(values), self._find_stale(values) if values else set()
+        for place in self.order:
+            try:
+                self._results[place] = self._compute(place, self.formulas[place])
+            except OverflowError:  # Such as a date after the year 9999.
+                self._results[place] = Result.UNKNOWN
+
+    def _find_stale(self, values: Mapping[Place, float]) -> set[Place]:
+        dependents: dict[Place, list[Place]] = defaultdict(list)
+        for place, formula in self.formulas.items():
+            for operand in self.list_places(formula):
+                if operand in self.formulas or operand in values:
+                    dependents[operand].append(place)
+        stale = {place for place, formula in self.formulas.items() if not formula.is_traced}
+        changed = {*values, *stale}
         while changed:
-            changed = {
-                place
-                for place, formula in self.formulas.items()
-                if place not in self.stale
-                and (
-                    not formula.is_traced
-                    or any(it.holds(p) for it in formula.areas for p in changed)
-                )
-            }
-            self.stale |= changed
+            changed = {it for place in changed for it in dependents[place]} - stale
+            stale |= changed
+        return stale
 
     def get(self, place: Place) -> Any:
         """What a cell shows. None is an empty one."""
-        if place not in self.formulas:
-            return self.written.get(place, self._saved.get(place))
-        if place not in self._known:
-            self._known[place] = Result.UNKNOWN  # So a circle ends.
-            self._known[place] = self._compute(place, self.formulas[place])
-        return self._known[place]
+        if place in self.formulas:
+            return self._results[place]
+        return self.written.get(place, self._saved.get(place))
 
     def get_saved(self, place: Place) -> Any:
         """What it showed in the file."""
@@ -164,32 +168,19 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _read_cells(data: bytes, data_only: bool) -> dict[Place, Any]:
-    with warnings.catch_warnings(action="ignore"):  # Of parts that it would lose if it saved.
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=data_only)
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # Some programs state them wrongly.
-        return {
-            Place(sheet.title, cell.row, cell.column): cell
-            for sheet in book.worksheets
-            for row in sheet.iter_rows()
-            for cell in row
-            if cell.value is not None
-        }
-
-
 def _parse(sheet: str, formula: Any) -> Formula:
-    text = formula if isinstance(formula, str) else getattr(formula, "text", None) or "=?"
+    text = formula if isinstance(formula, str) else "=?"  # A data table has no text.
     tokens = [it for it in Tokenizer(text).items if it.type != "WHITE-SPACE"]
     found = [_AREA.fullmatch(it.value) for it in tokens if it.subtype == "RANGE"]
     areas = [_read_area(sheet, it) for it in found if it]
     shape = "".join("@" if it.subtype == "RANGE" else it.value.upper() for it in tokens)
-    if len(areas) < len(found) or re.search(r"INDIRECT\(|OFFSET\(", shape):
-        return Formula("other", areas, is_traced=False)
-    cells = sum((b.row - a.row + 1) * (b.column - a.column + 1) for a, b in areas)
+    cells = sum(area.size for area in areas)
+    is_known = len(areas) == len(found) and not re.search(r"INDIRECT\(|OFFSET\(", shape)
+    if not is_known or cells > MAX_FORMULA_CELLS:
+        return Formula("other", [], is_traced=False)
     if (copy := re.fullmatch(r"\+?@([-+]\d{1,4})?", shape)) and cells == 1:
         return Formula("copy", areas, int(copy[1] or 0))
-    has_average = "AVERAGE(" in shape and cells <= 10_000
+    has_average = "AVERAGE(" in shape
     is_average = has_average and re.fullmatch(r"AVERAGE\(@(,@)*\)", shape)
     return Formula("average" if is_average else "other", areas, has_average=has_average)
 
@@ -197,4 +188,5 @@ def _parse(sheet: str, formula: Any) -> Formula:
 def _read_area(own_sheet: str, match: re.Match[str]) -> Area:
     sheet = (match[1] or "").replace("''", "'") or match[2] or own_sheet
     left, top, right, bottom = range_boundaries(match[3].replace("$", ""))
+    (top, bottom), (left, right) = sorted([top, bottom]), sorted([left, right])
     return Area(Place(sheet, top, left), Place(sheet, bottom, right))

@@ -6,6 +6,8 @@ the saved result of every formula.
 
 import io
 import posixpath
+import re
+import uuid
 import zipfile
 from collections import defaultdict
 from typing import Any
@@ -14,7 +16,8 @@ from xml.dom.minidom import Document, Element, parseString
 from openpyxl.utils import coordinate_to_tuple
 
 from kpibook.errors import UserError
-from kpibook.funder.book import Book, Place, Result, is_number
+from kpibook.funder.book import Book, Result, is_number
+from kpibook.funder.parts import Place, reading, replace_empty_rows
 
 
 def encode_book(book: Book) -> bytes:
@@ -24,32 +27,46 @@ def encode_book(book: Book) -> bytes:
     changed: dict[str, list[Place]] = defaultdict(list)
     for place in sorted({*book.written, *book.stale}):
         changed[place.sheet].append(place)
-    with zipfile.ZipFile(io.BytesIO(book.data)) as old:
-        main = next(it for it in _follow(old, "").values() if it.endswith("workbook.xml"))
-        parts, targets = {main: parseString(old.read(main))}, _follow(old, main)
-        for sheet in _find(parts[main], "sheet"):
+    parts = dict(book.parts)
+    with reading(book.path):
+        main = next(it for it in _follow(parts, "").values() if it.endswith("workbook.xml"))
+        workbook, targets = parseString(parts[main]), _follow(parts, main)
+        for sheet in _find(workbook, "sheet"):
             if places := changed.get(sheet.getAttribute("name")):
                 keys = (it for name, it in sheet.attributes.items() if name.endswith(":id"))
                 name = targets[next(keys)]
-                parts[name] = parseString(old.read(name))
-                _write_cells(parts[name], book, places)
-        for settings in _find(parts[main], "calcPr"):
+                parts[name] = _patch_sheet(parts[name], book, places)
+        for settings in _find(workbook, "calcPr"):
             settings.setAttribute("fullCalcOnLoad", "1")
-        with zipfile.ZipFile(data := io.BytesIO(), "w") as new:
-            for entry in old.infolist():
-                part = parts.get(entry.filename)
-                new.writestr(entry, part.toxml("UTF-8", True) if part else old.read(entry))
+        parts[main] = workbook.toxml("UTF-8", True)
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
     return data.getvalue()
+
+
+def _patch_sheet(xml: bytes, book: Book, places: list[Place]) -> bytes:
+    """Empty rows are slow to parse, so a marker stands for each run of them meanwhile."""
+    marker, runs = uuid.uuid4().hex.encode(), list[bytes]()
+
+    def set_aside(run: re.Match[bytes]) -> bytes:
+        runs.append(run[0])
+        return marker
+
+    sheet = parseString(replace_empty_rows(xml, set_aside))
+    _write_cells(sheet, book, places)
+    pieces = sheet.toxml("UTF-8", True).split(marker)
+    return b"".join(it for pair in zip(pieces, [*runs, b""], strict=True) for it in pair)
 
 
 def _find(parent: Document | Element, tag: str) -> list[Element]:
     return list(parent.getElementsByTagNameNS("*", tag))
 
 
-def _follow(archive: zipfile.ZipFile, part: str) -> dict[str, str]:
+def _follow(parts: dict[str, bytes], part: str) -> dict[str, str]:
     """The parts that a part refers to, by id."""
     folder, name = posixpath.split(part)
-    links = parseString(archive.read(posixpath.join(folder, "_rels", f"{name}.rels")))
+    links = parseString(parts[posixpath.join(folder, "_rels", f"{name}.rels")])
     return {
         it.getAttribute("Id"): posixpath.normpath(
             posixpath.join("/", folder, it.getAttribute("Target"))

@@ -9,7 +9,8 @@ from datetime import datetime
 from itertools import takewhile
 
 from kpibook.errors import UserError, name_some
-from kpibook.funder.book import Book, Place, is_number
+from kpibook.funder.book import Book, is_number
+from kpibook.funder.parts import Place
 from kpibook.model.values import DateReader
 
 LABELS = {
@@ -89,11 +90,15 @@ def _follow(book: Book, label: Place, dates: dict[tuple[str, int], dict[int, str
     def is_own(column: int) -> bool:
         return _fold(book.get(label._replace(column=column))) != _fold(book.get(label))
 
-    for row in range(label.row - 1, 0, -1):
-        days = dates.get((label.sheet, row), {})
-        right = [it for it in days if it > label.column]
-        span = set(takewhile(is_own, range(label.column + 1, max(right, default=0) + 1)))
-        if len(columns := [it for it in right if it in span]) > 1:
+    above = {
+        row: days
+        for (sheet, row), days in dates.items()
+        if sheet == label.sheet and row < label.row
+    }
+    last = max((column for days in above.values() for column in days), default=0)
+    span = set(takewhile(is_own, range(label.column + 1, last + 1)))
+    for row, days in sorted(above.items(), reverse=True):
+        if len(columns := [it for it in days if it in span]) > 1:
             cells: dict[str, Place] = {}
             for place in (label._replace(column=it) for it in columns):
                 if (first := cells.setdefault(day := days[place.column], place)) != place:
@@ -130,14 +135,12 @@ def find_averages(book: Book, lines: Mapping[str, Line]) -> dict[tuple[str, ...]
 def _list_averages(book: Book, line: Line) -> Iterator[tuple[Place, list[str]]]:
     """Each formula with an AVERAGE of this row's cells, or of copies of them, with their dates."""
     days = {place: day for day, place in line.cells.items()}
-
-    def trace(place: Place) -> str | None:
-        formula = book.formulas.get(place)
-        is_copy = formula and formula.kind == "copy" and not formula.plus and place not in days
-        return days.get(formula.areas[0].first if formula and is_copy else place)
-
+    for place in book.order:
+        formula = book.formulas[place]
+        if formula.kind == "copy" and not formula.plus and formula.areas[0].first in days:
+            days.setdefault(place, days[formula.areas[0].first])
     for place, formula in book.formulas.items():
         places = list(book.list_places(formula)) if formula.has_average else []
         is_one_row = len({it[:2] for it in places}) == 1
-        if is_one_row and (found := sorted(filter(None, map(trace, places)))):
+        if is_one_row and (found := sorted(filter(None, map(days.get, places)))):
             yield place, found

@@ -10,7 +10,8 @@ from typing import Any
 
 from kpibook.errors import UserError, count, raise_all
 from kpibook.folder import Sealed
-from kpibook.funder.book import Book, Place, Result, is_number
+from kpibook.funder.book import Book, Result, is_number
+from kpibook.funder.parts import Place
 from kpibook.funder.patch import encode_book
 from kpibook.funder.rows import LABELS, Line, find_averages, find_lines
 from kpibook.model.metrics import METRICS
