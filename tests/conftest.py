@@ -1,4 +1,3 @@
-import gc
 import io
 import shutil
 import sys
@@ -13,7 +12,6 @@ from hypothesis import HealthCheck, settings
 
 from kpibook.model.manifest import Manifest
 from kpibook.runner import warm
-from kpibook.runner.startup import trim_overhead
 from kpibook.sources import http
 from kpibook.synthetic.archive import serve
 from support import commands, earlier_tool, quick, team
@@ -23,8 +21,6 @@ from support.sampling import IS_LONG
 from support.servers import require
 from support.steps import draw, mark_failed
 
-trim_overhead()
-gc.set_threshold(50_000, 20, 100)  # Each full collection walks a thousand modules.
 settings.register_profile(
     "seeded",
     derandomize=True,
