@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import tempfile
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -8,9 +9,13 @@ import pandas as pd
 import pytest
 
 from kpibook.errors import UserError
+from kpibook.model.curated import Curated
 from kpibook.model.workspace import Workspace
+from kpibook.ops.folders import init_folder
+from kpibook.ops.old_config import OldConfig
 from kpibook.packets.history import History
 from support import team
+from support.cuts import cut_off_before
 from support.earlier_tool import check_out
 from support.observatory import add_row
 from support.quick import build, score
@@ -69,7 +74,11 @@ def june():
 def test_own_monday_labels_are_corrected_in_a_further_revision(june, kpibook):
     kpibook("init")
     shipped = Path("config/instrument_overrides.csv").read_bytes()
-    kpibook("import", "old", "--own-monday", "2026-06-29/weekly_science.csv")
+    command = "import", "old", "--own-monday", "2026-06-29/weekly_science.csv"
+    for name in ("weekly_delivery.csv", "kpi.csv"):  # The second cut is in the correction.
+        with cut_off_before(f"results/2026-06-29/{name}"):
+            kpibook(*command, status=130)
+    kpibook(*command)
     assert shipped in snapshot(Path("config/replaced")).values()
 
     history = History(Workspace(Path("results")))
@@ -195,6 +204,57 @@ def test_a_folder_with_the_old_dates_is_mended_unless_the_file_was_edited(kpiboo
     assert "no longer apply: line 2 (SY02TEST-MJ02A-04-PHSENA902), line 3 (*-CAMDSB901)" in kpibook(
         "import", old
     )
+
+
+STATUS = Path("config/instrument_status.csv")
+
+
+def take_config():
+    with tempfile.TemporaryDirectory() as scratch:
+        old, history = Curated.read(Path("old/config")), History(Workspace(Path("results")))
+        return "\n".join(OldConfig(old, history, Path(scratch)).take())
+
+
+def fail_in_the_old_tool_from(day):
+    ("old" / STATUS).write_text(re.sub(r"2026-..-..", day, ("old" / STATUS).read_text()))
+
+
+@pytest.mark.parametrize("folder", ["config/replaced", "config", "config/originals"])
+def test_a_config_that_was_cut_off_at_any_write_is_finished(folder):
+    check_out(), init_folder(Path())
+    add_row("instrument_status", "*-CAMDSB901,failed,2026-09-07,,,")
+    own = STATUS.read_bytes()
+    with cut_off_before(f"{folder}/instrument_status*"), pytest.raises(KeyboardInterrupt):
+        take_config()
+    assert "left alone" not in take_config()
+    assert read(STATUS).start_date.tolist() == ["2026-05-25"]
+    assert own in snapshot("config/replaced").values()
+    STATUS.write_text(STATUS.read_text().splitlines()[0])
+    assert f"{STATUS}: left alone" in take_config()
+
+
+def test_a_date_that_the_old_tool_moves_by_a_week_or_moves_back_is_taken_over(summer):
+    for theirs, ours in [("06-08", "06-01"), ("06-01", "05-25"), ("05-25", "05-18")]:
+        fail_in_the_old_tool_from(f"2026-{theirs}")
+        add_row("instrument_status", "*-CAMDSB901,failed,2026-09-07,,,")
+        assert "no longer apply" in take_config()
+        assert read(STATUS).start_date.tolist() == [f"2026-{ours}"]
+
+
+def test_a_config_that_release_0_3_left_half_imported_is_told_from_an_edit():
+    def leave_as_0_3_did(digits):
+        shutil.copyfile("old" / STATUS, f"config/originals/instrument_status.{digits}.csv")
+        Path("config/originals", STATUS.name).unlink(missing_ok=True)
+
+    check_out(), init_folder(Path()), Path("config/originals").mkdir()
+    for theirs, ours in [("06-01", "05-25"), ("06-15", "06-08")]:
+        fail_in_the_old_tool_from(f"2026-{theirs}")
+        leave_as_0_3_did(theirs)
+        assert "left alone" not in take_config()
+        assert read(STATUS).start_date.tolist() == [f"2026-{ours}"]
+    leave_as_0_3_did("06-15")
+    add_row("instrument_status", "*-CAMDSB901,failed,2026-09-07,,,")
+    assert f"{STATUS}: left alone" in take_config()
 
 
 def test_dates_are_never_moved_twice(june, kpibook, monkeypatch):

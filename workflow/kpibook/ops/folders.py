@@ -5,6 +5,7 @@ from pathlib import Path
 from kpibook import bundled
 from kpibook.captures.inputs import Inputs
 from kpibook.files import list_files, write_all, write_atomic
+from kpibook.model.document import FILE as DOCUMENT
 from kpibook.model.rows import HEADERS
 from kpibook.weeks import is_date
 
@@ -33,7 +34,10 @@ def init_folder(folder: Path) -> list[str]:
 
 
 def unpack_report(inputs: Inputs) -> None:
-    """Give a report's folder each file of its current packet that it lacks."""
+    """Give a report's folder each file of its current packet that it lacks.
+
+    `report.json` comes last, so a folder that has it is whole.
+    """
     from kpibook.packets.packet import PACKET_ONLY  # It needs pandas, which `init` does not.
     from kpibook.views.nav import IN_RESULTS, link_report
 
@@ -42,7 +46,7 @@ def unpack_report(inputs: Inputs) -> None:
     if (packet := inputs.packet) is None:
         return
     files = link_report(packet.read_all(), inputs.name, packet.listed.revision, IN_RESULTS)
-    for name, data in files.items():
+    for name, data in sorted(files.items(), key=lambda file: file[0] == DOCUMENT):
         if not (
             name in PACKET_ONLY or name.startswith("capture/") or (inputs.folder / name).exists()
         ):

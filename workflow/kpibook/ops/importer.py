@@ -13,7 +13,7 @@ from kpibook.captures.inputs import Inputs
 from kpibook.captures.placed import describe_table
 from kpibook.derive import PUBLISHED_TABLES, derive_tables, join_cells, replay_report
 from kpibook.errors import UserError, count, raise_all
-from kpibook.files import list_files, write_all, write_atomic
+from kpibook.files import sweep_scratch, write_all, write_atomic
 from kpibook.folder import ReportFolder
 from kpibook.model.curated import BASELINE_FILE, Curated
 from kpibook.model.document import Options
@@ -27,12 +27,11 @@ from kpibook.ops.folders import init_folder, unpack_report
 from kpibook.ops.old_config import ORIGINALS, OldConfig
 from kpibook.packets.history import History
 from kpibook.packets.legacy import derive_imported
-from kpibook.packets.packet import gather_packet
+from kpibook.packets.packet import README, gather_packet
 from kpibook.packets.seal import seal
 from kpibook.progress import LOG
 from kpibook.sources import ARCHIVE, SOURCES
-from kpibook.sources.capture import Capture
-from kpibook.sources.source import Source
+from kpibook.sources.kept import discard
 from kpibook.stages.reconcile import Reconciliation
 from kpibook.views.files import draw_files
 from kpibook.views.page import draw_sections, join_sections
@@ -97,6 +96,7 @@ def import_checkout(
                 ]
             for corrected in unsealed:
                 yield from _seal_correction(corrected, reports[name], settings, mislabelled[name])
+            _finish_folder(name, settings)
             if _NOTE in reports[name]:
                 yield from _keep_note(settings.workspace.report(name), reports[name][_NOTE])
 
@@ -256,12 +256,20 @@ def _seal(
 
     # What kpibook has read, or been given, for this date since stays current, and keeps its folder.
     standing = history.get(report.name)
-    takes_over = standing is None or all(it.kind == "imported" for it in standing.captures.values())
-    bag = seal(settings.workspace.published, files, current=takes_over)
-    if takes_over and all(_holds_only_imports(inputs.folder, it) for it in SOURCES.values()):
-        _remove_imported(inputs.folder, bag / "data")
-        unpack_report(Inputs.of(report.name, settings))
+    takes_over = standing is None or _is_imported(standing)
+    if takes_over and _holds_only_imports(inputs.folder):
+        _clear_folder(inputs.folder, files.keys() - {README})
+    seal(settings.workspace.published, files, current=takes_over)
+    _finish_folder(report.name, settings)
     return changes
+
+
+def _finish_folder(name: str, settings: Settings) -> None:
+    """Fill an imported report's folder from its packet. A folder that was pruned stays so."""
+    inputs = Inputs.of(name, settings)
+    is_imported = inputs.packet and _is_imported(inputs.packet)
+    if is_imported and inputs.folder.exists() and _holds_only_imports(inputs.folder):
+        unpack_report(inputs)
 
 
 def _keep_note(working: Path, note: bytes) -> Iterator[str]:
@@ -272,15 +280,26 @@ def _keep_note(working: Path, note: bytes) -> Iterator[str]:
         yield f"  The team's own note is {working / TEAM_NOTE}."
 
 
-def _holds_only_imports(working: Path, source: Source) -> bool:
-    capture = Capture.find(working, source)
-    return capture.kind == "imported" if capture else not (working / source.weekly_file).exists()
+def _is_imported(report: ReportFolder) -> bool:
+    return all(capture.kind == "imported" for capture in report.captures.values())
 
 
-def _remove_imported(working: Path, data: Path) -> None:
-    """What is removed here was made from imported tables, which their packet still has."""
-    for name in [*list_files(data), SEALED]:
-        (working / name).unlink(missing_ok=True)
-    for source in SOURCES:
-        if (data / "capture" / source).is_dir() and (working / "capture" / source).is_dir():
-            (working / "capture" / source).rmdir()
+def _holds_only_imports(working: Path) -> bool:
+    report = ReportFolder(working)
+    placed = [it for it in SOURCES.values() if (working / it.weekly_file).exists()]
+    return _is_imported(report) and all(source in report.captures for source in placed)
+
+
+def _clear_folder(working: Path, names: Collection[str]) -> None:
+    """Make room for a revision. What goes was made from imported tables, which their packet has.
+
+    The captures go last, since a table with no capture would be taken for one placed by hand.
+    """
+    working.mkdir(parents=True, exist_ok=True)
+    sweep_scratch(working / "capture")
+    for name in (SEALED, *names):
+        if not name.startswith("capture/"):
+            (working / name).unlink(missing_ok=True)
+    for source, capture in ReportFolder(working).captures.items():
+        if source.weekly_file in names:
+            discard(capture.folder)

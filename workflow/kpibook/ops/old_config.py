@@ -17,6 +17,7 @@ from kpibook.packets.history import History
 from kpibook.weeks import WEEK
 
 ORIGINALS = CONFIG / "originals"
+"""Each file of the earlier tool's, as it was when an import last finished taking it over."""
 REPLACED = CONFIG / "replaced"
 
 
@@ -37,10 +38,11 @@ def rewrite(name: str, original: bytes) -> Rewritten:
     rules, sheet = read_rules(name, original, name, is_sealed=False)
     lines: list[Sequence[object]] = [columns := HEADERS[name].split(",")]
     moves: dict[str, list[str]] = {}
-    for row, rule in zip(sheet.rows, rules, strict=True):
+    rows = {row.line: row for row in sheet.rows}
+    for rule in rules:
         days: dict[str, date | None] = {"start_date": rule.start, "end_date": rule.end}
         moved = {column: day - WEEK for column, day in days.items() if day}
-        lines.append([moved.get(column, row[column]) for column in columns])
+        lines.append([moved.get(column, rows[rule.line][column]) for column in columns])
         if moved:
             words = (f"{column} {days[column]} is now {day}" for column, day in moved.items())
             moves.setdefault(" and ".join(words), []).append(short_code(rule.pattern))
@@ -59,7 +61,7 @@ class OldConfig:
         write_all(scratch, {it.name: it.data for it in self.files})
         self.rewritten = Curated.read(scratch).check()
         self._sealed = [
-            Sealed(history.workspace, name, it).folder / CONFIG
+            Sealed(history.workspace, name, it)
             for name, it in history.manifest.every_revision()
             if it.origin == "imported"
         ]
@@ -69,32 +71,44 @@ class OldConfig:
         """`config/` as it will stand."""
 
     def _is_edited_here(self, file: Rewritten) -> bool:
-        """Whether an earlier import took this file, and somebody has worked on it since."""
-        target = CONFIG / file.name
-        if not target.exists() or target.read_bytes() in (file.original, file.data):
+        """Whether an earlier import took this version, and somebody has worked on it since."""
+        name, target = file.name, CONFIG / file.name
+        if not target.exists() or (here := target.read_bytes()) in (file.original, file.data):
             return False
-        taken = [*_list_originals(file.name), *(it / file.name for it in self._sealed)]
-        meanings = {_read_meaning(file.name, it) for it in (file.original, file.data)}
-        return any(_read_meaning(file.name, it.read_bytes()) in meanings for it in taken)
+        if (ORIGINALS / name).exists():
+            originals = [(ORIGINALS / name).read_bytes()]
+        elif _is_starting_file(name, here):
+            return False
+        else:
+            originals = [it.read_bytes() for it in _list_older_originals(name)]
+        if not originals:
+            return any(_was_sealed_with(file, sealed) for sealed in self._sealed)
+        if any(rewrite(name, it).data == here for it in originals):
+            return False
+        return _read_meaning(name, file.original) in (_read_meaning(name, it) for it in originals)
 
     def take(self) -> Iterator[str]:
+        """The original is written last, since it tells the next import that the file was taken."""
         for file in self.files:
-            target, original = CONFIG / file.name, _name_copy(ORIGINALS, file.name, file.original)
-            old = target.read_bytes() if target.exists() else None
+            target, original = CONFIG / file.name, ORIGINALS / file.name
             if file.name in self._edited:
                 yield f"{target}: left alone, since it has been edited here."
-                if file.changes and not _list_originals(file.name):
+                yield "  To take the earlier tool's in its place, move it away and import again."
+                if file.changes and not (original.exists() or _list_older_originals(file.name)):
                     yield "  If it still has the earlier tool's dates, move them 7 days earlier."
-            elif old != file.data:
-                write_atomic(original, file.original)
-                yield f"{target}: taken over. The original is {original}."
-                if old not in (None, file.original):
-                    write_atomic(copy := _name_copy(REPLACED, file.name, old or b""), old or b"")
-                    yield f"  The file that was here is {copy}."
+                continue
+            lines = []
+            if (old := target.read_bytes() if target.exists() else None) != file.data:
+                lines.append(f"{target}: taken over. The original is {original}.")
+                if old is not None and old != file.original:
+                    write_atomic(copy := REPLACED / f"{target.stem}.{sha256(old)[:8]}.csv", old)
+                    lines.append(f"  The file that was here is {copy}.")
                     if lost := self._list_lost(file, copy):
-                        yield f"  These of its rows no longer apply: {name_some(lost, 12)}."
+                        lines.append(f"  These of its rows no longer apply: {name_some(lost, 12)}.")
                 write_atomic(target, file.data)
-                yield from (f"  {line}" for line in file.changes)
+                lines += [f"  {line}" for line in file.changes]
+            write_atomic(original, file.original)
+            yield from lines
 
     def _list_lost(self, file: Rewritten, replaced: Path) -> list[str]:
         """The rows that the new file lacks, but for the globs that every new folder starts with."""
@@ -106,8 +120,26 @@ class OldConfig:
         return [f"line {it.line} ({it.pattern})" for it in lost if it.pattern not in SHIPPED_GLOBS]
 
 
-def _list_originals(name: str) -> list[Path]:
+def _list_older_originals(name: str) -> list[Path]:
+    """Releases 0.2 and 0.3 kept every version, and did so before they took it over."""
     return list(ORIGINALS.glob(f"{Path(name).stem}.*.csv"))
+
+
+def _is_starting_file(name: str, data: bytes) -> bool:
+    """Whether a file has no rows but those that `kpibook init` writes."""
+    if name not in HEADERS:
+        return False
+    rules, sheet = read_rules(name, data, name, is_sealed=True)
+    return not sheet.problems and all(
+        it.pattern in SHIPPED_GLOBS and not (it.start or it.end) for it in rules
+    )
+
+
+def _was_sealed_with(file: Rewritten, sealed: Sealed) -> bool:
+    """Whether an imported report holds this version. In format 1 its dates were not moved."""
+    version = file.original if sealed.document.schema_version == 1 else file.data
+    kept = (sealed.folder / CONFIG / file.name).read_bytes()
+    return _read_meaning(file.name, kept) == _read_meaning(file.name, version)
 
 
 def _read_meaning(name: str, data: bytes) -> object:
@@ -116,7 +148,3 @@ def _read_meaning(name: str, data: bytes) -> object:
         return decode(data).replace("\r", "")
     rules, _ = read_rules(name, data, name, is_sealed=True)
     return tuple((it.pattern, it.start, it.end, it.said, it.note) for it in rules)
-
-
-def _name_copy(folder: Path, name: str, data: bytes) -> Path:
-    return folder / f"{Path(name).stem}.{sha256(data)[:8]}.csv"
