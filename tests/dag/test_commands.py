@@ -7,6 +7,7 @@ from pathlib import Path
 from kpibook.bundled import ROOT
 from support import earlier_tool
 from support.commands import shell
+from support.cuts import cut_off_before
 from support.observatory import CTD, DATE, MIB, START
 from support.reports import cells, read, snapshot
 
@@ -19,6 +20,9 @@ def test_the_five_commands_build_a_report_stage_by_stage(site, run):
     assert "Run: crawl_archive --date 2026-08-03" in run("compute_kpi", "--date", DATE, status=1)
     run("crawl_archive", "--start", START, "--date", DATE)
     assert "Run: crawl_baseline" in run("compute_kpi", "--date", DATE, status=1)
+    with cut_off_before("notebooks/crawl_baseline.html"):
+        run("crawl_baseline", "--start", "2026-07-01", "--end", "2026-08-05", status=1)
+    assert not Path("config/original_expected.csv").exists()
     run("crawl_baseline", "--start", "2026-07-01", "--end", "2026-08-05")
     assert (
         f"{CTD},20260706,20260802,4,{7 * MIB},7 MiB\r\n".encode()
@@ -94,3 +98,9 @@ def test_a_wheel_carries_the_whole_workflow(tmp_path):
     assert len(list(Path("work/.github/workflows").iterdir())) == 3
     printed = shell("snakemake", "--dry-run", "--config", f"date={DATE}", cwd="work", **installed)
     assert f"{tmp_path}/wheel/kpibook/_bundled/notebooks/crawl_baseline.ipynb" in printed
+
+
+def test_a_demo_that_was_cut_off_is_not_taken_for_somebodys_folder(kpibook):
+    for pattern in ("config.yaml", "instrument_status.csv", "catalog.csv"):
+        with cut_off_before(pattern):
+            kpibook("demo", status=130)

@@ -12,6 +12,7 @@ from kpibook.model.manifest import Manifest
 from kpibook.ops import health
 from kpibook.ops.ledger import edit_ledger
 from kpibook.synthetic.archive import Archive, Handler, serve
+from support.cuts import cut_off_before
 from support.observatory import CTD, DATE, home
 from support.quick import build
 from support.reports import cells, snapshot
@@ -155,11 +156,20 @@ def test_a_lost_results_folder_is_rebuilt_from_either_copy_alone(share, vault, k
     before = snapshot(PUBLISHED)
     shutil.rmtree("results")
     assert "kpibook recover" in kpibook("maintain", status=1)
+    with cut_off_before(f"results/{DATE}/summary.csv"):
+        kpibook("recover", "--from", copy, status=130)
     kpibook("recover", "--from", copy)
+    assert Path("results", DATE, "summary.csv").exists()
     site.requests.clear()
     assert snapshot(PUBLISHED) == before
     build()
     assert (snapshot(PUBLISHED), site.requests) == (before, [])
+
+
+def test_a_withdrawal_that_is_interrupted_says_not_to_repeat_it(maintained, kpibook):
+    with cut_off_before("results/index.html"):
+        assert "do not repeat" in kpibook("sent", DATE, "--withdraw", status=1)
+    assert Manifest.read(PUBLISHED).list_sent() == []
 
 
 def test_a_withdrawal_reaches_the_copies_and_a_stale_folder_cannot_undo_it(maintained, kpibook):
@@ -312,7 +322,9 @@ def test_prune_shows_first_and_deletes_only_what_has_passed_from_both_copies(
         "Would",
     ]
     assert Path("results", DATE).exists()
+    Path(f"results/.{DATE}.pruned.tmp/left by a kill").mkdir(parents=True)
     kpibook("prune", "--keep", 0, "--yes")
+    assert not list(Path("results").glob(".*.tmp"))
     assert sorted(it.name[-2:] for it in Path("results").glob("2026-*")) == ["04", "05", "06"]
 
     site.requests.clear()

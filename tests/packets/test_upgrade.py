@@ -17,6 +17,7 @@ from kpibook.errors import UserError
 from kpibook.model.manifest import Manifest
 from kpibook.packets.bundle import open_packet
 from kpibook.packets.seal import admit
+from support.cuts import cut_off_before
 from support.observatory import CAMERA, CTD, DATE, Observatory
 from support.quick import build
 from support.reports import cells, read, snapshot
@@ -61,6 +62,15 @@ def test_an_old_packet_is_untouched_and_its_lost_zip_comes_back_uncompressed():
     with open_packet(archive.with_suffix("")) as packet:
         admit(PUBLISHED, packet)
     assert snapshot(PUBLISHED, "*/**/*") == before
+
+
+def test_an_old_packet_keeps_its_own_zip_through_a_restore_that_was_cut_off():
+    archive = next(PUBLISHED.glob("2026-07-13/*.zip"))
+    with open_packet(archive) as packet:
+        with cut_off_before("*.zip"), pytest.raises(KeyboardInterrupt):
+            admit("again" / PUBLISHED, packet)
+        admit("again" / PUBLISHED, packet)
+    assert ("again" / archive).read_bytes() == archive.read_bytes()
 
 
 def test_a_date_reruns_offline_to_a_new_revision_beside_the_old_one(kpibook):

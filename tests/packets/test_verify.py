@@ -17,6 +17,7 @@ from kpibook.model import document
 from kpibook.model.settings import Settings
 from kpibook.packets.redact import make_redactor
 from support.commands import shell
+from support.cuts import cut_off_before
 from support.forger import edit
 from support.observatory import CAMERA, CTD, DATE, add_row, home
 from support.quick import build
@@ -190,8 +191,12 @@ def test_a_zip_past_the_limit_is_refused_unopened(kpibook):
 
 
 def test_a_restored_folder_builds_the_same_revision_with_no_source(packet, kpibook, run):
+    with cut_off_before(f"again/results/{DATE}/kpi.csv"):
+        kpibook("restore", packet.with_suffix(".zip"), "again", status=130)
     kpibook("restore", packet.with_suffix(".zip"), "again")
+    assert Path("again/results", DATE, "kpi.xlsx").exists()
     with chdir("again"):
         assert f"revision {packet.name}" in run("compute_kpi")
     assert snapshot(Path("again/results/published", DATE, packet.name)) == snapshot(packet)
+    shutil.rmtree("again/results/published")
     assert "is in the way" in kpibook("restore", packet, "again", status=1)

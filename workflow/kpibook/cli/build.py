@@ -95,7 +95,8 @@ def demo(
 
     folder, arguments = split_arguments(given, context)
     place = Path(folder or "demo")
-    if place.exists() and any(place.iterdir()) and not load_settings(path=place / FILE).synthetic:
+    has_files = any(it.is_file() and not it.match(".*.tmp") for it in place.rglob("*"))
+    if has_files and not load_settings(path=place / FILE).synthetic:
         raise UserError(
             f"{place} is neither empty nor a demo. Give another folder: kpibook demo DIR"
         )

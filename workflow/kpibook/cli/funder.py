@@ -104,7 +104,7 @@ def sent(
         sealed = None if period or is_date(name) else history.resolve(name)
         name = sealed.name if sealed else read_name(name)
         gone = sendings.withdraw(settings, name, sealed.listed.revision if sealed else None)
-        print(f"Withdrew the record of {gone}.")
+        print(f"Withdrew the record of {gone}.", flush=True)
     elif workbook and period:
         name = period.name
         _record_workbook(settings, period, workbook)
@@ -115,7 +115,13 @@ def sent(
         name = sealed.name
         sendings.record(settings, Sending(name=name, revision=sealed.listed.revision))
         print(f"{sealed} is marked as sent: {sealed.document.figures}.")
-    refresh_front_door(settings)
+    try:
+        refresh_front_door(settings)
+    except KeyboardInterrupt:  # A second --withdraw would take back a further record.
+        raise UserError(
+            "Interrupted, but the record has changed, so do not repeat the command. The next "
+            "`kpibook run` or `kpibook publish` brings the pages up to date."
+        ) from None
     _say_what_stands(settings, name, withdraw)
 
 

@@ -98,7 +98,7 @@ def prune(
     ] = False,
 ) -> None:
     """Delete old working folders whose captures have passed a drill from both copies."""
-    from kpibook.ops.prune import delete_folder, judge_folders
+    from kpibook.ops.prune import delete_folders, judge_folders
 
     settings = working_settings()
     with settings.workspace.lock():
@@ -109,8 +109,7 @@ def prune(
         if not yes:
             print(f"Would delete {count(len(doomed), 'folder')}. Only --yes deletes.")
             return
-        for folder in doomed:
-            delete_folder(folder)
+        delete_folders(settings.results_dir, doomed)
     print(f"Deleted {count(len(doomed), 'folder')}.")
 
 

@@ -3,7 +3,7 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kpibook.errors import UserError
@@ -43,9 +43,12 @@ def judge_folders(settings: Settings, keep: int) -> Iterator[tuple[Path, str | N
             yield folder, _what_would_be_lost(folder, sealed) or _what_has_gone(settings, sealed)
 
 
-def delete_folder(folder: Path) -> None:
-    """Renamed first, so that a kill cannot leave half a capture in force."""
-    shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}.pruned.tmp")))
+def delete_folders(results: Path, folders: Sequence[Path]) -> None:
+    """Each is renamed first, so that a kill cannot leave half a capture in force."""
+    for unfinished in results.glob(".*.pruned.tmp"):
+        shutil.rmtree(unfinished)
+    for folder in folders:
+        shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}.pruned.tmp")))
 
 
 def _what_has_gone(settings: Settings, sealed: Sealed) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kpibook.captures.inputs import Inputs
 from kpibook.errors import UserError, raise_all
+from kpibook.folder import ReportFolder
 from kpibook.model.manifest import FILE, Entry, Manifest, Revision, edit_manifest
 from kpibook.model.settings import Settings
 from kpibook.model.workspace import Workspace
@@ -108,7 +109,7 @@ def _restore_state(settings: Settings, kept: Manifest) -> None:
                 manifest.add(name, entry.revisions[-1])
         _take_sendings(manifest, kept)
     for name in manifest.periods:
-        if not workspace.report(name).exists():
+        if not ReportFolder(workspace.report(name)).is_built:
             unpack_report(Inputs.of(name, settings))
 
 

@@ -41,9 +41,14 @@ def restore_packet(given: Path, folder: Path) -> Verdict:
         settings = load_settings(path=folder / FILE)
         workspace = Workspace(folder / settings.results_dir, folder / CONFIG)
         differing = [name for name in curated if present.get(name, curated[name]) != curated[name]]
+        # The folder of a revision that is current here may be what a restore left unfinished.
+        current = {(name, it.current) for name, it in workspace.read_manifest().periods.items()}
+        new = [
+            it.document for it in folders if (it.document.name, it.document.revision) not in current
+        ]
         for path in [
             *(folder / CONFIG / name for name in differing),
-            *(workspace.report(it.document.name) for it in folders),
+            *(workspace.report(it.name) for it in new),
         ]:
             if path.exists():
                 raise UserError(

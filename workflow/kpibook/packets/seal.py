@@ -55,12 +55,13 @@ def admit(published: Path, packet: Packet, *, current: bool = True) -> Path:
     bag = published / report.name / report.revision
     with edit_manifest(published) as manifest:
         _recover(published, bag, manifest)
+        own = Path(f"{packet.place.resolve()}.zip") if packet.place.is_dir() else packet.place
+        # The ZIP comes first. One that was made anew after a kill might have other bytes.
+        archive, kept = bag.with_suffix(".zip"), Bag(bag) if bag.exists() else packet.bag
+        if not archive.exists() and kept.folder.name == bag.name and holds(own, kept):
+            write_atomic(archive, own.read_bytes())
         if not bag.exists():
             _write_bag(bag, packet.bag.read_all())
-        own = Path(f"{packet.place.resolve()}.zip") if packet.place.is_dir() else packet.place
-        archive = bag.with_suffix(".zip")
-        if not archive.exists() and holds(own, Bag(bag)):
-            write_atomic(archive, own.read_bytes())
         manifest.add(report.name, _read_back(bag, manifest), current=current)
     return bag
 

@@ -52,6 +52,8 @@ def run_notebook(inputs: Inputs, template: Path, kept: Path, parameters: dict[st
     write_atomic(kept, data)
     _deliver(inputs, {name: it for name, it in files.items() if not name.startswith("capture/")})
     _write_pages(inputs, notebook, kept)
+    if _BASELINE in files:  # This comes last, since a run that finds a baseline crawls no other.
+        write_atomic(inputs.workspace.config / BASELINE_FILE, files[_BASELINE])
     if failure:
         raise UserError(relocate(failure))
 
@@ -63,8 +65,6 @@ def _deliver(inputs: Inputs, files: Files) -> None:
     if CHANGES.file in files and RESTATEMENT.file not in files:
         (inputs.folder / RESTATEMENT.file).unlink(missing_ok=True)
     write_all(inputs.folder, files)
-    if _BASELINE in files:
-        write_atomic(inputs.workspace.config / BASELINE_FILE, files[_BASELINE])
 
 
 def _write_pages(inputs: Inputs, notebook: Any, kept: Path) -> None:

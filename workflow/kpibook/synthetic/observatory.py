@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpibook.files import encode_json, write_all
+from kpibook.files import encode_json, write_all, write_atomic
 from kpibook.model.metrics import class_of
 from kpibook.model.rows import CORRECTIONS, HEADERS, OVERRIDES, STATUS
 from kpibook.synthetic.archive import Archive
@@ -200,12 +200,6 @@ def build_arrays(instrument: Instrument) -> dict[str, NDArray[Any]]:
 
 def write_observatory(folder: Path, archive_url: str) -> None:
     """Write its sources, its witnesses and `config/`. A curated file that exists is kept."""
-    catalog = ["refDes,instrument,zarrFile"]
-    for instrument in INSTRUMENTS:
-        store = "" if instrument.parameters is None else f"{instrument.refdes}-synthetic"
-        catalog.append(f"{instrument.refdes},{instrument.refdes[-9:-4]}-SYNTHETIC,{store}")
-        if store:
-            write_store(folder / "synthetic/zarr" / store, build_arrays(instrument), rows=6000)
     settings = [
         "# The synthetic observatory. Its archive is served only while `kpibook demo` runs.",
         "synthetic: true",
@@ -221,9 +215,15 @@ def write_observatory(folder: Path, archive_url: str) -> None:
     config = {"config.yaml": settings} | {
         name: [HEADERS[name], *rows] for name, rows in _CURATED.items()
     }
-    files = {
-        f"config/{n}": rows for n, rows in config.items() if not (folder / "config" / n).exists()
-    }
-    files["synthetic/catalog.csv"] = catalog
+    # `config.yaml` comes first, since it marks the folder as a demo that may be written again.
+    for name, rows in config.items():
+        if not (path := folder / "config" / name).exists():
+            write_atomic(path, "\n".join([*rows, ""]).encode())
+    catalog = ["refDes,instrument,zarrFile"]
+    for instrument in INSTRUMENTS:
+        store = "" if instrument.parameters is None else f"{instrument.refdes}-synthetic"
+        catalog.append(f"{instrument.refdes},{instrument.refdes[-9:-4]}-SYNTHETIC,{store}")
+        if store:
+            write_store(folder / "synthetic/zarr" / store, build_arrays(instrument), rows=6000)
+    write_atomic(folder / "synthetic/catalog.csv", "\n".join([*catalog, ""]).encode())
     write_all(folder / "synthetic", build_witnesses())
-    write_all(folder, {name: "\n".join([*rows, ""]).encode() for name, rows in files.items()})
