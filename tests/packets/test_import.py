@@ -99,9 +99,17 @@ def test_own_monday_labels_are_corrected_in_a_further_revision(june, kpibook):
     kpibook("verify", second.folder.parent)
 
 
-def test_later_reports_can_be_left_out(kpibook):
-    check_out("2026-06-29", "2026-07-06")
-    kpibook("import", "old", "--until", "2026-07-05")
+def test_later_reports_other_peoples_files_and_secrets_are_left_out(kpibook):
+    june = check_out("2026-06-29", "2026-07-06") / "reports/2026-06-29"
+    (june / "scratch").mkdir()
+    (june / "draft e-mail.txt").write_text("Dear hunter2")
+    for log in ("pipeline.log", "crawl_science.log"):
+        (june / log).write_text("/Users/hunter2/kpis: https://me:hunter2@example.org/a failed")
+    printed = kpibook("import", "old", "--until", "2026-07-05")
+    assert "does not write them: draft e-mail.txt, scratch/\n" in printed
+    assert not [name for name, data in snapshot("results").items() if b"hunter2" in data]
+    logs = snapshot("results/published", "*/*/data/*.log").values()
+    assert list(logs) == [b"~/kpis: https://example.org/a failed"] * 2
     assert kpibook("dates") == "2026-06-29\n"
 
 

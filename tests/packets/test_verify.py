@@ -15,7 +15,7 @@ import pytest
 from kpibook.bundled import ROOT
 from kpibook.model import document
 from kpibook.model.settings import Settings
-from kpibook.packets.redact import make_redactor
+from kpibook.packets.redact import make_redactor, redact_log
 from support.commands import shell
 from support.cuts import cut_off_before
 from support.forger import edit
@@ -91,6 +91,23 @@ def test_a_librarys_message_is_cleared_of_paths_and_secrets(tmp_path):
     said = f"{tmp_path}/x: {sys.prefix}/lib/a.py http://me:pw@lan/files/A "
     said += "https://u:p@b.org/c?key=1 :root"
     assert redact(said) == "./x: <python>/lib/a.py <archive_url>A https://b.org/c :root"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_log_from_another_machine_is_cleared_of_homes_and_secrets(encoding):
+    lines = {
+        'File "/home/ann/kpis/a.py", file:///Users/ann/b': 'File "~/kpis/a.py", ~/b',
+        r"C:\Users\Ann Lee\kpis": r"~\kpis",
+        "https://ann:p@ss@example.org/home/a": "https://example.org/home/a",
+        "GH_PAT=abc DB_PASSWORD: 'a b'": "GH_PAT=<hidden> DB_PASSWORD: <hidden>",
+        "crawl --password abc": "crawl --password <hidden>",
+        '{"aws_secret_access_key": "a/b"}': '{"aws_secret_access_key": <hidden>}',
+        "Authorization: Bearer abc": "Authorization: Bearer <hidden>",
+        f"pushing with ghp_{'a' * 36}": "pushing with <hidden>",
+        "PHSENA108: 17 wks, sci~25% [5s]\r": "PHSENA108: 17 wks, sci~25% [5s]\r",
+    }
+    cleared = redact_log("\n".join(lines).encode(encoding), Settings())
+    assert cleared.decode().split("\n") == list(lines.values())
 
 
 @pytest.mark.parametrize(

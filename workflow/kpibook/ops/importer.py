@@ -1,6 +1,5 @@
 """Take over the earlier tool's `config/` and `reports/`."""
 
-import re
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date
@@ -13,8 +12,9 @@ from kpibook.captures.inputs import Inputs
 from kpibook.captures.placed import describe_table
 from kpibook.derive import PUBLISHED_TABLES, derive_tables, join_cells, replay_report
 from kpibook.errors import UserError, count, raise_all
-from kpibook.files import sweep_scratch, write_all, write_atomic
-from kpibook.folder import ReportFolder
+from kpibook.files import sha256_file, sweep_scratch, write_all, write_atomic
+from kpibook.folder import ReportFolder, Sealed
+from kpibook.model.bag import is_litter
 from kpibook.model.curated import BASELINE_FILE, Curated
 from kpibook.model.document import Options
 from kpibook.model.metrics import METRICS, heatmap_file, short_code
@@ -22,12 +22,13 @@ from kpibook.model.settings import Settings
 from kpibook.model.sheet import parse_sheet, read_bytes
 from kpibook.model.tables import CHANGES, Files, encode_csv, records
 from kpibook.model.weekly import index_rows
-from kpibook.model.workspace import AS_PUBLISHED, PAGE, SEALED, TEAM_NOTE
+from kpibook.model.workspace import PAGE, SEALED, TEAM_NOTE
 from kpibook.ops.folders import init_folder, unpack_report
 from kpibook.ops.old_config import ORIGINALS, OldConfig
 from kpibook.packets.history import History
 from kpibook.packets.legacy import derive_imported
 from kpibook.packets.packet import README, gather_packet
+from kpibook.packets.redact import redact_log
 from kpibook.packets.seal import seal
 from kpibook.progress import LOG
 from kpibook.sources import ARCHIVE, SOURCES
@@ -39,10 +40,11 @@ from kpibook.views.story import Story
 from kpibook.weeks import WEEK, describe_runs, is_date
 
 _NOTE = Path(TEAM_NOTE).name
-_THEIRS = {LOG, _NOTE, *map(heatmap_file, METRICS)}
-"""These files of the earlier tool's stand in place of ours."""
 _WEEKLY = [source.weekly_file for source in SOURCES.values()]
-_PLAIN_NAME = re.compile(r"\w[-\w. ]*")
+_LOGS = LOG, "crawl_science.log"
+_TAKEN = {*_WEEKLY, *PUBLISHED_TABLES, *map(heatmap_file, METRICS), *_LOGS, _NOTE}
+"""What the earlier tool writes for a report, and the team's note. A packet is public, so no other
+file goes in."""
 
 
 def import_checkout(
@@ -60,7 +62,7 @@ def import_checkout(
         )
     old = Curated.read(source / "config").check()
     reports = {
-        it.name: _read_report(it)
+        it.name: _read_report(it, settings)
         for it in sorted((source / "reports").iterdir())
         if is_date(it.name) and it.name <= str(until)
     }
@@ -99,6 +101,7 @@ def import_checkout(
             _finish_folder(name, settings)
             if _NOTE in reports[name]:
                 yield from _keep_note(settings.workspace.report(name), reports[name][_NOTE])
+            yield from _name_left_out(source / "reports" / name, History(settings.workspace))
 
 
 def _seal_correction(
@@ -124,17 +127,27 @@ def _has_false_causes(name: str, settings: Settings) -> bool:
     return bool(said and said - {*reconciliation.compare(reconciliation.predecessor).cause})
 
 
-def _read_report(folder: Path) -> Files:
-    files = {
-        it.name: read_bytes(it)
-        for it in folder.iterdir()
-        if it.is_file() and _PLAIN_NAME.fullmatch(it.name)
-    }
+def _read_report(folder: Path, settings: Settings) -> Files:
+    files = {it.name: read_bytes(it) for it in folder.iterdir() if it.name in _TAKEN}
+    files |= {name: redact_log(files[name], settings) for name in _LOGS if name in files}
     if missing := [name for name in (ARCHIVE.weekly_file, *PUBLISHED_TABLES) if name not in files]:
         raise UserError(
             f"{folder} has no {missing[0]}. Finish that report, or move it out of reports/."
         )
     return files
+
+
+def _name_left_out(folder: Path, history: History) -> Iterator[str]:
+    names = sorted(it.name + "/" * it.is_dir() for it in folder.iterdir() if it.name not in _TAKEN)
+    if left := [name for name in names if not is_litter(name)]:
+        yield f"  Left out, since the earlier tool does not write them: {', '.join(left)}"
+    for sealed in history.list_revisions(folder.name):
+        if held := [name for name in left if _holds_copy(sealed, folder / name)]:
+            yield f"  An earlier import sealed {', '.join(held)} in {sealed}, which stays as it is."
+
+
+def _holds_copy(sealed: Sealed, path: Path) -> bool:
+    return path.is_file() and sealed.find_checksum(path.name) == sha256_file(path)
 
 
 def _find_mislabelled(
@@ -249,10 +262,7 @@ def _seal(
     theirs = published if report.origin == "imported" else {}
     write_all(folder, draw_files(story, settings.year_start_month, theirs))
     write_atomic(folder / PAGE, join_sections(story, draw_sections(story, [])))
-    files = gather_packet(story, settings)
-    for name, data in theirs.items():
-        clashes = name not in _THEIRS and files.get(name, data) != data
-        files[f"{AS_PUBLISHED}/{name}" if clashes else name] = data
+    files = gather_packet(story, settings) | theirs
 
     # What kpibook has read, or been given, for this date since stays current, and keeps its folder.
     standing = history.get(report.name)

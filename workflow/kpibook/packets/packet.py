@@ -25,7 +25,7 @@ from kpibook.model.tables import (
     Files,
 )
 from kpibook.model.workspace import CONFIG, PAGE, TEAM_NOTE
-from kpibook.packets.redact import make_redactor
+from kpibook.packets.redact import redact_log
 from kpibook.progress import LOG
 from kpibook.sources.witness import STAGE
 from kpibook.views.html import render
@@ -143,7 +143,7 @@ def gather_packet(built: ReportFolder, settings: Settings) -> Files:
     for witness, testimony in built.testimonies.items():
         files |= {f"capture/{witness}/{name}": it for name, it in testimony.read_files().items()}
     if (folder / LOG).exists():
-        files[LOG] = make_redactor(settings)((folder / LOG).read_text("utf-8", "replace")).encode()
+        files[LOG] = redact_log((folder / LOG).read_bytes(), settings)
     files = link_report(files, report.name, report.revision, IN_PACKET)
     readme = render(
         README,

@@ -10,6 +10,20 @@ from urllib.parse import urlsplit
 from kpibook.bundled import PACKAGE, ROOT
 from kpibook.model.locations import local_path
 from kpibook.model.settings import LOCATIONS, RECORDED, Settings
+from kpibook.model.sheet import decode
+
+_HOME = re.compile(
+    r"(?:file://|(?<![\w.~/-]))(?:/(?:home|Users)/[^\s/:,;\"')]+|/root\b)"
+    r"|\b[A-Za-z]:[\\/]+Users[\\/]+(?:[^\\/\n\"':]+(?=[\\/])|[^\s\"']+)"
+)
+"""Anybody's home folder, on Linux, macOS or Windows."""
+_NAMED_SECRET = re.compile(
+    r"(?i)((?:password|passwd|secret|token|authorization|(?:api|access|secret)[-_]?key(?:_id)?|_pat)"
+    r"[\"']?[ \t]*[=:][ \t]*(?:bearer |basic |token )?|--(?:password|token) |\bbearer )"
+    r"(?:\"[^\"\n]*\"|'[^'\n]*'|\S+)"
+)
+_KEY = re.compile(r"\b(?:gh[opsu]_|github_pat_|pn[ub]_|AKIA|ASIA)\w{16,}")
+"""The keys of GitHub, Prefect and AWS, which the earlier tool ran with."""
 
 
 def _spellings(location: str) -> list[str]:
@@ -38,8 +52,14 @@ def make_redactor(settings: Settings) -> Callable[[str], str]:
             words |= dict.fromkeys(_spellings(getattr(settings, key)), f"<{key}>")
     known = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
     pattern = re.compile(rf"(?<![\w+/.<])(?:{known})(?:(?<=/)|(?![\w-]))")
-    secrets = re.compile(r"(\w://)(?:[^\s/@\"'<>]*@)?([^\s?\"'<>]*)(?:\?[^\s\"'<>]*)?")
+    secrets = re.compile(r"(\w://)(?:[^\s/\"'<>]*@)?([^\s?\"'<>]*)(?:\?[^\s\"'<>]*)?")
     return lambda text: secrets.sub(r"\1\2", pattern.sub(lambda m: words[m[0]], text))
+
+
+def redact_log(data: bytes, settings: Settings) -> bytes:
+    """A log may come from another machine, and from programs that print their secrets."""
+    text = _HOME.sub("~", make_redactor(settings)(decode(data)))
+    return _KEY.sub("<hidden>", _NAMED_SECRET.sub(r"\1<hidden>", text)).encode()
 
 
 def hide_settings(arguments: Sequence[str]) -> list[str]:
