@@ -220,6 +220,31 @@ def test_damage_in_results_is_noticed_and_recover_mends_it(maintained, kpibook, 
     kpibook("health")
 
 
+def test_a_packets_folder_and_zip_mend_each_other_with_no_archive_copy(sealed, kpibook):
+    before, archive = snapshot(PUBLISHED), sealed.with_suffix(".zip")
+    own = {Path("data/kpi.csv"): b"My edit", Path("data/my notes.txt"): b"Mine"}
+    for name, data in own.items():
+        (sealed / name).write_bytes(data)
+    with pytest.raises(UserError, match=r"kpibook recover.*from the ZIP beside it"):
+        build("2026-07")
+    with cut_off_before("cells.csv"):
+        kpibook("recover", status=130)
+    assert "holds every revision whole" in kpibook("recover")
+    assert snapshot(PUBLISHED) == before
+    [kept] = Path("results/damaged").glob(f"*/published/{DATE}/*")
+    assert own.items() <= snapshot(kept).items()
+    corrupt(archive)
+    assert "kept as results/damaged/" in kpibook("recover")
+    assert snapshot(PUBLISHED) == before
+    corrupt(archive), corrupt(sealed / "data/kpi.csv")
+    before = snapshot(PUBLISHED)
+    assert "no sound copy of it was found" in kpibook("recover", status=1)
+    assert snapshot(PUBLISHED) == before
+    (PUBLISHED / "manifest.json").write_text("<<<<")
+    assert "Restore it from git" in kpibook("recover", status=1)
+    assert (PUBLISHED / "manifest.json").read_text() == "<<<<"
+
+
 def test_a_folder_that_has_gone_is_not_made_again_on_this_disk(maintained, kpibook):
     shutil.rmtree("disk")
     assert "is missing" in kpibook("prune", "--keep", 0, "--yes")

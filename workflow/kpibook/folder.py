@@ -37,6 +37,10 @@ if TYPE_CHECKING:
 
 _CURATED = re.compile(r"^data/config/")
 _PARSED = re.compile(r"^data/(capture/|config/|[^/]*\.(csv|json)$)")
+_RECOVER = (
+    "Run `kpibook recover`, which mends a packet's folder from the ZIP beside it, or the ZIP from "
+    "the folder. If both are damaged, it needs an archive copy, or you can restore them from git."
+)
 
 
 class ReportFolder:
@@ -221,12 +225,12 @@ class Sealed(ReportFolder):
 
 def read_checked(results: Path, name: str, checksum: str) -> bytes:
     if (data := read_sealed(results / name, checksum)) is None:
-        raise UserError(f"{name} is missing or has changed since it was sealed. {MEND}")
+        raise UserError(f"{name} is missing or has changed since it was sealed. {_RECOVER}")
     return data
 
 
 def damaged_packet(folder: Path, problems: Sequence[str]) -> UserError:
-    return UserError(f"The packet {folder} is damaged: {name_some(problems, 3)}. {MEND}")
+    return UserError(f"The packet {folder} is damaged: {name_some(problems, 3)}. {_RECOVER}")
 
 
 def insist_whole(bag: Bag, place: Path, matters: Callable[[str], object] = bool) -> Bag:

@@ -119,11 +119,12 @@ def recover(
         int | None, typer.Option("--from", metavar="1|2", help="Use this copy alone.")
     ] = None,
 ) -> None:
-    """Rebuild a lost or damaged results/ from the archive copies."""
+    """Mend each damaged packet from its own ZIP, and fetch what is lost from the archive copies."""
     from kpibook.ops.recover import recover as bring_back
 
     settings = working_settings()
     for line in bring_back(settings, only):
         print(line, flush=True)
     refresh_front_door(settings)
-    print(f"{settings.results_dir} holds every revision whole. Now run `kpibook maintain`.")
+    advice = " Now run `kpibook maintain`." if settings.archives else ""
+    print(f"{settings.results_dir} holds every revision whole.{advice}")

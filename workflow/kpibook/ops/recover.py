@@ -1,13 +1,15 @@
-"""Rebuild a lost or damaged `results/` from the archive copies."""
+"""Rebuild a lost or damaged `results/` from what is left of it and the archive copies."""
 
 import re
 import tempfile
 from collections.abc import Generator, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from kpibook.captures.inputs import Inputs
 from kpibook.errors import UserError, raise_all
-from kpibook.folder import ReportFolder
+from kpibook.folder import ReportFolder, Sealed
+from kpibook.model.bag import read_sealed
 from kpibook.model.manifest import FILE, Entry, Manifest, Revision, edit_manifest
 from kpibook.model.settings import Settings
 from kpibook.model.workspace import Workspace
@@ -20,9 +22,58 @@ from kpibook.packets.seal import admit
 from kpibook.weeks import timestamp
 
 _PACKET = re.compile(r"([-\w]+/[0-9a-f]{16})\.zip")
+_NO_COPY = "`archives` in config.yaml names no copy to recover from"
 
 
 def recover(settings: Settings, only: int | None) -> Iterator[str]:
+    """Mend what `results/` can mend by itself, and fetch the rest from any archive copies."""
+    workspace = settings.workspace
+    with workspace.lock():
+        try:
+            held = list_revisions(workspace.read_manifest())
+        except UserError as error:
+            if not settings.archives:
+                raise UserError(
+                    f"{workspace.published / FILE} cannot be read, and {_NO_COPY}. Restore it from "
+                    "git. Failing that, delete it and rerun the latest date, which forgets what "
+                    "was sent."
+                ) from error
+            held = {}
+        if not (held or settings.archives):
+            raise UserError(f"{workspace.results} lists no packet, and {_NO_COPY}.")
+        revisions = (open_revision(workspace, key, listed) for key, listed in held.items())
+        damaged = [sealed for sealed in revisions if sealed.find_damage()]
+        for sealed in damaged:
+            yield from _mend_in_place(sealed, workspace)
+        if settings.archives:
+            yield from _recover_from_copies(settings, only)
+        raise_all(
+            [
+                f"{key} is still damaged, and no sound copy of it was found. Restore it from git."
+                for key in map(str, damaged)
+                if open_revision(workspace, key, held[key]).find_damage()
+            ]
+        )
+
+
+def _mend_in_place(sealed: Sealed, workspace: Workspace) -> Iterator[str]:
+    """A packet's folder and its ZIP hold the same files, so either gives back the other."""
+    if read_sealed(sealed.zip, sealed.listed.sha256["zip"]) is not None:
+        sound, damaged = sealed.zip, sealed.bag.folder
+    elif not sealed.bag.check():
+        sound, damaged = sealed.bag.folder, sealed.zip
+    else:
+        return
+    if place := _set_aside(workspace.results, damaged):
+        yield f"{sealed}: what was damaged is kept as {place}"
+    # A ZIP that another zlib made cannot be made again here. An archive copy may have it.
+    with suppress(UserError):
+        with open_packet(sound) as packet:
+            admit(workspace.published, packet, current=False)
+        yield f"{sealed}: recovered from {sound}"
+
+
+def _recover_from_copies(settings: Settings, only: int | None) -> Iterator[str]:
     """Fetch each revision that `results/` lacks or has damaged, from a copy that has it whole."""
     copies, manifests, keys = list[Target](), list[Manifest](), set[str]()
     for number, (label, place) in enumerate(label_copies(settings).items(), 1):
@@ -42,19 +93,18 @@ def recover(settings: Settings, only: int | None) -> Iterator[str]:
         yield "No copy has a sound manifest, so each latest seal is current and none is sent."
     manifests.sort(key=lambda it: len(list_facts(it)))
     listed = {key: it for manifest in manifests for key, it in list_revisions(manifest).items()}
-    with settings.workspace.lock():
-        lost = yield from _fetch_all(
-            copies, dict.fromkeys(sorted(keys)) | listed, settings.workspace
-        )
-        _restore_state(settings, manifests[-1] if manifests else Manifest())
+    wanted = dict.fromkeys(sorted(keys)) | listed
+    lost = yield from _fetch_all(copies, wanted, settings.workspace)
+    _restore_state(settings, manifests[-1] if manifests else Manifest())
     raise_all(lost)
 
 
-def _set_aside(results: Path, path: Path) -> None:
-    if path.exists():
-        place = results / "damaged" / timestamp().replace(":", "") / path.relative_to(results)
-        place.parent.mkdir(parents=True, exist_ok=True)
-        path.rename(place)
+def _set_aside(results: Path, path: Path) -> Path | None:
+    if not path.exists():
+        return None
+    place = results / "damaged" / timestamp().replace(":", "") / path.relative_to(results)
+    place.parent.mkdir(parents=True, exist_ok=True)
+    return path.rename(place)
 
 
 def _fetch_all(
