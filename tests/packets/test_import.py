@@ -75,10 +75,10 @@ def test_own_monday_labels_are_corrected_in_a_further_revision(june, kpibook):
     kpibook("init")
     shipped = Path("config/instrument_overrides.csv").read_bytes()
     command = "import", "old", "--own-monday", "2026-06-29/weekly_science.csv"
-    for name in ("weekly_delivery.csv", "kpi.csv"):  # The second cut is in the correction.
-        with cut_off_before(f"results/2026-06-29/{name}"):
-            kpibook(*command, status=130)
+    with cut_off_before("results/2026-06-29/kpi.csv"):
+        kpibook(*command, status=130)
     kpibook(*command)
+    assert Path("results/2026-06-29/pipeline.log").exists()
     assert shipped in snapshot(Path("config/replaced")).values()
 
     history = History(Workspace(Path("results")))

@@ -83,6 +83,7 @@ def import_checkout(
             unsealed = [corrections[name]] if name in corrections else []
             differences = reruns[name]
             if _is_sealed(built, History(settings.workspace)):
+                _finish_folder(name, settings)
                 yield f"{name}: already sealed as published"
                 if not (unsealed or differences) and _has_false_causes(name, settings):
                     again = _build(
@@ -98,7 +99,6 @@ def import_checkout(
                 ]
             for corrected in unsealed:
                 yield from _seal_correction(corrected, reports[name], settings, mislabelled[name])
-            _finish_folder(name, settings)
             if _NOTE in reports[name]:
                 yield from _keep_note(settings.workspace.report(name), reports[name][_NOTE])
             yield from _name_left_out(source / "reports" / name, History(settings.workspace))
