@@ -6,12 +6,14 @@ import subprocess
 from datetime import date
 from pathlib import Path
 
+import httpx
 import nbformat
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from kpibook.api import open_history, open_report
+from kpibook.cli.investigation import copy_templates
 from kpibook.errors import UserError
 from kpibook.synthetic.archive import file_path
 from kpibook.views import instrument as draw
@@ -30,8 +32,46 @@ from support.observatory import (
     write_config,
 )
 from support.quick import build
+from support.reports import snapshot
 from support.rules import derive
 from support.servers import free_port
+
+
+def assert_results_are_read_only(url):
+    """Ask the server for each change that JupyterLab's menus and autosave can make."""
+    address, before = httpx.URL(url), sorted(Path("results").rglob("*"))
+    Path("link").symlink_to(folder := f"results/{DATE}/notebooks")
+    kept, text = snapshot(folder), {"type": "file", "format": "text", "content": "Mine"}
+    notebook, own = f"{folder}/report.ipynb", "investigations/stages/report.ipynb"
+    with httpx.Client(base_url=address.join("/api/contents"), params=address.params) as lab:
+        for method, path, body in [
+            ("PUT", notebook, lab.get(own).json()),
+            ("PUT", "link/report.ipynb", text),
+            ("PUT", f"{folder}/upload.txt", text | {"chunk": 1}),
+            ("POST", folder, {"type": "directory"}),
+            ("POST", folder, {"copy_from": "config"}),
+            ("PATCH", notebook, {"path": "moved.ipynb"}),
+            ("PATCH", own, {"path": f"{folder}/moved.ipynb"}),
+            ("DELETE", "results", None),
+            ("POST", f"{notebook}/checkpoints", None),
+            ("POST", f"{notebook}/checkpoints/checkpoint", None),
+            ("DELETE", f"{notebook}/checkpoints/checkpoint", None),
+        ]:
+            assert lab.request(method, path, json=body).status_code == 403, (method, path)
+        assert lab.get(f"{notebook}/checkpoints").json() == []
+        assert [lab.get(it).json()["writable"] for it in (notebook, own)] == [False, True]
+        assert lab.put(own, json=lab.get(notebook).json()).is_success
+        assert lab.post("investigations", json={"copy_from": notebook}).is_success
+    assert (sorted(Path("results").rglob("*")), snapshot(folder)) == (before, kept)
+
+
+def test_the_stage_templates_are_set_to_the_newest_report_and_replace_no_work(june):
+    copy_templates()
+    (own := Path("investigations/stages/report.ipynb")).write_text("Mine")
+    copy_templates()
+    assert own.read_text() == "Mine"
+    cells = nbformat.read(own.with_stem("compute_kpi"), 4).cells
+    assert any(cell.source.startswith('report = "2026-06-29"\n') for cell in cells)
 
 
 def test_jupyterlab_opens_on_the_notebook_which_runs_offline_on_the_whole_history(demo, copy_here):
@@ -48,6 +88,7 @@ def test_jupyterlab_opens_on_the_notebook_which_runs_offline_on_the_whole_histor
     )
     try:
         url = next(found[0] for it in lab.stderr if (found := re.search(r"http://127\S+", it)))
+        assert_results_are_read_only(url)
         with chromium() as browser:
             page = browser.new_page(viewport={"width": 1366, "height": 1200})
             page.goto(url)

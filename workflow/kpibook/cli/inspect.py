@@ -200,8 +200,9 @@ def investigate(
 
     Further arguments go to JupyterLab.
     """
-    from kpibook.cli.investigation import open_lab, write_investigation
+    from kpibook.cli.investigation import copy_templates, open_lab, write_investigation
 
     path = write_investigation(refdes, date, read_source)
     if lab:
+        copy_templates()
         open_lab(path, context.args)

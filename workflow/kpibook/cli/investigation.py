@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -18,6 +19,9 @@ from kpibook.runner.execute import encode_notebook, execute
 
 _LAYOUTS = Path(".snakemake/jupyterlab")
 """A place that git already ignores."""
+_STAGES = INVESTIGATIONS / "stages"
+_REPORT_DATE = re.compile(r'(?<="report = \\")\d{4}-\d\d-\d\d')
+"""The default date in a template's parameters, as the notebook's JSON spells it."""
 
 
 def _open(asked: str | None) -> tuple[Report, str | None]:
@@ -56,6 +60,17 @@ def write_investigation(refdes: str, asked: str | None, read_source: bool) -> Pa
     return path
 
 
+def copy_templates() -> None:
+    """Give the user each stage's notebook, set to the newest sealed date. None is replaced."""
+    settings = load_settings()
+    day = settings.workspace.read_manifest().latest_report or settings.day
+    for template in NOTEBOOKS.glob("*.ipynb"):
+        if template.stem != "investigate" and not (_STAGES / template.name).exists():
+            text = _REPORT_DATE.sub(day, template.read_text("utf-8"))
+            write_atomic(_STAGES / template.name, text.encode())
+    print(f"Results are read-only in this JupyterLab. To try a stage, use its copy in {_STAGES}/.")
+
+
 def open_lab(path: Path, arguments: Sequence[str]) -> None:
     """With that notebook as the only tab, and the working folder in the file browser.
 
@@ -77,6 +92,7 @@ def open_lab(path: Path, arguments: Sequence[str]) -> None:
     )
     options = [
         f"--ServerApp.root_dir={Path.cwd()}",
+        "--ServerApp.contents_manager_class=kpibook.cli.lab_files.ReadOnlyResults",
         f"--LabApp.workspaces_dir={_LAYOUTS.resolve()}",
         f"--LabApp.default_url=/lab/workspaces/{name}",
     ]
