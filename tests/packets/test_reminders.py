@@ -51,7 +51,17 @@ def test_what_0_2_0_sealed_with_them_still_verifies_and_nothing_new_holds_them(k
     assert "C2 is 100.0 as labelled, or 90.0 in" in kpibook("explain", CTD, DATE)
     assert "Cause: Fouling." in (packet / "data/kpi_notes.md").read_text()
     kpibook("verify", packet)
-    kpibook("restore", packet, "elsewhere")
+    kpibook("restore", packet, ".")
+    assert "PRIVATE bill" in Path("config", STATUS).read_text()
+
+
+def test_a_new_baseline_keeps_the_comments_of_the_old_in_config_alone(site, run):
+    path = Path("config/original_expected.csv")
+    path.write_text(f"# PRIVATE\n{path.read_text()}")
+    run("crawl_baseline", "--start", "2026-07-06")
+    assert "weeks_with_data" in path.read_text()
+    assert path.read_text().endswith("\n# PRIVATE\n")
+    assert list_leaks(()) == set()
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,12 @@ def drop_reminders(cells: "pd.DataFrame") -> "pd.DataFrame":
     return cells.replace(dict.fromkeys(rows, public)) if public else cells
 
 
+def extract_comments(data: bytes) -> bytes:
+    """A file's comment lines, for the end of the file that kpibook writes in its place."""
+    lines = (it for it in decode(data).splitlines() if re.match(r'[\s"]*#', it))
+    return "".join(f"{it}\r\n" for it in lines).encode()
+
+
 def make_public_copy(data: bytes, sheet: Sheet) -> bytes:
     """A curated file without comments and reminders. Each row stays on its line.
 

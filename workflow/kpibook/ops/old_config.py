@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from kpibook.errors import count, name_some
-from kpibook.files import sha256, write_all, write_atomic
+from kpibook.files import sha256, write_all, write_atomic, write_in_place
 from kpibook.folder import Sealed
 from kpibook.model.curated import CURATED_FILES, SHIPPED_GLOBS, Curated
 from kpibook.model.metrics import short_code
@@ -105,7 +105,7 @@ class OldConfig:
                     lines.append(f"  The file that was here is {copy}.")
                     if lost := self._list_lost(file, copy):
                         lines.append(f"  These of its rows no longer apply: {name_some(lost, 12)}.")
-                write_atomic(target, file.data)
+                write_in_place(target, file.data)
                 lines += [f"  {line}" for line in file.changes]
             write_atomic(original, file.original)
             yield from lines
@@ -121,7 +121,7 @@ class OldConfig:
 
 
 def _list_older_originals(name: str) -> list[Path]:
-    """Releases 0.2 and 0.3 kept every version, and did so before they took it over."""
+    """Release 0.2 kept every version, and did so before it took it over."""
     return list(ORIGINALS.glob(f"{Path(name).stem}.*.csv"))
 
 

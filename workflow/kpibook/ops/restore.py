@@ -35,12 +35,13 @@ def restore_packet(given: Path, folder: Path) -> Verdict:
         packets = [*(stack.enter_context(open_packet(it)) for it in packet.reports), packet]
         folders = [ReportFolder(it.bag.folder / "data") for it in packets]
         latest = folders[max(len(packet.reports) - 1, 0)].folder
-        curated, present = (Curated.read(it / CONFIG).data for it in (latest, folder))
+        theirs, ours = (Curated.read(it / CONFIG) for it in (latest, folder))
+        curated, present = dict(theirs.data), ours.public
         # Causes change no score, so the folder's own are not in the way.
         causes = curated.pop(CAUSES_FILE, None)
         settings = load_settings(path=folder / FILE)
         workspace = Workspace(folder / settings.results_dir, folder / CONFIG)
-        differing = [name for name in curated if present.get(name, curated[name]) != curated[name]]
+        differing = [it for it in curated if it in present and present[it] != theirs.public[it]]
         # The folder of a revision that is current here may be what a restore left unfinished.
         current = {(name, it.current) for name, it in workspace.read_manifest().periods.items()}
         new = [
@@ -55,7 +56,7 @@ def restore_packet(given: Path, folder: Path) -> Verdict:
                     f"{path} is in the way, and restore replaces nothing. Give an empty folder: "
                     "kpibook restore PACKET DIR"
                 )
-        write_all(folder / CONFIG, curated)
+        write_all(folder / CONFIG, {it: curated[it] for it in curated if it not in present})
         if CAUSES_FILE not in present:
             if verdict.report.origin == "reports":
                 causes = add_causes(None, CAUSES_FILE, verdict.report.causes)

@@ -8,10 +8,11 @@ from typing import Any
 from kpibook.captures.hearing import keep_testimonies
 from kpibook.captures.inputs import Inputs
 from kpibook.errors import UserError
-from kpibook.files import list_files, read_all, sha256_file, write_all, write_atomic
+from kpibook.files import list_files, read_all, sha256_file, write_all, write_atomic, write_in_place
 from kpibook.folder import ReportFolder
 from kpibook.model.curated import BASELINE_FILE
 from kpibook.model.document import SYNTHETIC
+from kpibook.model.reminders import extract_comments
 from kpibook.model.tables import CHANGES, RESTATEMENT, Files
 from kpibook.packets.redact import make_redactor
 from kpibook.progress import LOG
@@ -53,7 +54,8 @@ def run_notebook(inputs: Inputs, template: Path, kept: Path, parameters: dict[st
     _deliver(inputs, {name: it for name, it in files.items() if not name.startswith("capture/")})
     _write_pages(inputs, notebook, kept)
     if _BASELINE in files:  # This comes last, since a run that finds a baseline crawls no other.
-        write_atomic(inputs.workspace.config / BASELINE_FILE, files[_BASELINE])
+        comments = extract_comments(inputs.curated.data.get(BASELINE_FILE, b""))
+        write_in_place(inputs.workspace.config / BASELINE_FILE, files[_BASELINE] + comments)
     if failure:
         raise UserError(relocate(failure))
 
