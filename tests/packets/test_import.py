@@ -8,8 +8,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from kpibook.captures.inputs import Inputs
 from kpibook.errors import UserError
 from kpibook.model.curated import Curated
+from kpibook.model.settings import load_settings
 from kpibook.model.workspace import Workspace
 from kpibook.ops.folders import init_folder
 from kpibook.ops.old_config import OldConfig
@@ -54,6 +56,15 @@ def test_importing_twice_changes_nothing(summer, kpibook):
     before = snapshot(Path())
     assert kpibook("import", "old").count("already sealed") == 5
     assert snapshot(Path()) == before
+
+
+@pytest.mark.parametrize("table", ["weekly_delivery.csv", "weekly_science.csv"])
+def test_a_pruned_date_gets_both_tables_back_though_that_was_cut_off(summer, table):
+    shutil.rmtree(folder := Path("results/2026-08-03"))
+    with cut_off_before(f"{folder}/{table}"), pytest.raises(KeyboardInterrupt):
+        Inputs.of(folder.name, load_settings()).prepare()
+    Inputs.of(folder.name, load_settings()).prepare()
+    assert snapshot(folder, "weekly_*") == snapshot("old/reports/2026-08-03", "weekly_*")
 
 
 def test_only_a_refresh_crawls_an_imported_date(site, summer, run):

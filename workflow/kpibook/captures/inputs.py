@@ -120,7 +120,9 @@ class Inputs:
         packet = self.packet if self.packet and (self.packet.is_built or not own) else None
         if capture is None and packet and (kept := packet.captures.get(source)):
             # Its sources have moved on since. But a table may be placed over it, or withdrawn.
-            capture = kept if (placed is None if kept.has_receipts else not own) else None
+            capture = (
+                kept if (placed is None if kept.has_receipts else ARCHIVE not in own) else None
+            )
         if placed is not None and capture and capture.has_receipts and ours:
             raise UserError(
                 f"{table} was changed by hand, but this date has receipts. Delete the file to "
@@ -231,7 +233,8 @@ class Inputs:
     def prepare(self) -> None:
         """Give the folder its captures, before any job can delete a table that was placed."""
         sweep_scratch(self.folder / "capture")
-        for source, capture in self.captures.items():
+        # The archive's comes last. Beside it, a table that is missing counts as withdrawn.
+        for source, capture in sorted(self.captures.items(), key=lambda pair: pair[0].is_primary):
             table = self.folder / source.weekly_file
             if capture.folder == self.folder:
                 capture = capture.commit(self.folder, {table.name: capture.read_weekly()})
