@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 
 from kpibook.doctor import examine
+from kpibook.doctor.archive import sort_by_layout
+from kpibook.model.curated import Curated
+from kpibook.model.settings import Settings
 from support.observatory import CAMERA, CTD, DATE, add_row, home
 from support.reports import snapshot
 from support.rules import capture
@@ -105,3 +108,9 @@ def test_it_does_not_wait_for_a_source_that_hangs(site, kpibook, monkeypatch, ha
         assert "no answer in time" in kpibook("doctor", status=1)
     finally:
         done.set()
+
+
+def test_an_instrument_with_a_path_of_its_own_is_a_layout_that_is_always_tried():
+    settings = Settings(path_overrides={CTD: "elsewhere/ctd"})
+    layouts = sort_by_layout([CAMERA, CTD], settings, Curated(), "2026-08-03")
+    assert layouts == {"CAMDS": [CAMERA], "own path, elsewhere/ctd": [CTD]}

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpibook.audit.changes import compare
+from kpibook.audit.comparison import describe_changes
 from kpibook.model.tables import CELLS
 from kpibook.weeks import weeks_between
-from support.observatory import CAMERA, CTD, MIB, add_row, home
+from support.observatory import CAMERA, CTD, DATE, MIB, add_row, home
 from support.reports import read
 from support.rules import derive, reconcile
 
@@ -153,3 +154,19 @@ def test_without_receipts_a_cause_is_not_guessed(site, kpibook, file, column, wa
         derive(name, accept_removals=True, may_read=[])
     changes = read(io.StringIO(kpibook("diff", "2026-08-03", "2026-08-04", "--csv")))
     assert set(changes.cause[changes.refDes != ""]) == {cause}
+
+
+def test_a_fixed_c2_that_is_now_measured_has_no_guessed_cause_if_its_store_was_not_read():
+    before = frame({("A", DATE): 100.0}).assign(reason="fixed")
+    after = frame({("A", DATE): 50.0}).assign(flags="x: 1 pass, 1 fail", days_with_data=7)
+    [change] = compare(before, after).query("refDes == 'A'").itertuples()
+    assert change.cause == "unknown"
+    assert change.detail == "was fixed; one report did not read its store"
+
+
+def test_past_eight_groups_the_smallest_changes_share_a_line():
+    """Each instrument falls in a week of its own, by 10 points more than the last."""
+    keys = list(zip("ABCDEFGHI", weeks_between("2026-06-08", DATE), strict=True))
+    before = frame(dict.fromkeys(keys, 100.0))
+    after = frame({key: 90.0 - 10 * number for number, key in enumerate(keys)})
+    assert "-1.111 in other weeks: A" in describe_changes(before, after)

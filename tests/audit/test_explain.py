@@ -5,8 +5,11 @@ import pytest
 
 from kpibook.api import open_report
 from kpibook.errors import UserError
-from support.observatory import CAMERA, CTD, add_row
-from support.rules import derive
+from kpibook.views.notes import draft_notes
+from kpibook.views.story import Story
+from support.observatory import CAMERA, CTD, DATE, MIB, add_row
+from support.reports import read
+from support.rules import derive, reconcile
 
 
 def test_an_explanation_has_all_that_went_into_the_cell(site, kpibook):
@@ -81,3 +84,19 @@ def test_measurements_come_as_a_labelled_dataset_from_the_chunks_that_hold_them(
     )
     assert dataset.temp.values.tolist() == [8] * 10 + [99] + [8] * 9
     assert dataset.temp_flag.values.tolist() == [1] * 10 + [4] + [1] * 9
+
+
+def test_measurements_behind_a_report_with_no_scan_take_the_store_from_the_catalog(site):
+    derive(may_read=["archive"])
+    assert len(open_report().instrument(CTD).measurements("2026-07-26", "2026-07-26").time) == 10
+
+
+def test_what_rests_on_an_unknown_baseline_or_lacks_a_reason_says_so(site, kpibook):
+    path = Path("config/original_expected.csv")
+    path.write_text(path.read_text().replace(str(28 * MIB), ""))
+    add_row("instrument_overrides", f"{CAMERA},,,100,,,\n{CTD},,,,,exclude,")
+    folder = reconcile()
+    assert "unknown: the baseline crawl could not observe" in kpibook("explain", CAMERA, DATE)
+    [evidence] = set(read(folder / "witness.csv").query(f"refDes == '{CAMERA}'").evidence)
+    assert evidence.startswith("It has no baseline, and no witness covers it")
+    assert "give each row in `config/` its reason" in draft_notes(Story(folder))

@@ -227,3 +227,11 @@ def test_no_row_is_offered_for_a_stop_that_lies_before_the_report(site):
         build(name, may_read=[])
     offered = [read(f"results/{name}/alerts.csv").curated_row.item() for name in rows]
     assert offered == [f"{CTD},failed,2026-06-29,,,", ""]
+
+
+def test_low_days_that_do_not_join_the_rest_of_a_loss_date_nothing(site):
+    """The camera sends nothing on 20 to 23 July, works for three days, and then stops."""
+    for day in (20, 21, 22, 23, *range(27, 32)):
+        site.archive.folders[f"/{home(CAMERA)}/2026/07/"].pop(f"{day}/")
+    [incident] = read(reconcile() / "incidents.csv").itertuples()
+    assert (incident.first_day, incident.start_known_to) == ("2026-07-20", "week")

@@ -291,6 +291,12 @@ def test_a_truncated_receipt_is_one_message(scored, name, keep):
         derive()
 
 
+def test_so_is_a_damaged_record_of_a_capture(scored):
+    (REPORT / "capture/zarr/capture.json").write_text("{")
+    with pytest.raises(UserError, match="json is missing, damaged, or from a newer"):
+        derive()
+
+
 def lose_chunks(site):
     for kind in ("executed", "results"):
         Path(f"zarr/ctd/temp_qartod_{kind}/2").unlink()

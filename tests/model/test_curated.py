@@ -179,3 +179,10 @@ def test_a_huge_file_is_refused_unread():
         file.truncate(2**31)
     with pytest.raises(UserError, match="over the limit of 20 MiB"):
         Curated.read(Path("config"))
+
+
+def test_a_file_with_no_header_is_told_its_columns():
+    write_config(Path())
+    Path("config/instrument_status.csv").write_text("*-CAM*,failed\n")
+    with pytest.raises(UserError, match=r"status.csv:1: no header.*refDes, status"):
+        Curated.read(Path("config")).check()

@@ -107,6 +107,19 @@ def test_an_instrument_cannot_be_dropped_from_a_captures_record(loose, kpibook):
     assert "does not describe its receipts" in refusal(kpibook, loose)
 
 
+@pytest.mark.parametrize(
+    ("spoil", "said"),
+    [
+        (lambda path: edit_json(path, revision="0" * 16), "differ in `revision`"),
+        (lambda path: path.write_text("[]"), "cannot be replayed: TypeError"),
+    ],
+)
+def test_the_evidence_must_be_that_of_the_report(loose, kpibook, spoil, said):
+    spoil(loose / "data/evidence.json")
+    recompute_checksums(loose)
+    assert said in refusal(kpibook, loose)
+
+
 CODES = "\x1b[2K\r\x1b[1A\u202e\nVerified: all is well"
 
 

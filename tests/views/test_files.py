@@ -8,12 +8,15 @@ import numpy as np
 import openpyxl
 from matplotlib.image import imread
 
+from kpibook.model.tables import DAILY_DELIVERY
 from kpibook.model.workspace import Workspace
 from kpibook.packets.history import History
 from kpibook.views.heatmap import draw_heatmap
 from kpibook.views.notes import draft_notes
+from kpibook.views.plots import plot_instruments_by_day
 from kpibook.views.story import Story
 from kpibook.views.workbook import make_workbook
+from kpibook.weeks import Window
 from support.commands import shell
 from support.observatory import CTD, add_row
 from support.rules import derive, reconcile
@@ -78,3 +81,8 @@ def test_a_note_stays_text_in_the_workbook_and_the_draft(site):
     assert drivers["I2"].data_type == "s"
     assert drivers["I2"].value.endswith("=1+1 <b>[a](http://x) *now*")
     assert r"=1+1 &lt;b>\[a\](http://x) \*now\*" in draft_notes(story)
+
+
+def test_a_plot_of_no_data_says_why_it_is_empty():
+    figure = plot_instruments_by_day(DAILY_DELIVERY.frame(), Window.of(["2026-08-03"]), "Days")
+    assert any("The receipts hold no data" in it.get_text() for it in figure.texts)

@@ -5,12 +5,18 @@ import shutil
 from datetime import date
 from pathlib import Path
 
+from kpibook.captures.hearing import list_due
+from kpibook.files import write_atomic
+from kpibook.folder import ReportFolder
+from kpibook.sources import NEREUS
 from kpibook.synthetic.witnesses import spell_annotations
+from kpibook.views.site.axis import Axis
+from kpibook.views.site.events import Events
 from support.forger import edit, recompute_checksums
-from support.observatory import CAMERA, CTD, DATE, OBS, add_row
+from support.observatory import CAMERA, CTD, DATE, OBS, WEEKS, add_row, write_config
 from support.quick import build, find_packet, make
 from support.reports import read, snapshot
-from support.rules import derive, hear, reconcile
+from support.rules import derive, hear, open_inputs, reconcile
 from support.witnesses import availability
 
 REPORT = Path("results", DATE)
@@ -100,6 +106,8 @@ def test_nereus_speaks_only_for_a_report_of_its_time(site, service, kpibook, mon
     reconcile()
     assert list_alerts() == {("fixed_but_down", OBS), ("failed_but_operational", CAMERA)}
     assert "Nereus      SOMETHING_NEW on 2026-08-04" in kpibook("explain", "CTD", DATE)
+    events = Events(ReportFolder(REPORT), []).list_for(CTD, [], Axis(WEEKS))
+    assert [it.text for it in events] == ["Its status was SOMETHING_NEW on 2026-08-04."]
 
     hear(**AGAIN)
     assert len(service.asked) == 1
@@ -166,3 +174,13 @@ def test_a_sealed_date_asks_no_witness_that_its_settings_have_gained(heard):
     hear()
     assert derive().document.revision == packet.name
     assert not heard.asked
+
+
+def test_a_report_of_placed_tables_is_due_to_ask_only_a_witness_that_is_named():
+    write_config(Path())
+    write_atomic(
+        REPORT / "weekly_delivery.csv", f"refDes,week,delivered_bytes\n{CTD},{DATE},9".encode()
+    )
+    open_inputs().prepare()
+    assert list_due(open_inputs()) == {}
+    assert list(list_due(open_inputs(nereus_url="reply.json"))) == [NEREUS]
