@@ -163,7 +163,7 @@ def test_what_was_checked_is_not_taken_from_the_packet(loose, kpibook):
         ("summary.csv", b"97.5", b"99.5", "data/summary.csv:2"),
         ("report.json", b'"reported": 97', b'"reported": 99', "data/report.json:"),
         ("report.json", b'"synthetic": true', b'"synthetic": false', "data/report.json:"),
-        ("report.json", b'ion_version": 2', b'ion_version": 7', "none that this release knows"),
+        ("report.json", b'ion_version": 3', b'ion_version": 7', "none that this release knows"),
         ("config/instrument_overrides.csv", b",100,100,", b",90,100,", "data/kpi.csv:"),
         (
             "capture/archive/files.csv.gz",

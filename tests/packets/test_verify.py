@@ -98,6 +98,7 @@ def test_a_log_from_another_machine_is_cleared_of_homes_and_secrets(encoding):
     lines = {
         'File "/home/ann/kpis/a.py", file:///Users/ann/b': 'File "~/kpis/a.py", ~/b',
         r"C:\Users\Ann Lee\kpis": r"~\kpis",
+        "/mnt/c/Users/ann/a /data/home/ann/b auth=('ann', 'pw')": "~/a ~/b auth=<hidden>",
         "https://ann:p@ss@example.org/home/a": "https://example.org/home/a",
         "GH_PAT=abc DB_PASSWORD: 'a b'": "GH_PAT=<hidden> DB_PASSWORD: <hidden>",
         "crawl --password abc": "crawl --password <hidden>",

@@ -42,6 +42,8 @@ def read_rules(
     optional = [column for column in [*others, words] if column not in _REQUIRED[name]]
     aliases = {"effective_date": "start_date", "note": words, "notes": words}
     sheet = parse_sheet(data, source, _REQUIRED[name], optional, aliases)
+    if name == CAUSES_FILE:
+        sheet.rows = list(map(_supply_kind, sheet.rows))
     globs = [row for row in sheet.rows if is_glob(row["refDes"])]
     if len(globs) > MAX_GLOB_ROWS and not is_sealed:
         limit = f"the limit of {MAX_GLOB_ROWS:,} rows with a glob"
@@ -70,6 +72,13 @@ def named_rows(sheet: Sheet, parser: Callable[[str], str]) -> Iterable[tuple[Row
             sheet.complain(row.line, "refDes is empty. Fill it in, or delete the row.")
         elif name := sheet.parse(row, "refDes", parser):
             yield row, name
+
+
+def _supply_kind(row: Row) -> Row:
+    """A row may be typed in the layout that the file had before `acknowledge` added `kind`."""
+    if row["cause"] or row["kind"].lower() in KINDS:
+        return row
+    return Row(row.line, {**row.cells, "kind": "", "cause": row["kind"]})
 
 
 def _doubt_row(sheet: Sheet, row: Row, dates: DateReader, has_scores: bool) -> None:

@@ -13,14 +13,14 @@ from kpibook.model.settings import LOCATIONS, RECORDED, Settings
 from kpibook.model.sheet import decode
 
 _HOME = re.compile(
-    r"(?:file://|(?<![\w.~/-]))(?:/(?:home|Users)/[^\s/:,;\"')]+|/root\b)"
+    r"(?:file://|(?<![\w.~/-]))(?:(?:/[\w.-]+){0,4}/(?:home|Users)/[^\s/:,;\"')]+|/root\b)"
     r"|\b[A-Za-z]:[\\/]+Users[\\/]+(?:[^\\/\n\"':]+(?=[\\/])|[^\s\"']+)"
 )
 """Anybody's home folder, on Linux, macOS or Windows."""
 _NAMED_SECRET = re.compile(
-    r"(?i)((?:password|passwd|secret|token|authorization|(?:api|access|secret)[-_]?key(?:_id)?|_pat)"
+    r"(?i)((?:password|passwd|secret|token|auth|authorization|(?:api|access|secret)[-_]?key(?:_id)?|_pat)"
     r"[\"']?[ \t]*[=:][ \t]*(?:bearer |basic |token )?|--(?:password|token) |\bbearer )"
-    r"(?:\"[^\"\n]*\"|'[^'\n]*'|\S+)"
+    r"(?:\"[^\"\n]*\"|'[^'\n]*'|\([^)\n]*\)|\S+)"
 )
 _KEY = re.compile(r"\b(?:gh[opsu]_|github_pat_|pn[ub]_|AKIA|ASIA)\w{16,}")
 """The keys of GitHub, Prefect and AWS, which the earlier tool ran with."""

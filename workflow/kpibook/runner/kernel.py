@@ -2,6 +2,7 @@
 
 import math
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -70,4 +71,6 @@ def start_kernel(temporary: Path) -> Iterator[KernelManager]:
         try:
             yield manager
         finally:
+            if manager.has_kernel:  # Else it is first interrupted, and may print that it was.
+                manager.signal_kernel(signal.SIGKILL)
             manager.shutdown_kernel(now=True)  # A graceful one stalls for seconds.

@@ -16,7 +16,7 @@ from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.origin import StoreError
 from kpibook.sources.zarr.timeaxis import parse_units
 
-BEING_COPIED = "a rebuild is being copied over the store"
+_BEING_COPIED = "a rebuild is being copied over the store ({}), so wait until that is done"
 _CONSOLIDATED = (".zmetadata", "zarr.json")
 _SECOND = timedelta(seconds=1)
 _LONGEST_COPY = timedelta(days=2)
@@ -36,7 +36,7 @@ def insist_ends_as_declared(
     epoch, tick = parse_units(dtype, time.attributes)
     seconds = declared.timestamp() - epoch.timestamp()
     if ends is None or abs(ends[1] * tick / 10**9 - seconds) > _SECOND.total_seconds():
-        raise StoreError(f"{BEING_COPIED} (its last timestamp is not its time_coverage_end)")
+        raise StoreError(_BEING_COPIED.format("its last timestamp is not its time_coverage_end"))
 
 
 def confirm_store(objects: Objects) -> None:
@@ -48,7 +48,9 @@ def confirm_store(objects: Objects) -> None:
     older = [key for key, it in objects.written.items() if it <= metadata - _SECOND]
     # A mirror may have been written in any order, but only a half-made copy splits at one key.
     if newer and older and max(newer) < min(older):
-        raise StoreError(f"{BEING_COPIED} (its first chunks are newer than its metadata)")
+        raise StoreError(
+            _BEING_COPIED.format("its first chunks have later dates than its metadata")
+        )
 
 
 def _find_metadata_time(objects: Objects) -> datetime | None:
