@@ -25,6 +25,7 @@ from kpibook.errors import UserError, plain_errors
 from kpibook.files import read_json
 from kpibook.folder import ReportFolder
 from kpibook.runner import jobs
+from support import memo
 from support.observatory import DATE
 
 crashes = []
@@ -32,6 +33,7 @@ crashes = []
 
 def install(monkeypatch):
     crashes.clear()
+    memo.install(monkeypatch)
     monkeypatch.setattr("kpibook.runner.warm.start", lambda: None)
     monkeypatch.setattr("snakemake.executors.local.Executor.cached_or_run", _run_job)
     monkeypatch.setattr("kpibook.runner.notebook.execute", run_cells)

@@ -1,0 +1,43 @@
+"""Remember what a few pure functions gave, since the tests' reports are so much alike.
+
+pandas takes milliseconds however small a table is, and a build decodes and tabulates the same
+ones many times. The real function still computes each distinct answer.
+"""
+
+from copy import copy
+from functools import lru_cache
+
+from kpibook import derive
+from kpibook.model.tables import Table
+
+_decode = lru_cache(maxsize=500)(Table.decode)
+
+
+def decode(table, data, only=None, prefix=""):
+    return _decode(table, bytes(data), only and tuple(only), prefix).copy()
+
+
+def by_cells(function):
+    """For a function of a report's cells, and of nothing else but plain values."""
+    known = {}
+
+    def remembered(cells, *others):
+        if len(cells) > 1000:  # Its key would cost more than it saves.
+            return function(cells, *others)
+        key = repr([list(cells.columns), cells.to_numpy(object).tolist(), others])
+        if key not in known:
+            known[key] = function(cells, *others)
+        return copy(known[key])
+
+    return remembered
+
+
+_TABULATING = {
+    it: by_cells(getattr(derive, it)) for it in ("tabulate_kpis", "rank_drivers", "summarise")
+}
+
+
+def install(monkeypatch):
+    monkeypatch.setattr(Table, "decode", decode)
+    for name, function in _TABULATING.items():
+        monkeypatch.setattr(derive, name, function)
