@@ -62,7 +62,7 @@ def write_hourly_store(path: Path, values: bool = False) -> None:
     random = np.random.default_rng(list(path.name.encode()))
     times = seconds(Window.of(["2025-08-11"]).first_day) + 3600.0 * np.arange(24 * 364)
     digits = (
-        join_digits(*random.choice([1, 3, 4], (2, len(times)), p=[0.9, 0.05, 0.05]))
+        join_digits(*(random.choice([1, 3, it], len(times), p=[0.9, 0.05, 0.05]) for it in (4, 3)))
         for _ in range(5)
     )
     arrays = {f"sea_water_parameter_{n}_qartod_executed": it for n, it in enumerate(digits)}

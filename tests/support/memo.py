@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from kpibook import derive
 from kpibook.model.tables import Table
+from kpibook.scoring import delivery
 
 _decode = lru_cache(maxsize=500)(Table.decode)
 
@@ -17,27 +18,31 @@ def decode(table, data, only=None, prefix=""):
     return _decode(table, bytes(data), only and tuple(only), prefix).copy()
 
 
-def by_cells(function):
-    """For a function of a report's cells, and of nothing else but plain values."""
+def by_table(function):
+    """For a function of one table, and of nothing else but plain values."""
     known = {}
 
-    def remembered(cells, *others):
-        if len(cells) > 1000:  # Its key would cost more than it saves.
-            return function(cells, *others)
-        key = repr([list(cells.columns), cells.to_numpy(object).tolist(), others])
+    def remembered(table, *others):
+        if len(table) > 1000:  # Its key would cost more than it saves.
+            return function(table, *others)
+        key = repr([list(table.columns), table.to_numpy(object).tolist(), others])
         if key not in known:
-            known[key] = function(cells, *others)
+            known[key] = function(table, *others)
         return copy(known[key])
 
     return remembered
 
 
 _TABULATING = {
-    it: by_cells(getattr(derive, it)) for it in ("tabulate_kpis", "rank_drivers", "summarise")
+    it: by_table(getattr(derive, it)) for it in ("tabulate_kpis", "rank_drivers", "summarise")
 }
 
 
+_sum_days = by_table(delivery.sum_days)
+
+
 def install(monkeypatch):
+    monkeypatch.setattr(delivery, "sum_days", _sum_days)
     monkeypatch.setattr(Table, "decode", decode)
     for name, function in _TABULATING.items():
         monkeypatch.setattr(derive, name, function)

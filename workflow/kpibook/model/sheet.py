@@ -36,7 +36,7 @@ def sniff(data: bytes) -> UnicodeDammit:
 
 
 def decode(data: bytes) -> str:
-    return sniff(data).unicode_markup or ""
+    return (data and sniff(data).unicode_markup) or ""  # `sniff` logs a warning for no bytes.
 
 
 def spell_line(cells: Iterable[object], separator: str) -> str:

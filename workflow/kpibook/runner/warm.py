@@ -16,14 +16,13 @@ import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, NoReturn
 
 from kpibook.errors import describe_exit
-from kpibook.runner import relay
+from kpibook.runner import relay, supervisor
 from kpibook.runner.isolation import make_plain_environment
 from kpibook.runner.startup import choose_socket_folder, list_warm_ups
 
@@ -94,7 +93,7 @@ def _serve(listener: socket.socket) -> None:
 
 
 def _supervise(line: socket.socket) -> NoReturn:
-    """Fork again to do a relay's work, and tell the relay how that fork ended."""
+    """Fork again to do a relay's work, and become that fork's supervisor."""
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         _, files, *_ = socket.recv_fds(line, 1, 3)
@@ -105,19 +104,11 @@ def _supervise(line: socket.socket) -> NoReturn:
             os.close(file)
         if (pid := os.fork()) == 0:
             _work(line, *request)
-        threading.Thread(target=_pass_signals, args=(line, pid), daemon=True).start()
-        line.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+        line.set_inheritable(True)
+        program = [sys.executable, "-I", "-S", supervisor.__file__, str(line.fileno()), str(pid)]
+        os.execv(sys.executable, program)
     finally:
         os._exit(0)
-
-
-def _pass_signals(line: socket.socket, pid: int) -> None:
-    """A relay that has gone was killed, and so its fork is."""
-    with suppress(OSError):
-        while number := line.recv(1):
-            os.kill(pid, number[0])
-    with suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGKILL)
 
 
 def _work(line: socket.socket, argv: list[str], folder: str, variables: dict[str, str]) -> NoReturn:
