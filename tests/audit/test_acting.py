@@ -9,6 +9,8 @@ import zarr
 from kpibook.errors import UserError
 from kpibook.model.amend import amend
 from kpibook.model.manifest import Manifest
+from kpibook.views.notes import draft_notes
+from kpibook.views.story import Story
 from support.observatory import CAMERA, CTD, DATE, MIB, add_row, home
 from support.quick import build
 from support.reports import cells, read, snapshot
@@ -113,7 +115,8 @@ def test_two_losses_from_one_day_each_keep_their_own_cause(site, kpibook, first)
     printed = kpibook("acknowledge", ids["science"], "Fouling -- ask the diver")
     assert printed.startswith("The funder will read: Fouling\n")
     assert "This replaces the cause: Fouling\n" in kpibook("acknowledge", ids["science"], "Algae")
-    causes = dict(read(reconcile() / "incidents.csv")[["kind", "cause"]].to_numpy())
+    causes = dict(read((folder := reconcile()) / "incidents.csv")[["kind", "cause"]].to_numpy())
+    assert "(C2 -66.7). Cause: Algae." in draft_notes(Story(folder))
     assert causes == {"delivery": "Cable", "science": "Algae"}
     assert read(CAUSES).cause.tolist() == ["Cable -- bill them", "Algae -- ask the diver"]
 
