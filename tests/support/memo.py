@@ -1,7 +1,8 @@
 """Remember what a few pure functions gave, since the tests' reports are so much alike.
 
 pandas takes milliseconds however small a table is, and a build decodes and tabulates the same
-ones many times. The real function still computes each distinct answer.
+ones many times. The real function still computes each distinct answer. Add none whose insides a
+test replaces, since it would still give its old answers.
 """
 
 from copy import copy
@@ -9,7 +10,6 @@ from functools import lru_cache
 
 from kpibook import derive
 from kpibook.model.tables import Table
-from kpibook.scoring import delivery
 
 _decode = lru_cache(maxsize=500)(Table.decode)
 
@@ -38,11 +38,7 @@ _TABULATING = {
 }
 
 
-_sum_days = by_table(delivery.sum_days)
-
-
 def install(monkeypatch):
-    monkeypatch.setattr(delivery, "sum_days", _sum_days)
     monkeypatch.setattr(Table, "decode", decode)
     for name, function in _TABULATING.items():
         monkeypatch.setattr(derive, name, function)
