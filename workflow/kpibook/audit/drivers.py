@@ -4,12 +4,12 @@ import pandas as pd
 
 from kpibook.model.metrics import METRICS
 from kpibook.model.tables import DRIVERS
+from kpibook.model.terms import ROW_COLUMNS
 from kpibook.scoring.means import DECIMALS, scored
 from kpibook.weeks import describe_runs
 
 LOW = 95.0
 """Size rounding alone can take a healthy instrument down to about this score."""
-ROW_COLUMNS = ["status_row", "baseline_row", "override_row"]
 
 
 def weigh_losses(cells: pd.DataFrame, metric: str) -> pd.DataFrame:

@@ -146,16 +146,7 @@ class Curated:
             [replace(it, note=it.note + it.reminder, reminder="") for it in rows]
             for rows in (self.rules, self.cause_rows)
         )
-        return Curated(
-            self.sources,
-            self.data,
-            self.sheets,
-            self.baseline,
-            self.baseline_rows,
-            rules,
-            causes,
-            is_sealed=True,
-        )
+        return replace(self, rules=rules, cause_rows=causes, _matching={}, _blamed=set(), _terms={})
 
     @property
     def public(self) -> dict[str, bytes]:

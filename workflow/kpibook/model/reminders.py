@@ -7,6 +7,7 @@ import re
 from typing import TYPE_CHECKING
 
 from kpibook.model.sheet import Sheet, decode, spell_line
+from kpibook.model.terms import ROW_COLUMNS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +24,7 @@ def drop_reminder(text: str) -> str:
 
 def drop_reminders(cells: "pd.DataFrame") -> "pd.DataFrame":
     """From a report's cells. Under disclosure version 1 they quote each curated row in full."""
-    rows = cells.columns.intersection(["status_row", "baseline_row", "override_row"])
+    rows = cells.columns.intersection(ROW_COLUMNS)
     texts = {it for name in rows for it in cells[name].unique()}
     # A row with no note is quoted with no colon.
     public = {it: drop_reminder(it).removesuffix(":") for it in texts if it != drop_reminder(it)}

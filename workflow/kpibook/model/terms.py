@@ -8,6 +8,8 @@ from functools import cached_property
 from kpibook.weeks import own_monday
 
 EXCLUDE = "exclude"
+ROW_COLUMNS = ["status_row", "baseline_row", "override_row"]
+"""The columns of `cells.csv` that quote a curated row."""
 
 Values = dict[str, str | int | float]
 

@@ -36,12 +36,12 @@ def restore_packet(given: Path, folder: Path) -> Verdict:
         folders = [ReportFolder(it.bag.folder / "data") for it in packets]
         latest = folders[max(len(packet.reports) - 1, 0)].folder
         theirs, ours = (Curated.read(it / CONFIG) for it in (latest, folder))
-        curated, present = dict(theirs.data), ours.public
+        curated, public, present = dict(theirs.data), theirs.public, ours.public
         # Causes change no score, so the folder's own are not in the way.
         causes = curated.pop(CAUSES_FILE, None)
         settings = load_settings(path=folder / FILE)
         workspace = Workspace(folder / settings.results_dir, folder / CONFIG)
-        differing = [it for it in curated if it in present and present[it] != theirs.public[it]]
+        differing = [it for it in curated if it in present and present[it] != public[it]]
         # The folder of a revision that is current here may be what a restore left unfinished.
         current = {(name, it.current) for name, it in workspace.read_manifest().periods.items()}
         new = [

@@ -170,7 +170,7 @@ class Capture(BaseModel):
         else:
             parts = [self.read_weekly()]
         # The weeks with two readings follow from the receipts, so they add nothing.
-        unread = self._list_unread(self._list_shortfalls())
+        unread = self.unread(with_two_readings=False)
         state_of_loss = [] if format_1 else [sorted(unread), self.accepted]
         return [source.name, self.kind, self.weeks, *state_of_loss, *map(sha256, parts)]
 
@@ -222,18 +222,15 @@ class Capture(BaseModel):
         absent = ((refdes, week) for refdes in self.absent for week in self.weeks)
         return self._list_faults() | {it for it in absent if not curated.terms(*it).expects_nothing}
 
-    def _list_faults(self) -> set[Key]:
-        parts = (self.gaps, self.withheld())
-        return {(refdes, week) for part in parts for refdes in part for week in part[refdes]}
-
-    def unread(self) -> set[Key]:
-        """Each instrument and week that the capture cannot speak for."""
-        return self._list_unread([*self._list_shortfalls(), *self.two_readings])
-
-    def _list_unread(self, shortfalls: Sequence[Loss | Removal]) -> set[Key]:
-        weeks = [*self.gaps.items(), *((it, self.weeks) for it in self.absent)]
-        weeks += [(it.refdes, it.weeks) for it in shortfalls if not it.accepted]
+    def _list_faults(self, with_two_readings: bool = True) -> set[Key]:
+        lost = [*self._list_shortfalls(), *(self.two_readings if with_two_readings else ())]
+        weeks = [*self.gaps.items(), *((it.refdes, it.weeks) for it in lost if not it.accepted)]
         return {(refdes, week) for refdes, own in weeks for week in own}
+
+    def unread(self, with_two_readings: bool = True) -> set[Key]:
+        """Each instrument and week that the capture cannot speak for."""
+        absent = {(it, week) for it in self.absent for week in self.weeks}
+        return self._list_faults(with_two_readings) | absent
 
     def list_observed(self) -> set[Key]:
         accepted = {it.key for it in self.removals if it.accepted}  # Its folder may be 404.
