@@ -66,7 +66,7 @@ test-long: tools
 
 # The whole report on real input, in conda's Python, which lacks calls that others have.
 test-conda: tools .conda/.installed
-	$(BIN)/pytest --commands-from .conda tests/dag/test_whole_array.py tests/dag/test_warm.py
+	$(BIN)/pytest --commands-from .conda tests/runner/test_whole_array.py tests/runner/test_warm.py
 
 # Some of them: make bench ONLY="scan crawl"
 bench: tools

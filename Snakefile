@@ -11,10 +11,10 @@ from pathlib import Path
 sys.path.sort(key=lambda folder: Path(folder, "Snakefile").is_file())
 
 from kpibook.errors import plain_errors
-from kpibook.locks import RUN, take_lock
-from kpibook.model.settings import load_settings
-from kpibook.model.workspace import insist_working_folder
-from kpibook.packets.redact import hide_settings
+from kpibook.files import RUN, take_lock
+from kpibook.config.settings import load_settings
+from kpibook.model.workspace import require_working_folder
+from kpibook.runner.redact import hide_settings
 from kpibook.runner import startup, warm
 
 # Snakemake is about to print its command line, and to log it.
@@ -22,7 +22,7 @@ sys.argv = hide_settings(sys.argv)
 
 # Check the command line's settings and the file's together, and name the line of any slip.
 with plain_errors():
-    insist_working_folder()
+    require_working_folder()
     given = dict(config)
     settings = load_settings(given)
     workspace = settings.workspace

@@ -17,10 +17,10 @@ from bs4 import BeautifulSoup
 
 from benchmarks.measure import Row, call, command, new_working_folder
 from benchmarks.stores import Shape
-from kpibook.model.listed import size_range
-from kpibook.model.settings import Settings
+from kpibook.config.settings import Settings
+from kpibook.extras.demo.archive import Archive, Handler, serve
+from kpibook.model.layout import size_range
 from kpibook.sources.archive.crawl import crawl, file_receipts, instrument_path
-from kpibook.synthetic.archive import Archive, Handler, serve
 from kpibook.weeks import Window, weeks_between
 
 QUARTER = Window.of(weeks_between("2026-05-11", "2026-08-03"))

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.measure import Row, call, command, new_working_folder
 from benchmarks.scan import window
 from benchmarks.stores import Shape
-from kpibook.synthetic.witnesses import spell_limits
+from kpibook.extras.demo.witnesses import format_limits
 
 CTD = "SY01BNCH-LJ01A-01-CTDPFB901"
 SHAPES = {
@@ -38,7 +38,7 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
         work = new_working_folder(
             folder / "diagnose", {CTD: store.name}, zarr_url=folder, qc_lookup_url=".", may_read=[]
         )
-        limits = spell_limits((CTD, f"p{it}", [0, 13]) for it in range(shape.parameters))
+        limits = format_limits((CTD, f"p{it}", [0, 13]) for it in range(shape.parameters))
         (work / "ctdpf_qartod_gross_range_test_values.csv").write_bytes(limits)
         (work / "config/original_expected.csv").write_text(
             f"refDes,original_p95_weekly_bytes\n{CTD},1"

@@ -18,7 +18,7 @@ from distributed.deploy import SpecCluster
 from benchmarks.far_s3 import BYTES_A_SECOND, far_server
 from benchmarks.measure import Row, Took, command, new_working_folder
 from benchmarks.stores import Shape
-from kpibook.synthetic.stores import seconds
+from kpibook.extras.demo.stores import seconds
 
 FIRST, NEXT = date(2026, 8, 3), date(2026, 9, 7)
 LONG = Shape("far-long", 320_000_000, end=FIRST)

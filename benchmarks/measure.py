@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from kpibook.model.rows import HEADERS
+from kpibook.config.rows import HEADERS
 
 THREADS = 2
 

@@ -12,15 +12,15 @@ from benchmarks.crawl import instruments
 from benchmarks.measure import Row, Took, cached, command, new_working_folder
 from benchmarks.receipts import place_receipts
 from benchmarks.report import open_page, place_tables
-from kpibook.captures.inputs import Inputs
-from kpibook.derive import replay_report
+from kpibook.config.rows import HEADERS, STATUS
+from kpibook.config.settings import load_settings
 from kpibook.files import write_all
-from kpibook.folder import ReportFolder
-from kpibook.model.rows import HEADERS, STATUS
-from kpibook.model.settings import load_settings
 from kpibook.model.tables import CHECKS
-from kpibook.packets.packet import gather_packet
-from kpibook.packets.seal import seal
+from kpibook.record.derive import replay_report
+from kpibook.record.report import ReportFolder
+from kpibook.record.seal import seal
+from kpibook.runner.inputs import Inputs
+from kpibook.runner.packet import gather_packet
 from kpibook.weeks import DAY, Window, shift_month, week_of
 
 Placer = Callable[[Path, str, Sequence[str], Sequence[str]], None]
@@ -48,7 +48,7 @@ def _seal_history(work: Path, names: list[str], months: int, place: Placer) -> N
             inputs.prepare()
             write_all(inputs.folder, files)
             packet = gather_packet(ReportFolder(inputs.folder), inputs.settings)
-            with patch("kpibook.packets.seal.check_shown"):
+            with patch("kpibook.record.seal.check_shown"):
                 seal(inputs.workspace.published, packet)
             shutil.rmtree(inputs.folder)
 

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.crawl import archive_server, instruments
 from benchmarks.measure import Row, Took, command, new_working_folder
-from kpibook.synthetic.stores import join_digits, seconds, write_store
+from kpibook.extras.demo.stores import join_digits, seconds, write_store
 from kpibook.weeks import Window, weeks_between
 
 

@@ -12,7 +12,7 @@ from numcodecs import blosc
 
 from benchmarks.measure import THREADS, Row, call, command, new_working_folder
 from benchmarks.stores import Shape
-from kpibook.model.settings import Settings
+from kpibook.config.settings import Settings
 from kpibook.sources.zarr.origin import Origin
 from kpibook.sources.zarr.scan import scan_stores
 from kpibook.sources.zarr.store import survey_store

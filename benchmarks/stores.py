@@ -9,7 +9,7 @@ import numpy as np
 import zarr
 
 from benchmarks.measure import cached
-from kpibook.synthetic.stores import TIME_CHUNK, create_array, join_digits, seconds
+from kpibook.extras.demo.stores import TIME_CHUNK, create_array, join_digits, seconds
 
 END = date(2026, 9, 2)
 """A month after the window, which so lies across two time chunks of a 1 Hz store."""

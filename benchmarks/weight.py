@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.crawl import archive_server, instruments
 from benchmarks.measure import Row, Took, command, new_working_folder
 from benchmarks.report import write_hourly_store
-from kpibook.model.manifest import Manifest
+from kpibook.record.manifest import Manifest
 
 
 def _git(work: Path, *arguments: object) -> None:

@@ -10,10 +10,10 @@ import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
-from kpibook.model.manifest import Manifest
+from kpibook.extras.demo.archive import serve
+from kpibook.record.manifest import Manifest
 from kpibook.runner import warm
 from kpibook.sources import http
-from kpibook.synthetic.archive import serve
 from support import commands, earlier_tool, quick, team
 from support.commands import shell
 from support.observatory import DATE, Observatory

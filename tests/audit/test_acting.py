@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import zarr
 
+from kpibook.config.amend import amend
 from kpibook.errors import UserError
-from kpibook.model.amend import amend
-from kpibook.model.manifest import Manifest
+from kpibook.record.manifest import Manifest
 from kpibook.views.notes import draft_notes
 from kpibook.views.story import Story
 from support.observatory import CAMERA, CTD, DATE, MIB, add_row, home

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import zarr
 
-from kpibook.folder import ReportFolder
-from kpibook.stages.evidence import explain_unobserved
-from kpibook.synthetic.stores import seconds, write_store
+from kpibook.extras.demo.stores import seconds, write_store
+from kpibook.record.report import ReportFolder
+from kpibook.runner.evidence import explain_unobserved
 from support.observatory import CAMERA, CTD, DAYS, MIB, add_row, home
 from support.quick import build
 from support.reports import cells, read

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpibook.audit.runs import find_runs, group_runs
+from kpibook.incidents.runs import find_runs, group_runs
 from kpibook.model.workspace import Workspace
-from kpibook.packets.history import History
+from kpibook.record.history import History
 from kpibook.weeks import weeks_between
 from support.observatory import CAMERA, CTD, DATE, home
 from support.quick import build, make

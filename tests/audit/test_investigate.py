@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from kpibook.api import open_history, open_report
 from kpibook.cli.investigation import copy_templates
 from kpibook.errors import UserError
-from kpibook.synthetic.archive import file_path
+from kpibook.extras.demo.archive import file_path
 from kpibook.views import instrument as draw
 from support import quick
 from support.browser import chromium

@@ -6,9 +6,9 @@ import pytest
 
 from kpibook.audit.checks import run_checks
 from kpibook.errors import UserError
-from kpibook.folder import ReportFolder
 from kpibook.model.tables import CHECKS
-from kpibook.stages.evidence import insist_reconciled
+from kpibook.record.report import ReportFolder
+from kpibook.runner.evidence import require_reconciled
 from support.observatory import CTD, DATE
 from support.reports import read, vouch_for
 
@@ -58,4 +58,4 @@ def test_each_check_can_fail_and_that_stops_the_seal(scored, name, old, new, fai
     assert set(checks.check[checks.status == "failed"]) == failed
     (REPORT / "checks.csv").write_bytes(CHECKS.encode(checks))
     with pytest.raises(UserError, match="does not reconcile, so it was not sealed"):
-        insist_reconciled(ReportFolder(REPORT))
+        require_reconciled(ReportFolder(REPORT))

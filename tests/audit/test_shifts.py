@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpibook.audit.shifts import find_own_monday
+from kpibook.audit.relabelled_weeks import find_own_monday
 from kpibook.errors import UserError
 from kpibook.weeks import weeks_between
 

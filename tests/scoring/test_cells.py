@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpibook.model.curated import Curated
+from kpibook.config.curated import Curated
 from kpibook.model.tables import CELLS, DAILY_DELIVERY
 from kpibook.scoring.cells import Weekly, score_cells
 from kpibook.scoring.delivery import take_p95

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpibook.model.manifest import Manifest
-from kpibook.model.settings import load_settings
+from kpibook.config.settings import load_settings
+from kpibook.record.manifest import Manifest
+from kpibook.runner.site import write_site
 from kpibook.scoring.periods import Candidate, PeriodSources, assemble
 from kpibook.scoring.series import time_series
-from kpibook.stages.site import write_site
 from support.earlier_tool import check_out
 from support.observatory import CAMERA, CTD, DATE, add_row
 from support.quick import build, make, score

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from kpibook.config.settings import Settings
 from kpibook.errors import UserError
-from kpibook.model.settings import Settings
 from kpibook.sources.archive.crawl import crawl
 from kpibook.weeks import Window
 from support.observatory import CAMERA, CTD, DATE, MIB, OBS, WEEKS, home

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpibook.errors import UserError
-from kpibook.sources.zarr.measurements import read_measurements
+from kpibook.extras.demo.stores import TESTS, UNITS, write_store
+from kpibook.extras.diagnose.measurements import read_measurements
 from kpibook.sources.zarr.origin import Origin
-from kpibook.synthetic.stores import TESTS, UNITS, write_store
 from support.sampling import examples
 from support.scans import (
     EXECUTED,

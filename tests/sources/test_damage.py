@@ -9,8 +9,8 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kpibook.extras.demo.stores import join_digits, write_store
 from kpibook.scoring.science import score_weeks, sum_flag_weeks
-from kpibook.synthetic.stores import join_digits, write_store
 from support.sampling import examples
 from support.scans import EXECUTED, RESULTS, WINDOW, hourly, scan, scores
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from distributed import Client
 
-from kpibook.model.settings import Settings
+from kpibook.config.settings import Settings
+from kpibook.extras.demo.stores import join_digits, seconds, write_store
 from kpibook.model.tables import FLAGS, RECORDS
 from kpibook.sources.zarr.scan import scan_stores
-from kpibook.synthetic.stores import join_digits, seconds, write_store
 from kpibook.weeks import Window
 from support.observatory import WEEKS
 from support.servers import free_port, running

@@ -7,8 +7,8 @@ from contextlib import closing
 import httpx
 import pytest
 
+from kpibook.extras.demo.archive import Handler
 from kpibook.sources.http import FetchError, Server
-from kpibook.synthetic.archive import Handler
 from support.servers import serving
 
 MIB = 2**20

@@ -3,9 +3,9 @@ import random
 import httpx
 import pytest
 
-from kpibook.model.listed import size_range
+from kpibook.extras.demo.archive import FOOTER, HEADER, Archive, apache_size
+from kpibook.model.layout import size_range
 from kpibook.sources.archive.listing import NotAnIndex, parse_index
-from kpibook.synthetic.archive import FOOTER, HEADER, Archive, apache_size
 from support.servers import apache, nginx, real_frame, write_sparse
 
 NAMES = [

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import xarray as xr
 
+from kpibook.extras.demo.stores import TESTS, UNITS, write_store
 from kpibook.sources.zarr import columns, origin
-from kpibook.synthetic.stores import TESTS, UNITS, write_store
 from support.scans import EXECUTED, WINDOW, assert_matches_oracle, hourly, scan, scores
 from support.servers import apache, free_port, in_front_of, serving, upload
 

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.far_s3 import far_server
-from kpibook.model.settings import Settings
+from kpibook.config.settings import Settings
+from kpibook.extras.demo.stores import write_store
 from kpibook.model.tables import OUTLINES, STORES
 from kpibook.sources import ZARR
 from kpibook.sources.zarr import pacing
 from kpibook.sources.zarr.scan import scan_stores
-from kpibook.synthetic.stores import write_store
 from kpibook.weeks import Window, weeks_between
 from support.observatory import DATE
 from support.quick import build

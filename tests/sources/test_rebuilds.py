@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import zarr
 
+from kpibook.extras.demo.stores import write_store
 from kpibook.files import list_files
-from kpibook.synthetic.stores import write_store
 from support.scans import MONDAY, scan, scores
 
 DAY = 86400

@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from zarr.codecs import BloscCodec
 
-from kpibook.model.settings import Settings
+from kpibook.config.settings import Settings
+from kpibook.extras.demo.stores import TESTS, write_store
 from kpibook.scoring.science import score_weeks, sum_flag_weeks
 from kpibook.sources.zarr import pacing, slabs
 from kpibook.sources.zarr import scan as scan_module
 from kpibook.sources.zarr import tally as tally_module
 from kpibook.sources.zarr.scan import scan_stores
-from kpibook.synthetic.stores import TESTS, write_store
 from support.sampling import examples
 from support.scans import (
     EXECUTED,

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from kpibook.synthetic.stores import write_store
+from kpibook.extras.demo.stores import write_store
 from support.scans import MONDAY, RESULTS, gross_range_counts, scan, tell
 from support.servers import apache, upload
 

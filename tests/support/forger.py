@@ -7,12 +7,12 @@ import json
 import zipfile
 from dataclasses import replace
 
-from kpibook import derive
-from kpibook.audit.verdicts import hear_all, tabulate_witnesses
 from kpibook.files import write_all
-from kpibook.folder import ReportFolder
 from kpibook.model.tables import CELLS, PERIOD_SOURCES, encode_frames
-from kpibook.packets.legacy import as_format_1
+from kpibook.record import derive
+from kpibook.record.older_formats import as_format_1
+from kpibook.record.report import ReportFolder
+from kpibook.scoring.verdicts import hear_all, tabulate_witnesses
 from kpibook.views import page
 from kpibook.views.nav import IN_PACKET
 from kpibook.views.notes import draft_notes

@@ -8,8 +8,8 @@ test replaces, since it would still give its old answers.
 from copy import copy
 from functools import lru_cache
 
-from kpibook import derive
 from kpibook.model.tables import Table
+from kpibook.record import derive
 
 _decode = lru_cache(maxsize=500)(Table.decode)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from kpibook.model.rows import HEADERS
-from kpibook.synthetic.archive import Archive, Handler
-from kpibook.synthetic.stores import join_digits, seconds, write_store
+from kpibook.config.rows import HEADERS
+from kpibook.extras.demo.archive import Archive, Handler
+from kpibook.extras.demo.stores import join_digits, seconds, write_store
 
 CTD, CAMERA, OBS = (
     "SY01TEST-LJ01A-01-CTDPFB901",

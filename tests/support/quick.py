@@ -23,7 +23,7 @@ from snakemake.cli import get_argument_parser
 from kpibook.cli.launch import choose_settings, launch
 from kpibook.errors import UserError, plain_errors
 from kpibook.files import read_json
-from kpibook.folder import ReportFolder
+from kpibook.record.report import ReportFolder
 from kpibook.runner import jobs
 from support import memo
 from support.observatory import DATE

@@ -6,15 +6,15 @@ Nothing here decides what is stale, keeps a failed read or seals. `support.quick
 import tempfile
 from pathlib import Path
 
-from kpibook.captures.hearing import ask_witnesses, keep_testimonies
-from kpibook.captures.inputs import Inputs
-from kpibook.captures.record import keep_capture, read_source
-from kpibook.derive import replay_report
+from kpibook.config.settings import load_settings
 from kpibook.files import write_all
-from kpibook.folder import ReportFolder
-from kpibook.model.settings import load_settings
+from kpibook.record.derive import replay_report
+from kpibook.record.report import ReportFolder
+from kpibook.runner.hearing import ask_witnesses, keep_testimonies
+from kpibook.runner.inputs import Inputs
+from kpibook.runner.reading import keep_capture, read_source
+from kpibook.runner.reconcile import Reconciliation
 from kpibook.sources import SOURCES
-from kpibook.stages.reconcile import Reconciliation
 from support.observatory import DATE
 
 

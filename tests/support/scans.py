@@ -6,11 +6,11 @@ from datetime import date
 import numpy as np
 import xarray as xr
 
-from kpibook.model.settings import Settings
+from kpibook.config.settings import Settings
+from kpibook.extras.demo.stores import join_digits, seconds, write_store
 from kpibook.model.tables import FLAG_COLUMNS
 from kpibook.scoring.science import score_weeks, sum_flag_weeks
 from kpibook.sources.zarr.scan import scan_stores
-from kpibook.synthetic.stores import join_digits, seconds, write_store
 from kpibook.weeks import Window
 from support.oracle import count_gross_range
 

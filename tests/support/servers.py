@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from kpibook.synthetic.archive import FOOTER, HEADER, Handler
+from kpibook.extras.demo.archive import FOOTER, HEADER, Handler
 
 
 def require(found, what):

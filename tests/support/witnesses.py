@@ -6,10 +6,10 @@ from datetime import date, timedelta
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
-from kpibook.model.settings import load_settings
+from kpibook.config.settings import load_settings
+from kpibook.extras.demo.archive import Handler
+from kpibook.extras.demo.witnesses import format_availability
 from kpibook.sources.witness import Question
-from kpibook.synthetic.archive import Handler
-from kpibook.synthetic.witnesses import spell_availability
 from kpibook.weeks import Window
 from support.observatory import CAMERA, CTD, OBS, WEEKS
 from support.servers import serving
@@ -52,7 +52,7 @@ def ask(witness, instruments=(CTD, CAMERA, OBS), weeks=WEEKS, **settings):
 
 def availability(slow, fast, station="SYN01", channel="HHZ"):
     """MUSTANG's reply for the days from 13 July. None is a day that it has not computed."""
-    return spell_availability(
+    return format_availability(
         {
             (station, name, date(2026, 7, 13) + timedelta(number)): value
             for name, values in (("MHZ", slow), (channel, fast))

@@ -10,7 +10,7 @@ from matplotlib.image import imread
 
 from kpibook.model.tables import DAILY_DELIVERY
 from kpibook.model.workspace import Workspace
-from kpibook.packets.history import History
+from kpibook.record.history import History
 from kpibook.views.heatmap import draw_heatmap
 from kpibook.views.notes import draft_notes
 from kpibook.views.plots import plot_instruments_by_day

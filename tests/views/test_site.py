@@ -11,11 +11,11 @@ from playwright.sync_api import expect
 from selectolax.lexbor import LexborHTMLParser
 from starlette.testclient import TestClient
 
+from kpibook.config.settings import load_settings
+from kpibook.extras.serve.server import make_app
 from kpibook.model.metrics import METRICS
-from kpibook.model.settings import load_settings
-from kpibook.ops.server import make_app
+from kpibook.runner.site import write_site
 from kpibook.scoring.series import list_turnovers
-from kpibook.stages.site import write_site
 from kpibook.views.site.axis import trace_bars
 from support.browser import crawl, uri, visit
 from support.observatory import CAMERA, CTD, DATE, OBS, add_row

@@ -5,11 +5,11 @@ import shutil
 from datetime import date
 from pathlib import Path
 
-from kpibook.captures.hearing import list_due
+from kpibook.extras.demo.witnesses import format_annotations
 from kpibook.files import write_atomic
-from kpibook.folder import ReportFolder
+from kpibook.record.report import ReportFolder
+from kpibook.runner.hearing import list_due
 from kpibook.sources import NEREUS
-from kpibook.synthetic.witnesses import spell_annotations
 from kpibook.views.site.axis import Axis
 from kpibook.views.site.events import Events
 from support.forger import edit, recompute_checksums
@@ -111,7 +111,7 @@ def test_nereus_speaks_only_for_a_report_of_its_time(site, service, kpibook, mon
 
     hear(**AGAIN)
     assert len(service.asked) == 1
-    monkeypatch.setattr("kpibook.captures.hearing.today", lambda: date(2026, 8, 5))
+    monkeypatch.setattr("kpibook.runner.hearing.today", lambda: date(2026, 8, 5))
     hear(**AGAIN)
     assert len(service.asked) == 2
 
@@ -133,7 +133,7 @@ def test_an_annotation_is_only_a_suggestion_until_the_team_accepts_it(site, kpib
         (9, CAMERA, "2026-07-13T00:00", "2026-07-14T00:00", "It was cleaned."),
     ]
     Path("zarr/annotations").mkdir()
-    Path(f"zarr/annotations/{CAMERA}.json").write_bytes(spell_annotations(notes))
+    Path(f"zarr/annotations/{CAMERA}.json").write_bytes(format_annotations(notes))
     build()
     [incident] = read(REPORT / "incidents.csv").itertuples()
     assert (incident.annotations, incident.cause) == ("8", "")

@@ -12,13 +12,12 @@ from ioos_qc.qartod import gross_range_test
 from PIL import Image
 
 from kpibook.api import open_report
+from kpibook.config.settings import load_settings
 from kpibook.errors import UserError
-from kpibook.model.limits import parse_trial
-from kpibook.model.settings import load_settings
-from kpibook.sources.limits import fetch_limits
-from kpibook.synthetic.archive import Archive, serve
-from kpibook.synthetic.stores import join_digits, seconds, write_store
-from kpibook.synthetic.witnesses import spell_limits
+from kpibook.extras.demo.archive import Archive, serve
+from kpibook.extras.demo.stores import join_digits, seconds, write_store
+from kpibook.extras.demo.witnesses import format_limits
+from kpibook.extras.diagnose.limits import fetch_limits, parse_trial
 from support.observatory import CTD, DAYS, write_config
 from support.quick import make
 from support.scans import write_real_record
@@ -90,7 +89,7 @@ def test_the_real_tables_give_limits_by_bin_and_under_other_names(rca):
 
 def publish(span, name="temp"):
     Path("limits").mkdir(exist_ok=True)
-    Path("limits", TABLE).write_bytes(spell_limits([(CTD, name, span)]))
+    Path("limits", TABLE).write_bytes(format_limits([(CTD, name, span)]))
 
 
 def write(time, values, flags, rows=100):
@@ -172,7 +171,7 @@ def test_tried_limits_score_as_ioos_qc_flags_whatever_the_stores_order(sensor, m
         (500, "HTTP 500"),
         (HANG, "timed out"),
         (b"<html>", "not a table of limits"),
-        (spell_limits([(CTD, "temp", "wide")]), "line 2 of its table cannot be read"),
+        (format_limits([(CTD, "temp", "wide")]), "line 2 of its table cannot be read"),
     ],
 )
 def test_without_limits_it_still_gives_the_values(sensor, site, service, reply, words):

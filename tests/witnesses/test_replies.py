@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from kpibook.config.locations import SERVICES
+from kpibook.config.settings import load_settings
 from kpibook.files import write_atomic
-from kpibook.model.locations import SERVICES
-from kpibook.model.settings import load_settings
 from kpibook.sources import ANNOTATOR, MUSTANG, NEREUS, WITNESSES
 from support.observatory import CAMERA, CTD, OBS
 from support.reports import read

@@ -4,7 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from kpibook.model.rows import HEADERS, OVERRIDES
+from kpibook.config.rows import HEADERS, OVERRIDES
 from kpibook.weeks import weeks_between
 from support.observatory import DATE, MIB, OBS, WEEKS, add_row, write_config
 from support.reports import cells, read

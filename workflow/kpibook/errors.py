@@ -82,7 +82,7 @@ def plain_errors() -> Iterator[None]:
     except OSError as error:
         place = error.filename or "A file could not be written"
         print(
-            printable(f"{place}: {error.strerror or error}. Mend that, and run again."),
+            printable(f"{place}: {error.strerror or error}. Remedy that, and run again."),
             file=sys.stderr,
         )
         sys.exit(1)

@@ -1,14 +1,17 @@
-"""Durable writes and checksums."""
+"""Durable writes, checksums, and the locks that keep two runs apart."""
 
 import hashlib
 import json
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 
 def sha256(data: bytes) -> str:
@@ -96,3 +99,59 @@ def sweep_scratch(folder: Path) -> None:
             shutil.rmtree(path)
         else:
             path.unlink()
+
+
+RUN = "run"
+"""Held by whatever builds in, or deletes from, the working folders."""
+
+
+def take_lock(results: Path, name: str) -> BaseFileLock:
+    """Wait for a lock. One process may take it many times."""
+    folder = results / ".locks"
+    if not (folder / ".gitignore").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        # Here as well as in the working folder's, since `results_dir` may be anywhere.
+        with suppress(FileExistsError), (results / ".gitattributes").open("x") as file:
+            file.write("* -text\n")
+        (folder / ".gitignore").write_text("*\n")
+    lock = FileLock(folder.resolve() / f"{name}.lock", is_singleton=True)
+    try:
+        lock.acquire(timeout=2)
+    except Timeout:
+        print(f"Waiting for another kpibook that is at work in {results}.", file=sys.stderr)
+        lock.acquire()
+    return lock
+
+
+@contextmanager
+def hold_lock(results: Path, name: str) -> Iterator[None]:
+    lock = take_lock(results, name)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+CHECKPOINTS = ".ipynb_checkpoints"
+
+
+def read_sealed(path: Path, checksum: str) -> bytes | None:
+    """A file's bytes, or None if it is missing or has changed.
+
+    git does not keep a file read-only, so JupyterLab may have saved a notebook with its own
+    kernel's details. If its cells are the same, the checkpoint made on opening it stands in.
+    """
+    if not path.is_file():
+        return None
+    if sha256(data := path.read_bytes()) == checksum:
+        return data
+    checkpoint = path.parent / CHECKPOINTS / f"{path.stem}-checkpoint.ipynb"
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        if path.suffix == ".ipynb" and (kept := read_sealed(checkpoint, checksum)):
+            return kept if _list_cells(kept) == _list_cells(data) else None
+    return None
+
+
+def _list_cells(notebook: bytes) -> list[object]:
+    cells = json.loads(notebook)["cells"]
+    return [(it["cell_type"], "".join(it["source"]), it.get("outputs")) for it in cells]

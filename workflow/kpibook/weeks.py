@@ -33,7 +33,7 @@ def is_ahead(name: str) -> bool:
     return name > str(today() + DAY)
 
 
-def insist_not_ahead(day: date) -> None:
+def require_not_ahead(day: date) -> None:
     if is_ahead(str(day)):
         raise UserError(
             f"The date {day} is {(day - today()).days} days ahead: today is {today()} in UTC. "

@@ -7,15 +7,15 @@ import shlex
 import sys
 
 from kpibook.bundled import NOTEBOOKS, PACKAGE, ROOT, code_digest
-from kpibook.captures.hearing import list_due
-from kpibook.captures.inputs import Inputs
+from kpibook.runner.hearing import list_due
+from kpibook.runner.inputs import Inputs
 from kpibook.files import digest, sha256, sha256_file
-from kpibook.folder import ReportFolder
-from kpibook.model.causes import CAUSES_FILE
-from kpibook.model.curated import BASELINE_FILE, CURATED_FILES, KEPT_FILES
+from kpibook.record.report import ReportFolder
+from kpibook.config.causes import CAUSES_FILE
+from kpibook.config.curated import BASELINE_FILE, CURATED_FILES, KEPT_FILES
 from kpibook.model.metrics import METRICS, heatmap_file, pivot_file
-from kpibook.model.rows import CORRECTIONS
-from kpibook.model.settings import PRIVATE, PRIVATE_VARIABLE, RECORDED, read_name
+from kpibook.config.rows import CORRECTIONS
+from kpibook.config.settings import PRIVATE, PRIVATE_VARIABLE, RECORDED, read_name
 from kpibook.sources import ARCHIVE, SOURCES, ZARR
 from kpibook.weeks import Period, is_date
 
@@ -77,7 +77,7 @@ def made_by(inputs, stages, logs=False):
 def scoring_stages(inputs):
     if not is_date(inputs.name):
         return ["compute_period"]
-    inputs.insist_scorable()
+    inputs.require_scorable()
     stages = [it.stage for it in SOURCES.values() if inputs.decide(it).gives_receipts]
     has_witnesses = bool(inputs.testimonies or list_due(inputs))
     return [*stages, *["ask_witnesses"] * has_witnesses, "compute_kpi"]
@@ -105,7 +105,7 @@ def whole_report(inputs):
 
 def receipts_of(source):
     """Adds no file, but keeps a rule from taking a placed table for its own output."""
-    return per_report(lambda inputs: inputs.insist_receipts(source, workflow.executor_plugin) or [])
+    return per_report(lambda inputs: inputs.require_receipts(source, workflow.executor_plugin) or [])
 
 
 def curated_files(*names):

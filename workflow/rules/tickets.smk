@@ -9,9 +9,9 @@ from snakemake.io import IOFile
 from snakemake.settings.enums import RerunTrigger
 
 from kpibook.files import read_json
-from kpibook.folder import is_as_run
-from kpibook.model.settings import read_day
-from kpibook.weeks import insist_not_ahead
+from kpibook.record.report import is_as_run
+from kpibook.config.settings import read_day
+from kpibook.weeks import require_not_ahead
 
 FRONT_DOOR = workspace.results / ".jobs/front_door.json"
 RUN_ID = uuid.uuid4().hex[:8]
@@ -46,7 +46,7 @@ def witness_ticket(inputs):
 
 @per_report
 def baseline_ticket(inputs):
-    insist_not_ahead(read_day(inputs.name))
+    require_not_ahead(read_day(inputs.name))
     return issue("a baseline is wanted")
 
 

@@ -12,21 +12,22 @@ import pandas as pd
 
 from kpibook.audit import shortfalls
 from kpibook.audit.explain import Explainer, describe_incident, state_value
-from kpibook.captures.gaps import describe_removals
+from kpibook.config.catalog import parse_catalog
+from kpibook.config.curated import Curated
+from kpibook.config.settings import load_settings, name_week, read_day
+from kpibook.config.terms import CuratedRow
 from kpibook.errors import UserError
-from kpibook.folder import ReportFolder
-from kpibook.model.catalog import parse_catalog
-from kpibook.model.curated import Curated
-from kpibook.model.listed import size_range
-from kpibook.model.metrics import METRICS, node_of, short_code
-from kpibook.model.settings import load_settings, name_week, read_day
+from kpibook.model.instruments import node_of, short_code
+from kpibook.model.layout import size_range
+from kpibook.model.metrics import METRICS
 from kpibook.model.tables import records
-from kpibook.model.terms import CuratedRow
 from kpibook.model.workspace import CONFIG
-from kpibook.packets.origins import Origins
+from kpibook.record.origins import Origins
+from kpibook.record.report import ReportFolder
 from kpibook.scoring.pivots import grid
 from kpibook.sources import ARCHIVE, ZARR
 from kpibook.sources.capture import CATALOG
+from kpibook.sources.gaps import describe_removals
 from kpibook.views import leads
 from kpibook.weeks import DAY, Window, own_monday, week_of
 
@@ -34,8 +35,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from kpibook.api.report import Report
-    from kpibook.model.limits import Span
-    from kpibook.ops.diagnose import Diagnosis
+    from kpibook.extras.diagnose.diagnose import Diagnosis
+    from kpibook.extras.diagnose.limits import Span
 
 T = TypeVar("T")
 
@@ -221,7 +222,7 @@ class Instrument:
         self, start: str | date, end: str | date, parameters: Sequence[str] | None = None
     ) -> "xr.Dataset":
         """The days `start` to `end` from the store. Only this and `diagnose` read a source."""
-        from kpibook.sources.zarr.measurements import read_measurements
+        from kpibook.extras.diagnose.measurements import read_measurements
         from kpibook.sources.zarr.origin import Origin
 
         origin, store = Origin.of(load_settings()), self._find_store()
@@ -238,7 +239,7 @@ class Instrument:
 
         `limits` are a low and a high one to try, by parameter.
         """
-        from kpibook.ops.diagnose import diagnose
+        from kpibook.extras.diagnose.diagnose import diagnose
 
         weeks = self.report.document.weeks
         first, last = name_week(start or weeks[0]), name_week(end or weeks[-1])

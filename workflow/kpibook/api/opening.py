@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from kpibook.api.report import Report
+from kpibook.config.settings import load_settings, name_week, read_day
 from kpibook.errors import UserError
-from kpibook.folder import ReportFolder, insist_whole
-from kpibook.model.bag import DECLARATION, Bag
-from kpibook.model.document import FILE
-from kpibook.model.settings import load_settings, name_week, read_day
-from kpibook.model.workspace import Workspace, enter_working_folder
-from kpibook.packets.history import History
-from kpibook.packets.whole import WholeRecord
+from kpibook.model.workspace import DOCUMENT, Workspace, enter_working_folder
+from kpibook.record.bag import DECLARATION, Bag
+from kpibook.record.history import History
+from kpibook.record.manifest import Manifest
+from kpibook.record.report import ReportFolder, require_whole
+from kpibook.record.whole import WholeRecord
 from kpibook.weeks import is_date
 
 
@@ -51,14 +51,16 @@ def _find(workspace: Workspace, text: str) -> ReportFolder:
     name = str(text).strip().lower()
     name = read_day(name).isoformat() if name.isdecimal() else name
     for folder in (workspace.report(name), Path(text), Path(text) / "data"):
-        if (folder / FILE).is_file():
+        if (folder / DOCUMENT).is_file():
             if (folder.parent / DECLARATION).exists():
-                insist_whole(Bag(folder.parent), folder.parent)
+                require_whole(Bag(folder.parent), folder.parent)
             return ReportFolder(folder)
     return ReportFolder(History(workspace).resolve(name).folder)
 
 
 def _list_dates(workspace: Workspace) -> Iterator[str]:
     """Those that are built or sealed, newest first."""
-    built = {path.parent.name for path in workspace.results.glob(f"*/{FILE}")}
-    return filter(is_date, sorted(built | workspace.read_manifest().periods.keys(), reverse=True))
+    built = {path.parent.name for path in workspace.results.glob(f"*/{DOCUMENT}")}
+    return filter(
+        is_date, sorted(built | Manifest.read(workspace.published).periods.keys(), reverse=True)
+    )

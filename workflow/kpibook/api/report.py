@@ -7,20 +7,21 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from kpibook.api import datasets
 from kpibook.api.instrument import Instrument
+from kpibook.config.rows import HEADERS
+from kpibook.config.settings import load_settings
+from kpibook.config.sheet import suggest
 from kpibook.errors import UserError, name_some
-from kpibook.folder import ReportFolder
-from kpibook.model import document, manifest
-from kpibook.model.document import Document
-from kpibook.model.metrics import short_code
-from kpibook.model.rows import HEADERS
-from kpibook.model.settings import load_settings
-from kpibook.model.sheet import suggest
-from kpibook.model.workspace import Workspace
-from kpibook.ops.what_if import try_row
-from kpibook.packets.history import History
-from kpibook.packets.origins import Origins
-from kpibook.scoring import datasets, selection
+from kpibook.model.instruments import short_code
+from kpibook.model.workspace import DOCUMENT, Workspace
+from kpibook.record import manifest
+from kpibook.record.document import Document
+from kpibook.record.history import History
+from kpibook.record.origins import Origins
+from kpibook.record.report import ReportFolder
+from kpibook.runner.what_if import try_row
+from kpibook.scoring import selection
 from kpibook.weeks import is_date
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class Report:
         """When the files were written that a build or a seal ends with."""
         built = self._workspace.report(self._opened.document.name)
         paths = (
-            *(self._opened.folder / document.FILE, built / document.FILE, built / "metrics.json"),
+            *(self._opened.folder / DOCUMENT, built / DOCUMENT, built / "metrics.json"),
             self._workspace.published / manifest.FILE,
         )
         return [it.stat().st_mtime_ns if it.exists() else None for it in paths]

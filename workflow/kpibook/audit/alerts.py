@@ -8,12 +8,11 @@ from typing import Any
 import pandas as pd
 
 from kpibook.audit import delivery_rules, incident_rules, science_rules, witness_rules
-from kpibook.audit.findings import AlertRule, Dossier, Finding
-from kpibook.audit.incidents import Incident
+from kpibook.audit.findings import AlertRule, Finding, InstrumentFacts
+from kpibook.config.causes import Cause
+from kpibook.config.curated import Curated
 from kpibook.files import digest
-from kpibook.folder import ReportFolder
-from kpibook.model.causes import Cause
-from kpibook.model.curated import Curated
+from kpibook.incidents.finding import Incident
 from kpibook.model.tables import (
     ALERTS,
     DAILY_DELIVERY,
@@ -23,6 +22,7 @@ from kpibook.model.tables import (
     WEEKLY_FLAGS,
     records,
 )
+from kpibook.record.report import ReportFolder
 from kpibook.sources import ARCHIVE, NEREUS, ZARR
 from kpibook.weeks import own_monday, week_of
 
@@ -64,10 +64,10 @@ def raise_alerts(
     """`earlier` alerts hand their ids on. An alert is new unless the `last` report had it."""
     weeks = sorted(built.cells.week.unique())
     findings = [
-        _Alert(name, dossier.refdes, [dossier.refdes], found)
-        for dossier in _gather_dossiers(built, curated, changes, verdicts).values()
+        _Alert(name, facts.refdes, [facts.refdes], found)
+        for facts in _gather_facts(built, curated, changes, verdicts).values()
         for name, rule in RULES.items()
-        for found in rule.find(dossier)
+        for found in rule.find(facts)
     ]
     known, before = (
         [it for frame in earlier for it in records(frame)],
@@ -121,35 +121,41 @@ def _merge(findings: list[_Alert], incidents: Sequence[Incident], weeks: list[st
     return alerts + findings
 
 
-def _gather_dossiers(
+def _gather_facts(
     built: ReportFolder, curated: Curated, changes: pd.DataFrame, verdicts: pd.DataFrame
-) -> dict[str, Dossier]:
-    dossiers = {refdes: Dossier(refdes, curated) for refdes in built.cells.refDes.unique()}
+) -> dict[str, InstrumentFacts]:
+    facts_by_refdes = {
+        refdes: InstrumentFacts(refdes, curated) for refdes in built.cells.refDes.unique()
+    }
 
-    def own(frame: pd.DataFrame) -> list[tuple[Dossier, Any]]:
-        return [(dossiers[row.refDes], row) for row in records(frame) if row.refDes in dossiers]
+    def own(frame: pd.DataFrame) -> list[tuple[InstrumentFacts, Any]]:
+        return [
+            (facts_by_refdes[row.refDes], row)
+            for row in records(frame)
+            if row.refDes in facts_by_refdes
+        ]
 
-    for dossier, cell in own(built.cells):
-        dossier.cells.setdefault(cell.metric, {})[cell.week] = cell
-    for dossier, _ in own(built.load(ARCHIVE, LISTINGS).query("outcome == 'absent'")):
-        dossier.has_no_folder = True
-    for dossier, row in own(built.load(ZARR, WEEKLY_FLAGS)):
-        dossier.flags.append(row)
-    for dossier, row in own(built.load(ZARR, STORES)):
-        dossier.damage = row.damage.split()
-    for dossier, row in own(built.load(ARCHIVE, DAILY_DELIVERY).query("misfiled > 0")):
-        dossier.misfiled.append(row)
+    for facts, cell in own(built.cells):
+        facts.cells.setdefault(cell.metric, {})[cell.week] = cell
+    for facts, _ in own(built.load(ARCHIVE, LISTINGS).query("outcome == 'absent'")):
+        facts.has_no_folder = True
+    for facts, row in own(built.load(ZARR, WEEKLY_FLAGS)):
+        facts.flags.append(row)
+    for facts, row in own(built.load(ZARR, STORES)):
+        facts.damage = row.damage.split()
+    for facts, row in own(built.load(ARCHIVE, DAILY_DELIVERY).query("misfiled > 0")):
+        facts.misfiled.append(row)
     # An instrument's own folder holds manuals and calibration papers, which are no data.
     skipped = built.load(ARCHIVE, SKIPPED_FILES)
-    for dossier, row in own(skipped[(skipped.outcome == "undated") & (skipped.folder != "")]):
-        dossier.undated.append(row.name)
-    for dossier, row in own(changes.query("cause == 'late_data' and metric == 'retention'")):
-        dossier.late.append(row)
-    for dossier, row in own(verdicts):
-        dossier.verdicts.setdefault(row.metric, {})[row.week] = row
-    for dossier, row in own(built.hear(NEREUS)):
-        dossier.status = row.status, built.testimonies[NEREUS].day
-    return dossiers
+    for facts, row in own(skipped[(skipped.outcome == "undated") & (skipped.folder != "")]):
+        facts.undated.append(row.name)
+    for facts, row in own(changes.query("cause == 'late_data' and metric == 'retention'")):
+        facts.late.append(row)
+    for facts, row in own(verdicts):
+        facts.verdicts.setdefault(row.metric, {})[row.week] = row
+    for facts, row in own(built.hear(NEREUS)):
+        facts.status = row.status, built.testimonies[NEREUS].day
+    return facts_by_refdes
 
 
 def _list_ids(alert: _Alert, known: Sequence[Any]) -> Iterator[str]:
@@ -181,7 +187,7 @@ def _row(
     advice, spelt = found.advice or RULES[alert.rule].advice, []
     for offer in found.offers:
         rows = [
-            curated.spell_row(offer.file, {k: v for k, v in it.items() if v}) for it in offer.rows
+            curated.format_row(offer.file, {k: v for k, v in it.items() if v}) for it in offer.rows
         ]
         spelt.append((offer.file, "\n".join(row for row, _ in rows)))
         if missing := max((columns for _, columns in rows), key=len):

@@ -8,11 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.audit.shifts import Observed
-from kpibook.model.metrics import METRICS, short_code
+from kpibook.config.weekly import Key
+from kpibook.model.instruments import short_code
+from kpibook.model.metrics import METRICS
 from kpibook.model.tables import CHANGES, human_size, records
 from kpibook.scoring.means import DECIMALS, headline, mean_of, scored, weekly_means
 from kpibook.weeks import describe_runs
+
+Observed = dict[Key, float]
+"""A weekly table's bytes or C2 scores, without its blanks."""
+
 
 CAUSES = {
     "late_data": "data arrived late",

@@ -17,7 +17,6 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from kpibook.folder import ReportFolder
 from kpibook.model.metrics import GROSS_RANGE, MEAN_ROW, METRICS, REASONS
 from kpibook.model.tables import (
     CELLS,
@@ -33,6 +32,7 @@ from kpibook.model.tables import (
     WEEKLY_FLAGS,
     records,
 )
+from kpibook.record.report import ReportFolder
 from kpibook.sources import ARCHIVE, ZARR
 from kpibook.weeks import Window, is_date, week_of
 

@@ -10,9 +10,10 @@ import pandas as pd
 
 from kpibook.audit.changes import CAUSES, Hindsight, Means, compare, total_by_cause
 from kpibook.errors import count, name_some
-from kpibook.folder import ReportFolder
-from kpibook.model.metrics import METRICS, node_of, short_code
+from kpibook.model.instruments import node_of, short_code
+from kpibook.model.metrics import METRICS
 from kpibook.model.tables import records
+from kpibook.record.report import ReportFolder
 from kpibook.scoring.means import describe_caveats, headline, weekly_means
 from kpibook.weeks import describe_runs, name_weeks
 
@@ -63,18 +64,18 @@ def describe_trial(report: ReportFolder | None, before: pd.DataFrame, after: pd.
     if not report or (is_scored_here and shown == list_figures(before)):
         return describe_changes(before, after)
     own = (
-        f"{it.code} {_spell(mean)}" for it, (mean, _) in zip(METRICS.values(), shown, strict=True)
+        f"{it.code} {_format(mean)}" for it, (mean, _) in zip(METRICS.values(), shown, strict=True)
     )
     opening = f"Its own figures are {', '.join(own)}. Both sides below were scored again."
     return f"{opening}\n{describe_changes(before, after, word='rescored')}"
 
 
-def _spell(mean: Fraction | None) -> str:
+def _format(mean: Fraction | None) -> str:
     return "blank" if mean is None else f"{float(mean):.3f}"
 
 
 def _move(old: Fraction | None, new: Fraction | None) -> str:
-    figures = f"{_spell(old)} to {_spell(new)}"
+    figures = f"{_format(old)} to {_format(new)}"
     return figures if old is None or new is None else f"{figures} ({float(new - old):+.3f})"
 
 

@@ -5,10 +5,10 @@ from datetime import date
 from itertools import pairwise
 from statistics import mean, median
 
-from kpibook.audit.findings import Dossier, Finding, Offer, alert
+from kpibook.audit.findings import Finding, InstrumentFacts, Offer, alert
+from kpibook.config.rows import CORRECTIONS, STATUS
 from kpibook.errors import count, name_some
-from kpibook.model.metrics import delivers_elsewhere
-from kpibook.model.rows import CORRECTIONS, STATUS
+from kpibook.model.instruments import delivers_elsewhere
 from kpibook.model.tables import human_size
 from kpibook.scoring.cells import FLOWING
 from kpibook.scoring.delivery import p95
@@ -20,9 +20,9 @@ _LEAST_STALE = 70
 
 
 @alert("If it works again, give its status row that end_date.", is_episode=True, version=2)
-def failed_but_delivering(dossier: Dossier) -> Iterator[Finding]:
-    c1, c3 = dossier.of("technical"), dossier.of("retention")
-    for run in dossier.runs(
+def failed_but_delivering(facts: InstrumentFacts) -> Iterator[Finding]:
+    c1, c3 = facts.of("technical"), facts.of("retention")
+    for run in facts.runs(
         "technical",
         lambda c: c.reason == "failed" and c.week in c3 and (c3[c.week].computed or 0) >= FLOWING,
     ):
@@ -35,19 +35,19 @@ def failed_but_delivering(dossier: Dossier) -> Iterator[Finding]:
             run,
             len(run) / 2,
             f"Marked failed, yet delivered for {count(len(run), 'week')}, from {end}",
-            f"{dossier.bytes_in(run)} delivered; {c1[run[0]].status_row}",
-            _close_row(dossier, run, end),
+            f"{facts.bytes_in(run)} delivered; {c1[run[0]].status_row}",
+            _close_row(facts, run, end),
             advice=f"If it works again, give its status row the end_date {end}.",
         )
 
 
-def _close_row(dossier: Dossier, run: list[str], end: date) -> list[Offer]:
+def _close_row(facts: InstrumentFacts, run: list[str], end: date) -> list[Offer]:
     """Only if it has not stopped again."""
-    c1 = dossier.of("technical")
+    c1 = facts.of("technical")
     if any(it.reason == "failed" for week, it in c1.items() if week > run[-1]):
         return []
-    row = dossier.curated.terms(dossier.refdes, run[0]).status
-    return dossier.offer_end(row, end, {"status": "failed"})
+    row = facts.curated.terms(facts.refdes, run[0]).status
+    return facts.offer_end(row, end, {"status": "failed"})
 
 
 def _decline(scores: list[float]) -> float:
@@ -61,8 +61,8 @@ def _decline(scores: list[float]) -> float:
 
 
 @alert("Have the instrument looked at before it stops.")
-def steady_decline(dossier: Dossier) -> Iterator[Finding]:
-    recent = dossier.recent_scores()
+def steady_decline(facts: InstrumentFacts) -> Iterator[Finding]:
+    recent = facts.recent_scores()
     scores = list(recent.values())
     if fall := _decline(scores):
         yield Finding(
@@ -74,8 +74,8 @@ def steady_decline(dossier: Dossier) -> Iterator[Finding]:
 
 
 @alert("If this is its intended rate, add the row. If not, the loss is real.", version=2)
-def stale_baseline(dossier: Dossier) -> Iterator[Finding]:
-    recent = dossier.recent_scores()
+def stale_baseline(facts: InstrumentFacts) -> Iterator[Finding]:
+    recent = facts.recent_scores()
     scores = list(recent.values())
     if len(scores) < STEADY_WEEKS or _decline(scores):
         return
@@ -87,7 +87,7 @@ def stale_baseline(dossier: Dossier) -> Iterator[Finding]:
         and level >= _LEAST_STALE
         and not 90 <= level <= 110
     ):
-        cells = [dossier.of("technical")[week] for week in recent]
+        cells = [facts.of("technical")[week] for week in recent]
         usual = human_size(round(median(cell.delivered_bytes for cell in cells)))
         start, is_reduced = own_monday(min(recent)), bool(cells[-1].status_row)
         size = (
@@ -101,20 +101,18 @@ def stale_baseline(dossier: Dossier) -> Iterator[Finding]:
             f"C1 is flat near {level:.1f}, so the baseline looks too "
             + ("high" if level < 100 else "low"),
             f"about {usual} a week, against {human_size(cells[-1].expected_bytes)} expected",
-            dossier.offer(
-                STATUS if is_reduced else CORRECTIONS, {"start_date": str(start), **size}
-            ),
+            facts.offer(STATUS if is_reduced else CORRECTIONS, {"start_date": str(start), **size}),
             advice="If this is its intended rate, adopt the row." * (level > 100),
             is_surplus=level > 100,
         )
 
 
 @alert("Give its full week in baseline_overrides.csv, or run crawl_baseline.")
-def no_baseline(dossier: Dossier) -> Iterator[Finding]:
+def no_baseline(facts: InstrumentFacts) -> Iterator[Finding]:
     """A correction of 0 says that nothing is expected, so only the automatic 0 is in question."""
     lacking = [
         cell
-        for _, cell in sorted(dossier.of("retention").items())
+        for _, cell in sorted(facts.of("retention").items())
         if cell.reason == "no_baseline" and not cell.baseline_row
         if cell.delivered_bytes or cell.status_row
     ]
@@ -132,41 +130,41 @@ def no_baseline(dossier: Dossier) -> Iterator[Finding]:
         weeks,
         len(weeks) / 2,
         f"{'Delivers' if sizes else 'Has a status row'} with no baseline, so it is left out of C3",
-        f"{dossier.bytes_in(weeks)} delivered in {count(len(weeks), 'week')}",
-        dossier.offer(CORRECTIONS, row) if row else [],
+        f"{facts.bytes_in(weeks)} delivered in {count(len(weeks), 'week')}",
+        facts.offer(CORRECTIONS, row) if row else [],
     )
 
 
 @alert("If it was renamed, add it to `path_overrides`. Then run crawl_baseline, and refresh.")
-def missing_folder(dossier: Dossier) -> Iterator[Finding]:
+def missing_folder(facts: InstrumentFacts) -> Iterator[Finding]:
     """A folder that was renamed before the first baseline gives a baseline of 0."""
-    cells = dossier.of("retention").values()
+    cells = facts.of("retention").values()
     weeks = sorted(it.week for it in cells if it.reason == "no_baseline" and not it.baseline_row)
-    if weeks and dossier.has_no_folder and not delivers_elsewhere(dossier.refdes):
+    if weeks and facts.has_no_folder and not delivers_elsewhere(facts.refdes):
         message = "Has no folder in the archive and no baseline, so it is left out of C1 and C3"
         evidence = "its folder is 404, or lists no year"
         yield Finding(weeks, len(weeks) / 2, message, evidence)
 
 
 @alert("Have them renamed, or add a glob for them to `ignore`.", version=2)
-def undated_files(dossier: Dossier) -> Iterator[Finding]:
-    if dossier.undated:
-        message = f"{count(len(dossier.undated), 'file')} with no date in the name went uncounted"
-        yield Finding(dossier.weeks, 0.2, message, name_some(dossier.undated, 3))
+def undated_files(facts: InstrumentFacts) -> Iterator[Finding]:
+    if facts.undated:
+        message = f"{count(len(facts.undated), 'file')} with no date in the name went uncounted"
+        yield Finding(facts.weeks, 0.2, message, name_some(facts.undated, 3))
 
 
 @alert("They count for the date in their names. Have them moved.")
-def misfiled_files(dossier: Dossier) -> Iterator[Finding]:
-    if dossier.misfiled:
-        total = count(sum(row.misfiled for row in dossier.misfiled), "file")
-        days = name_some([row.day for row in dossier.misfiled])
+def misfiled_files(facts: InstrumentFacts) -> Iterator[Finding]:
+    if facts.misfiled:
+        total = count(sum(row.misfiled for row in facts.misfiled), "file")
+        days = name_some([row.day for row in facts.misfiled])
         message = f"{total} lay in another date's folder"
-        yield Finding(dossier.weeks, 0.1, message, f"dated {days}")
+        yield Finding(facts.weeks, 0.1, message, f"dated {days}")
 
 
 @alert("If these weeks went to the funder, restate them.", is_episode=True)
-def late_data(dossier: Dossier) -> Iterator[Finding]:
-    late = {row.week: row for row in dossier.late if row.after - row.before >= 1}
+def late_data(facts: InstrumentFacts) -> Iterator[Finding]:
+    late = {row.week: row for row in facts.late if row.after - row.before >= 1}
     for run in split_runs(late):
         yield Finding(
             run,

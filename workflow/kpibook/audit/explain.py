@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.audit.annotations import spell_annotation
+from kpibook.config.causes import KINDS
 from kpibook.errors import count
-from kpibook.folder import ReportFolder
+from kpibook.incidents.causes import format_annotation
 from kpibook.model.annotations import is_about, touches
-from kpibook.model.causes import KINDS
 from kpibook.model.metrics import REASONS
 from kpibook.model.tables import human_size, records
+from kpibook.record.report import ReportFolder
 from kpibook.scoring.periods import PeriodSources
 from kpibook.sources import NEREUS
 
@@ -27,7 +27,7 @@ def state_value(cell: Any) -> str:
     return f"{value}, {cell.reason}: {REASONS[cell.reason]}"
 
 
-def spell_span(incident: Any) -> str:
+def format_span(incident: Any) -> str:
     """Its days as closely as they are known."""
     start = {
         "day": f"from {incident.first_day}",
@@ -45,22 +45,22 @@ def spell_span(incident: Any) -> str:
     return f"in the week labelled {incident.first_week}" if is_one_week else start + end
 
 
-def _spell_extent(incident: Any) -> str:
+def _format_extent(incident: Any) -> str:
     others = len(incident.instruments.split()) - 1
     shared = f", with {count(others, 'other instrument')} of its node" * bool(others)
-    return f"{spell_span(incident)}{shared}"
+    return f"{format_span(incident)}{shared}"
 
 
 def describe_incident(incident: Any) -> str:
     """In whole sentences, for one of its instruments."""
     what = "Its C2 was low" if incident.kind == "science" else "It lost data"
-    text = f"{what} {_spell_extent(incident)}. Those weeks scored about {incident.typical:.0f}%."
+    text = f"{what} {_format_extent(incident)}. Those weeks scored about {incident.typical:.0f}%."
     text += f" It is marked {incident.status}." * bool(incident.status)
     return f"{text} Cause: {incident.cause}" if incident.cause else f"{text} No cause is recorded."
 
 
 def _explain_incident(incident: Any) -> list[Line]:
-    lines = [("Incident", _spell_extent(incident))]
+    lines = [("Incident", _format_extent(incident))]
     return lines + [("Cause", incident.cause)] * bool(incident.cause)
 
 
@@ -85,7 +85,7 @@ class Explainer:
             notes = (
                 it for it in self._list_notes(cell.refDes) if touches(it, cell.week, cell.week)
             )
-            lines[cell.metric] += [("Annotation", spell_annotation(it)) for it in notes]
+            lines[cell.metric] += [("Annotation", format_annotation(it)) for it in notes]
         return lines
 
     def _explain(self, cell: Any) -> list[Line]:

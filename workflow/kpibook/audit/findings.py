@@ -5,19 +5,15 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-from kpibook.model.curated import Curated
+from kpibook.config.curated import Curated
+from kpibook.config.terms import EXCLUDE, CuratedRow
 from kpibook.model.tables import human_size
-from kpibook.model.terms import EXCLUDE, CuratedRow
+from kpibook.scoring.cells import STRAY
 from kpibook.weeks import split_runs
-
-STRAY = 1.0
-"""A week under this percent of the capacity holds stray bytes, not data."""
-COLLAPSED = 15
-"""A week at or under this score had about a day of data at most."""
 
 
 @dataclass
-class Dossier:
+class InstrumentFacts:
     """All that a report knows of one instrument. Cells and receipts are rows from `records`."""
 
     refdes: str
@@ -116,7 +112,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class AlertRule:
-    find: Callable[[Dossier], Iterator[Finding]]
+    find: Callable[[InstrumentFacts], Iterator[Finding]]
     advice: str
     is_episode: bool
     """An episode has a first week, and can recur. A condition just holds or does not."""

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
-from kpibook.audit.findings import COLLAPSED, STRAY, Finding, Offer
-from kpibook.audit.incidents import Incident
-from kpibook.audit.runs import LOSS, Run, find_runs
+from kpibook.audit.findings import Finding, Offer
+from kpibook.config.rows import OVERRIDES, STATUS
+from kpibook.config.terms import EXCLUDE, read_note
 from kpibook.errors import count
-from kpibook.model.metrics import METRICS, short_code
-from kpibook.model.rows import OVERRIDES, STATUS
-from kpibook.model.terms import EXCLUDE, read_note
+from kpibook.incidents.finding import Incident
+from kpibook.incidents.runs import Run, find_runs
+from kpibook.model.instruments import short_code
+from kpibook.model.metrics import METRICS
+from kpibook.scoring.cells import COLLAPSED, LOSS, STRAY
 from kpibook.weeks import name_weeks, own_monday, split_runs, week_of
 
 _LEAST_WEIGHT = 0.5

@@ -6,11 +6,11 @@ from itertools import takewhile
 from statistics import mean
 from typing import Any
 
-from kpibook.audit.findings import Dossier, Finding, alert
+from kpibook.audit.findings import Finding, InstrumentFacts, alert
+from kpibook.config.rows import OVERRIDES
+from kpibook.config.terms import EXCLUDE
 from kpibook.errors import count
 from kpibook.model.metrics import GROSS_RANGE
-from kpibook.model.rows import OVERRIDES
-from kpibook.model.terms import EXCLUDE
 from kpibook.scoring.science import count_present
 from kpibook.weeks import own_monday
 
@@ -26,24 +26,24 @@ DAMAGE = {
 
 
 @alert("Tell the store's keepers. Until it catches up, C2 is blank.", is_episode=True, version=2)
-def store_stalled(dossier: Dossier) -> Iterator[Finding]:
-    c2 = dossier.of("science")
-    for run in dossier.runs("science", lambda c: c.reason == "store_behind"):
+def store_stalled(facts: InstrumentFacts) -> Iterator[Finding]:
+    c2 = facts.of("science")
+    for run in facts.runs("science", lambda c: c.reason == "store_behind"):
         days = count(sum(c2[week].days_with_data for week in run), "day")
         yield Finding(
             run,
             len(run) / 2,
             f"Raw data flowed for {count(len(run), 'week')}, but the store has records on {days}",
-            f"{dossier.bytes_in(run)} delivered",
+            f"{facts.bytes_in(run)} delivered",
         )
 
 
 @alert("Ask the store's keepers in which order its digits now are.")
-def digit_order(dossier: Dossier) -> Iterator[Finding]:
+def digit_order(facts: InstrumentFacts) -> Iterator[Finding]:
     """Scores each week twice: as the store labels its digits, and by the place that has 4s."""
-    if "stray_fails" not in dossier.damage:
+    if "stray_fails" not in facts.damage:
         return
-    rows = [row for row in dossier.flags if count_present(row)]
+    rows = [row for row in facts.flags if count_present(row)]
     others = [row for row in rows if row.test != GROSS_RANGE and row.flag_4]
     swapped = {(r.week, r.parameter): r for r in sorted(others, key=lambda row: row.flag_4)}
     weeks = sorted({week for week, _ in swapped})
@@ -70,9 +70,9 @@ def _mean_score(rows: Mapping[tuple[str, str], Any], weeks: list[str]) -> float:
 
 
 @alert("Run `kpibook diagnose` on it. If the limits are wrong, add the row until they are mended.")
-def always_fails(dossier: Dossier) -> Iterator[Finding]:
-    c2 = dossier.of("science")
-    rows = [r for r in dossier.flags if r.test == GROSS_RANGE and count_present(r)]
+def always_fails(facts: InstrumentFacts) -> Iterator[Finding]:
+    c2 = facts.of("science")
+    rows = [r for r in facts.flags if r.test == GROSS_RANGE and count_present(r)]
     rows = [r for r in rows if r.week in c2 and c2[r.week].reason == "measured"]
     parameters = sorted({row.parameter for row in rows})
     for parameter in parameters:
@@ -84,7 +84,7 @@ def always_fails(dossier: Dossier) -> Iterator[Finding]:
                 len(weeks) / len(parameters),
                 f"{parameter} fails gross range in every week",
                 f"{sum(r.flag_4 for r in own):,} of {sum(map(count_present, own)):,} flags are 4",
-                dossier.offer(
+                facts.offer(
                     OVERRIDES, {"start_date": str(own_monday(weeks[0])), "pct_science": "exclude"}
                 ),
                 about=parameter,
@@ -92,10 +92,10 @@ def always_fails(dossier: Dossier) -> Iterator[Finding]:
 
 
 @alert("If the reason for it has gone, close the row.")
-def needless_exclusion(dossier: Dossier) -> Iterator[Finding]:
+def needless_exclusion(facts: InstrumentFacts) -> Iterator[Finding]:
     """An instrument that is left out of C1 too was not left out for its quality."""
-    c1, by_row = dossier.of("technical"), defaultdict(list)
-    for week, cell in sorted(dossier.of("science").items()):
+    c1, by_row = facts.of("technical"), defaultdict(list)
+    for week, cell in sorted(facts.of("science").items()):
         is_whole = week in c1 and c1[week].reason == "excluded"
         if cell.reason == "excluded" and cell.computed is not None and not is_whole:
             by_row[cell.override_row].append(cell)
@@ -104,11 +104,11 @@ def needless_exclusion(dossier: Dossier) -> Iterator[Finding]:
         if len(good) < min(len(cells), 2):
             continue
         end = own_monday(good[0].week)
-        rules = dossier.curated.rules_for(dossier.refdes)
+        rules = facts.curated.rules_for(facts.refdes)
         rows = [it for it in rules if "science" in it.values and it.covers(good[0].week)]
         # Ending the row must end the exclusion, and no fixed score with it.
         row = rows[0] if [it.values for it in rows] == [{"science": EXCLUDE}] else None
-        offers = dossier.offer_end(row, end, {"pct_science": EXCLUDE})
+        offers = facts.offer_end(row, end, {"pct_science": EXCLUDE})
         is_all = row and row.start and row.start >= end
         mend = "delete the row" if is_all else f"end the exclusion on {end}"
         yield Finding(
@@ -125,8 +125,8 @@ def needless_exclusion(dossier: Dossier) -> Iterator[Finding]:
 
 
 @alert("Tell the store's keepers. Only weeks that it left sound were scored.")
-def damaged_store(dossier: Dossier) -> Iterator[Finding]:
-    if kinds := [kind for kind in dossier.damage if kind != "stray_fails"]:  # It has its own rule.
+def damaged_store(facts: InstrumentFacts) -> Iterator[Finding]:
+    if kinds := [kind for kind in facts.damage if kind != "stray_fails"]:  # It has its own rule.
         words = "; ".join(DAMAGE[kind] for kind in kinds)
         message = f"The store is damaged: {words}"
-        yield Finding(dossier.weeks, 0.5, message, " ".join(kinds))
+        yield Finding(facts.weeks, 0.5, message, " ".join(kinds))

@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.audit.runs import LOSS
 from kpibook.errors import name_some
 from kpibook.model.metrics import GROSS_RANGE
 from kpibook.model.tables import records
+from kpibook.scoring.cells import LOSS
 from kpibook.scoring.science import count_present
 from kpibook.weeks import DAY
 

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kpibook.captures.inputs import Inputs
 from kpibook.cli.common import new_app
 from kpibook.cli.inspect import Which
+from kpibook.config.causes import CAUSES_FILE
+from kpibook.config.reminders import drop_reminder
+from kpibook.config.settings import load_settings
 from kpibook.errors import UserError, count, printable, raise_all
-from kpibook.model.causes import CAUSES_FILE
-from kpibook.model.reminders import drop_reminder
-from kpibook.model.settings import load_settings
 from kpibook.model.tables import ALERTS
+from kpibook.runner.inputs import Inputs
 from kpibook.weeks import is_date
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def adopt(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the what-if.")] = False,
 ) -> None:
     """Show the what-if of an alert's ready row, and add that row to its file in config/."""
-    from kpibook.ops import attention
+    from kpibook.runner import attention
 
     story, inputs = _open(date)
     offer = attention.choose_offer(attention.find_by_id(story, key)[0], exclude, note)
@@ -118,7 +118,7 @@ def acknowledge(
     ] = None,
 ) -> None:
     """Record an incident's cause in config/causes.csv. It changes no score."""
-    from kpibook.ops import attention
+    from kpibook.runner import attention
 
     if (cause is None) == (annotation is None):
         raise UserError("Give either the cause in quote marks, or --annotation with a number.")

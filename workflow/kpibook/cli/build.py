@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from kpibook.captures.inputs import Inputs
 from kpibook.cli.common import (
     PASS_ON,
     AcceptRemovals,
@@ -21,10 +20,11 @@ from kpibook.cli.common import (
     working_settings,
 )
 from kpibook.cli.launch import choose_settings, launch
+from kpibook.config.settings import FILE, WITNESS_NAMES, load_settings
 from kpibook.errors import UserError, count
-from kpibook.model.settings import FILE, WITNESS_NAMES, load_settings
 from kpibook.model.workspace import SEALED
-from kpibook.ops.folders import init_folder
+from kpibook.runner.folders import init_folder
+from kpibook.runner.inputs import Inputs
 from kpibook.weeks import is_date
 
 app = new_app()
@@ -42,7 +42,7 @@ def doctor(
     date: Date = None, start: Start = None, end: End = None, accept_removals: AcceptRemovals = None
 ) -> None:
     """Try the config, the sources and the witnesses, and say what a run would fetch."""
-    from kpibook.doctor.examine import examine
+    from kpibook.extras.doctor.examine import examine
 
     _, settings = choose_settings(date=date, start=start, end=end, accept_removals=accept_removals)
     raise typer.Exit(
@@ -90,8 +90,8 @@ def demo(
     context: typer.Context, given: Annotated[str, typer.Argument(metavar="[DIR]")] = "demo"
 ) -> None:
     """Run the whole DAG on a synthetic observatory, offline. Further arguments go to Snakemake."""
-    from kpibook.synthetic.archive import serve
-    from kpibook.synthetic.observatory import EARLIER_DATE, build_archive, write_observatory
+    from kpibook.extras.demo.archive import serve
+    from kpibook.extras.demo.observatory import EARLIER_DATE, build_archive, write_observatory
 
     folder, arguments = split_arguments(given, context)
     place = Path(folder or "demo")

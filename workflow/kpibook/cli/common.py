@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
+from kpibook.config.settings import Settings, load_settings
 from kpibook.errors import plain_errors, printable
 from kpibook.files import read_json
-from kpibook.folder import ReportFolder
-from kpibook.model.metrics import CAVEATS, METRICS, spell_caveats, spell_measured
-from kpibook.model.settings import Settings, load_settings
-from kpibook.model.workspace import PAGE, insist_working_folder
+from kpibook.model.metrics import CAVEATS, METRICS, format_caveats, format_measured
+from kpibook.model.workspace import PAGE, require_working_folder
+from kpibook.record.report import ReportFolder
 from kpibook.sources import ARCHIVE
 
 Date = Annotated[
@@ -53,7 +53,7 @@ def as_script(command: Callable[..., None]) -> Callable[[], None]:
 
 
 def working_settings() -> Settings:
-    insist_working_folder()
+    require_working_folder()
     return load_settings()
 
 
@@ -71,18 +71,18 @@ def print_headline(folder: Path) -> None:
     summary = report.tables["summary.csv"]
     for row in (dict(zip(summary["columns"], it, strict=True)) for it in summary["rows"]):
         counts = {reason: int(row[f"cells_{reason}"]) for reason in CAVEATS}
-        print(f"  {METRICS[row['metric']].code} has {spell_caveats(counts)}.")
+        print(f"  {METRICS[row['metric']].code} has {format_caveats(counts)}.")
     metrics = read_json(folder / "metrics.json") if (folder / "metrics.json").exists() else {}
     if metrics and metrics["provenance"]["revision"] == report.revision:
         for metric, figures in metrics.get("as_measured", {}).items():
-            print(f"  As measured, {METRICS[metric].code} is {spell_measured(figures)}.")
+            print(f"  As measured, {METRICS[metric].code} is {format_measured(figures)}.")
     for witness, said in built.testimonies.items():
         if said.cause:
             print(printable(f"  {witness.title}: {said.describe()}. No score rests on that."))
     for mark in report.marks:
         print(mark)
     if report.removals_accepted:
-        from kpibook.captures.gaps import list_accepted
+        from kpibook.sources.gaps import list_accepted
 
         accepted = [line for it in captures.values() for line in list_accepted(it)]
         print(*(f"  {it}" for it in dict.fromkeys(accepted or report.removals_accepted)), sep="\n")

@@ -9,12 +9,13 @@ from kpibook.cli.common import new_app, working_settings
 from kpibook.cli.history import describe_kept, list_targets
 from kpibook.cli.launch import launch
 from kpibook.cli.packets import refresh_front_door
+from kpibook.config.curated import Curated, read_causes
+from kpibook.config.settings import Settings, read_name, read_period
 from kpibook.errors import UserError, count, name_some, printable
 from kpibook.files import sha256, write_atomic
-from kpibook.model.curated import Curated
 from kpibook.model.metrics import METRICS
-from kpibook.model.sent import Sending
-from kpibook.model.settings import Settings, read_name, read_period
+from kpibook.record.manifest import Manifest
+from kpibook.record.sent import Sending
 from kpibook.weeks import Period, is_date
 
 app = new_app()
@@ -37,17 +38,17 @@ def handover(
 
     A period that is not built, or is out of date, is built first.
     """
-    from kpibook.ops.handover import Columns, Handover
-    from kpibook.packets.history import History
-    from kpibook.packets.sendings import find_rescored
+    from kpibook.audit.restatement import find_rescored
+    from kpibook.extras.funder.handover import Columns, Handover
+    from kpibook.record.history import History
 
     settings = working_settings()
     history, start = History(settings.workspace), settings.year_start_month
     if period := read_period(name, settings.year_start_month):
         name, weeks = period.name, period.weeks(history.manifest.weeks)
-        history.manifest.insist_touched(name, weeks)
+        history.manifest.require_touched(name, weeks)
         columns = Columns.find(workbook, name, weeks, start)
-        if history.manifest.is_behind(period, settings.workspace.read_causes()):
+        if history.manifest.is_behind(period, read_causes(settings.workspace.config)):
             launch({}, list_targets(settings.workspace, [name]))
         sealed = (history := History(settings.workspace)).resolve(name)
         rescored = find_rescored(history, sealed, Curated.read(settings.workspace.config))
@@ -93,8 +94,8 @@ def sent(
     ] = False,
 ) -> None:
     """Record what went to the funder. Later builds then show how they restate it."""
-    from kpibook.packets import sendings
-    from kpibook.packets.history import History
+    from kpibook.extras.funder import sendings
+    from kpibook.record.history import History
 
     settings = working_settings()
     history, period = History(settings.workspace), read_period(name, settings.year_start_month)
@@ -126,12 +127,12 @@ def sent(
 
 
 def _record_workbook(settings: Settings, period: Period, path: Path) -> None:
-    from kpibook.ops.handover import Columns, read_sent
-    from kpibook.packets.history import History
-    from kpibook.packets.sendings import record, trace_figures
+    from kpibook.extras.funder.handover import Columns, read_sent
+    from kpibook.extras.funder.sendings import record, trace_figures
+    from kpibook.record.history import History
 
     history, name = History(settings.workspace), period.name
-    history.manifest.insist_touched(name, weeks := period.weeks(history.manifest.weeks))
+    history.manifest.require_touched(name, weeks := period.weeks(history.manifest.weeks))
     columns = Columns.find(path, name, weeks, settings.year_start_month)
     figures, given = trace_figures(history, name, read_sent(columns, name))
     checksum = sha256(columns.book.data)
@@ -154,7 +155,7 @@ def _record_workbook(settings: Settings, period: Period, path: Path) -> None:
 
 
 def _say_what_stands(settings: Settings, name: str, has_withdrawn: bool) -> None:
-    manifest = settings.workspace.read_manifest()
+    manifest = Manifest.read(settings.workspace.published)
     standing = manifest.list_sent(name)
     if has_withdrawn and standing:
         print(f"Restatements now start from {standing[-1]}.")
@@ -165,5 +166,5 @@ def _say_what_stands(settings: Settings, name: str, has_withdrawn: bool) -> None
         if not earlier.from_workbook:
             print(f"Revision {earlier.revision} is still marked as sent too. If it was not: {mend}")
     period = read_period(name, settings.year_start_month)
-    if period and manifest.is_behind(period, settings.workspace.read_causes()):
+    if period and manifest.is_behind(period, read_causes(settings.workspace.config)):
         print(f"To bring its page and note up to date, run: kpibook period {name}")

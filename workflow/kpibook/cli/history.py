@@ -11,7 +11,6 @@ from typing import Annotated
 
 import typer
 
-from kpibook.captures.inputs import Inputs
 from kpibook.cli.common import (
     PASS_ON,
     AcceptRemovals,
@@ -22,11 +21,14 @@ from kpibook.cli.common import (
     working_settings,
 )
 from kpibook.cli.launch import choose_settings, launch
+from kpibook.config.curated import read_causes
+from kpibook.config.settings import read_day
 from kpibook.errors import UserError, count, name_some
 from kpibook.model.metrics import METRICS
-from kpibook.model.settings import read_day
 from kpibook.model.workspace import SEALED, Workspace
-from kpibook.ops.folders import unpack_report
+from kpibook.record.manifest import Manifest
+from kpibook.runner.folders import unpack_report
+from kpibook.runner.inputs import Inputs
 from kpibook.sources import ARCHIVE
 from kpibook.weeks import DAY, is_date, shift_month, today, week_of
 
@@ -45,11 +47,11 @@ def period(
     """
     name, arguments = split_arguments(given, context)
     config, settings = choose_settings(period=name)
-    workspace, manifest = settings.workspace, settings.workspace.read_manifest()
+    workspace, manifest = settings.workspace, Manifest.read(settings.workspace.published)
     names = (
         [settings.period]
         if settings.period
-        else manifest.periods_behind(settings.year_start_month, workspace.read_causes())
+        else manifest.periods_behind(settings.year_start_month, read_causes(workspace.config))
     )
     if not manifest.reports:
         raise UserError("Periods are built from sealed reports. Run or import one first.")
@@ -109,7 +111,7 @@ def _known_dates(
     results = workspace.results
     started = [*results.glob(f"*/capture/{ARCHIVE}"), *results.glob(f"*/{ARCHIVE.weekly_file}")]
     names = {path.relative_to(results).parts[0] for path in started}
-    names |= workspace.read_manifest().periods.keys()
+    names |= Manifest.read(workspace.published).periods.keys()
     return sorted(name for name in names if is_date(name) and str(low) <= name <= str(high))
 
 
@@ -158,8 +160,8 @@ def backfill(
     Dates come as arguments or on standard input. A range means its known dates, and the first
     Monday of each month without one. With none of these, it is every known date.
     """
-    from kpibook.stages.series import SeriesFilter
-    from kpibook.stages.site import write_site
+    from kpibook.runner.series import SeriesFilter
+    from kpibook.runner.site import write_site
 
     workspace = working_settings().workspace
     kind = None if timeseries == histograms else "timeseries" if timeseries else "histograms"

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from kpibook.cli.common import PASS_ON, new_app
+from kpibook.config.settings import Settings, load_settings, read_period
 from kpibook.errors import UserError, count, printable
-from kpibook.model.document import SYNTHETIC, name_title
-from kpibook.model.settings import Settings, load_settings, read_period
 from kpibook.model.workspace import INVESTIGATIONS, enter_working_folder
+from kpibook.record.document import SYNTHETIC, name_title
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,8 +60,8 @@ def diagnose(
 ) -> None:
     """Say why an instrument's C2 is low, from the values in its store and the published limits."""
     from kpibook.api import open_report
+    from kpibook.extras.diagnose.limits import parse_trial
     from kpibook.files import write_atomic
-    from kpibook.model.limits import parse_trial
     from kpibook.runner.isolation import import_plain_matplotlib
 
     import_plain_matplotlib()
@@ -91,7 +91,7 @@ class _Scores(NamedTuple):
 def _open_scores(name: str | None, settings: Settings) -> _Scores:
     """A period is taken straight from its reports, so it need not be built and is never stale."""
     from kpibook.api import open_report
-    from kpibook.packets.history import History
+    from kpibook.record.history import History
     from kpibook.scoring.selection import COLUMNS
 
     if name is None or (period := read_period(name, settings.year_start_month)) is None:
@@ -99,7 +99,7 @@ def _open_scores(name: str | None, settings: Settings) -> _Scores:
         document = report.document
         return _Scores(report.opened.heading, document.weeks, document.marks, report.cells)
     history = History(settings.workspace)
-    history.manifest.insist_touched(period.name, weeks := period.weeks(history.manifest.weeks))
+    history.manifest.require_touched(period.name, weeks := period.weeks(history.manifest.weeks))
     cells, sources = history.assemble(weeks, COLUMNS)
     reports = history.manifest.reports
     is_synthetic = any(reports[it].synthetic for it in sources.report.unique())
@@ -172,9 +172,9 @@ def diff(
     from kpibook.api import open_report
     from kpibook.audit.changes import compare
     from kpibook.audit.comparison import describe_changes
+    from kpibook.audit.relabelled_weeks import look_back
     from kpibook.model.tables import CHANGES
-    from kpibook.packets.hindsight import look_back
-    from kpibook.packets.history import History
+    from kpibook.record.history import History
 
     before, after = open_report(a).opened, open_report(b).opened
     sides = before.cells, after.cells, look_back(History(load_settings().workspace), before, after)

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from kpibook.api import Report, open_history, open_report
 from kpibook.bundled import NOTEBOOKS
+from kpibook.config.settings import load_settings
 from kpibook.errors import UserError
 from kpibook.files import digest, write_atomic
-from kpibook.model.settings import load_settings
 from kpibook.model.workspace import INVESTIGATIONS, enter_working_folder
-from kpibook.packets.redact import make_redactor
+from kpibook.record.manifest import Manifest
 from kpibook.runner.execute import encode_notebook, execute
+from kpibook.runner.redact import make_redactor
 
 _LAYOUTS = Path(".snakemake/jupyterlab")
 """A place that git already ignores."""
@@ -27,7 +28,7 @@ _REPORT_DATE = re.compile(r'(?<="report = \\")\d{4}-\d\d-\d\d')
 def _open(asked: str | None) -> tuple[Report, str | None]:
     """What was asked for, and the name by which the notebook will find the same."""
     enter_working_folder()
-    is_sealed = bool(load_settings().workspace.read_manifest().reports)
+    is_sealed = bool(Manifest.read(load_settings().workspace.published).reports)
     if is_sealed and (asked or "all").strip().lower() == "all":
         return open_history(), None
     report = open_report(asked)
@@ -63,7 +64,7 @@ def write_investigation(refdes: str, asked: str | None, read_source: bool) -> Pa
 def copy_templates() -> None:
     """Give the user each stage's notebook, set to the newest sealed date. None is replaced."""
     settings = load_settings()
-    day = settings.workspace.read_manifest().latest_report or settings.day
+    day = Manifest.read(settings.workspace.published).latest_report or settings.day
     for template in NOTEBOOKS.glob("*.ipynb"):
         if template.stem != "investigate" and not (_STAGES / template.name).exists():
             text = _REPORT_DATE.sub(day, template.read_text("utf-8"))

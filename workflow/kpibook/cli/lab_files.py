@@ -6,7 +6,7 @@ from typing import Any
 from jupyter_server.services.contents.largefilemanager import AsyncLargeFileManager
 from tornado.web import HTTPError
 
-from kpibook.model.settings import load_settings
+from kpibook.config.settings import load_settings
 
 
 class ReadOnlyResults(AsyncLargeFileManager):

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, redirect_stderr
 
 from kpibook import bundled
+from kpibook.config.settings import Settings, load_settings
 from kpibook.errors import INTERRUPTED, UserError, describe_exit
-from kpibook.model.settings import Settings, load_settings
-from kpibook.model.workspace import insist_working_folder
+from kpibook.model.workspace import require_working_folder
 from kpibook.runner import warm
 from kpibook.runner.startup import trim_overhead
 
@@ -21,7 +21,7 @@ _LEAST_FREE_BYTES = 2**20
 
 def choose_settings(**flags: object) -> tuple[dict[str, object], Settings]:
     """The flags that were given, as Snakemake's config, and the settings that follow from them."""
-    insist_working_folder()
+    require_working_folder()
     settings = load_settings(flags)
     return settings.export(*(key for key, it in flags.items() if it is not None)), settings
 

@@ -9,8 +9,8 @@ import typer
 
 from kpibook.cli.common import new_app, working_settings
 from kpibook.cli.packets import refresh_front_door
+from kpibook.config.settings import Destination
 from kpibook.errors import UserError, count
-from kpibook.model.settings import Destination
 
 app = new_app()
 
@@ -23,7 +23,7 @@ def publish(
     recheck: Annotated[bool, typer.Option("--recheck", help="Compare what is there too.")] = False,
 ) -> None:
     """Copy sealed revisions, series and pages to a folder or bucket, as a static site."""
-    from kpibook.ops.site import publish_site
+    from kpibook.extras.serve.publish import publish_site
 
     settings = working_settings()
     if folder and "://" in folder:
@@ -39,7 +39,7 @@ def check_site(
     ] = None,
 ) -> None:
     """Confirm that the public URL serves the sealed bytes, with no credentials."""
-    from kpibook.ops.site import check_public
+    from kpibook.extras.serve.publish import check_public
 
     print(check_public(working_settings(), url))
 
@@ -49,7 +49,7 @@ def serve(port: Annotated[int, typer.Option(min=0, max=65535)] = 8000) -> None:
     """Serve the pages and the read API on loopback, behind KPIBOOK_TOKEN if that is set."""
     import uvicorn
 
-    from kpibook.ops.server import TOKEN_VARIABLE, make_app
+    from kpibook.extras.serve.server import TOKEN_VARIABLE, make_app
 
     settings, token = working_settings(), os.environ.get(TOKEN_VARIABLE)
     if token == "":
@@ -71,7 +71,7 @@ def serve(port: Annotated[int, typer.Option(min=0, max=65535)] = 8000) -> None:
 @app.command()
 def maintain() -> None:
     """Preserve, publish, drill one revision, and announce what is new."""
-    from kpibook.ops.maintain import maintain as run_steps
+    from kpibook.extras.backup.maintain import maintain as run_steps
 
     raise typer.Exit(0 if run_steps(working_settings(), print) else 1)
 
@@ -79,8 +79,8 @@ def maintain() -> None:
 @app.command()
 def health(as_json: Annotated[bool, typer.Option("--json")] = False) -> None:
     """Say how the last report, the copies and the drills stand. Exits with 1 unless all is well."""
-    from kpibook.ops.health import assess, describe_health
-    from kpibook.ops.ledger import Ledger
+    from kpibook.extras.backup.health import assess, describe_health
+    from kpibook.extras.backup.ledger import Ledger
 
     settings = working_settings()
     state = assess(settings, Ledger.read(settings.results_dir))
@@ -98,7 +98,7 @@ def prune(
     ] = False,
 ) -> None:
     """Delete old working folders whose captures have passed a drill from both copies."""
-    from kpibook.ops.prune import delete_folders, judge_folders
+    from kpibook.extras.backup.prune import delete_folders, judge_folders
 
     settings = working_settings()
     with settings.workspace.lock():
@@ -120,7 +120,7 @@ def recover(
     ] = None,
 ) -> None:
     """Mend each damaged packet from its own ZIP, and fetch what is lost from the archive copies."""
-    from kpibook.ops.recover import recover as bring_back
+    from kpibook.extras.backup.recover import recover as bring_back
 
     settings = working_settings()
     for line in bring_back(settings, only):

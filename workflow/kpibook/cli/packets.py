@@ -8,10 +8,11 @@ from typing import Annotated
 import typer
 
 from kpibook.cli.common import new_app, working_settings
+from kpibook.config.settings import Settings, load_settings, read_day
 from kpibook.errors import UserError, count, printable
 from kpibook.files import write_atomic
-from kpibook.model.settings import Settings, load_settings, read_day
 from kpibook.model.tables import human_size
+from kpibook.record.manifest import Manifest
 
 SCORES_DIFFERENTLY = 3
 
@@ -20,9 +21,9 @@ Packet = Annotated[Path, typer.Argument(help="A packet's folder or ZIP, or a bun
 
 
 def refresh_front_door(settings: Settings) -> None:
-    from kpibook.stages.site import write_site
+    from kpibook.runner.site import write_site
 
-    if settings.workspace.read_manifest().reports:
+    if Manifest.read(settings.workspace.published).reports:
         write_site(settings)
 
 
@@ -48,8 +49,8 @@ def verify(
     Exits with 0 if all is so, with 1 if not, and with 3 if the packet is of an earlier calculation
     version and today's rules give other cells.
     """
-    from kpibook.packets.bundle import open_packet
-    from kpibook.packets.verify import fetch_manifest, verify_packet
+    from kpibook.record.bundle import open_packet
+    from kpibook.record.verify import fetch_manifest, verify_packet
 
     try:
         trusted = None if manifest is None else fetch_manifest(manifest)
@@ -81,8 +82,8 @@ def bundle(
     ] = None,
 ) -> None:
     """Make one ZIP with a period's packet and each packet that it rests on."""
-    from kpibook.packets.bundle import encode_bundle, name_bundle
-    from kpibook.packets.history import History
+    from kpibook.record.bundle import encode_bundle, name_bundle
+    from kpibook.record.history import History
 
     history = History(working_settings().workspace)
     sealed = history.resolve(period)
@@ -100,7 +101,7 @@ def restore(
     packet: Packet, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()
 ) -> None:
     """Rebuild a working folder from a packet or a bundle. Nothing that exists is replaced."""
-    from kpibook.ops.restore import restore_packet
+    from kpibook.extras.backup.restore import restore_packet
 
     try:
         verdict = restore_packet(packet, folder)
@@ -131,7 +132,7 @@ def import_(
     ] = None,
 ) -> None:
     """Take over the earlier tool's config and reports, with the meaning that they had there."""
-    from kpibook.ops.importer import import_checkout
+    from kpibook.extras.migrate.importer import import_checkout
 
     settings = load_settings()
     for line in import_checkout(

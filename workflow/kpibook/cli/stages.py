@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from kpibook.captures.inputs import Inputs
-from kpibook.captures.policy import KEEP_IMPORTED
 from kpibook.cli.common import (
     AcceptRemovals,
     AllowIncomplete,
@@ -19,20 +17,21 @@ from kpibook.cli.common import (
     working_settings,
 )
 from kpibook.cli.launch import choose_settings, launch
+from kpibook.config.curated import BASELINE_FILE, CURATED_FILES
+from kpibook.config.rows import CORRECTIONS, OVERRIDES, STATUS
+from kpibook.config.settings import Settings, read_name, read_period
 from kpibook.errors import UserError, printable
-from kpibook.folder import ReportFolder
-from kpibook.model.curated import BASELINE_FILE, CURATED_FILES
-from kpibook.model.document import FILE as DOCUMENT
 from kpibook.model.metrics import METRICS, heatmap_file, pivot_file
-from kpibook.model.rows import CORRECTIONS, OVERRIDES, STATUS
-from kpibook.model.settings import Settings, read_name, read_period
 from kpibook.model.tables import CELLS, KPI
-from kpibook.model.workspace import PAGE
+from kpibook.model.workspace import DOCUMENT, PAGE
+from kpibook.record.report import ReportFolder
+from kpibook.runner.inputs import Inputs
 from kpibook.sources import ARCHIVE, ZARR
+from kpibook.sources.policy import KEEP_IMPORTED
 from kpibook.sources.source import Source
 
 if TYPE_CHECKING:
-    from kpibook.captures.gaps import Gap
+    from kpibook.sources.gaps import Gap
 
 
 def _stand_in(name: str) -> Any:
@@ -47,7 +46,7 @@ def _build(files: Sequence[str], **flags: object) -> Inputs:
 
 
 def _fail_on(inputs: Inputs, gaps: "list[Gap]") -> None:
-    from kpibook.captures.gaps import describe_gaps
+    from kpibook.sources.gaps import describe_gaps
 
     if gaps:
         opening = "Part of a source could not be observed."
@@ -65,7 +64,7 @@ def _crawl(source: Source, **flags: object) -> None:
     capture = inputs.captures[source]
     blind = {refdes for refdes, _ in capture.unobserved(inputs.curated)}
     if blind and not settings.allow_incomplete:
-        from kpibook.captures.gaps import list_gaps
+        from kpibook.sources.gaps import list_gaps
 
         _fail_on(inputs, list_gaps(capture, blind))
 
@@ -73,7 +72,7 @@ def _crawl(source: Source, **flags: object) -> None:
 @as_script
 def crawl_baseline(start: Start = None, end: End = None, date: Date = None) -> None:
     """Write config/original_expected.csv: each instrument's p95 week, by default over two years."""
-    from kpibook.stages.baseline import SUMMARY
+    from kpibook.runner.baseline import SUMMARY
 
     config, settings = choose_settings(start=start, end=end, date=date)
     inputs = Inputs.of(settings.day, settings)
@@ -136,7 +135,7 @@ def compute_kpi(
     if period and not instead:
         raise UserError(f"To build a period, run: kpibook period {period}")
     if instead:
-        from kpibook.ops.what_if import write_what_if
+        from kpibook.runner.what_if import write_what_if
 
         _, settings = choose_settings(**flags)
         inputs = Inputs.of(read_name(period) if period else settings.day, settings)
@@ -153,7 +152,7 @@ def compute_kpi(
         print_headline(built.folder)
     print(f"Wrote {built.folder / KPI.file}")
     if not (period or built.document.complete or inputs.settings.allow_incomplete):
-        from kpibook.stages.evidence import explain_unobserved
+        from kpibook.runner.evidence import explain_unobserved
 
         _fail_on(inputs, explain_unobserved(built, inputs.captures))
 

@@ -1,1 +1,1 @@
-"""What people write: settings, curated tables and the catalog."""
+"""What every layer shares: the metrics, the tables' columns and the working folder's paths."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from kpibook.errors import count
@@ -71,7 +70,7 @@ CLIMATOLOGY = "climatology_test"
 MEAN_ROW = "ALL_INSTRUMENTS_MEAN"
 
 
-def spell_caveats(counts: Mapping[str, int]) -> str:
+def format_caveats(counts: Mapping[str, int]) -> str:
     """What a headline takes on trust or leaves out, as "312 cells fixed, 39 excluded"."""
     parts: list[str] = []
     for reason, size in counts.items():
@@ -80,46 +79,18 @@ def spell_caveats(counts: Mapping[str, int]) -> str:
     return ", ".join(parts) or "no cell fixed, excluded, behind or without a baseline"
 
 
-def spell_caveats_plainly(counts: Mapping[str, int]) -> str:
+def format_caveats_plainly(counts: Mapping[str, int]) -> str:
     """The same for the funder, as "312 typed in, 39 left out". Empty if there is nothing."""
     return ", ".join(f"{size:,} {_PLAIN_CAVEATS[it]}" for it, size in counts.items() if size)
 
 
-def spell_measured(figures: Mapping[str, Any]) -> str:
+def format_measured(figures: Mapping[str, Any]) -> str:
     """A headline with its fixed cells as they were measured, from `metrics.json`."""
     fixed, unknown = count(figures["fixed"], "fixed cell"), figures["unknown"]
     if figures["reported"] is None:
         return f"unknown, since none of its {fixed} was measured"
     rest = f"{unknown:,} of {fixed} unknown and left out" if unknown else "no fixed cell unknown"
     return f"{figures['reported']:.1f}%, with {rest}"
-
-
-def short_code(refdes: str) -> str:
-    """The last part of a refDes, by which people know an instrument."""
-    return refdes.rpartition("-")[2]
-
-
-@lru_cache(maxsize=4096)
-def node_of(refdes: str) -> str:
-    return "-".join(refdes.split("-")[:2])
-
-
-def site_of(refdes: str) -> str:
-    return refdes.partition("-")[0]
-
-
-def class_of(refdes: str) -> str:
-    """OOI's five-character instrument class. Unlike the catalog's, it outlives the instrument."""
-    return short_code(refdes)[:5]
-
-
-def delivers_elsewhere(refdes: str) -> bool:
-    """Seismometers and low-frequency hydrophones have no folder in the archive."""
-    return class_of(refdes).startswith(("OBS", "HYDLF"))
-
-
-def row_order(refdes: str) -> tuple[str, str]:
-    return short_code(refdes), refdes
 
 
 def pivot_file(metric: str) -> str:

@@ -7,12 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kpibook.errors import UserError
-from kpibook.locks import RUN, hold_lock
-from kpibook.model.causes import CAUSES_FILE, Cause
-from kpibook.model.document import FILE as DOCUMENT
-from kpibook.model.manifest import Manifest
-from kpibook.model.rows import STATUS, read_rules
-from kpibook.model.sheet import read_bytes
+from kpibook.files import RUN, hold_lock
 
 CONFIG = Path("config")
 INVESTIGATIONS = Path("investigations")
@@ -28,6 +23,7 @@ SERIES, INSTRUMENTS, LENSES, RECEIPTS, CURRENT = DRAWN_FOLDERS = (
 STANDING = f"{CURRENT}/standing.css"
 """It tells each sealed page whether its revision was sent, or has been replaced."""
 PAGE = "index.html"
+DOCUMENT = "report.json"
 AS_PUBLISHED = "as-published"
 TEAM_NOTE = f"{AS_PUBLISHED}/kpi_notes.md"
 """The note that came with an imported report. No rule writes here, so every rerun keeps it."""
@@ -80,24 +76,16 @@ class Workspace:
             if is_drawn(name := f"{below}/{file}")
         )
 
-    def read_manifest(self) -> Manifest:
-        return Manifest.read(self.published)
-
-    def read_causes(self) -> list[Cause]:
-        """The rows that are sound. A run names any that are not."""
-        path = self.config / CAUSES_FILE
-        rows = (
-            read_rules(path.name, read_bytes(path), str(path), False)[0] if path.is_file() else []
-        )
-        return list(map(Cause.of, rows))
-
     def lock(self, name: str = RUN) -> AbstractContextManager[None]:
         return hold_lock(self.results, name)
 
 
-def insist_working_folder() -> None:
+def require_working_folder() -> None:
     if not CONFIG.is_dir():
-        above = next((it for it in Path.cwd().parents if (it / CONFIG / STATUS).exists()), None)
+        above = next(
+            (it for it in Path.cwd().parents if (it / CONFIG / "instrument_status.csv").exists()),
+            None,
+        )
         mend = f"Run this in {above}." if above else "Run `kpibook init` to start one here."
         raise UserError(f"This is not a working folder: it has no config/. {mend}")
 

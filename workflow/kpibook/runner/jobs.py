@@ -14,15 +14,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from kpibook.captures.inputs import CHECK_CATALOG, Inputs
 from kpibook.errors import UserError, plain_errors
 from kpibook.files import encode_json, write_atomic
-from kpibook.packets.redact import make_redactor
 from kpibook.progress import log, log_to
+from kpibook.runner.inputs import CHECK_CATALOG, Inputs
 from kpibook.runner.notebook import run_notebook
+from kpibook.runner.redact import make_redactor
+from kpibook.runner.stage import load_job_settings
 from kpibook.sources import SOURCES
 from kpibook.sources.faults import Replies
-from kpibook.stages.stage import load_job_settings
 from kpibook.weeks import timestamp
 
 
@@ -37,14 +37,14 @@ def prepare(inputs: Inputs) -> dict[str, Any]:
 
 
 def seal(inputs: Inputs) -> dict[str, Any]:
-    from kpibook.stages.evidence import seal_report
+    from kpibook.runner.evidence import seal_report
 
     bag = seal_report(inputs)
     return {"revision": bag.name, "packet": os.path.relpath(bag, inputs.folder)}
 
 
 def front_door(inputs: Inputs) -> dict[str, Any]:
-    from kpibook.stages.site import write_site
+    from kpibook.runner.site import write_site
 
     return {"written": write_site(inputs.settings), "files": len(inputs.workspace.list_drawn())}
 

@@ -42,7 +42,7 @@ class _Manager(KernelManager):
         argv += ["--HistoryManager.enabled=False", "--IPKernelApp.log_level=ERROR"]
         argv += [f"--IPKernelApp.parent_handle={os.getpid()}"]
         # Every notebook needs these, and they load while the caller imports papermill.
-        argv += ["--IPKernelApp.exec_lines=import kpibook.stages.stage, kpibook.views.show"]
+        argv += ["--IPKernelApp.exec_lines=import kpibook.runner.stage, kpibook.views.show"]
         return KernelSpec(argv=argv, language="python")
 
 

@@ -5,21 +5,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from kpibook.captures.hearing import keep_testimonies
-from kpibook.captures.inputs import Inputs
+from kpibook.config.curated import BASELINE_FILE
+from kpibook.config.reminders import extract_comments
 from kpibook.errors import UserError
 from kpibook.files import list_files, read_all, sha256_file, write_all, write_atomic, write_in_place
-from kpibook.folder import ReportFolder
-from kpibook.model.curated import BASELINE_FILE
-from kpibook.model.document import SYNTHETIC
-from kpibook.model.reminders import extract_comments
 from kpibook.model.tables import CHANGES, RESTATEMENT, Files
-from kpibook.packets.redact import make_redactor
 from kpibook.progress import LOG
+from kpibook.record.document import SYNTHETIC
+from kpibook.record.report import ReportFolder
 from kpibook.runner.execute import encode_notebook, execute
+from kpibook.runner.hearing import keep_testimonies
+from kpibook.runner.inputs import Inputs
+from kpibook.runner.redact import make_redactor
+from kpibook.runner.stage import SCRATCH_PREFIX, TICKET
 from kpibook.sources import SOURCES
 from kpibook.sources.faults import UNPARSED
-from kpibook.stages.stage import SCRATCH_PREFIX, TICKET
 
 _BASELINE = f"baseline/{BASELINE_FILE}"
 
@@ -40,7 +40,7 @@ def run_notebook(inputs: Inputs, template: Path, kept: Path, parameters: dict[st
         data = encode_notebook(notebook, lambda text: redact(relocate(text)))
         # What a source said cannot be had again, so it is kept even if a later cell failed.
         for capture in ReportFolder(scratch).captures.values():
-            from kpibook.captures.record import keep_capture
+            from kpibook.runner.reading import keep_capture
 
             keep_capture(inputs, capture, data)
         if testimonies := ReportFolder(scratch).testimonies:

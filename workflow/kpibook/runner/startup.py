@@ -15,12 +15,12 @@ from kpibook.runner.isolation import import_plain_matplotlib
 _LONGEST_FOLDER = 70
 """A socket's whole path holds about 100 bytes, and clusters often set a longer TMPDIR."""
 _FIRST_STAGE = """
-    kpibook.runner.jobs ipykernel.kernelapp numpy pandas kpibook.views.show kpibook.stages.compute
+    kpibook.runner.jobs ipykernel.kernelapp numpy pandas kpibook.views.show kpibook.runner.compute
     kpibook.views.plots matplotlib.backends.backend_agg papermill ipykernel.debugger
     kpibook.views.notebook
 """
 _LATER_STAGES = """
-    kpibook.stages.reconcile kpibook.stages.evidence kpibook.views.files kpibook.stages.site
+    kpibook.runner.reconcile kpibook.runner.evidence kpibook.views.files kpibook.runner.site
 """
 _READING = "kpibook.sources.zarr.scan xarray kpibook.sources.archive.crawl"
 
@@ -62,7 +62,7 @@ def list_warm_ups() -> list[Callable[[], object]]:
         *load(_FIRST_STAGE),
         _compile_templates,
         *load(_LATER_STAGES),
-        lambda: import_module("kpibook.packets.packet").describe_versions(),
+        lambda: import_module("kpibook.runner.packet").describe_versions(),
         *load(_READING),
     ]
 

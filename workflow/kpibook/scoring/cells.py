@@ -6,11 +6,19 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.model.curated import Curated
-from kpibook.model.metrics import row_order
+from kpibook.config.curated import Curated
+from kpibook.config.terms import EXCLUDE, CuratedRow, Terms
+from kpibook.config.weekly import Key
+from kpibook.model.instruments import row_order
 from kpibook.model.tables import CELLS
-from kpibook.model.terms import EXCLUDE, CuratedRow, Terms
-from kpibook.model.weekly import Key
+
+STRAY = 1.0
+"""A week under this percent of the capacity holds stray bytes, not data."""
+COLLAPSED = 15
+"""A week at or under this score had about a day of data at most."""
+LOSS = 80
+"""A week under this score starts a run."""
+
 
 Cell = dict[str, Any]
 

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kpibook.model.listed import folder_days, size_range
+from kpibook.config.weekly import Key
+from kpibook.model.layout import folder_days, size_range
 from kpibook.model.tables import (
     BASELINE,
     DAILY_DELIVERY,
@@ -21,7 +22,6 @@ from kpibook.model.tables import (
     human_size,
     records,
 )
-from kpibook.model.weekly import Key
 from kpibook.weeks import Window, week_of
 
 OUTCOMES = FILE_OUTCOMES.columns[1:]

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 
-from kpibook.model.metrics import CAVEATS, METRICS, spell_caveats
+from kpibook.model.metrics import CAVEATS, METRICS, format_caveats
 from kpibook.model.tables import SUMMARY
 from kpibook.weeks import describe_runs
 
@@ -57,7 +57,7 @@ def count_caveats(cells: pd.DataFrame, metric: str) -> dict[str, int]:
 
 
 def describe_caveats(cells: pd.DataFrame, metric: str) -> str:
-    return spell_caveats(count_caveats(cells, metric))
+    return format_caveats(count_caveats(cells, metric))
 
 
 def summarise(cells: pd.DataFrame, weeks: Sequence[str]) -> pd.DataFrame:

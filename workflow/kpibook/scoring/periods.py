@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kpibook.model.metrics import METRICS, row_order
+from kpibook.model.instruments import row_order
+from kpibook.model.metrics import METRICS
 from kpibook.model.tables import CELLS, PERIOD_SOURCES, records
 
 _SCORED = ("measured", "fixed")

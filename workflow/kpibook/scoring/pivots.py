@@ -4,7 +4,8 @@ import math
 
 import pandas as pd
 
-from kpibook.model.metrics import MEAN_ROW, METRICS, row_order
+from kpibook.model.instruments import row_order
+from kpibook.model.metrics import MEAN_ROW, METRICS
 from kpibook.model.tables import KPI, human_size
 from kpibook.scoring.means import weekly_means
 

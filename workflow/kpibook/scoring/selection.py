@@ -5,10 +5,11 @@ from fnmatch import fnmatchcase
 
 import pandas as pd
 
+from kpibook.config.sheet import suggest
+from kpibook.config.values import is_glob
 from kpibook.errors import UserError
-from kpibook.model.metrics import METRICS, class_of, short_code
-from kpibook.model.sheet import suggest
-from kpibook.model.values import is_glob
+from kpibook.model.instruments import class_of, short_code
+from kpibook.model.metrics import METRICS
 from kpibook.scoring.means import scored, summarise
 from kpibook.scoring.series import make_lenses
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kpibook.model.metrics import class_of, site_of
+from kpibook.model.instruments import class_of, site_of
 from kpibook.scoring.means import DECIMALS
 
 WHOLE_ARRAY = "array"

@@ -10,17 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, PlainSerializer, PlainValidator
 
+from kpibook.config.catalog import Catalog
+from kpibook.config.curated import Curated
+from kpibook.config.settings import Settings
+from kpibook.config.sheet import read_bytes
+from kpibook.config.weekly import Key
 from kpibook.errors import damaged_file
-from kpibook.files import sha256, sha256_file
-from kpibook.model.bag import read_sealed
-from kpibook.model.catalog import Catalog
-from kpibook.model.curated import Curated
-from kpibook.model.settings import Settings
-from kpibook.model.sheet import read_bytes
+from kpibook.files import read_sealed, sha256, sha256_file
 from kpibook.model.tables import Files, Frames, Table, encode_csv, encode_frames
-from kpibook.model.weekly import Key
 from kpibook.sources import SOURCES, ZARR
-from kpibook.sources.faults import Mend, Replies
+from kpibook.sources.faults import Remedy, Replies
 from kpibook.sources.kept import OUTGOING, RECORD, read_record, swap_in
 from kpibook.sources.source import Source
 from kpibook.weeks import Window, timestamp
@@ -39,7 +38,7 @@ class Loss(BaseModel):
     refdes: str
     weeks: list[str]
     cause: str
-    mend: Mend
+    mend: Remedy
     accepted: bool = False
 
 
@@ -304,7 +303,7 @@ def _find_format_1_losses(capture: Capture) -> list[Loss]:
         raise damaged_file(path)
     cause = "kpibook 0.1 found it torn or lacking chunks"
     return [
-        Loss(refdes=store["refDes"], weeks=list(capture.weeks), cause=cause, mend=Mend.RERUN)
+        Loss(refdes=store["refDes"], weeks=list(capture.weeks), cause=cause, mend=Remedy.RERUN)
         for store in stores
         if {"torn", "missing_chunks"} & set(store["damage"].split())
     ]

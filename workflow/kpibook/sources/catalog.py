@@ -2,11 +2,11 @@
 
 import httpx
 
+from kpibook.config.catalog import Catalog, parse_catalog
+from kpibook.config.locations import local_path
+from kpibook.config.settings import Settings
+from kpibook.config.sheet import read_bytes
 from kpibook.errors import UserError
-from kpibook.model.catalog import Catalog, parse_catalog
-from kpibook.model.locations import local_path
-from kpibook.model.settings import Settings
-from kpibook.model.sheet import read_bytes
 from kpibook.sources.faults import Replies
 from kpibook.sources.http import FetchError, fetch_url
 

@@ -9,7 +9,7 @@ UNPARSED = "unparsed"
 """The folder that holds each source's first reply that could not be parsed."""
 
 
-class Mend(StrEnum):
+class Remedy(StrEnum):
     """Receipts keep these names, so a later run can tell what is worth trying."""
 
     RERUN = "rerun"
@@ -25,7 +25,7 @@ class Mend(StrEnum):
     @property
     def may_pass(self) -> bool:
         """Whether the same command may succeed later, with nothing else done."""
-        return self in (Mend.RERUN, Mend.SEND_REPLY)
+        return self in (Remedy.RERUN, Remedy.SEND_REPLY)
 
     @property
     def advice(self) -> str:
@@ -33,28 +33,28 @@ class Mend(StrEnum):
 
 
 _ADVICE = {
-    Mend.RERUN: "This may pass. If not, check the network and where the settings point.",
-    Mend.SEND_REPLY: "If a rerun gives the same, send the reply to kpibook's maintainers.",
-    Mend.REFRESH: "Add --refresh to list the archive anew.",
-    Mend.CHECK_FOLDER: (
+    Remedy.RERUN: "This may pass. If not, check the network and where the settings point.",
+    Remedy.SEND_REPLY: "If a rerun gives the same, send the reply to kpibook's maintainers.",
+    Remedy.REFRESH: "Add --refresh to list the archive anew.",
+    Remedy.CHECK_FOLDER: (
         "Check `archive_url`. If the folder was renamed, add it to `path_overrides`."
     ),
-    Mend.CHECK_STORE: (
+    Remedy.CHECK_STORE: (
         "Check `zarr_url` and the catalog's zarrFile. After a change to the catalog, add --refresh."
     ),
-    Mend.CHECK_CATALOG: (
+    Remedy.CHECK_CATALOG: (
         "If that is meant, add --accept-removals (accept_removals=true). If not, have the catalog "
         "mended, and add --refresh."
     ),
-    Mend.TELL_KEEPERS: (
+    Remedy.TELL_KEEPERS: (
         "Ask the source's keepers to repair it, and then run again. Until then, you can exclude "
         "the instrument in config/instrument_overrides.csv."
     ),
-    Mend.TELL_MAINTAINERS: (
+    Remedy.TELL_MAINTAINERS: (
         "Tell kpibook's maintainers. Until then, you can exclude the instrument in "
         "config/instrument_overrides.csv."
     ),
-    Mend.ACCEPT: (
+    Remedy.ACCEPT: (
         "If the loss is real, add --accept-removals (accept_removals=true). If not, ask the "
         "source's keepers to restore the data, and then run again."
     ),
@@ -64,7 +64,7 @@ _ADVICE = {
 class SourceError(Exception):
     """The text names no host or path, since it goes into receipts."""
 
-    def __init__(self, cause: str, mend: Mend = Mend.RERUN, reply: bytes | None = None) -> None:
+    def __init__(self, cause: str, mend: Remedy = Remedy.RERUN, reply: bytes | None = None) -> None:
         super().__init__(cause)
         self.mend, self.reply = mend, reply
 

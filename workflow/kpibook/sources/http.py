@@ -16,9 +16,9 @@ import httpx
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from kpibook import __version__
-from kpibook.model.locations import local_path
+from kpibook.config.locations import local_path
 from kpibook.sources.archive.listing import Index, NotAnIndex, parse_index
-from kpibook.sources.faults import Mend, SourceError
+from kpibook.sources.faults import Remedy, SourceError
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class FetchError(SourceError):
     def __init__(
         self,
         cause: str,
-        mend: Mend = Mend.RERUN,
+        mend: Remedy = Remedy.RERUN,
         reply: bytes | None = None,
         *,
         status: int | None = None,
@@ -117,7 +117,7 @@ class Server:
             try:
                 return parse_index(page, str(url))
             except NotAnIndex as error:
-                raise FetchError(str(error), Mend.SEND_REPLY, page) from None
+                raise FetchError(str(error), Remedy.SEND_REPLY, page) from None
 
         return self.get(url, parse)
 
@@ -159,7 +159,7 @@ class Server:
             raise FetchError("could not connect") from None
         except (httpx.HTTPError, httpx.InvalidURL):
             raise FetchError("the connection broke before the page ended") from None
-        raise FetchError("redirected in a loop", Mend.CHECK_FOLDER)
+        raise FetchError("redirected in a loop", Remedy.CHECK_FOLDER)
 
     def _follow(self, url: httpx.URL, target: httpx.URL) -> httpx.URL:
         if self.anywhere:
@@ -168,10 +168,10 @@ class Server:
         if target.host != url.host or not (
             to_https or (target.scheme, target.port) == (url.scheme, url.port)
         ):
-            raise FetchError("redirected to another host", Mend.CHECK_FOLDER)
+            raise FetchError("redirected to another host", Remedy.CHECK_FOLDER)
         # Another folder's index, a parent's say, would pass for a folder with no data.
         if target.path.split("/")[-4:] != url.path.split("/")[-4:]:
-            raise FetchError("redirected to another folder", Mend.CHECK_FOLDER)
+            raise FetchError("redirected to another folder", Remedy.CHECK_FOLDER)
         return target
 
     def _check_status(self, response: httpx.Response) -> None:
@@ -184,7 +184,7 @@ class Server:
                 self._dead = f"HTTP {status}: the server asks for a pause of {pause:.0f} s"
                 raise FetchError(self._dead, status=status)
             self._resume_at = max(self._resume_at, resume_at)
-        mend = Mend.RERUN if is_passing(status) else Mend.TELL_KEEPERS
+        mend = Remedy.RERUN if is_passing(status) else Remedy.TELL_KEEPERS
         raise FetchError(f"HTTP {status}", mend, status=status)
 
     def _read_body(self, response: httpx.Response) -> bytes:
@@ -194,7 +194,7 @@ class Server:
         def require_within_limits(size: int) -> None:
             if size > self.max_bytes:
                 cause = f"the page is over the limit of {self.max_bytes >> 20} MiB"
-                raise FetchError(cause, Mend.TELL_KEEPERS)
+                raise FetchError(cause, Remedy.TELL_KEEPERS)
             if time.monotonic() > deadline:
                 raise FetchError("timed out")
 
@@ -238,7 +238,7 @@ def fetch_location(location: str, timeout: float, **query: str) -> bytes:
             "it is no file, and no URL that starts with http", status=httpx.codes.NOT_FOUND
         )
     if path.stat().st_size > MAX_PAGE_BYTES:
-        raise FetchError(f"it is over the limit of {MAX_PAGE_BYTES >> 20} MiB", Mend.TELL_KEEPERS)
+        raise FetchError(f"it is over the limit of {MAX_PAGE_BYTES >> 20} MiB", Remedy.TELL_KEEPERS)
     return path.read_bytes()
 
 

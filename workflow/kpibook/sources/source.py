@@ -8,11 +8,11 @@ from datetime import date
 from importlib import import_module
 from typing import TYPE_CHECKING, Protocol, cast
 
-from kpibook.model.curated import Curated
-from kpibook.model.document import Options
+from kpibook.config.curated import Curated
+from kpibook.config.settings import Options
+from kpibook.config.weekly import Key
 from kpibook.model.metrics import METRICS
 from kpibook.model.tables import Frames, Table
-from kpibook.model.weekly import Key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +54,7 @@ class Source:
     tables: tuple[Table, ...]
     """What is derived from the receipts. The first is the weekly table, which can be placed."""
     parse_weekly: Callable[[bytes, str, date | None], Mapping[Key, object]]
-    spell_amount: Callable[[int], str]
+    format_amount: Callable[[int], str]
     memos: tuple[Table, ...] = ()
     """What a read keeps to make the next one quicker. An older capture may lack these."""
     is_primary: bool = False

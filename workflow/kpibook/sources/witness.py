@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
-from kpibook.model.settings import Settings
+from kpibook.config.settings import Settings
 from kpibook.model.tables import Table
-from kpibook.sources.faults import Mend, SourceError
+from kpibook.sources.faults import Remedy, SourceError
 from kpibook.weeks import Window
 
 STAGE = "ask_witnesses"
@@ -59,5 +59,5 @@ class Witness:
             return Answer(fault=error)
         except Exception as error:  # Its absence must stop nothing.
             cause = f"its answer is not laid out as expected ({type(error).__name__})"
-            return Answer(fault=SourceError(cause, Mend.SEND_REPLY))
+            return Answer(fault=SourceError(cause, Remedy.SEND_REPLY))
         return answer

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kpibook.audit.explain import spell_span
+from kpibook.audit.explain import format_span
+from kpibook.config.causes import KINDS
 from kpibook.errors import count, name_some
-from kpibook.model.causes import KINDS
-from kpibook.model.metrics import METRICS, node_of, short_code
+from kpibook.model.instruments import node_of, short_code
+from kpibook.model.metrics import METRICS
 from kpibook.scoring.pivots import grid
 from kpibook.views.story import Story
 from kpibook.weeks import own_monday
@@ -74,4 +75,4 @@ def describe_quiet_incidents(story: Story) -> Iterator[str]:
     for it in quiet:
         cause = ": ".join(filter(None, [it.status, it.cause])) or "no cause recorded"
         code = METRICS[KINDS[it.kind][-1]].code
-        yield f"{it.id}  {it.subject}  {code} near {it.typical:.0f} {spell_span(it)} ({cause})"
+        yield f"{it.id}  {it.subject}  {code} near {it.typical:.0f} {format_span(it)} ({cause})"

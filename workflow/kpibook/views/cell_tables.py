@@ -5,11 +5,18 @@ from typing import Any
 
 from markupsafe import Markup
 
-from kpibook.audit.drivers import LOW
 from kpibook.audit.explain import Explainer, state_value
-from kpibook.model.metrics import METRICS, class_of, short_code, site_of
-from kpibook.model.names import list_keywords, name_kind, name_site
+from kpibook.model.instruments import (
+    class_of,
+    list_keywords,
+    name_kind,
+    name_site,
+    short_code,
+    site_of,
+)
+from kpibook.model.metrics import METRICS
 from kpibook.model.tables import records
+from kpibook.scoring.drivers import LOW
 from kpibook.scoring.means import tabulate_tenths
 from kpibook.scoring.pivots import axes
 from kpibook.views import palette

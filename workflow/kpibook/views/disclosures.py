@@ -7,13 +7,20 @@ from collections.abc import Collection, Iterator, Sequence
 import pandas as pd
 
 from kpibook.audit.changes import CAUSES, total_by_cause
-from kpibook.audit.verdicts import hides_loss
+from kpibook.config.terms import read_note
 from kpibook.errors import count
-from kpibook.model.metrics import METRICS, node_of, spell_caveats_plainly
-from kpibook.model.names import is_whole_node, join_words, name_instruments, name_kind, spell_count
+from kpibook.model.instruments import (
+    format_count,
+    is_whole_node,
+    join_words,
+    name_instruments,
+    name_kind,
+    node_of,
+)
+from kpibook.model.metrics import METRICS, format_caveats_plainly
 from kpibook.model.tables import RESTATEMENT, records
-from kpibook.model.terms import read_note
 from kpibook.scoring.means import count_caveats, scored
+from kpibook.scoring.verdicts import hides_loss
 from kpibook.views.markdown import as_clause, escape
 from kpibook.views.story import Story
 
@@ -105,7 +112,7 @@ def _exclusions(story: Story) -> Iterator[str]:
         reason = _give_reason([str(it[2]) for it in members])
         yield f"Left out of {codes}: {join_words(parts)}. {reason}{lifted}"
     if rest := {it[1] for _, members in ranked[_MOST_GROUPS:] for it in members}:
-        yield f"Also left out in some weeks: {spell_count(len(rest), 'other instrument')}."
+        yield f"Also left out in some weeks: {format_count(len(rest), 'other instrument')}."
 
 
 def _were_poor(names: Collection[object], story: Story) -> bool:
@@ -123,7 +130,7 @@ def _leavers(story: Story) -> Iterator[str]:
     is_gone = last.reason.isin(["no_data", "not_recorded"]).groupby(last.refDes).all()
     if names := sorted(set(is_gone.index[is_gone]) & set(cells.refDes[cells.value.notna()])):
         lifted = ", which lifted it" * _were_poor(names, story)
-        yield f"{spell_count(len(names), 'instrument')} left C2 for want of data{lifted}."
+        yield f"{format_count(len(names), 'instrument')} left C2 for want of data{lifted}."
 
 
 def _name_by_node(names: Sequence[str], story: Story) -> str:
@@ -161,7 +168,7 @@ def _counts(story: Story) -> Iterator[str]:
     """What each headline takes on trust or leaves out."""
     alike: dict[str, list[str]] = defaultdict(list)
     for metric in METRICS:
-        if parts := spell_caveats_plainly(count_caveats(story.cells, metric)):
+        if parts := format_caveats_plainly(count_caveats(story.cells, metric)):
             alike[parts].append(metric)
     if alike:
         counts = (f"{parts} for {_name_codes(it)}" for parts, it in alike.items())

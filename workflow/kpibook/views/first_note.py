@@ -4,11 +4,12 @@ import re
 from typing import Any
 
 from kpibook.audit.changes import CAUSES, total_by_cause
-from kpibook.audit.drivers import LOW
+from kpibook.config.rows import CORRECTIONS
 from kpibook.errors import count, name_some
-from kpibook.model.metrics import CAVEATS, METRICS, short_code
-from kpibook.model.rows import CORRECTIONS
+from kpibook.model.instruments import short_code
+from kpibook.model.metrics import CAVEATS, METRICS
 from kpibook.model.tables import RESTATEMENT, records
+from kpibook.scoring.drivers import LOW
 from kpibook.views.markdown import escape
 from kpibook.views.story import Story
 from kpibook.weeks import DAY, Window, own_monday, split_runs

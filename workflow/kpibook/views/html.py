@@ -9,7 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from kpibook.errors import count, name_some
-from kpibook.model import metrics, names
+from kpibook.model import instruments, metrics
 from kpibook.views import palette
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -44,14 +44,14 @@ def _environment() -> Environment:
     environment.globals |= {
         "METRICS": metrics.METRICS,
         "choose_style": palette.choose_style,
-        "cell_styles": palette.spell_styles,
+        "cell_styles": palette.format_styles,
     }
     environment.filters |= {
-        "named": names.name_plainly,
-        "code": metrics.short_code,
+        "named": instruments.name_plainly,
+        "code": instruments.short_code,
         "counted": count,
         "some": name_some,
-        "measured": metrics.spell_measured,
+        "measured": metrics.format_measured,
         "figure": lambda value: "\u2013" if value is None else f"{value:.1f}",
         "signed": _sign,
         "since": lambda now, before: _sign(round(now, 1) - round(before, 1)),

@@ -9,10 +9,10 @@ import pandas as pd
 from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 
+from kpibook.config.rows import CORRECTIONS, OVERRIDES, STATUS
+from kpibook.config.terms import CuratedRow
 from kpibook.model.metrics import METRICS, REASONS
-from kpibook.model.rows import CORRECTIONS, OVERRIDES, STATUS
 from kpibook.model.tables import FLAG_COLUMNS, human_size
-from kpibook.model.terms import CuratedRow
 from kpibook.scoring.science import FLAG_WORDS
 from kpibook.views.palette import INK
 from kpibook.views.plots import FLAG_COLOURS, add_legend, new_axes, say_why_empty, use_dates

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.audit.verdicts import hides_loss
 from kpibook.errors import count, name_some
 from kpibook.model.metrics import REASONS
 from kpibook.model.tables import human_size, records
+from kpibook.scoring.verdicts import hides_loss
 from kpibook.weeks import name_weeks
 
 MOST = 3

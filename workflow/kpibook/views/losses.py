@@ -6,9 +6,15 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from kpibook.audit.findings import STRAY
+from kpibook.model.instruments import (
+    format_count,
+    join_words,
+    name_instruments,
+    name_kind,
+    name_site,
+)
 from kpibook.model.metrics import METRICS
-from kpibook.model.names import join_words, name_instruments, name_kind, name_site, spell_count
+from kpibook.scoring.cells import STRAY
 from kpibook.views.markdown import as_clause, escape
 from kpibook.views.story import Story
 
@@ -19,7 +25,7 @@ _STATUS = {"failed": "failed", "reduced": "sampling less", "fixed": "a typed sco
 
 
 @dataclass(frozen=True, eq=False)
-class Loss:
+class LossGroup:
     incidents: list[Any]
     """Rows of `incidents.csv`."""
     story: Story
@@ -44,7 +50,7 @@ class Loss:
         names = sorted({name for it in self.incidents for name in it.instruments.split()})
         who = name_instruments(names, self.story.instruments)
         if self._is_counted:
-            who = spell_count(len(names), "failed instrument")
+            who = format_count(len(names), "failed instrument")
         when = self._say_when(self.incidents)
         text = f"{who[0].upper()}{who[1:]} {self._say_level(when)}"
         if in_full and (details := self._list_details()):
@@ -97,7 +103,7 @@ class Loss:
         for it in sorted(self.incidents, key=lambda it: it.first_week):
             name = it.instruments.split()[0]
             if it.first_week > self.story.scored_weeks[0] and it.start_known_to:
-                which, of = spell_count(1, name_kind(name)), "that" if details else "the week"
+                which, of = format_count(1, name_kind(name)), "that" if details else "the week"
                 details.append(f"{which} at {name_site(name)} from {of} of {it.first_week}")
         return details
 
@@ -124,7 +130,7 @@ def _cost(incident: Any) -> float:
     return float(max(getattr(incident, f"points_{it}") for it in METRICS))
 
 
-def gather_losses(story: Story) -> list[Loss]:
+def gather_losses(story: Story) -> list[LossGroup]:
     """Failures with one note go together, and so do other losses of one kind of instrument."""
     groups: dict[tuple[object, ...], list[Any]] = defaultdict(list)
     for incident in story.incident_rows:
@@ -134,4 +140,4 @@ def gather_losses(story: Story) -> list[Loss]:
         alike = incident.id if names[1:] or incident.typical < STRAY else name_kind(names[0])
         status, note = incident.status, incident.cause if incident.status else ""
         groups[incident.kind, status, note, status == "failed" or alike].append(incident)
-    return [Loss(it, story) for it in groups.values()]
+    return [LossGroup(it, story) for it in groups.values()]

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
-from kpibook.model.document import name_title
 from kpibook.model.tables import Files
 from kpibook.model.workspace import CONFIG, PAGE, STANDING
+from kpibook.record.document import name_title
 from kpibook.sources import SOURCES
 from kpibook.sources.witness import STAGE
 from kpibook.views.html import Html, move_page, render

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kpibook.model.metrics import METRICS
 from kpibook.views.disclosures import NO_REASON, list_disclosures, name_period
-from kpibook.views.losses import NO_CAUSE, Loss, gather_losses
+from kpibook.views.losses import NO_CAUSE, LossGroup, gather_losses
 from kpibook.views.story import Story
 from kpibook.weeks import is_date
 
@@ -31,7 +31,7 @@ def list_unexplained(story: Story) -> list[str]:
 class _Note:
     def __init__(self, story: Story) -> None:
         self.story, self.disclosures = story, list_disclosures(story)
-        self.told: dict[Loss, bool] = {}
+        self.told: dict[LossGroup, bool] = {}
         """Each loss, and whether it is told in full."""
         for number, (loss, in_full) in enumerate(self._list_wishes(gather_losses(story))):
             trial = self.told | {loss: in_full or self.told.get(loss, False)}
@@ -39,7 +39,7 @@ class _Note:
             if (fits and (loss in self.told or not in_full)) or number < len(METRICS):
                 self.told = trial
 
-    def _list_wishes(self, losses: Sequence[Loss]) -> Iterator[tuple[Loss, bool]]:
+    def _list_wishes(self, losses: Sequence[LossGroup]) -> Iterator[tuple[LossGroup, bool]]:
         """Each metric's costliest, the next of delivery, their dates, then the rest by cost."""
         ranked = [
             sorted(
@@ -59,7 +59,7 @@ class _Note:
         rest = sorted(losses, key=lambda it: -max(map(it.cost, METRICS)))
         yield from ((it, in_full) for in_full in (False, True) for it in rest)
 
-    def write(self, told: Mapping[Loss, bool] | None = None) -> str:
+    def write(self, told: Mapping[LossGroup, bool] | None = None) -> str:
         told, report = self.told if told is None else told, self.story.document
         place = "synthetic observatory" if report.synthetic else "Regional Cabled Array"
         name = {"all": "whole record"}.get(report.name, name_period(report.name))
@@ -95,7 +95,7 @@ class _Note:
             lines += ["## Other effects", *self.disclosures]
         return "\n\n".join([*lines, f"Revision {report.revision}."]) + "\n"
 
-    def _sum_rest(self, told: Iterable[Loss]) -> list[str]:
+    def _sum_rest(self, told: Iterable[LossGroup]) -> list[str]:
         rest = {
             METRICS[metric].code: 100 - row.unrounded - sum(it.cost(metric) for it in told)
             for metric, row in self.story.summary.items()

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from kpibook.audit.annotations import spell_annotation
 from kpibook.audit.changes import CAUSES, total_by_cause
-from kpibook.audit.explain import spell_span
-from kpibook.model.causes import KINDS
-from kpibook.model.metrics import METRICS, class_of, site_of, spell_caveats_plainly
-from kpibook.model.names import name_instruments
+from kpibook.audit.explain import format_span
+from kpibook.config.causes import KINDS
+from kpibook.incidents.causes import format_annotation
+from kpibook.model.instruments import class_of, name_instruments, site_of
+from kpibook.model.metrics import METRICS, format_caveats_plainly
 from kpibook.model.tables import (
     ANNOTATIONS,
     CHANGES,
@@ -67,7 +67,7 @@ def headline(story: Story) -> Html:
         window=Window.of(weeks),
         trends=trends,
         scored=scored,
-        plain_caveats={it: spell_caveats_plainly(count_caveats(cells, it)) for it in METRICS},
+        plain_caveats={it: format_caveats_plainly(count_caveats(cells, it)) for it in METRICS},
         instruments=instruments,
     )
 
@@ -87,8 +87,8 @@ def incidents(story: Story) -> Html:
         it.id: name_instruments(it.instruments.split(), story.instruments)
         for it in story.incident_rows
     }
-    notes = {it.id: spell_annotation(it) for it in records(story.annotations)}
-    helpers = {"spell_span": spell_span, "as_clause": as_clause, "KINDS": KINDS}
+    notes = {it.id: format_annotation(it) for it in records(story.annotations)}
+    helpers = {"format_span": format_span, "as_clause": as_clause, "KINDS": KINDS}
     return render("incidents.html", story=story, names=names, notes=notes, **helpers)
 
 

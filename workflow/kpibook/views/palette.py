@@ -48,6 +48,6 @@ def choose_style(value: float | None, reason: str) -> tuple[str, str]:
 
 
 @cache
-def spell_styles() -> str:
+def format_styles() -> str:
     """The classes that `choose_style` gives a score."""
     return "".join(f".v{it}{{background-color:{fill(it)};color:{ink(it)}}}" for it in range(101))

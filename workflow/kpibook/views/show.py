@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from IPython.display import Image
 
-from kpibook.model.settings import NOT_RECORDED
+from kpibook.config.settings import NOT_RECORDED
 from kpibook.model.tables import records
 from kpibook.sources.capture import Capture
 from kpibook.views.html import Html, render
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def table(frame: pd.DataFrame, empty: str = "None.", most: int = 120) -> Html:
     """At most `most` rows. `empty` is said in place of a table that has none."""
     numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
-    rows = [[_spell(value) for value in row] for row in records(frame.head(most))]
+    rows = [[_format(value) for value in row] for row in records(frame.head(most))]
     hidden = len(frame) - len(rows)
     return render(
         "table.html", columns=frame.columns, numeric=numeric, rows=rows, hidden=hidden, empty=empty
@@ -27,7 +27,7 @@ def table(frame: pd.DataFrame, empty: str = "None.", most: int = 120) -> Html:
 
 
 def facts(values: Mapping[str, object]) -> Html:
-    return render("facts.html", facts={name: _spell(value) for name, value in values.items()})
+    return render("facts.html", facts={name: _format(value) for name, value in values.items()})
 
 
 def capture(kept: Capture, scratch: Path | None = None) -> Html:
@@ -84,7 +84,7 @@ def figure(drawn: "Figure", synthetic: bool = False) -> Image:
     return Image(encode_png(mark_synthetic(drawn, synthetic)), alt=drawn.get_suptitle())
 
 
-def _spell(value: object) -> str:
+def _format(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int):

@@ -3,11 +3,11 @@
 from functools import cached_property
 from typing import Any
 
-from kpibook.audit.verdicts import measure_headline
-from kpibook.folder import ReportFolder
 from kpibook.model.metrics import METRICS
 from kpibook.model.tables import ALERTS, DRIVERS, INCIDENTS, SUMMARY, WITNESS, records
+from kpibook.record.report import ReportFolder
 from kpibook.scoring.means import describe_caveats, means_by_metric
+from kpibook.scoring.verdicts import measure_headline
 
 PAGE_LAYOUT = 2
 """Raise it when the page is to show another figure or link than a sealed one has in that place."""

@@ -6,7 +6,7 @@ import pandas as pd
 from humanfriendly import format_size
 
 from kpibook.errors import count
-from kpibook.model.metrics import CAVEATS, METRICS, spell_caveats
+from kpibook.model.metrics import CAVEATS, METRICS, format_caveats
 from kpibook.model.tables import human_size, records
 
 
@@ -15,7 +15,7 @@ def describe_summary(summary: pd.DataFrame, without_fixed: bool) -> Iterator[str
     for row in rows:
         title = f"{METRICS[row.metric].title:<13}"
         counts = {reason: getattr(row, f"cells_{reason}") for reason in CAVEATS}
-        caveats = spell_caveats(counts)
+        caveats = format_caveats(counts)
         if without_fixed and counts["fixed"]:
             caveats = caveats.replace("fixed", "fixed and left out", 1)
         if row.reported is None:

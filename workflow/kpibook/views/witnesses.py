@@ -6,10 +6,10 @@ from itertools import groupby
 from statistics import mean
 from typing import Any
 
-from kpibook.audit.annotations import spell_dates
-from kpibook.audit.verdicts import VERDICTS
+from kpibook.incidents.causes import format_dates
 from kpibook.model.annotations import is_about
 from kpibook.model.tables import records
+from kpibook.scoring.verdicts import VERDICTS
 from kpibook.sources import ARCHIVE, NEREUS, WITNESSES
 from kpibook.sources.testimony import Testimony
 from kpibook.sources.witness import Witness
@@ -45,7 +45,7 @@ def witnesses(story: Story) -> Html:
     weekly = records(table.drop_duplicates(["refDes", "week"]))
     found = [_sum_up(key, list(rows)) for key, rows in groupby(weekly, lambda it: it.refDes)]
     notes = [
-        (it, spell_dates(it), " ".join(name for name in story.instruments if is_about(it, name)))
+        (it, format_dates(it), " ".join(name for name in story.instruments if is_about(it, name)))
         for it in records(story.annotations)[::-1]
     ]
     return render(

@@ -1,7 +1,7 @@
 """The dated notes that OOI's staff keep on each instrument, beside the zarr stores."""
 
-from kpibook.model.locations import local_path
-from kpibook.model.settings import Settings
+from kpibook.config.locations import local_path
+from kpibook.config.settings import Settings
 from kpibook.model.tables import ANNOTATIONS
 from kpibook.sources.witness import Witness
 

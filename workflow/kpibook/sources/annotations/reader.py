@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-from kpibook.errands import Errands
 from kpibook.errors import count
 from kpibook.model.annotations import is_about, overlaps
 from kpibook.sources.annotations import FOLDER
-from kpibook.sources.faults import Mend, SourceError
+from kpibook.sources.deadline_pool import DeadlinePool
+from kpibook.sources.faults import Remedy, SourceError
 from kpibook.sources.witness import Answer, Question
 from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.origin import Origin
@@ -23,7 +23,7 @@ _ADDRESS = re.compile(
 )
 
 
-class Row(NamedTuple):
+class AnnotationRow(NamedTuple):
     id: str
     subject: str
     start: str
@@ -36,14 +36,14 @@ def ask(location: str, question: Question) -> Answer:
     objects = Objects(Origin.of(question.settings), FOLDER)
     reads = {it: partial(_read, objects, it, question.window) for it in question.instruments}
     seconds = 2 * question.settings.timeout_seconds
-    found = Errands(reads, seconds, _AT_ONCE).collect().values()
+    found = DeadlinePool(reads, seconds, _AT_ONCE).collect().values()
     faults = [it or SourceError("timed out") for it in found if not isinstance(it, list)]
     if faults and len(faults) == len(reads):
         raise faults[0]
     # A note on a whole site or node is in the file of each instrument there.
     rows = {(row.id, row.subject): row for it in found if isinstance(it, list) for row in it}
     if not (files := sum(it is not None for it in objects.versions.values())):
-        raise faults[0] if faults else SourceError("no instrument has a file", Mend.CHECK_STORE)
+        raise faults[0] if faults else SourceError("no instrument has a file", Remedy.CHECK_STORE)
     fault = None
     if faults:
         cause = f"{count(len(faults), 'file')} could not be read in full ({faults[0]})"
@@ -53,7 +53,7 @@ def ask(location: str, question: Question) -> Answer:
     return Answer(ordered, summary, fault=fault)
 
 
-def _read(objects: Objects, refdes: str, window: Window) -> list[Row] | SourceError:
+def _read(objects: Objects, refdes: str, window: Window) -> list[AnnotationRow] | SourceError:
     """An instrument with no file has no annotation."""
     try:
         data = objects.get_json(f"{refdes}.json")
@@ -64,22 +64,22 @@ def _read(objects: Objects, refdes: str, window: Window) -> list[Row] | SourceEr
     except SourceError as error:
         return error
     except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
-        return SourceError("it is not a list of annotations", Mend.TELL_KEEPERS)
+        return SourceError("it is not a list of annotations", Remedy.TELL_KEEPERS)
     first, stop = window.first_day, window.stop_day
     return [row for row in rows if is_about(row, refdes) and overlaps(row, first, stop)]
 
 
-def _read_note(note: dict[str, Any], refdes: str) -> Row:
+def _read_note(note: dict[str, Any], refdes: str) -> AnnotationRow:
     subsite, node, sensor = (note.get(key) for key in ("subsite", "node", "sensor"))
     parts = [subsite, *([node, sensor] if sensor else [node] if node else [])]
     subject = "-".join(map(str, parts)).upper() if all(parts) else refdes
     end = note.get("endDT")
-    times = _spell_time(note["beginDT"]), "" if end is None else _spell_time(end)
+    times = _format_time(note["beginDT"]), "" if end is None else _format_time(end)
     words = (_clean(note.get(key) or "") for key in ("qcFlag", "annotation"))
-    return Row(str(int(note["id"])), subject, *times, *words)
+    return AnnotationRow(str(int(note["id"])), subject, *times, *words)
 
 
-def _spell_time(milliseconds: float) -> str:
+def _format_time(milliseconds: float) -> str:
     when = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=float(milliseconds))
     return when.isoformat(timespec="seconds").replace("+00:00", "Z")
 

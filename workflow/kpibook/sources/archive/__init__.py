@@ -1,7 +1,7 @@
 """The raw archive, whose index pages say how many bytes arrived."""
 
+from kpibook.config.weekly import parse_delivery
 from kpibook.model import tables
-from kpibook.model.weekly import parse_delivery
 from kpibook.sources.source import Source
 
 ARCHIVE = Source(
@@ -20,6 +20,6 @@ ARCHIVE = Source(
         tables.SKIPPED_FILES,
     ),
     parse_weekly=parse_delivery,
-    spell_amount=tables.human_size,
+    format_amount=tables.human_size,
     is_primary=True,
 )

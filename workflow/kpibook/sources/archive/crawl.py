@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 import httpx
 import pandas as pd
 
+from kpibook.config.settings import Settings
 from kpibook.errors import UserError
-from kpibook.model.listed import folder_days, is_year
-from kpibook.model.settings import Settings
+from kpibook.model.layout import folder_days, is_year
 from kpibook.model.tables import FILES, LISTINGS
 from kpibook.progress import Progress
 from kpibook.sources import ARCHIVE
-from kpibook.sources.faults import Mend, Replies
+from kpibook.sources.faults import Remedy, Replies
 from kpibook.sources.http import FetchError, Server, join_folder
 from kpibook.weeks import Window, timestamp
 
@@ -77,7 +77,7 @@ def crawl(
                 wanted = [folder for folder in folders if _overlaps(folder, window)]
                 if cause := _past_limit(listing, wanted, allowance - asked[listing.refdes]):
                     place = listing.refdes, listing.folder
-                    listing = Listing(*place, "failed", cause, Mend.TELL_KEEPERS, listing.tries)
+                    listing = Listing(*place, "failed", cause, Remedy.TELL_KEEPERS, listing.tries)
                     wanted = []
                 for folder in wanted:
                     asked[listing.refdes] += 1
@@ -121,11 +121,13 @@ def read_listing(
         outcome, mend = "failed", error.mend
         if error.status == httpx.codes.NOT_FOUND:
             # Below the top, the parent has just listed this folder, so a 404 is a failure.
-            outcome, mend = ("failed", Mend.REFRESH) if folder else ("absent", Mend.CHECK_FOLDER)
+            outcome, mend = (
+                ("failed", Remedy.REFRESH) if folder else ("absent", Remedy.CHECK_FOLDER)
+            )
         return Listing(refdes, folder, outcome, str(error), mend, error.tries), []
     if not folder and not any(map(is_year, index.folders)):
         cause = "the folder lists no year"
-        return Listing(refdes, folder, "absent", cause, Mend.CHECK_FOLDER, tries), []
+        return Listing(refdes, folder, "absent", cause, Remedy.CHECK_FOLDER, tries), []
     files = sorted(index.files)
     names, sizes = "/".join(name for name, _ in files), "/".join(size for _, size in files)
     listing = Listing(

@@ -6,7 +6,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from kpibook.model.listed import SIZE
+from kpibook.model.layout import SIZE
 
 _COLUMNS = re.compile(rf"\d:\d\d(?::\d\d)?\s+({SIZE.pattern})(?:\s|$)")
 _PLAIN_HREF = re.compile(r"(?:\./[^/?#]+|[^/?#:]+)/?")

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from kpibook.model.curated import Curated
-from kpibook.model.document import Options
-from kpibook.model.listed import size_range
+from kpibook.config.curated import Curated
+from kpibook.config.settings import Options
+from kpibook.config.weekly import Key, parse_delivery
+from kpibook.model.layout import size_range
 from kpibook.model.tables import (
     DAILY_DELIVERY,
     FILE_OUTCOMES,
@@ -17,7 +18,6 @@ from kpibook.model.tables import (
     Frames,
     records,
 )
-from kpibook.model.weekly import Key, parse_delivery
 from kpibook.progress import log
 from kpibook.scoring import delivery
 from kpibook.sources.capture import Capture, Reading

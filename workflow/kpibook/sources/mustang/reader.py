@@ -9,8 +9,8 @@ from typing import Any
 import httpx
 
 from kpibook.errors import count
-from kpibook.model.metrics import class_of, short_code
-from kpibook.sources.faults import Mend, SourceError
+from kpibook.model.instruments import class_of, short_code
+from kpibook.sources.faults import Remedy, SourceError
 from kpibook.sources.http import FetchError, fetch_location
 from kpibook.sources.witness import Answer, Question
 
@@ -70,7 +70,7 @@ def ask(location: str, question: Question) -> Answer:
 
 def parse_reply(reply: bytes) -> Figures:
     """Where a day comes twice, the figure that was loaded last holds."""
-    nonsense = SourceError("the reply is not a table of availability", Mend.SEND_REPLY, reply)
+    nonsense = SourceError("the reply is not a table of availability", Remedy.SEND_REPLY, reply)
     try:
         lines = csv.reader(
             io.StringIO(reply.decode("utf-8-sig", "replace"), newline=""), skipinitialspace=True

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from kpibook.errors import count
-from kpibook.sources.faults import Mend, SourceError
+from kpibook.sources.faults import Remedy, SourceError
 from kpibook.sources.http import fetch_location
 from kpibook.sources.witness import Answer, Question
 
@@ -17,14 +17,14 @@ def ask(location: str, question: Question) -> Answer:
     try:
         pairs = {name.strip().upper(): it for name, it in _find_pairs(json.loads(reply))}
     except (ValueError, RecursionError):
-        raise SourceError("the reply is not JSON", Mend.SEND_REPLY, reply) from None
+        raise SourceError("the reply is not JSON", Remedy.SEND_REPLY, reply) from None
     rows = [
         (refdes, re.sub(r"[-\s]+", "_", status.upper())[:_LONGEST_STATUS])
         for refdes in sorted(question.instruments)
         if (status := pairs.get(refdes, "").strip()) and status.isprintable()
     ]
     if not rows:
-        raise SourceError("the reply has the status of no instrument", Mend.SEND_REPLY, reply)
+        raise SourceError("the reply has the status of no instrument", Remedy.SEND_REPLY, reply)
     return Answer(
         rows,
         f"the status of {len(rows)} of {count(len(question.instruments), 'instrument')}",

@@ -1,7 +1,7 @@
 """The zarr stores, whose flags say how much passed QARTOD."""
 
+from kpibook.config.weekly import parse_science
 from kpibook.model import tables
-from kpibook.model.weekly import parse_science
 from kpibook.sources.source import Source
 
 ZARR = Source(
@@ -16,5 +16,5 @@ ZARR = Source(
     memos=(tables.OUTLINES,),
     tables=(tables.WEEKLY_SCIENCE, tables.WEEKLY_FLAGS),
     parse_weekly=parse_science,
-    spell_amount="{:,} flags".format,
+    format_amount="{:,} flags".format,
 )

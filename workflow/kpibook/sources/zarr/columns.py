@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpibook.sources.faults import Mend
+from kpibook.sources.faults import Remedy
 from kpibook.sources.zarr.blosc import BloscChunk
 from kpibook.sources.zarr.flags import FLAGS
 from kpibook.sources.zarr.metadata import Array
@@ -182,7 +182,7 @@ class Column:
             raise
         except Exception as error:  # Each codec has its own exception for bad bytes.
             cause = f"chunk {self.keys(number)[0]} is corrupt"
-            raise StoreError(cause, Mend.TELL_KEEPERS) from error
+            raise StoreError(cause, Remedy.TELL_KEEPERS) from error
 
     def _check_size(self, chunk: BloscChunk) -> None:
         if chunk.size != math.prod(self.array.chunks) * self.array.dtype.itemsize:

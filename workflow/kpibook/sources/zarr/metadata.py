@@ -18,7 +18,7 @@ import zarr
 from numpy.typing import NDArray
 from zarr.storage import StorePath
 
-from kpibook.sources.faults import Mend
+from kpibook.sources.faults import Remedy
 from kpibook.sources.zarr.objects import Objects, ZarrView
 from kpibook.sources.zarr.origin import StoreError
 
@@ -64,7 +64,7 @@ class Array:
     def refuse(self, cause: str) -> StoreError:
         """For what may be sound, but is not as kpibook expects."""
         reply = json.dumps({self.name: self.document}, indent=2).encode()
-        return StoreError(cause, Mend.TELL_MAINTAINERS, reply)
+        return StoreError(cause, Remedy.TELL_MAINTAINERS, reply)
 
     def encoding(self, stored_fill: Any) -> dict[str, Any]:
         """The attributes, with the fill value where xarray looks for it in each format."""
@@ -92,8 +92,8 @@ def _read_documents(objects: Objects) -> dict[str, Any]:
     else:
         if objects.denied:
             cause = "access was denied (HTTP 403), or the store does not exist"
-            raise StoreError(cause, Mend.CHECK_STORE)
-        raise StoreError("the store does not exist", Mend.CHECK_STORE)
+            raise StoreError(cause, Remedy.CHECK_STORE)
+        raise StoreError("the store does not exist", Remedy.CHECK_STORE)
     try:
         root = json.loads(bytes(data))
         attributes = (
@@ -108,7 +108,9 @@ def _read_documents(objects: Objects) -> dict[str, Any]:
         if consolidated := root.get("consolidated_metadata"):
             return {name: it for name, it in consolidated["metadata"].items() if "/" not in name}
     except _MALFORMED:
-        raise StoreError("the store's metadata are corrupt", Mend.SEND_REPLY, bytes(data)) from None
+        raise StoreError(
+            "the store's metadata are corrupt", Remedy.SEND_REPLY, bytes(data)
+        ) from None
     names = objects.list_folders()
     with ThreadPoolExecutor(_ARRAYS_AT_ONCE) as pool:
         documents = pool.map(lambda name: _read_alone(objects, name, key == "zarr.json"), names)

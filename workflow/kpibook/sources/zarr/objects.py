@@ -14,7 +14,7 @@ from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import ObjectStore
 
-from kpibook.sources.faults import Mend, SourceError
+from kpibook.sources.faults import Remedy, SourceError
 from kpibook.sources.http import Server, join_folder
 from kpibook.sources.zarr.origin import Denied, NoLength, NoRanges, Origin, StoreError
 
@@ -75,7 +75,7 @@ class Objects:
         def request(client: Any, path: str) -> tuple[str | None, memoryview | None]:
             reply = obstore.get(client, path, options=options or None)  # type: ignore[arg-type]
             if reply.meta["size"] > most_mib * 2**20:
-                raise StoreError(f"{key} is over {most_mib} MiB", Mend.TELL_KEEPERS)
+                raise StoreError(f"{key} is over {most_mib} MiB", Remedy.TELL_KEEPERS)
             self.written[key] = reply.meta["last_modified"]
             return _version(reply.meta), memoryview(reply.bytes())
 
@@ -161,7 +161,7 @@ class Objects:
         except SourceError as error:
             cause = f"it has no consolidated metadata, and its arrays cannot be listed ({error})"
             raise StoreError(
-                cause, Mend.RERUN if error.mend.may_pass else Mend.TELL_KEEPERS
+                cause, Remedy.RERUN if error.mend.may_pass else Remedy.TELL_KEEPERS
             ) from None
         return [prefix.rpartition("/")[2] for prefix in found["common_prefixes"]]
 

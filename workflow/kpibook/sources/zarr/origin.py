@@ -17,9 +17,9 @@ from obstore.exceptions import BaseError, GenericError, NotSupportedError, Permi
 from obstore.store import HTTPStore, LocalStore, S3Store
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_random_exponential
 
-from kpibook.model.locations import local_path
-from kpibook.model.settings import Settings
-from kpibook.sources.faults import Mend, SourceError
+from kpibook.config.locations import local_path
+from kpibook.config.settings import Settings
+from kpibook.sources.faults import Remedy, SourceError
 from kpibook.sources.http import is_passing
 from kpibook.sources.zarr.pacing import S3_CONNECTIONS, WEB_CONNECTIONS, Pacer, find_pacer
 
@@ -144,7 +144,7 @@ def _connect(origin: Origin) -> _Connection:
         url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         return _Connection(HTTPStore(url, client_options=client, retry_config=retry))
     if not local_path(origin.url).is_dir():
-        raise StoreError("the folder that `zarr_url` names does not exist", Mend.CHECK_STORE)
+        raise StoreError("the folder that `zarr_url` names does not exist", Remedy.CHECK_STORE)
     return _Connection(LocalStore(origin.url))
 
 
@@ -165,7 +165,7 @@ def _plain_causes() -> Iterator[None]:
     except FileNotFoundError:
         raise
     except PermissionDeniedError:
-        raise Denied("access was denied (HTTP 403)", Mend.CHECK_STORE) from None
+        raise Denied("access was denied (HTTP 403)", Remedy.CHECK_STORE) from None
     except (BaseError, OSError) as error:
         raise _explain(error) from None
 
@@ -176,20 +176,22 @@ def _explain(error: Exception) -> StoreError:
         return StoreError(UNREACHABLE)
     if "without LOCATION" in text:  # How S3 turns away a request that went to another region.
         return StoreError(
-            "the bucket is not in the region that `s3_region` names", Mend.CHECK_STORE
+            "the bucket is not in the region that `s3_region` names", Remedy.CHECK_STORE
         )
     if match := re.search(r"status code: (\d{3})", text):
         status = int(match[1])
         if status in (429, 503):
             return Busy(f"HTTP {status}: the server stayed too busy to answer")
         if status == 416:
-            return StoreError(_CUT, Mend.TELL_KEEPERS)
-        return StoreError(f"HTTP {status}", Mend.RERUN if is_passing(status) else Mend.CHECK_STORE)
+            return StoreError(_CUT, Remedy.TELL_KEEPERS)
+        return StoreError(
+            f"HTTP {status}", Remedy.RERUN if is_passing(status) else Remedy.CHECK_STORE
+        )
     if "Requested range was invalid" in text:
-        return StoreError(_CUT, Mend.TELL_KEEPERS)
+        return StoreError(_CUT, Remedy.TELL_KEEPERS)
     if "content-length header missing" in text.lower():
-        return NoLength("the server does not say how long its files are", Mend.CHECK_STORE)
+        return NoLength("the server does not say how long its files are", Remedy.CHECK_STORE)
     about_range = "range request" in text.lower() or "content-range" in text.lower()
     if isinstance(error, GenericError | NotSupportedError) and about_range:
-        return NoRanges("the server does not serve part of a file", Mend.CHECK_STORE)
+        return NoRanges("the server does not serve part of a file", Remedy.CHECK_STORE)
     return StoreError("a read failed part-way")

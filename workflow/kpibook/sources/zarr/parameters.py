@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kpibook.model.metrics import CLIMATOLOGY, GROSS_RANGE
-from kpibook.sources.faults import Mend
+from kpibook.sources.faults import Remedy
 from kpibook.sources.zarr.metadata import Array
 from kpibook.sources.zarr.origin import StoreError
 
@@ -39,7 +39,7 @@ class Parameter:
 def find_time(arrays: Mapping[str, Array]) -> Array:
     time = arrays.get("time")
     if time is None or time.shape is None or len(time.shape) != 1:
-        raise StoreError("the store has no time axis", Mend.TELL_KEEPERS)
+        raise StoreError("the store has no time axis", Remedy.TELL_KEEPERS)
     return time
 
 
@@ -65,7 +65,9 @@ def find_parameter(name: str, arrays: Mapping[str, Array]) -> Parameter | None:
 
     own_fault, fault = (find_misfit(it, time) if it else None for it in (executed, results))
     if executed and results and not (own_fault or fault) and executed.shape != results.shape:
-        differs = StoreError(f"the two flag variables of {name} differ in bins", Mend.TELL_KEEPERS)
+        differs = StoreError(
+            f"the two flag variables of {name} differ in bins", Remedy.TELL_KEEPERS
+        )
         fits_values = name in arrays and arrays[name].shape == executed.shape
         own_fault, fault = (None, differs) if fits_values else (differs, None)
     is_torn = bool(own_fault or fault)
@@ -85,7 +87,7 @@ def find_misfit(array: Array, time: Array) -> StoreError | None:
         return array.refuse(f"the first axis of {array.name} is not time")
     if array.shape[:1] != time.shape:
         lengths = f"{array.name} has {math.prod(array.shape[:1]):,} records and time has"
-        return StoreError(f"the store is torn: {lengths} {time.shape[0]:,}", Mend.TELL_KEEPERS)
+        return StoreError(f"the store is torn: {lengths} {time.shape[0]:,}", Remedy.TELL_KEEPERS)
     return None
 
 

@@ -22,7 +22,7 @@ _SECOND = timedelta(seconds=1)
 _LONGEST_COPY = timedelta(days=2)
 
 
-def insist_ends_as_declared(
+def require_ends_as_declared(
     objects: Objects, time: Array, dtype: np.dtype[Any], ends: tuple[float, float] | None
 ) -> None:
     """`ends` are the first and last timestamps of the last time chunk, if it has any."""

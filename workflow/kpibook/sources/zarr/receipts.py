@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from kpibook.config.curated import Curated
+from kpibook.config.settings import Options
+from kpibook.config.weekly import Key, parse_science
 from kpibook.errors import name_some
-from kpibook.model.curated import Curated
-from kpibook.model.document import Options
 from kpibook.model.metrics import GROSS_RANGE, REASONS
 from kpibook.model.tables import (
     FLAGS,
@@ -19,12 +20,11 @@ from kpibook.model.tables import (
     Frames,
     records,
 )
-from kpibook.model.weekly import Key, parse_science
 from kpibook.progress import log
 from kpibook.scoring import science
 from kpibook.scoring.delivery import total_weeks
 from kpibook.sources.capture import Capture, Loss, Reading
-from kpibook.sources.faults import Mend
+from kpibook.sources.faults import Remedy
 from kpibook.weeks import week_of
 
 
@@ -66,7 +66,7 @@ def _list_losses(lost: Mapping[tuple[str, str], list[str]]) -> list[Loss]:
             refdes=refdes,
             weeks=sorted({week for key in keys for week in lost[refdes, key]}),
             cause=f"chunks are missing ({name_some(keys, 3)})",
-            mend=Mend.TELL_KEEPERS,
+            mend=Remedy.TELL_KEEPERS,
         )
         for refdes, keys in chunks.items()
     ]
@@ -96,7 +96,7 @@ def _find_once_written(
             refdes=refdes,
             weeks=weeks,
             cause=cause.format(*about),
-            mend=Mend.ACCEPT,
+            mend=Remedy.ACCEPT,
             accepted=accepted,
         )
         for (refdes, *about), weeks in lost.items()
@@ -120,7 +120,7 @@ def list_two_readings(capture: Capture) -> list[Loss]:
             refdes=refdes,
             weeks=[week],
             cause=cause.format(*(it if it is not None else "blank" for it in scores)),
-            mend=Mend.TELL_KEEPERS,
+            mend=Remedy.TELL_KEEPERS,
         )
         for (refdes, week), scores in found.items()
     ]

@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
+from kpibook.config.settings import Settings
 from kpibook.errors import UserError
-from kpibook.model.settings import Settings
 from kpibook.model.tables import FLAGS, OUTLINES, RECORDS, STORES, records
 from kpibook.sources import ZARR
-from kpibook.sources.faults import Mend, Replies
+from kpibook.sources.faults import Remedy, Replies
 from kpibook.sources.zarr.objects import is_tagged
 from kpibook.sources.zarr.origin import UNREACHABLE, Origin, StoreError
 from kpibook.sources.zarr.outline import Outline
@@ -177,10 +177,10 @@ def attempt(task: Callable[[], T]) -> T | StoreError:
         return StoreError("there was too little memory")
     except Exception as error:  # One odd store must not cost the others their scan.
         cause = f"it is not laid out as expected ({type(error).__name__})"
-        return StoreError(cause, Mend.TELL_MAINTAINERS)
+        return StoreError(cause, Remedy.TELL_MAINTAINERS)
 
 
-def insist(store: str, task: Callable[[], T]) -> T:
+def require_read(store: str, task: Callable[[], T]) -> T:
     """For a person who has asked about one store, its failure is the whole answer."""
     if isinstance(found := attempt(task), StoreError):
         mend = "Try again." if found.mend.may_pass else "Trying again will not mend that."

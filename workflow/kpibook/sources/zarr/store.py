@@ -8,14 +8,14 @@ from datetime import date
 import numpy as np
 
 from kpibook.files import digest
-from kpibook.sources.faults import Mend
+from kpibook.sources.faults import Remedy
 from kpibook.sources.zarr.columns import Column
 from kpibook.sources.zarr.metadata import Array, read_arrays
 from kpibook.sources.zarr.objects import CHANGED, Objects
 from kpibook.sources.zarr.origin import Origin, StoreError
 from kpibook.sources.zarr.outline import Outline, list_days_between
 from kpibook.sources.zarr.parameters import Parameter, find_parameters, find_time
-from kpibook.sources.zarr.rebuilds import insist_ends_as_declared
+from kpibook.sources.zarr.rebuilds import require_ends_as_declared
 from kpibook.sources.zarr.timeaxis import Times, as_numbers, day_edges
 from kpibook.weeks import DAY
 
@@ -151,7 +151,7 @@ def locate_window(survey: Survey, known: Outlines | None = None) -> None:
         try:
             blocks = [as_numbers(times) for times in column.read_ends(number, rows)]
         except StoreError as error:
-            if error.mend != Mend.TELL_KEEPERS:
+            if error.mend != Remedy.TELL_KEEPERS:
                 raise
             corrupt[number] = error
             return None
@@ -179,7 +179,7 @@ def locate_window(survey: Survey, known: Outlines | None = None) -> None:
             survey.lost[time.keys(number)[0]] = days
     if survey.length:
         last = found.get(survey.time_chunks - 1)
-        insist_ends_as_declared(
+        require_ends_as_declared(
             survey.objects, survey.time, time.dtype, last.ends if last else None
         )
 

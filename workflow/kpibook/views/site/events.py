@@ -9,13 +9,13 @@ from fnmatch import fnmatchcase
 from statistics import mean
 from typing import Any
 
-from kpibook.audit.annotations import spell_annotation
 from kpibook.audit.explain import describe_incident
+from kpibook.config.causes import Cause
 from kpibook.errors import count
-from kpibook.folder import ReportFolder
+from kpibook.incidents.causes import format_annotation
 from kpibook.model.annotations import is_about, touches
-from kpibook.model.causes import Cause
 from kpibook.model.tables import records, undefuse
+from kpibook.record.report import ReportFolder
 from kpibook.sources import NEREUS
 from kpibook.views.markdown import as_clause
 from kpibook.views.site.axis import Axis
@@ -93,7 +93,7 @@ class Events:
             if is_about(it, refdes) and touches(it, axis.weeks[0], axis.weeks[-1]):
                 stop = date.fromisoformat(it.end[:10]) + DAY if it.end else date.max
                 span = axis.span(date.fromisoformat(it.start[:10]), stop)
-                yield Event("OOI's annotation", "annotation", spell_annotation(it), [span])
+                yield Event("OOI's annotation", "annotation", format_annotation(it), [span])
         if status := self._statuses.get(refdes):
             day = self._record.testimonies[NEREUS].day
             span = axis.span_weeks(axis.weeks[-1], axis.weeks[-1])

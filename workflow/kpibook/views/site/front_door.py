@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kpibook.model.manifest import Manifest
-from kpibook.model.metrics import row_order
-from kpibook.model.names import list_keywords
+from kpibook.model.instruments import list_keywords, row_order
+from kpibook.record.manifest import Manifest
 from kpibook.scoring.series import WHOLE_ARRAY
 from kpibook.views.site.axis import Axis
 from kpibook.views.site.frame import Frame

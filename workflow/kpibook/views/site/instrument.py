@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from kpibook.model.metrics import METRICS, REASONS, node_of, short_code
-from kpibook.model.names import name_node, name_plainly
+from kpibook.model.instruments import name_node, name_plainly, node_of, short_code
+from kpibook.model.metrics import METRICS, REASONS
 from kpibook.model.tables import human_size
 from kpibook.scoring.science import count_present
 from kpibook.views.palette import choose_style

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.model.metrics import METRICS, class_of, row_order, site_of
-from kpibook.model.names import name_kind, name_site
+from kpibook.model.instruments import class_of, name_kind, name_site, row_order, site_of
+from kpibook.model.metrics import METRICS
 from kpibook.scoring.means import DECIMALS, report_mean
 from kpibook.scoring.series import WHOLE_ARRAY, Turnover, list_turnovers, time_series
 from kpibook.views.site.axis import Axis

@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from kpibook.audit.runs import LOSS
-from kpibook.folder import ReportFolder
-from kpibook.model.metrics import GROSS_RANGE, row_order, short_code
+from kpibook.model.instruments import row_order, short_code
+from kpibook.model.metrics import GROSS_RANGE
 from kpibook.model.tables import DAILY_DELIVERY, FLAG_COLUMNS, WEEKLY_DELIVERY, human_size, records
+from kpibook.record.report import ReportFolder
+from kpibook.scoring.cells import LOSS
 from kpibook.scoring.science import FLAG_WORDS, count_present
 from kpibook.sources import ARCHIVE, ZARR
 from kpibook.sources.archive.receipts import classify_files

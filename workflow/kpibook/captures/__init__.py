@@ -1,1 +1,0 @@
-"""Captures: what a source said, kept for good, and the rules for reading it again."""

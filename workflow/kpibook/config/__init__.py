@@ -1,0 +1,1 @@
+"""What people type: settings, curated files, causes and placed tables."""

@@ -1,0 +1,99 @@
+"""Add rows to a curated file, and leave the rest of it as somebody typed it."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from kpibook.config.causes import CAUSES_FILE, CAUSES_HEADER, Cause
+from kpibook.config.reminders import drop_reminder
+from kpibook.config.rows import ALL_HEADERS, read_rules
+from kpibook.config.sheet import FREE_TEXT, Sheet, format_line, sniff
+from kpibook.config.terms import CuratedRow
+from kpibook.errors import UserError, raise_all
+from kpibook.model.tables import defuse, undefuse
+
+Cells = Mapping[str, str]
+
+
+def amend(
+    name: str, data: bytes, source: str, rows: Sequence[Cells], replace: bool = False
+) -> bytes:
+    """The file's bytes with these rows, in its own encoding, separator and line ends.
+
+    With `replace`, a row takes the place of one with the same refDes and start, and keeps its
+    reminder. A cause leaves alone one that is for the other kind of loss.
+    """
+    rules, sheet = read_rules(name, data, source, is_sealed=False)
+    raise_all([*sheet.problems, *sheet.doubts])
+    found = sniff(data)
+    text, encoding = found.unicode_markup or "", found.original_encoding or "utf-8"
+    mark = data[: len(data) - len(text.encode(encoding))]
+    lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
+    ending = next((it for it in ("\r\n", "\r") if lines[0].endswith(it)), "\n")
+    wanted = [it for it in ALL_HEADERS[name].split(",") if any(row.get(it) for row in rows)]
+    columns, kept = _add_columns(lines, sheet, wanted), list(map(_say, rules))
+    for row in rows:
+        old = next((it for it in rules if replace and is_replaced(it, row)), None)
+        words = ALL_HEADERS[name].split(",")[-1]
+        cells = {**row, words: _keep_reminder(row.get(words, ""), old)}
+        line = format_line((defuse(cells.get(it, "")) for it in columns), sheet.separator) + ending
+        if old:
+            lines[old.line - 1] = line
+            kept.remove(_say(old))
+        else:
+            lines[-1] += ending * (not lines[-1].endswith(("\r", "\n")))
+            lines.append(line)
+    try:
+        amended = mark + "".join(lines).encode(encoding)
+    except UnicodeEncodeError:
+        raise UserError(
+            f"{source} is in {encoding}, which lacks a letter. Save it as UTF-8."
+        ) from None
+    after, sheet = read_rules(name, amended, source, is_sealed=False)
+    raise_all([*sheet.problems, *sheet.doubts])
+    if len(after) != len(kept) + len(rows) or not set(kept) <= set(map(_say, after)):
+        raise UserError(f"{source} is laid out in a way that cannot be amended. Edit it by hand.")
+    return amended
+
+
+def is_replaced(old: CuratedRow, row: Cells) -> bool:
+    is_alike = (old.pattern, str(old.start or "")) == (row["refDes"], row.get("start_date", ""))
+    return is_alike and old.values.get("kind") in (None, row.get("kind"))
+
+
+def _keep_reminder(words: str, old: CuratedRow | None) -> str:
+    if old is None or words != drop_reminder(words):
+        return words
+    return f"{words} {undefuse(old.reminder).strip()}".strip()
+
+
+def _say(rule: CuratedRow) -> tuple[object, ...]:
+    return rule.pattern, rule.start, rule.end, rule.said, rule.note, rule.reminder
+
+
+def _add_columns(lines: list[str], sheet: Sheet, wanted: Sequence[str]) -> list[str]:
+    """A note stays last, since it may hold separators. Otherwise only the header changes."""
+    columns, separator = sheet.columns, sheet.separator
+    if not (missing := [it for it in wanted if it not in columns]):
+        return columns
+    has_note = columns[-1] in FREE_TEXT
+    place = len(columns) - has_note
+    cell = rf'(?:"[^"]*"|[^"{re.escape(separator)}\r\n])*'
+    opening = re.compile(rf"{cell}(?:{re.escape(separator)}{cell}){{{place - 1}}}")
+    added = {row.line: [""] * len(missing) for row in sheet.rows if has_note}
+    for number, cells in (added | {sheet.header_line: missing}).items():
+        if before := opening.match(line := lines[number - 1]):
+            lines[number - 1] = separator.join([before[0], *cells]) + line[before.end() :]
+    return [*columns[:place], *missing, *columns[place:]]
+
+
+def add_causes(
+    data: bytes | None, source: str, causes: Sequence[Cause], replace: bool = False
+) -> bytes:
+    """`data` is None if there is no such file yet."""
+    return amend(
+        CAUSES_FILE,
+        data or f"{CAUSES_HEADER}\n".encode(),
+        source,
+        [it.cells for it in causes],
+        replace,
+    )

@@ -1,0 +1,1 @@
+"""The archive copies: filling, drilling and recovering from them, and `kpibook health`."""

@@ -1,0 +1,150 @@
+"""The gross-range limits that OOI publishes today, and others to try. No report uses them."""
+
+import ast
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+import numpy as np
+from numpy.typing import NDArray
+
+from kpibook.config.locations import local_path
+from kpibook.config.settings import Settings
+from kpibook.errors import UserError
+from kpibook.model.instruments import class_of
+from kpibook.sources.faults import Remedy, SourceError
+from kpibook.sources.http import FetchError, fetch_location, join_folder
+
+Span = tuple[float | None, float | None]
+"""Limits to try. A side that is None stays as it is published."""
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_TRIAL = re.compile(
+    rf"(?:([^=]+)=)?\s*({_NUMBER})?\s*(?:[:,]|\bto\b)\s*({_NUMBER})?", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    """Each has one value, or one for each bin."""
+    name: str = ""
+    """Of the parameter that they are published for."""
+
+    @classmethod
+    def of(cls, span: Any, name: str = "") -> "Limits":
+        """From a `fail_span`, which is a pair, or a pair for each bin."""
+        pairs = np.atleast_2d(np.array(span, float))
+        if pairs.shape[1:] != (2,) or np.isnan(pairs).any():
+            raise ValueError("not pairs of numbers")
+        return cls(pairs.min(axis=1), pairs.max(axis=1), name)
+
+    def __str__(self) -> str:
+        def spell(side: NDArray[np.float64]) -> str:
+            return f"{side[0]:g}" if len(set(side)) == 1 else f"({side.min():g} to {side.max():g})"
+
+        is_uniform = len({*zip(self.low, self.high, strict=True)}) == 1
+        return f"{spell(self.low)} to {spell(self.high)}" + ", by bin" * (not is_uniform)
+
+    def fails(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """`values` are rows of bins. One that is on a limit passes, and NaN is only missing."""
+        return (values < self.low) | (values > self.high)
+
+
+def vary_limits(published: Limits | None, span: Span, name: str) -> Limits:
+    sides = []
+    for given, own in zip(span, ("low", "high"), strict=True):
+        if given is None and published is None:
+            raise UserError(f"No limits are known for {name}, so give both: {name}=LOW:HIGH")
+        sides.append(getattr(published, own) if given is None else np.array([given], float))
+    low, high = np.broadcast_arrays(*sides)
+    if not (low < high).all():
+        raise UserError(f"The lower limit of {name} must be under its upper limit.")
+    return Limits(low, high, name)
+
+
+def parse_trial(text: str) -> tuple[str, Span]:
+    """The parameter's name is empty if it was left out."""
+    match = _TRIAL.fullmatch(text.strip())
+    if not match or not (match[2] or match[3]):
+        raise UserError(
+            f"'{text}' is not a pair of limits. Write LOW:HIGH or PARAMETER=LOW:HIGH, as in "
+            "pco2_seawater=200:1200. A side that you leave out stays as it is published."
+        )
+    low, high = (float(it) if it else None for it in (match[2], match[3]))
+    return (match[1] or "").strip(), (low, high)
+
+
+_COLUMNS = {"subsite", "node", "sensor", "stream", "parameters", "qcConfig"}
+_OTHER_TABLES = {
+    **dict.fromkeys(["adcps", "adcpt", "vadcp"], ("adcp",)),
+    **dict.fromkeys(["ctdbp", "ctdpf"], ("dosta", "dofst")),
+    "flord": ("flort",),
+}
+"""Current profilers share one table, and a CTD's oxygen is in that of the oxygen sensor's class."""
+
+
+def fetch_limits(settings: Settings, refdes: str, store: str) -> dict[str, Limits]:
+    """By the published name of each parameter. Raises a SourceError if no table can be had."""
+    if (location := settings.locate("qc_lookup_url")) is None:
+        raise SourceError("`qc_lookup_url` is off", Remedy.CHECK_STORE)
+    own = class_of(refdes).lower()
+    names = own, *_OTHER_TABLES.get(own, ())
+    tables = [it for name in names if (it := _fetch(location, name, settings)) is not None]
+    if not tables:
+        raise SourceError(f"`qc_lookup_url` has no table for {own}", Remedy.CHECK_STORE)
+    found: dict[str, list[tuple[bool, Limits]]] = defaultdict(list)
+    for stream, limits in (row for table in tables for row in _read_rows(table, refdes)):
+        found[limits.name].append((store.endswith(f"-{stream}"), limits))
+    fitting = {
+        name: [it for is_own, it in rows if is_own] or [it for _, it in rows]
+        for name, rows in found.items()
+    }
+    # Of rows that disagree, it cannot be known which one OOI applies.
+    return {
+        name: rows[0]
+        for name, rows in fitting.items()
+        if len({(*it.low, *it.high) for it in rows}) == 1
+    }
+
+
+def _fetch(location: str, name: str, settings: Settings) -> bytes | None:
+    file = f"{name}_qartod_gross_range_test_values.csv"
+    if location.startswith(("http://", "https://")):
+        place = str(join_folder(location, f"{name}/{file}"))
+    else:  # A copy of the repository's folder, or a folder of downloads.
+        if not (folder := local_path(location)).is_dir():
+            raise SourceError("`qc_lookup_url` is neither a URL nor a folder", Remedy.CHECK_STORE)
+        place = str(folder / name / file if (folder / name).is_dir() else folder / file)
+    try:
+        return fetch_location(place, settings.timeout_seconds)
+    except FetchError as error:
+        if error.status != httpx.codes.NOT_FOUND:
+            raise
+        return None
+
+
+def _read_rows(table: bytes, refdes: str) -> Iterator[tuple[str, Limits]]:
+    text = io.StringIO(table.decode("utf-8-sig", "replace"), newline="")
+    rows = csv.DictReader(text, restval="", skipinitialspace=True)
+    try:
+        if not {*(rows.fieldnames or ())} >= _COLUMNS:
+            raise SourceError(
+                "the reply is not a table of limits, with commas and OOI's header",
+                Remedy.SEND_REPLY,
+                table,
+            )
+        for row in rows:
+            if "-".join(row[it].strip() for it in ("subsite", "node", "sensor")) == refdes:
+                test = ast.literal_eval(row["qcConfig"])["qartod"]["gross_range_test"]
+                name = str(ast.literal_eval(row["parameters"])["inp"])
+                yield row["stream"].strip(), Limits.of(test["fail_span"], name)
+    except (csv.Error, LookupError, RecursionError, SyntaxError, TypeError, ValueError):
+        cause = f"line {rows.line_num} of its table cannot be read"
+        raise SourceError(cause, Remedy.TELL_KEEPERS, table) from None

@@ -1,0 +1,1 @@
+"""Taking over the earlier tool's config and reports."""

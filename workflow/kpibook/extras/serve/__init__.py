@@ -1,0 +1,1 @@
+"""Handing reports out: the static site and the read API."""

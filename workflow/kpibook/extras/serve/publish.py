@@ -1,0 +1,136 @@
+"""The static site: sealed revisions, series and pages, with the manifest last."""
+
+import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+
+from kpibook.config.settings import Destination, Settings
+from kpibook.errors import UserError, count, name_some
+from kpibook.extras.backup.targets import IMMUTABLE, REVALIDATE, Target, open_target, overlap
+from kpibook.files import encode_json, sha256, sha256_file
+from kpibook.model.workspace import PAGE, PUBLISHED, Workspace
+from kpibook.record.manifest import Manifest, Revision
+from kpibook.record.report import Sealed, read_checked
+from kpibook.runner.site import write_site
+from kpibook.sources.http import MAX_PAGE_BYTES, FetchError, Server
+
+MANIFEST = f"{PUBLISHED}/manifest.json"
+_CHECKSUMS = "checksums.json"
+"""What has been uploaded and read back, so that the next publish need not fetch it again."""
+_AT_ONCE = 8
+_FILE_SECONDS = 600
+"""To fetch one file of the site, which may be a large ZIP on a slow line."""
+
+
+def sealed_checksums(results: Path, name: str, listed: Revision) -> dict[str, str]:
+    """The checksum that each file of a revision was sealed with, by its path in the site."""
+    sealed = Sealed(Workspace(results), name, listed)
+    files = {f"/{file}": it for file, it in sealed.checksums.items()}
+    files[".zip"] = listed.sha256["zip"]
+    return {f"{PUBLISHED}/{sealed}{tail}": it for tail, it in files.items()}
+
+
+def _layers(results: Path, manifest: Manifest) -> Iterator[tuple[dict[str, str], str]]:
+    """The site's files in the order that keeps every link whole, with how each may be cached."""
+    revisions = (sealed_checksums(results, *it) for it in manifest.every_revision())
+    yield {name: checksum for files in revisions for name, checksum in files.items()}, IMMUTABLE
+    yield {it: sha256_file(results / it) for it in Workspace(results).list_drawn()}, REVALIDATE
+    yield {PAGE: sha256_file(results / PAGE)}, REVALIDATE
+
+
+def _open_site(settings: Settings, destination: Destination | None) -> Target:
+    if settings.shadow:
+        raise UserError("`shadow` is on, so nothing is published. Set `shadow: false` to go live.")
+    if (destination := destination or settings.publish) is None:
+        raise UserError(
+            "There is nowhere to publish to. Name a folder, or set `publish` in config.yaml."
+        )
+    others = [Destination(url=str(settings.results_dir)), *settings.archives]
+    if any(overlap(destination, other) for other in others):
+        raise UserError("The site may not share a folder or bucket with results/ or an archive.")
+    return open_target("the site", destination)
+
+
+def publish_site(
+    settings: Settings, place: Destination | None = None, recheck: bool = False
+) -> str:
+    """With `recheck`, what is already there is fetched and compared, not taken on trust."""
+    results, target = settings.results_dir, _open_site(settings, place)
+    write_site(settings)
+    manifest = Manifest.read(settings.workspace.published)
+    target.require_not_ahead(MANIFEST, manifest)
+    sizes, known = target.sizes(), {}
+    if PAGE in sizes and not any(name.startswith(f"{PUBLISHED}/") for name in sizes):
+        raise UserError("The site's place holds somebody else's index.html. Choose another.")
+    if not recheck:
+        with suppress(ValueError, TypeError):
+            known = dict(json.loads(target.get(_CHECKSUMS) or b"{}"))
+
+    def upload(name: str, checksum: str, cache: str) -> bool:
+        if (
+            known.get(name) == checksum
+            and (results / name).is_file()
+            and sizes.get(name) == (results / name).stat().st_size
+        ):
+            return False
+        data = read_checked(results, name, checksum)
+        if name in sizes and target.get(name) == data:  # An interrupted publish got this far.
+            return False
+        target.put(name, data, cache)
+        return True
+
+    uploaded, done = 0, dict[str, str]()
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        for files, cache in _layers(results, manifest):
+            uploaded += sum(pool.map(upload, files, files.values(), [cache] * len(files)))
+            done |= files
+    for name, data in (
+        (_CHECKSUMS, encode_json(done)),
+        (MANIFEST, (results / MANIFEST).read_bytes()),
+    ):
+        if target.get(name) != data:
+            target.put(name, data, REVALIDATE)
+            uploaded += 1
+    return f"The site is up to date: {count(uploaded, 'file')} uploaded and read back."
+
+
+def check_public(settings: Settings, url: str | None = None) -> str:
+    """Fetch every file as a stranger would, and compare its bytes."""
+    if (url := url or settings.public_url) is None:
+        raise UserError("There is no URL to check. Give one, or set `public_url` in config.yaml.")
+    results = settings.results_dir
+    if "@" in url or "?" in url or not url.startswith(("http://", "https://")):
+        raise UserError(
+            "The public URL must be HTTP(S), with no login and no query: readers have neither."
+        )
+    if not (results / MANIFEST).exists() or not (results / PAGE).exists():
+        raise UserError("There is nothing to compare the site with. Run `kpibook publish` first.")
+    layers = _layers(results, Manifest.read(settings.workspace.published))
+    wanted = {name: checksum for files, _ in layers for name, checksum in files.items()}
+
+    def fault(name: str, checksum: str) -> str | None:
+        try:
+            found, _ = server.get(httpx.URL(f"{url.rstrip('/')}/{quote(name)}"), sha256)
+        except (FetchError, httpx.InvalidURL) as error:
+            return f"{name} ({error})"
+        return None if found == checksum else f"{name} (other bytes)"
+
+    sizes = [path.stat().st_size for name in wanted if (path := results / name).is_file()]
+    limit = MAX_PAGE_BYTES + max(sizes)
+    server = Server(
+        settings.timeout_seconds, anywhere=True, max_bytes=limit, max_seconds=_FILE_SECONDS
+    )
+    with closing(server), ThreadPoolExecutor(_AT_ONCE) as pool:
+        first = fault(MANIFEST, sha256_file(results / MANIFEST))
+        faults = [first] if first else list(filter(None, pool.map(fault, wanted, wanted.values())))
+    if faults:
+        raise UserError(
+            f"The public URL does not serve what was sealed: {name_some(faults, 3)}. Run "
+            "`kpibook publish --recheck`, and see that the site is public and no cache is stale."
+        )
+    return f"The public URL serves all {len(wanted) + 1:,} files, with no credentials."

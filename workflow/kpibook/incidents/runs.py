@@ -1,0 +1,111 @@
+"""Runs of loss in weekly scores, and which of them fell together."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import median, median_high
+
+from kpibook.scoring.cells import LOSS, STRAY
+from kpibook.weeks import own_monday, weeks_between
+
+_RECOVERED = 90
+_PART_WEEK = 95
+_STRAGGLING_WEEKS = 2
+
+
+@dataclass(frozen=True)
+class Run:
+    refdes: str
+    scores: Mapping[str, float]
+    """By week, in order. Blank weeks are left out, and do not end it."""
+    is_start_seen: bool
+    """Whether the record holds an earlier week that was no loss."""
+    recovered: str | None
+    """The first good week after it."""
+    is_cut: bool = False
+    """Whether it ended only in that its whole node fell."""
+
+    @property
+    def first(self) -> str:
+        return next(iter(self.scores))
+
+    @property
+    def last(self) -> str:
+        return max(self.scores)
+
+    def list_falls(self) -> list[str]:
+        """The weeks in which it went under `LOSS`, or lost over half of what it had left."""
+        weeks, scores = list(self.scores), list(self.scores.values())
+        before = [100.0 if self.is_start_seen or scores[0] < STRAY else 0.0, *scores]
+        return [
+            week
+            for week, now, was in zip(weeks, scores, before, strict=False)
+            if now < LOSS <= was or now < min(was / 2, was - 25)
+        ]
+
+    def split(self, week: str) -> tuple["Run", "Run"]:
+        earlier = {it: score for it, score in self.scores.items() if it < week}
+        later = {it: score for it, score in self.scores.items() if it >= week}
+        return replace(self, scores=earlier, recovered=None, is_cut=True), replace(
+            self, scores=later, is_start_seen=True
+        )
+
+
+def find_runs(refdes: str, by_week: Mapping[str, float]) -> list[Run]:
+    """A run ends with two good weeks in a row, or with one that is the last so far."""
+    weeks, scores, runs, place = list(by_week), list(by_week.values()), [], 0
+    while place < len(weeks):
+        if scores[place] >= LOSS:
+            place += 1
+            continue
+        start = place - _has_part_week(weeks, scores, place)
+        # An instrument that is always at 85 has recovered when it is back there.
+        usual = median(scores[max(start - 4, 0) : start] or [100])
+        good = max(min(_RECOVERED, usual - 2), LOSS)
+        while place < len(weeks) and (
+            scores[place] < good or min(scores[place + 1 : place + 2], default=100) < LOSS
+        ):
+            place += 1
+        own = dict(zip(weeks[start:place], scores[start:place], strict=True))
+        runs.append(Run(refdes, own, start > 0, next(iter(weeks[place:]), None)))
+    return runs
+
+
+def _has_part_week(weeks: Sequence[str], scores: Sequence[float], place: int) -> bool:
+    """Whether the loss began late in the week before, which then stays above `LOSS`."""
+    if place < 2 or str(own_monday(weeks[place])) != weeks[place - 1]:
+        return False
+    return scores[place - 1] < min(_PART_WEEK, scores[place - 2] - 5)
+
+
+def group_runs(runs: Sequence[Run]) -> list[list[Run]]:
+    """Of one node's runs, those that fall in the same week make one group."""
+    left, groups = list(runs), list[list[Run]]()
+    while True:
+        falling: dict[str, list[Run]] = defaultdict(list)
+        for run in left:
+            for week in run.list_falls():
+                falling[week].append(run)
+        week = max(sorted(falling), key=lambda it: len(falling[it]), default="")
+        if len(falling.get(week, ())) < 2:
+            return [*groups, *([it] for it in left)]
+        left, members = [it for it in left if it not in falling[week]], []
+        for run in falling[week]:
+            if run.first < str(own_monday(week)):  # It had troubles of its own before.
+                earlier, run = run.split(week)
+                left.append(earlier)
+            members.append(run)
+        if 2 * sum(it.first < week for it in members) < len(members):
+            # One member's slightly short week before does not date the fall of them all.
+            members = [it.split(week)[1] if it.scores[it.first] >= LOSS else it for it in members]
+        groups += _part_stragglers(members)
+
+
+def _part_stragglers(members: list[Run]) -> list[list[Run]]:
+    """One that stays down well after most have come back has an incident of its own."""
+    ends = [it.last for it in members if it.recovered]
+    if 2 * len(ends) < len(members):
+        return [members]
+    usual = median_high(sorted(ends)[: (len(members) + 1) // 2])
+    late = [it for it in members if len(weeks_between(usual, it.last)) > _STRAGGLING_WEEKS + 1]
+    return [[it for it in members if it not in late], *([it] for it in late)]

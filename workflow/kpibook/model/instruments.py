@@ -1,0 +1,140 @@
+"""The parts of a refDes, and plain names for instruments and places."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+
+
+def short_code(refdes: str) -> str:
+    """The last part of a refDes, by which people know an instrument."""
+    return refdes.rpartition("-")[2]
+
+
+@lru_cache(maxsize=4096)
+def node_of(refdes: str) -> str:
+    return "-".join(refdes.split("-")[:2])
+
+
+def site_of(refdes: str) -> str:
+    return refdes.partition("-")[0]
+
+
+def class_of(refdes: str) -> str:
+    """OOI's five-character instrument class. Unlike the catalog's, it outlives the instrument."""
+    return short_code(refdes)[:5]
+
+
+def delivers_elsewhere(refdes: str) -> bool:
+    """Seismometers and low-frequency hydrophones have no folder in the archive."""
+    return class_of(refdes).startswith(("OBS", "HYDLF"))
+
+
+def row_order(refdes: str) -> tuple[str, str]:
+    return short_code(refdes), refdes
+
+
+_KINDS = {
+    "ADCPS": "current profiler",
+    "ADCPT": "current profiler",
+    "BOTPT": "seafloor tilt sensor",
+    "CAMDS": "still camera",
+    "CAMHD": "video camera",
+    "CTDBP": "CTD",
+    "CTDPF": "CTD",
+    "D1000": "vent thermometer",
+    "FLORD": "fluorometer",
+    "FLORT": "fluorometer",
+    "HPIES": "electrometer",
+    "HYDBB": "hydrophone",
+    "HYDLF": "hydrophone",
+    "NUTNR": "nitrate sensor",
+    "OBSBB": "seismometer",
+    "OBSSP": "seismometer",
+    "OPTAA": "spectrophotometer",
+    "PARAD": "light sensor",
+    "PCO2W": "CO2 sensor",
+    "PHSEN": "pH sensor",
+    "PREST": "pressure sensor",
+    "SPKIR": "radiometer",
+    "TMPSF": "thermistor array",
+    "TRHPH": "vent fluid probe",
+    "VADCP": "current profiler",
+    "VEL3D": "current meter",
+    "VELPT": "current meter",
+    "ZPLSC": "sonar",
+}
+_SITES = {
+    "CE02SHBP": "Oregon Shelf",
+    "CE04OSBP": "Oregon Offshore",
+    "CE04OSPS": "Oregon Offshore",
+    "RS01SBPS": "Slope Base",
+    "RS01SLBS": "Slope Base",
+    "RS01SUM1": "Hydrate Ridge",
+    "RS01SUM2": "Hydrate Ridge",
+    "RS03ASHS": "ASHES Vents",
+    "RS03AXBS": "Axial Base",
+    "RS03AXPS": "Axial Base",
+    "RS03CCAL": "Central Caldera",
+    "RS03ECAL": "Eastern Caldera",
+    "RS03INT1": "International District",
+    "RS03INT2": "International District",
+}
+_REGIONS = {"RS03": "Axial Seamount", "CE02": "Endurance", "CE04": "Endurance"}
+_NODES = {"SF": "science pod", "PC": "mooring platform"}
+_NUMBERS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+
+
+def name_kind(refdes: str) -> str:
+    return _KINDS.get(class_of(refdes), f"{class_of(refdes)} instrument")
+
+
+def name_site(refdes: str) -> str:
+    """A site that is not known here keeps its code."""
+    return _SITES.get(site_of(refdes), site_of(refdes))
+
+
+def name_plainly(refdes: str) -> str:
+    """As "Fluorometer at Slope Base". Several instruments may share this."""
+    kind = name_kind(refdes)
+    return f"{kind if kind.startswith('pH') else kind[0].upper() + kind[1:]} at {name_site(refdes)}"
+
+
+def list_keywords(refdes: str) -> str:
+    """What a person may type to find it, beyond its refDes."""
+    return f"{name_kind(refdes)}s {name_node(refdes)} {_REGIONS.get(refdes[:4], '')}".lower()
+
+
+def name_node(refdes: str) -> str:
+    node = refdes.split("-")[1]
+    kind = _NODES.get(node[:2], f"seafloor node {node}")
+    return f"the {name_site(refdes)} {kind}"
+
+
+def format_count(number: int, noun: str) -> str:
+    if number == 1:
+        return f"{'an' if noun[0] in 'aeiouAEIOU' else 'a'} {noun}"
+    return f"{_NUMBERS[number] if number < len(_NUMBERS) else number} {noun}s"
+
+
+def join_words(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def is_whole_node(names: Collection[str], everyone: Collection[str]) -> bool:
+    """Whether these are of one node, and at least two thirds of its instruments."""
+    nodes = set(map(node_of, names))
+    size = sum(node_of(it) in nodes for it in everyone)
+    return len(nodes) == 1 and len(names) > 1 and 3 * len(names) >= 2 * size
+
+
+def name_instruments(names: Sequence[str], everyone: Collection[str]) -> str:
+    """As "a fluorometer at Slope Base (FLORTD101)", a whole node, or a count of each kind."""
+    if len(names) == 1:
+        kind = format_count(1, name_kind(names[0]))
+        return f"{kind} at {name_site(names[0])} ({short_code(names[0])})"
+    if is_whole_node(names, everyone):
+        return name_node(names[0])
+    kinds = Counter(map(name_kind, names))
+    counted = [format_count(size, kind) for kind, size in kinds.most_common()]
+    words = join_words(counted) if len(kinds) <= 2 else format_count(len(names), "instrument")
+    return words + (f" at {name_site(names[0])}" if len(set(map(name_site, names))) == 1 else "")

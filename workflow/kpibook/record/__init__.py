@@ -1,0 +1,1 @@
+"""What is sealed: opening, sealing and verifying reports, and every older format."""

@@ -1,0 +1,158 @@
+"""`report.json`: what a revision is, with its tables. It holds no time, so it replays exactly."""
+
+import csv
+import io
+import json
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Final, Literal
+
+from pydantic import BaseModel, Field, StrictInt, ValidationError
+
+from kpibook.config.causes import Cause
+from kpibook.config.settings import Options
+from kpibook.errors import count, damaged_file
+from kpibook.files import sha256
+from kpibook.model.metrics import METRICS
+from kpibook.model.workspace import DOCUMENT
+from kpibook.record.sent import Sent
+from kpibook.weeks import is_date
+
+CALCULATION_VERSION = 3
+"""Raise it whenever the same inputs would give other bytes in any replayed file."""
+DISCLOSURE_VERSION: Final = 2
+"""Of the rules for what a packet leaves out. See `packets.redact` and `model.reminders`."""
+LEGACY_CALCULATION = 0
+"""Numbers that the earlier tool published."""
+NAME_PATTERN = r"^(\d{4}-\d\d(-\d\d)?|fy-\d{4}(-q[1-4])?|all)$"
+REVISION_PATTERN = r"^[0-9a-f]{16}$"
+
+Origin = Literal["receipts", "weekly_tables", "imported", "reports"]
+
+
+class Coverage(BaseModel):
+    kind: str
+    """`receipts`, `placed`, `imported`, `reports` or `none`."""
+    cells: int
+    reasons: dict[str, int]
+    unobserved_instruments: list[str]
+
+
+class Figures(BaseModel):
+    reported: float | None
+    unrounded: float | None
+    weeks: int
+
+
+class Document(BaseModel, frozen=True):
+    schema_version: Literal[1, 2] = 2
+    calculation_version: StrictInt = CALCULATION_VERSION
+    disclosure_version: Literal[1, 2] = DISCLOSURE_VERSION
+    name: str = Field(pattern=NAME_PATTERN)
+    revision: str = Field(pattern=REVISION_PATTERN)
+    origin: Origin
+    synthetic: bool
+    complete: bool
+    """No cell is unobserved."""
+    partial: bool
+    """A period with weeks missing."""
+    bounds: dict[Literal["start", "end"], str]
+    """UTC. The start is included and the end is not."""
+    weeks: list[str] = Field(min_length=1)
+    options: Options
+    coverage: dict[str, Coverage]
+    removals_accepted: list[str] = []
+    """Instruments that lost data or left the catalog, which the user has said is real."""
+    restates: Sent | None = None
+    """For a period, what the funder had been sent when it was built."""
+    causes: list[Cause] = []
+    """The rows of `causes.csv` that touch its weeks."""
+    witnesses: dict[str, str] = {}
+    """For each witness that has something to say of it, the checksum of that."""
+    headline: dict[str, Figures]
+    tables: dict[str, dict[str, Any]]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Document":
+        return cls.decode((folder / DOCUMENT).read_bytes(), folder / DOCUMENT)
+
+    @classmethod
+    def decode(cls, data: bytes, path: Path) -> "Document":
+        try:
+            return _parse(data)
+        except ValidationError:
+            raise damaged_file(path) from None
+
+    def encode(self) -> bytes:
+        """Indented for reading, but for the tables, which take a line each."""
+        absent = {
+            "removals_accepted": self.schema_version == 1,
+            "restates": not self.restates,
+            "causes": not self.causes,
+            "witnesses": not self.witnesses,
+        }
+        values = self.model_dump(mode="json", exclude={key for key in absent if absent[key]})
+        tables = ",\n".join(
+            f"    {json.dumps(name)}: {json.dumps(table, separators=(',', ':'))}"
+            for name, table in values.pop("tables").items()
+        )
+        head = json.dumps(values, indent=2).removesuffix("\n}")
+        return f'{head},\n  "tables": {{\n{tables}\n  }}\n}}\n'.encode()
+
+    @property
+    def title(self) -> str:
+        return name_title(self.name)
+
+    @property
+    def figures(self) -> str:
+        """The headline, as the commands print it."""
+        return ", ".join(
+            f"{METRICS[metric].title} "
+            + ("not scored" if it.reported is None else f"{it.reported:.1f}%")
+            for metric, it in self.headline.items()
+        )
+
+    @property
+    def marks(self) -> list[str]:
+        """What every page and picture of this revision must say."""
+        blind = {name for it in self.coverage.values() for name in it.unobserved_instruments}
+        gone = self.removals_accepted
+        marks = {
+            SYNTHETIC: self.synthetic,
+            f"Incomplete: {len(blind)} unobserved, so the means may read too high": blind,
+            f"Removals accepted: {count(len(gone), 'instrument')} lost data or left": gone,
+            "Partial: weeks of this period are missing": self.partial,
+            "Imported as published: it cannot be replayed from receipts": self.origin == "imported",
+        }
+        return [mark for mark, holds in marks.items() if holds]
+
+
+def name_title(name: str) -> str:
+    if is_date(name):
+        return f"Report of {name}"
+    return "The whole record" if name == "all" else f"Period {name.upper()}"
+
+
+@lru_cache(maxsize=2)
+def _parse(data: bytes) -> Document:
+    """Planning a run asks for the same one many times, and that of a long period is large."""
+    return Document.model_validate_json(data)
+
+
+SYNTHETIC = "Synthetic data: no figure here describes a real instrument"
+
+
+def describe_tables(
+    files: Mapping[str, bytes], in_full: Sequence[str]
+) -> dict[str, dict[str, Any]]:
+    """Each table's checksum, and for those `in_full` its columns and rows as text."""
+    tables: dict[str, dict[str, Any]] = {}
+    for name, data in sorted(files.items()):
+        tables[name] = {"sha256": sha256(data)}
+        if name in in_full:
+            columns, *rows = csv.reader(
+                io.StringIO(data.decode("utf-8-sig", "replace"), newline="")
+            )
+            tables[name] |= {"columns": columns, "rows": rows}
+    return tables

@@ -1,0 +1,201 @@
+"""`results/published/manifest.json`: every revision of every report and period."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from kpibook.config.causes import Cause, choose_causes
+from kpibook.errors import UserError
+from kpibook.files import digest, encode_json, hold_lock, write_atomic
+from kpibook.record.document import (
+    CALCULATION_VERSION,
+    NAME_PATTERN,
+    REVISION_PATTERN,
+    Figures,
+    Origin,
+)
+from kpibook.record.sent import Sending
+from kpibook.weeks import Period, is_date, weeks_between
+
+FILE = "manifest.json"
+MEND = "Restore it from git, or run `kpibook recover`."
+
+
+class Revision(BaseModel):
+    revision: str = Field(pattern=REVISION_PATTERN)
+    sealed_at: str
+    calculation_version: int
+    origin: Origin
+    first_week: str
+    last_week: str
+    synthetic: bool
+    complete: bool
+    partial: bool
+    reconciled: bool
+    headline: dict[str, Figures]
+    sha256: dict[str, str]
+    """Of the ZIP, and of the files in the bag that readers start from."""
+
+
+class Entry(BaseModel):
+    current: str
+    previous: str | None = None
+    """The revision that was current before this one."""
+    sent: list[str] = []
+    """The revisions that went to the funder, in that order. It follows from `sendings`."""
+    basis: str | None = None
+    """For a period, a hash of what it was last built from."""
+    revisions: list[Revision]
+
+    def find(self, revision: str | None = None) -> Revision | None:
+        wanted = revision or self.current
+        return next((it for it in self.revisions if it.revision == wanted), None)
+
+    @property
+    def now(self) -> Revision:
+        return next(it for it in self.revisions if it.revision == self.current)
+
+
+class Manifest(BaseModel):
+    schema_version: Literal[1, 2] = 1
+    latest_report: str | None = None
+    latest_complete_month: str | None = None
+    periods: dict[Annotated[str, Field(pattern=NAME_PATTERN)], Entry] = {}
+    """Dated reports and periods alike, by name."""
+    sendings: list[Sending] = []
+    """What went to the funder, oldest first."""
+
+    @model_validator(mode="after")
+    def _adopt_marks(self) -> "Manifest":
+        """Version 1 has only the marks."""
+        if self.schema_version == 1:
+            marks = ((name, it) for name, entry in self.periods.items() for it in entry.sent)
+            self.sendings = [Sending(id=it, name=name, revision=it) for name, it in marks]
+        return self
+
+    @classmethod
+    def read(cls, published: Path) -> "Manifest":
+        try:
+            return cls.model_validate_json((published / FILE).read_bytes())
+        except FileNotFoundError:
+            return cls()
+        except ValidationError:
+            raise UserError(
+                f"{published / FILE} is damaged, or from a newer kpibook. {MEND} Failing both, "
+                "delete it and rerun the latest date, which forgets what was sent."
+            ) from None
+
+    @property
+    def reports(self) -> dict[str, Revision]:
+        """The current revision of each dated report, oldest first."""
+        return {name: self.periods[name].now for name in sorted(self.periods) if is_date(name)}
+
+    @property
+    def weeks(self) -> set[str]:
+        spans = ((it.first_week, it.last_week) for it in self.reports.values())
+        return {week for span in spans for week in weeks_between(*span)}
+
+    def every_revision(self) -> list[tuple[str, Revision]]:
+        return [(name, it) for name, entry in self.periods.items() for it in entry.revisions]
+
+    def list_sent(self, name: str | None = None) -> list[Sending]:
+        """The records that stand, of one name or of all."""
+        return [it for it in self.sendings if name in (None, it.name) and not it.withdrawn_at]
+
+    def last_sent(self, name: str) -> Sending | None:
+        return next(reversed(self.list_sent(name)), None)
+
+    def find_predecessor(self, name: str, revision: str) -> tuple[str, str] | None:
+        """What a revision is compared with: the one before it, else the report before it."""
+        entry = self.periods.get(name)
+        if before := entry and (entry.previous if entry.current == revision else entry.current):
+            return name, before
+        earlier = [it for it in self.reports if it < name and is_date(name)]
+        return (earlier[-1], self.periods[earlier[-1]].current) if earlier else None
+
+    def touching(self, weeks: Sequence[str]) -> dict[str, Revision]:
+        return {
+            name: it
+            for name, it in self.reports.items()
+            if weeks and it.first_week <= weeks[-1] and weeks[0] <= it.last_week
+        }
+
+    def require_touched(self, name: str, weeks: Sequence[str]) -> None:
+        """Raise unless a report holds one of a period's weeks."""
+        if not (known := self.weeks):
+            raise UserError("Periods are built from sealed reports. Run or import one first.")
+        if not self.touching(weeks):
+            raise UserError(
+                f"No sealed report holds a week of {name}. They hold the weeks labelled "
+                f"{min(known)} to {max(known)}."
+            )
+
+    def basis(self, weeks: Sequence[str], name: str = "", causes: Sequence[Cause] = ()) -> str:
+        """A hash of the reports that hold these weeks, their causes, and what was last sent."""
+        reports, sent = {date: it.revision for date, it in self.touching(weeks).items()}, []
+        if sending := self.last_sent(name):
+            sent.append(sending.sent.model_dump())
+        return digest([weeks, reports, *sent, *(it.key for it in choose_causes(causes, weeks))])[
+            :16
+        ]
+
+    def is_behind(self, period: Period, causes: Sequence[Cause]) -> bool:
+        """Whether it was never built, or the rules or anything in its `basis` has changed since."""
+        entry = self.periods.get(period.name)
+        weeks = period.weeks(() if period.first_day else self.weeks)
+        return (
+            entry is None
+            or entry.now.calculation_version < CALCULATION_VERSION
+            or entry.basis != self.basis(weeks, period.name, causes)
+        )
+
+    def periods_behind(self, year_start: int, causes: Sequence[Cause] = ()) -> list[str]:
+        known = self.weeks
+        months = {date.fromisoformat(week).replace(day=1) for week in known}
+        periods = {it for month in months for it in Period.holding(month, year_start).values()}
+        periods |= {Period.parse("all")} if known else set()
+        return sorted(it.name for it in periods if self.is_behind(it, causes))
+
+    def add(self, name: str, revision: Revision, *, current: bool = True) -> Entry:
+        """List a revision if it is new. One that recurs only becomes current again."""
+        entry = self.periods.setdefault(name, Entry(current=revision.revision, revisions=[]))
+        if entry.find(revision.revision) is None:
+            entry.revisions.append(revision)
+        if current and entry.current != revision.revision:
+            entry.previous, entry.current = entry.current, revision.revision
+        return entry
+
+    def encode(self) -> bytes:
+        self.periods = dict(sorted(self.periods.items()))
+        self.latest_report = max(self.reports, default=None)
+        self.latest_complete_month = max(
+            (
+                name
+                for name, entry in self.periods.items()
+                if not is_date(name) and Period.parse(name).months == 1
+                if entry.now.complete and not entry.now.partial
+            ),
+            default=None,
+        )
+        for name, entry in self.periods.items():
+            marked = [it.revision for it in self.list_sent(name) if it.revision]
+            entry.sent = list(dict.fromkeys(reversed(marked)))[::-1]
+        # It stays at version 1, which earlier releases can read, for as long as that can hold it.
+        is_newer = any(it.recorded_at or it.withdrawn_at for it in self.sendings)
+        self.schema_version = 2 if is_newer else 1
+        return encode_json(self.model_dump(mode="json", exclude=None if is_newer else {"sendings"}))
+
+
+@contextmanager
+def edit_manifest(published: Path) -> Iterator[Manifest]:
+    """Change the manifest under its lock. It is replaced in one step, or not at all."""
+    with hold_lock(published.parent, "manifest"):
+        manifest = Manifest.read(published)
+        before = manifest.encode()
+        yield manifest
+        if (after := manifest.encode()) != before:
+            write_atomic(published / FILE, after)

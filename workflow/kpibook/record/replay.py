@@ -1,0 +1,260 @@
+"""Compute one packet's tables again from what is in it, and compare the bytes.
+
+Nothing in a packet is run: only its tables, pages and JSON files are parsed.
+"""
+
+import calendar
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from pathlib import Path
+
+import pandas as pd
+
+from kpibook import __version__
+from kpibook.config.reminders import drop_reminders
+from kpibook.errors import UserError, count, raise_all
+from kpibook.model.tables import CELLS, WITNESS, Files, encode_frames, records
+from kpibook.model.workspace import DOCUMENT
+from kpibook.record import derive, document
+from kpibook.record.bag import Bag
+from kpibook.record.document import LEGACY_CALCULATION, Document
+from kpibook.record.older_formats import as_disclosure_1, as_format_1, derive_imported
+from kpibook.record.report import ReportFolder
+from kpibook.record.shown import check_shown
+from kpibook.runner.packet import EVIDENCE, SETTINGS
+from kpibook.scoring.verdicts import Heard, hear_all, tabulate_witnesses
+from kpibook.sources import ARCHIVE, SOURCES
+from kpibook.sources.capture import Capture
+from kpibook.weeks import Period, is_date
+
+KEY = ["refDes", "week", "metric"]
+_INPUTS = {
+    "receipts": "the receipts and the curated files",
+    "weekly_tables": "the curated files and weekly tables, not all of which have receipts",
+    "imported": "the earlier tool's published tables, which are taken on trust",
+    "reports": "the period's cells",
+}
+
+
+@dataclass
+class Verdict:
+    """A packet that holds together."""
+
+    report: Document
+    release: str
+    """Of the kpibook that sealed it."""
+    cells: pd.DataFrame
+    """Without any reminders that it was sealed with."""
+    sources: pd.DataFrame
+    captures: list[Capture]
+    heard: Heard
+    """What its witnesses said."""
+    notes: list[str] = field(default_factory=list)
+    """What was checked. None of the packet's own words are among them."""
+    rescored: pd.DataFrame | None = None
+    """Its cells by today's rules, if it was scored by earlier ones."""
+    differences: list[str] = field(default_factory=list)
+    """Where those differ from the sealed cells."""
+    is_followed: bool = False
+    """Whether a period's cells were held to its reports."""
+
+    def __str__(self) -> str:
+        return f"{self.report.name}, revision {self.report.revision}"
+
+    @property
+    def is_earlier(self) -> bool:
+        version = self.report.calculation_version
+        return LEGACY_CALCULATION < version < document.CALCULATION_VERSION
+
+
+@contextmanager
+def _parsing(bag: Bag) -> Iterator[None]:
+    """A file that is not as kpibook wrote it can make any library raise anything."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(str(error).replace(f"{bag.folder}/", "")) from None
+    except Exception as error:
+        cause = str(error).replace(f"{bag.folder}/", "").partition("\n")[0][:200]
+        raise UserError(
+            f"The packet cannot be replayed: {type(error).__name__}: {cause!r}"
+        ) from None
+
+
+def read_document(bag: Bag) -> Document:
+    """`report.json`, once the bag is whole and that says something that kpibook could have."""
+    raise_all(bag.check())
+    with _parsing(bag):
+        version = json.loads(bag.read(f"data/{DOCUMENT}"))["calculation_version"]
+        if type(version) is not int or not 0 <= version <= document.CALCULATION_VERSION:
+            raise UserError(
+                f"Its calculation version, {version!r:.20}, is none that this release knows. "
+                "The packet was altered, or it needs a newer kpibook."
+            )
+        report = Document.read(bag.folder / "data")
+        evidence = json.loads(bag.read(f"data/{EVIDENCE}"))
+        for key in ("name", "revision", "calculation_version"):
+            if repr(evidence[key]) != repr(getattr(report, key)):
+                raise UserError(f"data/{DOCUMENT} and data/{EVIDENCE} differ in `{key}`.")
+        if is_date(report.name) == (report.origin == "reports"):
+            raise UserError("Its name is a date's and its origin a period's, or the reverse.")
+        if (version == LEGACY_CALCULATION) != (report.origin == "imported"):
+            raise UserError(f"No {report.origin} packet has calculation version {version}.")
+    return report
+
+
+def replay_bag(bag: Bag) -> Verdict:
+    """Raise a UserError that names what is wrong. A period's cells are taken as they are."""
+    return replay_whole(bag, read_document(bag))
+
+
+def replay_whole(bag: Bag, report: Document) -> Verdict:
+    """The same for a bag that `read_document` has checked, and has given `report` for."""
+    sealed = ReportFolder(bag.folder / "data")
+    sealed.document = report
+    with _parsing(bag):
+        release = json.loads(bag.read(f"data/{EVIDENCE}"))["kpibook_version"]
+        if not re.fullmatch(r"[0-9]+(\.[0-9]+)+[.a-z0-9]{0,9}", release):
+            raise UserError(f"data/{EVIDENCE} names no release of kpibook.")
+        captures = list(sealed.captures.values())
+        cells = drop_reminders(sealed.cells)
+        verdict = Verdict(report, release, cells, sealed.sources, captures, hear_all(sealed))
+        if verdict.is_earlier and release == __version__:
+            raise UserError(f"kpibook {release} seals no packet of an earlier calculation version.")
+        files = _replay(bag, sealed, verdict)
+        is_format_1 = report.calculation_version == 1 or (
+            report.origin == "imported" and report.schema_version == 1
+        )
+        files = as_format_1(files) if is_format_1 else files
+        if report.disclosure_version == 1 and (verdict.is_earlier or report.origin == "imported"):
+            files = as_disclosure_1(files)
+        lines = compare_files(sealed.folder, files)
+        raise_all([f"data/{line}" for line in lines])
+        inputs = "its cells" if verdict.is_earlier else _INPUTS[report.origin]
+        verdict.notes[:0] = [
+            f"{count(len(bag.checksums), 'file')} are as their checksums say.",
+            f"Its tables were computed again from {inputs}, and are the same.",
+        ]
+        if report.origin != "reports":
+            verdict.notes += check_verdicts(bag, verdict, [verdict.heard])
+        verdict.notes += check_shown(bag)
+    return verdict
+
+
+def check_verdicts(bag: Bag, verdict: Verdict, heard: Sequence[Heard]) -> list[str]:
+    """`heard` is of a dated report itself, or of a period's reports, latest first."""
+    if f"data/{WITNESS.file}" not in bag.checksums:
+        if verdict.report.witnesses:
+            raise UserError(f"data/{WITNESS.file} is missing")
+        return []
+    files = encode_frames(tabulate_witnesses(verdict.cells, heard))
+    raise_all([f"data/{line}" for line in compare_files(bag.folder / "data", files)])
+    return ["The verdicts on its fixed cells follow from what the witnesses said."]
+
+
+def _replay(bag: Bag, sealed: ReportFolder, verdict: Verdict) -> Files:
+    report = sealed.document
+    if sealed.cells.duplicated(KEY).any():
+        raise UserError(f"data/{CELLS.file} holds a cell twice")
+    own = {name: bag.read(f"data/{name}") for name in report.tables}
+    if report.origin == "reports":
+        year_start = json.loads(bag.read(f"data/{SETTINGS}"))["year_start_month"]
+        weeks = Period.parse(report.name, year_start).weeks(report.weeks)
+        if report.weeks != weeks or not sealed.cells.week.isin(weeks).all():
+            raise UserError(f"Its weeks are not those of {report.name}.")
+        if report.name.startswith("fy-"):
+            month = calendar.month_name[year_start]
+            verdict.notes.append(f"Its weeks are those of a programme year that starts in {month}.")
+        head = derive.head_period(
+            report.name,
+            weeks,
+            own,
+            report.synthetic,
+            report.removals_accepted,
+            report.restates,
+            report.causes,
+        )
+    else:
+        curated, captures = sealed.curated.check(), _check_captures(sealed)
+        if report.disclosure_version == 1:
+            curated = curated.with_reminders()
+        if report.origin == "imported":
+            names = [*(it.weekly_file for it in SOURCES.values()), *derive.PUBLISHED_TABLES]
+            published = {name: own[name] for name in names if name in own}
+            return derive_imported(report.name, captures, published, curated)
+        inputs = report.name, captures, curated, report.options, sealed.testimonies
+        if not verdict.is_earlier:
+            return derive.replay_report(*inputs)
+        _rescore(sealed, verdict)
+        is_format_1 = report.calculation_version == 1
+        head = derive.head_report(*inputs, is_format_1)
+    # The revision must still follow from the inputs, and the other tables from the cells.
+    head = replace(head, version=report.calculation_version)
+    return derive.tabulate(sealed.cells, own | derive.tabulate_kpis(sealed.cells), head)
+
+
+def _check_captures(sealed: ReportFolder) -> derive.Captures:
+    """A capture's instruments are no part of the revision, so they are held to its receipts."""
+    if ARCHIVE not in sealed.captures:
+        raise UserError(f"data/capture/{ARCHIVE} is missing")
+    for source, capture in sealed.captures.items():
+        asked = set(capture.load(source.requests).refDes)
+        if capture.source is not source or (
+            capture.has_receipts and asked != {*capture.instruments}
+        ):
+            raise UserError(f"data/capture/{source}/capture.json does not describe its receipts")
+    return sealed.captures
+
+
+def _rescore(sealed: ReportFolder, verdict: Verdict) -> None:
+    report, captures = sealed.document, sealed.captures
+    tables = derive.derive_tables(captures, sealed.curated, report.options)
+    cells = derive.join_cells(captures, tables, sealed.curated, strict=False)
+    verdict.rescored = CELLS.decode(CELLS.encode(cells))
+    weekly = {
+        source.weekly_file: capture.encode(tables)[source.weekly_file]
+        for source, capture in captures.items()
+    }
+    verdict.differences = list_differences(verdict.cells, verdict.rescored) or list(
+        compare_files(sealed.folder, weekly)
+    )
+    verdict.notes.append(
+        f"It is of calculation version {report.calculation_version}, so its cells were scored "
+        f"again by today's rules from {_INPUTS[report.origin]}."
+    )
+
+
+def list_differences(sealed: pd.DataFrame, today: pd.DataFrame) -> list[str]:
+    """A line for each cell that differs. Calculation 1 did not count the days behind a C2."""
+    then, now = sealed.set_index(KEY).align(today.set_index(KEY))
+    then = then.fillna({"days_with_data": now.days_with_data})
+    lines = []
+    for key, old, new in zip(then.index, records(then), records(now), strict=True):
+        moved = [it for it in then.columns if getattr(old, it) != getattr(new, it)]
+        if "value" in moved:
+            was, is_now = (
+                it.reason or "absent" if it.value is None else it.value for it in (old, new)
+            )
+            lines.append(f"{' '.join(key)}: sealed as {was}, and now {is_now}")
+        elif moved:
+            was, is_now = getattr(old, moved[0]), getattr(new, moved[0])
+            lines.append(
+                f"{' '.join(key)}: {moved[0]} was sealed as {was!r:.80}, and is now {is_now!r:.80}"
+            )
+    return lines
+
+
+def compare_files(folder: Path, replayed: Files) -> Iterator[str]:
+    """The first line at which each file differs from its replay."""
+    for name, data in replayed.items():
+        if not (folder / name).is_file():
+            yield f"{name} is missing"
+        elif (found := (folder / name).read_bytes()) != data:
+            pairs = enumerate(zip_longest(found.splitlines(True), data.splitlines(True)), 1)
+            number, lines = next((n, pair) for n, pair in pairs if pair[0] != pair[1])
+            has, gives = ((line or b"").decode("utf-8", "replace").strip()[:140] for line in lines)
+            yield f"{name}:{number} has {has!r}, but the replay gives {gives!r}"

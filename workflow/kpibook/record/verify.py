@@ -1,0 +1,187 @@
+"""Verify a packet where it lies: replay it, follow a period to its reports, and ask a manifest."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+from pydantic import ValidationError
+
+from kpibook.config.locations import local_path
+from kpibook.config.settings import Settings
+from kpibook.errors import UserError, count, name_some, raise_all
+from kpibook.model.tables import CELLS, records
+from kpibook.model.workspace import DOCUMENT, PUBLISHED
+from kpibook.record.bag import TAG_MANIFEST, Bag
+from kpibook.record.bundle import Packet, open_packet
+from kpibook.record.derive import encode_period
+from kpibook.record.document import REVISION_PATTERN, Document
+from kpibook.record.manifest import FILE, Manifest
+from kpibook.record.replay import (
+    KEY,
+    Verdict,
+    check_verdicts,
+    list_differences,
+    read_document,
+    replay_whole,
+)
+from kpibook.record.report import ReportFolder
+from kpibook.scoring.periods import Candidate, PeriodSources, assemble
+from kpibook.weeks import is_date
+
+
+def verify_packet(packet: Packet, trusted: Manifest | None = None) -> Verdict:
+    """Raise a UserError that names what is wrong, or say what was checked."""
+    return _verify_whole(packet, read_document(packet.bag), trusted)
+
+
+def _verify_whole(packet: Packet, report: Document, trusted: Manifest | None) -> Verdict:
+    vouching = _hold_to_manifests(packet, report, trusted)
+    verdict = replay_whole(packet.bag, report)
+    if report.origin == "reports":
+        _check_chain(verdict, reports := _verify_reports(packet, verdict, trusted))
+        verdict.notes += check_verdicts(packet.bag, verdict, [it.heard for it in reports])
+    verdict.notes += vouching or [
+        "No manifest vouches that this is the packet that was sealed. Give one with --manifest.",
+        "Until then its name, its other files, and the incidents, alerts and comparisons with "
+        "other reports that its page and note show are unproved.",
+    ]
+    return verdict
+
+
+def fetch_manifest(location: str) -> Manifest:
+    """From a file, or from an HTTP(S) URL, which may hold a secret and so is not repeated."""
+    from kpibook.sources.http import FetchError, fetch_url  # httpx is slow to import.
+
+    try:
+        is_url = location.lower().startswith(("http://", "https://"))
+        data = (
+            fetch_url(location, Settings().timeout_seconds)
+            if is_url
+            else local_path(location).read_bytes()
+        )
+        manifest = Manifest.model_validate_json(data)
+    except (FetchError, OSError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise UserError(f"The manifest could not be read ({cause}). Check --manifest.") from None
+    except ValidationError:
+        manifest = Manifest()
+    if not manifest.periods:
+        raise UserError(f"What --manifest names lists no packet. Give {PUBLISHED}/{FILE}.")
+    return manifest
+
+
+def _hold_to_manifests(packet: Packet, report: Document, trusted: Manifest | None) -> list[str]:
+    manifests = {"The manifest that you gave": trusted} if trusted else {}
+    for place in {Path(os.path.abspath(packet.place)), packet.place.resolve()}:
+        for depth, folder in enumerate(place.parents):
+            if folder.name == PUBLISHED and (depth == 1 or (folder / FILE).exists()):
+                manifests["The manifest beside it"] = Manifest.read(folder)
+                own = folder / report.name / report.revision
+                if place not in (own, own.with_suffix(".zip")):
+                    raise UserError(
+                        f"It is {own.relative_to(folder)}, but lies in another's place."
+                    )
+    return [_hold_to(manifest, label, packet.bag, report) for label, manifest in manifests.items()]
+
+
+def _hold_to(manifest: Manifest, label: str, bag: Bag, report: Document) -> str:
+    entry = manifest.periods.get(report.name)
+    if entry is None or (listed := entry.find(report.revision)) is None:
+        raise UserError(f"{label} does not list {report.name}/{report.revision}.")
+    if listed.sha256.get(TAG_MANIFEST) != bag.checksums[TAG_MANIFEST]:
+        raise UserError(f"This is not the packet that {label.lower()} lists: its checksums differ.")
+    state = "the current revision" if entry.current == report.revision else "since superseded"
+    sent = ", and as sent to the funder" * (report.revision in entry.sent)
+    return f"{label} lists this very packet, as {state}{sent}."
+
+
+def _find_report(packet: Packet, name: str, revision: str) -> Path | None:
+    """In its bundle, as in `published/` or an archive copy, or else in the period's own folder."""
+    if bundled := [it for it in packet.reports if (it.parent.name, it.stem) == (name, revision)]:
+        return bundled[0]
+    period = packet.place
+    here = Path(os.path.abspath(period)).parent
+    places = (it / revision for it in (here.parent / name, here / name, here))
+    kinds = ("", ".zip") if period.is_dir() else (".zip", "")
+    found = (place.with_suffix(kind) for place in places for kind in kinds)
+    return next(filter(Path.exists, found), None)
+
+
+def _verify_reports(packet: Packet, period: Verdict, trusted: Manifest | None) -> list[Verdict]:
+    """Each report that `sources.csv` names, latest first."""
+    cited = ReportFolder(packet.bag.folder / "data").list_cited()[::-1]
+    is_sound = all(is_date(name) and re.match(REVISION_PATTERN, it) for name, it in cited)
+    if not cited or not is_sound or len(dict(cited)) < len(cited):
+        raise UserError("data/sources.csv does not name one revision of each of some reports.")
+    places = {"/".join(it): _find_report(packet, *it) for it in cited}
+    if missing := [key for key, place in places.items() if place is None]:
+        raise UserError(
+            f"The period rests on {count(len(missing), 'report')} that could not be found: "
+            f"{name_some(missing)}. Verify it inside published/, or ask for the ZIP that "
+            f"`kpibook bundle {period.report.name}` makes."
+        )
+    if extra := [it for it in packet.reports if it not in places.values()]:
+        raise UserError(f"The bundle holds {extra[0].name!r}, which the period does not rest on.")
+    verdicts = []
+    for key, place in places.items():
+        try:
+            with open_packet(place or Path()) as report:
+                found = read_document(report.bag)
+                if f"{found.name}/{found.revision}" != key:
+                    raise UserError("Another packet lies in its place.")
+                verdicts.append(_verify_whole(report, found, trusted))
+        except UserError as error:
+            raise UserError(f"The period rests on {key}, which fails. {error}") from None
+    return verdicts
+
+
+def _check_chain(period: Verdict, reports: Sequence[Verdict]) -> None:
+    report = period.report
+    raise_all(list(_find_contradictions(period, {it.report.name: it.cells for it in reports})))
+
+    def join(cells: Sequence[pd.DataFrame]) -> tuple[pd.DataFrame, pd.DataFrame]:
+        pairs = zip((it.report for it in reports), cells, strict=True)
+        return assemble((Candidate(it.name, it.revision, own) for it, own in pairs), report.weeks)
+
+    captures = {it.report.name: it.captures for it in reports}
+    if report.name == "all" and any({*it.report.weeks} - {*report.weeks} for it in reports):
+        raise UserError("It lacks weeks that its reports hold, so it is not the whole record.")
+    if period.is_earlier:
+        is_as_given = report.synthetic == any(it.report.synthetic for it in reports)
+    else:
+        cells, sources = join([it.cells for it in reports])
+        files = encode_period(
+            report.name, report.weeks, cells, sources, captures, report.restates, report.causes
+        )
+        is_as_given = Document.model_validate_json(files[DOCUMENT]) == report
+    if not is_as_given:
+        raise UserError("Its reports give another period: it lacks cells or marks that they have.")
+    names, period.is_followed = name_some([it.report.name for it in reports[::-1]], 12), True
+    period.notes.append(
+        f"Each cell is as in the report that it came from, and each of those was replayed: {names}."
+    )
+    if trusted := [it.report.name for it in reports[::-1] if it.report.origin != "receipts"]:
+        period.notes.append(
+            f"Tables that have no receipts are taken on trust in {name_some(trusted, 12)}."
+        )
+    if earlier := [it for it in (period, *reports) if it.is_earlier]:
+        today, _ = join([it.cells if it.rescored is None else it.rescored for it in reports])
+        period.differences = list_differences(period.cells, today)
+        period.release = earlier[0].release
+        period.notes.append(
+            "It rests on an earlier calculation version, so its cells were scored again by "
+            "today's rules from its reports' inputs."
+        )
+
+
+def _find_contradictions(period: Verdict, reports: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    sources = PeriodSources(period.sources)
+    named = [(found := sources.find(it)) and found.report for it in period.cells[KEY].itertuples()]
+    for name, taken in period.cells.groupby(pd.Series(named, dtype=object).fillna("")):
+        given = reports.get(str(name), CELLS.frame())
+        matched = taken.merge(given.drop_duplicates(), how="left", indicator=True)
+        for cell in records(matched[matched["_merge"] == "left_only"][KEY]):
+            where = f"the report of {name}" if name else "any report"
+            yield f"data/{CELLS.file}: {' '.join(cell)} is not as in {where}"

@@ -1,0 +1,61 @@
+"""What `compute_kpi` and `compute_period` call, beside the rules."""
+
+import pandas as pd
+
+from kpibook.config.curated import Curated
+from kpibook.config.settings import name_week
+from kpibook.errors import UserError, name_some
+from kpibook.model.tables import Files
+from kpibook.model.workspace import DOCUMENT
+from kpibook.progress import log
+from kpibook.record.document import Document
+from kpibook.record.history import History
+from kpibook.runner.stage import Stage
+from kpibook.sources import ARCHIVE, SOURCES, ZARR
+from kpibook.sources.capture import Capture
+from kpibook.weeks import is_date
+
+
+def load_inputs(stage: Stage) -> tuple[Capture, Capture | None, Curated]:
+    """The archive's capture, the stores' if there is one, and the curated files."""
+    stage.require_scorable()
+    return stage.captures[ARCHIVE], stage.captures.get(ZARR), stage.curated.check()
+
+
+def assemble_period(stage: Stage, history: History) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A period's cells, and the revision that each came from."""
+    if is_date(stage.name):
+        raise UserError(f"{stage.name} is a date. Its notebook is compute_kpi.")
+    cells, sources = history.assemble(stage.period_weeks)
+    if cells.empty:
+        raise UserError(f"No sealed report has scored a week of {stage.name}.")
+    return cells, sources
+
+
+def choose_example(
+    cells: pd.DataFrame, metric: str, refdes: str | None, week: str | None
+) -> pd.DataFrame:
+    """One measured cell, or none: the lowest above 0 among those that fit."""
+    fits = cells.refDes.str.contains((refdes or "").upper(), regex=False)
+    if not fits.any():
+        raise UserError(f"No instrument of this report has '{refdes}' in its refDes.")
+    if week and not (fits := fits & (cells.week == name_week(week))).any():
+        raise UserError(
+            f"This report has no week labelled {name_week(week)}. Choose another `week`."
+        )
+    found = cells[fits & (cells.metric == metric) & (cells.reason == "measured")]
+    return found.sort_values("value", key=lambda it: it.mask(it == 0), kind="stable").head(1)
+
+
+def write_report(stage: Stage, files: Files) -> Document:
+    """Write the replayed files, but for those that the capturing stages have written."""
+    theirs = {table.file for source in SOURCES.values() for table in source.tables}
+    stage.write({name: data for name, data in files.items() if name not in theirs})
+    report = Document.model_validate_json(files[DOCUMENT])
+    for source, coverage in report.coverage.items():
+        if coverage.kind == "none":
+            log.warning("there is no weekly_science.csv, so C2 is blank (not_recorded)")
+        if names := coverage.unobserved_instruments:
+            log.warning("%s: unobserved cells in %s", source, name_some(names, 200))
+    log.info("%s", ". ".join([f"revision {report.revision}", *report.marks]))
+    return report

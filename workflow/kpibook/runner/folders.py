@@ -1,0 +1,53 @@
+"""Start a working folder, and give a report's folder back what its packet holds."""
+
+from pathlib import Path
+
+from kpibook import bundled
+from kpibook.config.rows import HEADERS
+from kpibook.files import list_files, write_all, write_atomic
+from kpibook.model.workspace import DOCUMENT
+from kpibook.runner.inputs import Inputs
+from kpibook.weeks import is_date
+
+
+def init_folder(folder: Path) -> list[str]:
+    """Write each starting file that the folder lacks, and name those. Nothing is replaced."""
+    files = {
+        f"config/{name}": bundled.ROOT / "config" / name
+        for name in (*HEADERS, "config.yaml", "README.md")
+    }
+    files |= {f"profiles/{name}": path for name, path in list_files(bundled.PROFILES).items()}
+    files |= {
+        f".github/workflows/{name}": it
+        for name, it in list_files(bundled.ROOT / ".github/workflows").items()
+    }
+    files |= {
+        "Snakefile": bundled.SCAFFOLD / "Snakefile",
+        ".gitattributes": bundled.SCAFFOLD / "gitattributes",
+        ".gitignore": bundled.SCAFFOLD / "gitignore",
+        "results/README.md": bundled.ROOT / "results" / "README.md",
+        "envs/requirements.txt": bundled.ROOT / "envs" / "requirements.txt",
+    }
+    new = {name: path.read_bytes() for name, path in files.items() if not (folder / name).exists()}
+    write_all(folder, new)
+    return list(new)
+
+
+def unpack_report(inputs: Inputs) -> None:
+    """Give a report's folder each file of its current packet that it lacks.
+
+    `report.json` comes last, so a folder that has it is whole.
+    """
+    from kpibook.runner.packet import PACKET_ONLY  # It needs pandas, which `init` does not.
+    from kpibook.views.nav import IN_RESULTS, link_report
+
+    if is_date(inputs.name):
+        inputs.prepare()
+    if (packet := inputs.packet) is None:
+        return
+    files = link_report(packet.read_all(), inputs.name, packet.listed.revision, IN_RESULTS)
+    for name, data in sorted(files.items(), key=lambda file: file[0] == DOCUMENT):
+        if not (
+            name in PACKET_ONLY or name.startswith("capture/") or (inputs.folder / name).exists()
+        ):
+            write_atomic(inputs.folder / name, data)

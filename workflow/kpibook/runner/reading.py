@@ -1,0 +1,101 @@
+"""Read a source into a scratch folder, and then keep what it said as the date's capture."""
+
+import shutil
+from pathlib import Path
+
+from kpibook.config.catalog import parse_catalog
+from kpibook.errors import UserError
+from kpibook.files import write_all
+from kpibook.model.tables import encode_frames
+from kpibook.progress import log
+from kpibook.runner.inputs import Inputs
+from kpibook.sources.capture import CATALOG, UNFINISHED, Capture, Reading
+from kpibook.sources.faults import Replies
+from kpibook.sources.gaps import describe_gaps, list_gaps
+from kpibook.sources.kept import discard, list_superseded, set_aside
+from kpibook.sources.removals import find_removals, holds_all_of
+from kpibook.sources.source import Source
+from kpibook.weeks import timestamp
+
+
+def read_source(
+    inputs: Inputs, source: Source, scratch: Path, ticket: str, threads: int
+) -> Capture:
+    """Write only below `scratch`. Raise if the new capture must not replace the one in force."""
+    decision, settings, replies = inputs.decide(source), inputs.settings, Replies(scratch)
+    base, current, window = decision.base, decision.current, decision.window
+    capture = Capture(
+        source=source,
+        kind="receipts",
+        window=window,
+        read_with=settings.disclose(*source.located_by),
+        ticket=ticket,
+        synthetic=settings.synthetic,
+        instruments=[],
+    )
+    # An incomplete capture keeps its catalog. A refresh starts over if that has changed.
+    kept = parse_catalog((base.folder / CATALOG).read_bytes()) if base else None
+    if base and kept and base is current:
+        catalog, dropped, capture.catalog_captured_at = kept, list[str](), base.catalog_captured_at
+    else:
+        catalog, dropped = inputs.check_catalog(window, replies)
+        capture.catalog_captured_at = timestamp()
+        base = base if kept and kept.stores == catalog.stores else None
+    capture.instruments = list(catalog.stores)
+    capture.dropped = sorted({*dropped, *(current.dropped if current else ())} - {*catalog.stores})
+
+    curated = inputs.curated.check()
+    earlier = [it for it in inputs.list_earlier(window) if it.capture.source is source]
+    reading = Reading(capture, window, catalog, base, earlier, settings, curated, replies, threads)
+    try:
+        receipts = source.method.read(reading)
+    except UserError as error:
+        # With the archive down, an incomplete report can still be built from what it has.
+        if base is None or base is not current or not source.is_primary:
+            raise
+        log.warning("%s: the capture stays as it was. %s", source, error)
+        return base
+    files = encode_frames(receipts) | {CATALOG: catalog.data}
+    if base:
+        files |= base.read_notebooks()
+        capture.captured_at, capture.attempts = base.captured_at, base.attempts + 1
+        capture.synthetic |= base.synthetic
+
+    capture.folder = scratch / ".unjudged"
+    write_all(capture.folder, files)
+    known = capture.list_known(curated)
+    capture.removals, sequels = find_removals(capture, earlier, known, settings.ignore)
+    for removal in capture.removals:
+        removal.accepted |= settings.accept_removals
+    capture.losses += [] if settings.accept_removals else sequels
+    shutil.rmtree(capture.folder)
+    capture = capture.commit(scratch, files)
+    if lost := _find_newly_unobserved(inputs, capture):
+        opening = "The new capture is incomplete, so the earlier one stands."
+        gaps = list_gaps(capture, lost)
+        raise UserError(describe_gaps(opening, gaps, "Repeat the command", "take it as it is"))
+    return capture
+
+
+def _find_newly_unobserved(inputs: Inputs, capture: Capture) -> set[str]:
+    current = inputs.captures.get(capture.source)
+    if current is None or inputs.settings.allow_incomplete:
+        return set()
+    lost = capture.unobserved(inputs.curated) - current.unobserved(inputs.curated)
+    return {refdes for refdes, _ in lost}
+
+
+def keep_capture(inputs: Inputs, fresh: Capture, notebook: bytes) -> None:
+    """Put a capture in force with the notebook that made it, in one step.
+
+    One that would trade observed cells for unobserved ones waits beside the old one instead.
+    """
+    must_wait = bool(_find_newly_unobserved(inputs, fresh))
+    files = fresh.read_files() | {f"attempt-{fresh.attempts}.ipynb": notebook}
+    before = list_superseded(inputs.folder, fresh.source)
+    capture = fresh.commit(inputs.folder, files, UNFINISHED if must_wait else "")
+    if not must_wait:
+        set_aside(capture.folder.with_suffix(UNFINISHED))
+    for folder in list_superseded(inputs.folder, fresh.source) - before:
+        if (old := Capture.read(folder)) and holds_all_of(capture, old):
+            discard(folder)

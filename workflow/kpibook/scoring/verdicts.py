@@ -1,0 +1,185 @@
+"""Set each fixed cell beside what was measured of it. No score changes here."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import mean
+from typing import Any
+
+import pandas as pd
+
+from kpibook.errors import count
+from kpibook.model.annotations import touches
+from kpibook.model.instruments import class_of, delivers_elsewhere
+from kpibook.model.metrics import METRICS
+from kpibook.model.tables import ANNOTATIONS, WITNESS, Frames, records
+from kpibook.record.report import ReportFolder
+from kpibook.scoring.cells import FLOWING, LOSS, STRAY
+from kpibook.scoring.means import DECIMALS, headline, weekly_means
+from kpibook.sources import ANNOTATOR, ARCHIVE, MUSTANG
+from kpibook.sources.witness import Witness
+from kpibook.weeks import week_of
+
+Heard = Mapping[Witness, pd.DataFrame]
+
+VERDICTS = ("delivered", "diverted", "lost", "unknown")
+SIBLINGS = "siblings"
+WHOLE = 90
+"""Under this percent, a part of the week's data is taken to have been held back."""
+_ENOUGH_DAYS = 5
+_HIDDEN = 5
+"""The points by which a fixed score must be over what was measured, to be hiding a loss."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: str
+    witness: str
+    evidence: str
+    measured: float | None = None
+    """The percent of the week's data that it recorded, whether they were diverted or not."""
+    arrived: float | None = None
+    """The percent that reached the public."""
+    days: int = 7
+
+
+def hear_all(report: ReportFolder) -> Heard:
+    """What the witnesses that can speak of past weeks said."""
+    return {it: report.hear(it) for it in (MUSTANG, ANNOTATOR) if it in report.testimonies}
+
+
+def tabulate_witnesses(cells: pd.DataFrame, heard: Sequence[Heard]) -> Frames:
+    """`witness.csv` and `annotations.csv`. Where several reports have heard, the first holds."""
+    days, notes = (
+        pd.concat([it.table.frame(), *(own[it] for own in heard if it in own)], ignore_index=True)
+        for it in (MUSTANG, ANNOTATOR)
+    )
+    days = days.groupby(["refDes", "day"], as_index=False).first()
+    first, last = cells.week.min(), cells.week.max()
+    notes = notes.drop_duplicates(["id", "subject"]).sort_values(["start", "id", "subject"])
+    notes = notes.loc[[touches(it, first, last) for it in records(notes)]]
+    return {WITNESS: judge_cells(cells, days), ANNOTATIONS: notes.reset_index(drop=True)}
+
+
+def judge_cells(cells: pd.DataFrame, availability: pd.DataFrame) -> pd.DataFrame:
+    by_week: dict[tuple[str, str], list[Any]] = defaultdict(list)
+    for day in records(availability):
+        by_week[day.refDes, week_of(day.day)].append(day)
+    retention = cells[(cells.metric == "retention") & cells.computed.notna()]
+    array = retention[retention.reason == "measured"].groupby("week").computed.quantile(0.75)
+    hydrophones: dict[str, dict[str, float]] = defaultdict(dict)
+    for cell in records(retention[retention.refDes.str.contains("-HYDBB")]):
+        if not cell.status_row and cell.reason != "excluded":
+            hydrophones[cell.week][cell.refDes] = cell.computed
+
+    def judge(cell: Any) -> Judgement:
+        if METRICS[cell.metric].source != ARCHIVE.name:
+            return Judgement("unknown", "", "No witness measures quality")
+        if cell.computed is not None and class_of(cell.refDes) == "HYDBB":
+            others = [it for name, it in hydrophones[cell.week].items() if name != cell.refDes]
+            return _judge_hydrophone(cell.computed, others, array.get(cell.week, 100))
+        if (cell.refDes, cell.week) in by_week or delivers_elsewhere(cell.refDes):
+            return _judge_station(cell.refDes, by_week.get((cell.refDes, cell.week), []))
+        return _judge_bytes(cell)
+
+    rows = []
+    for cell in records(cells[cells.reason == "fixed"]):
+        it = judge(cell)
+        figures = (None if n is None else round(min(n, 100), 1) for n in (it.measured, it.arrived))
+        days = 0 if it.measured is None else it.days
+        rows.append((*cell[:3], cell.value, *figures, days, it.witness, it.verdict, it.evidence))
+    return WITNESS.frame(rows)
+
+
+def _judge_bytes(cell: Any) -> Judgement:
+    if (own := cell.computed) is None:
+        why = "Its bytes are not known" if cell.expected_bytes else "It has no baseline"
+        return Judgement("unknown", "", f"{why}, and no witness covers it")
+    verdict = "lost" if own < LOSS else "delivered"
+    return Judgement(verdict, ARCHIVE.name, f"The archive has {own:.1f}% of its bytes", own, own)
+
+
+def _judge_hydrophone(own: float, siblings: Sequence[float], array: float) -> Judgement:
+    """Diversion takes them all together, so the best of the others show what could arrive.
+
+    `array` is the score that a quarter of the measured instruments reach.
+    """
+    arrived = f"{own:.1f}% of its bytes arrived"
+    if own >= WHOLE or (not siblings and own >= LOSS):
+        return Judgement("delivered", ARCHIVE.name, arrived, own, own)
+    if not siblings:
+        evidence = f"{arrived}, and no other hydrophone can tell whether that was a diversion"
+        return Judgement("unknown", SIBLINGS, evidence, None, own)
+    # Not the very best, whose baseline may be too low.
+    alive = sorted((it for it in siblings if it >= STRAY), reverse=True)
+    level = min(alive[1] if len(alive) > 2 else max(siblings), 100)
+    evidence = f"{arrived}, against {level:.1f}% from its {count(len(siblings), 'sibling')}"
+    if array < LOSS and level <= array + FLOWING:
+        evidence += f". The whole array fell too, to {array:.1f}%, which no diversion explains"
+        return Judgement("lost", SIBLINGS, evidence, min(array, 100 * own / max(level, STRAY)), own)
+    if level < FLOWING and own < FLOWING:
+        evidence += ". They fell together, and too little came to show that it was working"
+        return Judgement("diverted", SIBLINGS, evidence, None, own)
+    measured = 100 * own / max(level, own)
+    verdict = "lost" if measured < LOSS else "diverted" if level < WHOLE else "delivered"
+    return Judgement(verdict, SIBLINGS, evidence, measured, own)
+
+
+def _judge_station(refdes: str, days: Sequence[Any]) -> Judgement:
+    """A day that MUSTANG has not computed could be anything, and is in no mean."""
+    if not days:
+        return Judgement(
+            "unknown", "", "MUSTANG was not asked, did not answer, or has no station for it"
+        )
+    # Full 200 Hz data show that it was working, but their lack does not show that it was not.
+    known = [it for it in days if it.slow is not None or (it.fast or 0) >= WHOLE]
+    station, is_second_hand = days[0].station, class_of(refdes) == "HYDLF"
+    opening = f"MUSTANG has no hydrophones, so this is only the word of station {station}. "
+    evidence = opening * is_second_hand + f"MUSTANG has computed {len(known)} of 7 days"
+    witness = f"{MUSTANG} (station only)" if is_second_hand else MUSTANG.name
+    if not known:
+        return Judgement("unknown", witness, f"{evidence} for {station}")
+    working = mean(max(it.slow or 0, it.fast or 0) for it in known)
+    both = [it for it in known if it.fast is not None]
+    fast = mean(it.fast for it in both) if both else None
+    evidence += f". On those, {station} was recording for {working:.1f}% of the time, and its "
+    evidence += "200 Hz channel " + ("is not known" if fast is None else f"holds {fast:.1f}%")
+    if at_most(working, len(known)) < LOSS:
+        verdict = "lost"
+    elif len(known) < _ENOUGH_DAYS or working < LOSS:
+        return Judgement("unknown", witness, evidence)
+    elif len(both) < _ENOUGH_DAYS:
+        verdict = "unknown"  # It was working, but may have been diverted.
+    else:
+        held_back = mean(max((it.slow or 0) - it.fast, 0) for it in both)
+        verdict = "diverted" if held_back > 100 - WHOLE else "delivered"
+    return Judgement(verdict, witness, evidence, working, fast, len(known))
+
+
+def at_most(measured: float, days: int) -> float:
+    """A week's score if all went well on the days that are not known."""
+    return round((measured * days + 100 * (7 - days)) / 7, 1)
+
+
+def hides_loss(row: Any) -> bool:
+    """Of a row of `witness.csv`."""
+    return bool(row.verdict == "lost" and row.fixed >= at_most(row.measured, row.days) + _HIDDEN)
+
+
+def measure_headline(cells: pd.DataFrame, verdicts: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """C1 and C3 with each fixed cell as it was measured, or left out if it was not.
+
+    A metric that has no fixed cell is absent.
+    """
+    keys, found = ["refDes", "week", "metric"], {}
+    joined = cells[[*keys, "value", "reason"]].merge(verdicts[[*keys, "measured"]], "left", keys)
+    joined["value"] = joined.value.mask(is_fixed := joined.reason == "fixed", joined.measured)
+    for metric in ARCHIVE.metrics:
+        if len(fixed := joined[is_fixed & (joined.metric == metric)]):
+            reported, _ = headline(weekly_means(joined, metric))
+            found[metric] = {
+                "reported": None if reported is None else round(float(reported), DECIMALS),
+                "fixed": len(fixed),
+                "unknown": int(fixed.value.isna().sum()),
+            }
+    return found

@@ -1,0 +1,107 @@
+"""When a source is read. The capture decides this, so that no rerun trigger can reach a source."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import Literal
+
+from kpibook.config.curated import Curated
+from kpibook.config.settings import Settings
+from kpibook.errors import UserError
+from kpibook.sources import ARCHIVE
+from kpibook.sources.capture import Capture
+from kpibook.sources.source import Source
+from kpibook.weeks import Window, require_not_ahead, settled_day, shift_month
+
+_FRESH = timedelta(hours=1)
+"""After this, what an unfinished refresh did read is no longer what the user asked to see."""
+KEEP_IMPORTED = (
+    "To read its weeks from the sources, make a report of another date, with --start and --end. "
+    "Do not add --refresh to this one, which would put new figures in place of those it published."
+)
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Literal["reuse", "skip", "read", "resume"]
+    why: str
+    window: Window
+    current: Capture | None
+    """The capture in force."""
+    base: Capture | None = None
+    """What a resumed read builds on."""
+
+    @property
+    def reads(self) -> bool:
+        return self.action in ("read", "resume")
+
+    @property
+    def gives_receipts(self) -> bool:
+        return self.reads or bool(self.current and self.current.has_receipts)
+
+
+def choose_window(day: date, captures: Mapping[Source, Capture], settings: Settings) -> Window:
+    """Each bound as given, else as captured, else by default. It gains a week that is now over."""
+    windows = (it.window for it in captures.values() if it.source.is_primary or it.has_receipts)
+    known = next(windows, None)
+    start = settings.start or (known.start if known else shift_month(day, -3))
+    end = settings.end or (known.end if known else day)
+    has_grown = known and known.next_week and known.next_week <= str(settled_day())
+    if known and (start, end) == (known.start, known.end) and not (settings.refresh or has_grown):
+        return known
+    return Window.between(start, end, settled_day())
+
+
+def decide(
+    report: Path,
+    source: Source,
+    captures: Mapping[Source, Capture],
+    settings: Settings,
+    curated: Curated,
+) -> Decision:
+    require_not_ahead(day := date.fromisoformat(report.name))
+    current, archive = captures.get(source), captures.get(ARCHIVE)
+    if source.name not in settings.may_read:
+        window = (archive and archive.window) or choose_window(day, captures, settings)
+        return Decision("reuse" if current else "skip", "", window, current)
+    window = choose_window(day, captures, settings)
+    stands_in = archive and not archive.has_receipts and archive.weeks == window.weeks
+    attempt = Capture.find_unfinished(report, source)
+    attempt = attempt if attempt and attempt.weeks == window.weeks else None
+
+    if settings.refresh:
+        why = "it was asked for"
+    elif settings.accept_removals and attempt and attempt.withheld():
+        why = "the removals that held up a refresh are accepted"
+    elif current is None:
+        if stands_in:
+            return Decision("skip", "", window, None)
+        why = "this date has no capture"
+    elif _is_for_another_window(current, window, settings):
+        if current.kind == "imported":
+            raise UserError(
+                f"{report.name} was imported with the weeks {current.weeks[0]} to "
+                f"{current.weeks[-1]}. Unset start and end. {KEEP_IMPORTED}"
+            )
+        why = "the window is not the one that was captured"
+    elif current.unobserved(curated):
+        return Decision("resume", "the capture is incomplete", window, current, current)
+    else:
+        return Decision("reuse", "", window, current)
+
+    if attempt and _is_recent(attempt):
+        return Decision("resume", "an earlier attempt is unfinished", window, current, attempt)
+    return Decision("read", why, window, current)
+
+
+def _is_for_another_window(capture: Capture, window: Window, settings: Settings) -> bool:
+    if not (capture.source.is_primary or capture.has_receipts):
+        return False  # Such a table has no window, only the weeks that had data.
+    if settings.start or settings.end:
+        return capture.weeks != window.weeks
+    return not set(window.weeks) <= set(capture.weeks)
+
+
+def _is_recent(attempt: Capture) -> bool:
+    return datetime.now(UTC) - datetime.fromisoformat(attempt.captured_at) < _FRESH
