@@ -37,7 +37,6 @@ report: "workflow/report/workflow.rst"
 
 
 include: "workflow/rules/common.smk"
-include: "workflow/rules/tickets.smk"
 include: "workflow/rules/capture.smk"
 include: "workflow/rules/score.smk"
 include: "workflow/rules/report.smk"

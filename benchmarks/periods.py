@@ -17,10 +17,10 @@ from kpibook.config.settings import load_settings
 from kpibook.files import write_all
 from kpibook.model.tables import CHECKS
 from kpibook.record.derive import replay_report
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.record.seal import seal
 from kpibook.runner.inputs import Inputs
-from kpibook.runner.packet import gather_packet
+from kpibook.runner.packing import gather_packet
 from kpibook.weeks import DAY, Window, shift_month, week_of
 
 Placer = Callable[[Path, str, Sequence[str], Sequence[str]], None]
@@ -47,7 +47,7 @@ def _seal_history(work: Path, names: list[str], months: int, place: Placer) -> N
             files |= {"metrics.json": b'{"context": {"sent": null}}'}
             inputs.prepare()
             write_all(inputs.folder, files)
-            packet = gather_packet(ReportFolder(inputs.folder), inputs.settings)
+            packet = gather_packet(Report(inputs.folder), inputs.settings)
             with patch("kpibook.record.seal.check_shown"):
                 seal(inputs.workspace.published, packet)
             shutil.rmtree(inputs.folder)

@@ -15,8 +15,8 @@ from support.commands import shell
 from support.sampling import IS_LONG
 
 LAYERS = [
-    *("model", "funder", "scoring", "sources", "folder", "captures", "audit", "derive", "views"),
-    *("packets", "stages", "runner", "ops", "doctor", "api", "synthetic", "cli"),
+    *("model", "config", "older_formats", "scoring", "incidents", "sources", "record", "audit"),
+    *("views", "runner", "extras", "api", "cli"),
 ]
 
 
@@ -52,7 +52,7 @@ def test_a_misspelt_parameter_is_an_error(tmp_path):
 
 def test_every_score_survives_being_written_and_read():
     values = [tenths / 10 for tenths in range(20_000)]
-    frame = CELLS.frame(["", "", "", value, *[None] * 11, *[""] * 4] for value in values)
+    frame = CELLS.frame(["", "", "", value, *[None] * 11, *[""] * 8] for value in values)
     assert CELLS.decode(CELLS.encode(frame)).value.tolist() == values
 
 

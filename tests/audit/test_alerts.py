@@ -6,7 +6,7 @@ import pytest
 import zarr
 
 from kpibook.extras.demo.stores import seconds, write_store
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.runner.evidence import explain_unobserved
 from support.observatory import CAMERA, CTD, DAYS, MIB, add_row, home
 from support.quick import build
@@ -135,7 +135,7 @@ def test_a_week_whose_digits_have_two_readings_is_unobserved_and_gives_both(site
     assert cells(CTD, "science") == [100, 100, "unobserved"]
     assert (alert.first_week, alert.weeks) == ("2026-08-03", "1")
     assert alert.message == "C2 is 100.0 as labelled, but 90.0 if its tests have changed places"
-    [gap] = explain_unobserved(ReportFolder(folder))
+    [gap] = explain_unobserved(Report(folder))
     assert "C2 is 100.0 as labelled, or 90.0 in the other order" in gap.text
 
 

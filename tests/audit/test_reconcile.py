@@ -7,7 +7,7 @@ import pytest
 from kpibook.audit.checks import run_checks
 from kpibook.errors import UserError
 from kpibook.model.tables import CHECKS
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.runner.evidence import require_reconciled
 from support.observatory import CTD, DATE
 from support.reports import read, vouch_for
@@ -54,8 +54,8 @@ def test_each_check_can_fail_and_that_stops_the_seal(scored, name, old, new, fai
     if path.suffix == ".gz":  # As if the reader had written it so.
         vouch_for(path)
     # Snakemake would mend an edited capture's tables, so the edit is checked where it lies.
-    checks = run_checks(ReportFolder(REPORT))
+    checks = run_checks(Report(REPORT))
     assert set(checks.check[checks.status == "failed"]) == failed
     (REPORT / "checks.csv").write_bytes(CHECKS.encode(checks))
     with pytest.raises(UserError, match="does not reconcile, so it was not sealed"):
-        require_reconciled(ReportFolder(REPORT))
+        require_reconciled(Report(REPORT))

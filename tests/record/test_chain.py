@@ -8,7 +8,7 @@ import pytest
 
 from kpibook.api import open_report
 from kpibook.files import write_all
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from support.forger import edit, perfect, recompute_checksums, rewrite
 from support.observatory import CAMERA, CTD, DATE, MIB, home
 from support.quick import build
@@ -50,7 +50,7 @@ def test_a_period_that_contradicts_its_reports_fails(copy, kpibook, version, sai
 
 
 def test_a_period_that_leaves_its_worst_instrument_out_fails(copy, kpibook):
-    cells = ReportFolder(copy[JULY] / "data").cells
+    cells = Report(copy[JULY] / "data").cells
     rewrite(copy[JULY], cells[cells.refDes != CTD].reset_index(drop=True))
     assert "it lacks cells" in kpibook("verify", copy[JULY], status=1)
 

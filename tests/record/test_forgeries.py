@@ -16,7 +16,7 @@ from kpibook import __version__
 from kpibook.files import write_all
 from kpibook.model.tables import FILES
 from kpibook.record.derive import replay_report
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from support.forger import edit, edit_json, perfect, recompute_checksums, repack, rewrite, unpack
 from support.observatory import CTD, DATE
 from support.reports import snapshot, vouch_for
@@ -87,7 +87,7 @@ def test_an_earlier_version_must_have_its_own_revision_and_todays_cells(loose, k
 
 
 def test_an_earlier_version_cannot_pass_typed_scores_off_as_measured(loose, kpibook):
-    cells = ReportFolder(loose / "data").cells
+    cells = Report(loose / "data").cells
     rewrite(loose, cells.replace({"reason": {"fixed": "measured"}}), version=1)
     assert "reason was sealed as 'measured', and is now 'fixed'" in kpibook(
         "verify", loose, status=3
@@ -245,7 +245,7 @@ def forge_the_receipts(bag):
     receipts = bag / "data/capture/archive" / FILES.file
     repack(receipts, unpack(receipts) + f"{CTD},2026/07/,late_20260721T0000.dat,1.0M\r\n".encode())
     vouch_for(receipts)
-    old = ReportFolder(bag / "data")
+    old = Report(bag / "data")
     write_all(old.folder, replay_report(DATE, old.captures, old.curated, old.document.options))
     return rewrite(bag)
 

@@ -16,10 +16,10 @@ from kpibook.config.settings import load_settings
 from kpibook.errors import UserError
 from kpibook.files import write_all
 from kpibook.record.manifest import Manifest
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.record.seal import seal
 from kpibook.runner.evidence import require_replays
-from kpibook.runner.packet import gather_packet
+from kpibook.runner.packing import gather_packet
 from kpibook.runner.stage import Stage
 from support.commands import environment, shell
 from support.forger import edit, perfect, recompute_checksums, rewrite
@@ -61,7 +61,7 @@ def test_a_lost_manifest_is_not_rebuilt_round_a_forged_packet(history):
         perfect(history["2026-07-20"]).assign(computed=1.0),
         keep_revision=True,
     )
-    files = gather_packet(ReportFolder(REPORT), load_settings())
+    files = gather_packet(Report(REPORT), load_settings())
     (PUBLISHED / "manifest.json").unlink()
     with pytest.raises(UserError, match="is in no manifest, and fails"):
         seal(PUBLISHED, files)

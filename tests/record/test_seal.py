@@ -16,9 +16,9 @@ from kpibook.extras.demo.archive import serve
 from kpibook.files import sha256_file
 from kpibook.record import derive, document
 from kpibook.record.manifest import Manifest
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.record.seal import seal
-from kpibook.runner.packet import gather_packet
+from kpibook.runner.packing import gather_packet
 from support.observatory import (
     CTD,
     DATE,
@@ -124,7 +124,7 @@ def test_a_disaster_at_any_step_of_sealing_loses_nothing_and_the_next_seal_recov
     share(build, draw_after_an_edit)
     [first] = PUBLISHED.glob("*/*/")
     files, before = (
-        gather_packet(ReportFolder(Path("results", DATE)), load_settings()),
+        gather_packet(Report(Path("results", DATE)), load_settings()),
         snapshot(first),
     )
     monkeypatch.setattr("kpibook.record.seal.check_shown", print)  # It is slow, and only reads.
@@ -145,7 +145,7 @@ def test_a_disaster_at_any_step_of_sealing_loses_nothing_and_the_next_seal_recov
 
 
 def test_seals_at_once_all_reach_the_manifest(history):
-    built = [ReportFolder(Path("results", name)) for name in history]
+    built = [Report(Path("results", name)) for name in history]
     packets = [gather_packet(report, load_settings()) for report in built]
     shutil.rmtree(PUBLISHED)
     with ThreadPoolExecutor(len(packets)) as pool:
@@ -170,7 +170,7 @@ def test_what_is_deleted_comes_back_from_what_is_left(share, lost, kpibook):
 def test_a_manifest_that_is_rebuilt_keeps_a_recurring_revision_current(sealed, monkeypatch):
     first, config = sealed, Path("config/instrument_status.csv").read_bytes()
     add_row("instrument_status", f"{CTD},failed,2026-07-20,,,")
-    monkeypatch.setattr("kpibook.runner.packet.timestamp", lambda: "2099-01-01T00:00:00Z")
+    monkeypatch.setattr("kpibook.runner.packing.timestamp", lambda: "2099-01-01T00:00:00Z")
     build()
     Path("config/instrument_status.csv").write_bytes(config)
     build()

@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 from kpibook.errors import UserError
-from kpibook.record.additions import open_workbook
+from kpibook.record.headline import read_workbook
 from kpibook.record.zips import read_entries, unpacked
 
 TEXT = b"refDes,week\n" * 20
@@ -64,9 +64,9 @@ def test_an_entry_that_understates_its_size_is_not_unpacked_whole():
 
 def test_a_packets_workbook_that_is_none_or_has_a_far_cell_is_refused():
     with pytest.raises(UserError, match=r"kpi\.xlsx cannot be read"):
-        open_workbook(pack(zipfile.ZIP_STORED))
+        read_workbook(pack(zipfile.ZIP_STORED))
     book = openpyxl.Workbook()
     book.active["XFD1048576"] = 1
     book.save(data := io.BytesIO())
     with pytest.raises(UserError, match="a cell far outside"):
-        open_workbook(data.getvalue())
+        read_workbook(data.getvalue())

@@ -12,7 +12,7 @@ import pytest
 
 from kpibook.bundled import NOTEBOOKS
 from kpibook.errors import UserError
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.runner.compute import choose_example
 from kpibook.runner.evidence import require_replays
 from kpibook.runner.stage import Stage
@@ -169,7 +169,7 @@ def test_a_list_may_be_typed_as_one_parameter(site, tmp_path, monkeypatch, typed
 
 
 def test_a_notebook_names_a_parameter_that_misleads(scored, tmp_path, monkeypatch, capsys):
-    built = ReportFolder(REPORT)
+    built = Report(REPORT)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     shutil.copytree("config", "trial")
     with Path("trial/config.yaml").open("a") as file:

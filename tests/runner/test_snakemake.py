@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from kpibook.errors import UserError
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from support.commands import environment
 from support.observatory import CAMERA, CTD, DATE, OBS, WEEKS, add_row
 from support.quick import build, find_packet, make, score
@@ -56,7 +56,7 @@ def test_files_of_other_dates_and_a_periods_page_come_in_one_run(share, folder, 
 def test_dates_are_sealed_in_order_and_a_period_waits_for_them(site, kpibook):
     names = ["2026-08", LATER, DATE]
     kpibook("run", *(f"results/{name}/sealed.json" for name in names), "results/index.html")
-    assert ReportFolder(Path("results", LATER)).context["compared_with"]["name"] == DATE
+    assert Report(Path("results", LATER)).context["compared_with"]["name"] == DATE
     assert set(read("results/2026-08/sources.csv").report) == {LATER}
     assert all(name in Path("results/index.html").read_text() for name in names)
     assert "Nothing to be done" in kpibook("run", f"results/{LATER}/sealed.json")

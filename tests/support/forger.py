@@ -7,16 +7,14 @@ import json
 import zipfile
 from dataclasses import replace
 
+from kpibook import older_formats
 from kpibook.files import write_all
 from kpibook.model.tables import CELLS, PERIOD_SOURCES, encode_frames
 from kpibook.record import derive
-from kpibook.record.older_formats import as_format_1
-from kpibook.record.report import ReportFolder
-from kpibook.scoring.verdicts import hear_all, tabulate_witnesses
+from kpibook.record.report import Report
+from kpibook.scoring.verdicts import tabulate_witnesses
 from kpibook.views import page
-from kpibook.views.nav import IN_PACKET
 from kpibook.views.notes import draft_notes
-from kpibook.views.story import Story
 from kpibook.views.workbook import make_workbook
 
 SHEET = "xl/worksheets/sheet1.xml"
@@ -66,44 +64,37 @@ def recompute_checksums(bag):
 def rewrite(bag, cells=None, period=None, keep_revision=False, version=None):
     """Give a packet these cells, or a period's name, with every table and page to match."""
     data = bag / "data"
-    old = ReportFolder(data)
+    old = Report(data)
     report, cells = old.document, old.cells if cells is None else cells
     files = {name: (data / name).read_bytes() for name in report.tables}
-    files |= derive.tabulate_kpis(cells) | {CELLS.file: CELLS.encode(cells)}
+    files |= derive.tabulate_kpis(cells, old.metrics) | {CELLS.file: CELLS.encode(cells)}
     if period or report.origin == "reports":
         files = {it: files[it] for it in (*derive.PUBLISHED_TABLES, CELLS.file)}
         keys = cells[["week", "metric"]].drop_duplicates().sort_values(["week", "metric"])
         own = keys.assign(report=report.name, revision=report.revision, refDes="")
         files[PERIOD_SOURCES.file] = PERIOD_SOURCES.encode(own if period else old.sources)
-        head = derive.head_period(
-            period or report.name,
-            report.weeks,
-            files,
-            report.synthetic,
-            [],
-            report.restates,
-            report.causes,
-        )
+        name, marks = period or report.name, (report.synthetic, [], report.restates)
+        head = derive.head_period(name, report.weeks, files, *marks, report.causes, old.metrics)
     else:
         head = derive.head_report(
-            report.name, old.captures, old.curated, report.options, old.testimonies, version == 1
+            report.name, old.captures, old.curated, report.options, old.witnesses
         )
-    files = derive.tabulate(cells, files, replace(head, version=version or head.version))
-    files |= encode_frames(tabulate_witnesses(cells, [hear_all(old)]))
-    write_all(data, as_format_1(files) if version == 1 else files)
-    new = ReportFolder(data).document
+        head = replace(head, inputs=older_formats.drop_later_inputs(head.inputs, version))
+    version = version or head.version
+    head = replace(head, version=version, format=older_formats.find_format(version, 3))
+    write_all(data, encode_frames(tabulate_witnesses(cells, [old.witnesses])))
+    write_all(data, derive.tabulate(cells, files, head))
+    new = Report(data).document
     if keep_revision:
         edit(data / "report.json", new.revision.encode(), report.revision.encode())
-    story = Story(data)
+    story = Report(data)
     edit_json(
         data / "evidence.json",
         **story.document.model_dump(include={"name", "revision", "calculation_version"}),
     )
     if version == 1:
         edit_json(data / "evidence.json", kpibook_version="0.1.0")
-    (data / "index.html").write_bytes(
-        page.join_sections(story, page.draw_sections(story, []), IN_PACKET)
-    )
+    (data / "index.html").write_bytes(page.join_sections(story, page.draw_sections(story, [])))
     (data / "kpi_notes.md").write_text(draft_notes(story))
     (data / "kpi.xlsx").write_bytes(make_workbook(story, 10))
     recompute_checksums(bag)
@@ -112,5 +103,5 @@ def rewrite(bag, cells=None, period=None, keep_revision=False, version=None):
 
 def perfect(bag):
     """Its cells, with every score at 100."""
-    cells = ReportFolder(bag / "data").cells
+    cells = Report(bag / "data").cells
     return cells.assign(value=cells.value.mask(cells.value.notna(), 100.0))

@@ -23,7 +23,7 @@ from snakemake.cli import get_argument_parser
 from kpibook.cli.launch import choose_settings, launch
 from kpibook.errors import UserError, plain_errors
 from kpibook.files import read_json
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.runner import jobs
 from support import memo
 from support.observatory import DATE
@@ -40,7 +40,7 @@ def install(monkeypatch):
     monkeypatch.setattr("kpibook.views.show.figure", lambda *_: None)
     for plot in ("plot_instruments_by_day", "plot_weekly_means"):
         monkeypatch.setattr(f"kpibook.views.plots.{plot}", lambda *_: None)
-    monkeypatch.setattr("kpibook.views.notebook._export", lambda _: "")
+    monkeypatch.setattr("kpibook.views.stage_pages._highlight", lambda _: "")
     monkeypatch.setattr("kpibook.views.files.draw_heatmap", lambda *_: b"")
     monkeypatch.setattr("snakemake.cli.get_argument_parser", _get_parser)
     monkeypatch.setattr("httpx.create_ssl_context", _create_ssl_context)
@@ -70,7 +70,7 @@ def _run_job(executor, job, *_):
         return
     try:
         with _one_at_a_time, plain_errors():
-            jobs.run(*jobs.read_arguments(shlex.split(job.shellcmd)[4:]))
+            jobs.run(shlex.split(job.shellcmd)[4:])
     except SystemExit as stop:
         status = stop.code
     except Exception as error:
@@ -110,7 +110,7 @@ def make(name, *files, force=(), **settings):
             raise crashes.pop() from None
         lines = [it for it in printed.getvalue().splitlines() if not it.endswith(" s)")]
         raise UserError("\n".join(lines)) from None
-    return ReportFolder(folder)
+    return Report(folder)
 
 
 def score(name=DATE, **settings):

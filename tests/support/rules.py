@@ -9,10 +9,9 @@ from pathlib import Path
 from kpibook.config.settings import load_settings
 from kpibook.files import write_all
 from kpibook.record.derive import replay_report
-from kpibook.record.report import ReportFolder
-from kpibook.runner.hearing import ask_witnesses, keep_testimonies
+from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
-from kpibook.runner.reading import keep_capture, read_source
+from kpibook.runner.reading import ask_witnesses, keep_capture, read_source
 from kpibook.runner.reconcile import Reconciliation
 from kpibook.sources import SOURCES
 from support.observatory import DATE
@@ -37,20 +36,20 @@ def hear(name=DATE, **settings):
     inputs = capture(name, **settings)
     with tempfile.TemporaryDirectory() as scratch:
         ask_witnesses(inputs, Path(scratch))
-        keep_testimonies(inputs, ReportFolder(Path(scratch)).testimonies)
+        for said in Report(Path(scratch)).witnesses.values():
+            keep_capture(inputs, said, b"")
 
 
 def derive(name=DATE, **settings):
     """Write the tables that follow from the captures and config/. Gives the report."""
     inputs = capture(name, **settings)
-    files = replay_report(name, inputs.captures, inputs.curated, inputs.options, inputs.testimonies)
+    files = replay_report(name, inputs.captures, inputs.curated, inputs.options, inputs.witnesses)
     write_all(inputs.folder, files | inputs.curated.copies)
-    return ReportFolder(inputs.folder)
+    return Report(inputs.folder)
 
 
 def reconcile(name=DATE, **settings):
     """Write its checks, changes, verdicts, incidents and alerts too. Gives the report's folder."""
     found = Reconciliation(derive(name, **settings), open_inputs(name, **settings))
-    changes = found.compare(found.predecessor)
-    write_all(found.folder, found.encode(found.check(), changes, found.raise_alerts(changes)))
-    return found.folder
+    write_all(found.built.folder, found.encode())
+    return found.built.folder

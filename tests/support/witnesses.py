@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 from kpibook.config.settings import load_settings
 from kpibook.extras.demo.archive import Handler
 from kpibook.extras.demo.witnesses import format_availability
-from kpibook.sources.witness import Question
+from kpibook.sources.source import Question
 from kpibook.weeks import Window
 from support.observatory import CAMERA, CTD, OBS, WEEKS
 from support.servers import serving

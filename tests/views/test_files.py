@@ -11,10 +11,10 @@ from matplotlib.image import imread
 from kpibook.model.tables import DAILY_DELIVERY
 from kpibook.model.workspace import Workspace
 from kpibook.record.history import History
+from kpibook.record.report import Report
 from kpibook.views.heatmap import draw_heatmap
 from kpibook.views.notes import draft_notes
 from kpibook.views.plots import plot_instruments_by_day
-from kpibook.views.story import Story
 from kpibook.views.workbook import make_workbook
 from kpibook.weeks import Window
 from support.commands import shell
@@ -31,7 +31,7 @@ def shown(picture):
 
 def test_a_heatmap_is_pale_where_good_and_marks_unobserved_cells_apart(site):
     site.faults["CAMDSB901/2026/07/22/"] = 500
-    cells = Story(derive().folder).cells
+    cells = Report(derive().folder).cells
     cells.loc[cells.refDes == CTD, "value"] = [0, 0, 0, np.nan, 0, 0, 130, 0, 0]
     areas = shown(draw_heatmap(cells, "technical", "Test"))
     # A cell has about 4,250 pixels, and each patch in the legend about 700.
@@ -76,7 +76,7 @@ def test_libreoffice_computes_the_hand_over_block(imported):
 
 def test_a_note_stays_text_in_the_workbook_and_the_draft(site):
     add_row("instrument_status", f"{CTD},reduced,,,14 MiB,=1+1 <b>[a](http://x) *now*")
-    story = Story(reconcile())
+    story = Report(reconcile())
     drivers = openpyxl.load_workbook(io.BytesIO(make_workbook(story, 10)))["Drivers"]
     assert drivers["I2"].data_type == "s"
     assert drivers["I2"].value.endswith("=1+1 <b>[a](http://x) *now*")

@@ -50,14 +50,14 @@ def test_no_link_is_dead_as_files_served_or_published(demo, copy_here, kpibook):
     for name in (DATE, "fy-2026-q3"):
         assert len(crawl(uri(f"results/{name}/index.html"))) > len(sites[0])
 
-    revision = f"/published/{DATE}/387f0237272db12b"
+    revision = f"/published/{DATE}/684fac0ce8bd6ebe"
     assert {f"{revision}/data/{it}" for it in ("checks.csv", "notebooks/report.html")} <= (
         sites[0][f"{revision}/data/notebooks/reconcile.html"]
     )
     assert b"the synthetic observatory" in fetch(
         f"http://localhost{revision}/data/notebooks/score_qartod.html"
     )
-    for path, name in ((".zip", "387f0237272db12b.zip"), ("/data/kpi.xlsx", "kpi.xlsx")):
+    for path, name in ((".zip", "684fac0ce8bd6ebe.zip"), ("/data/kpi.xlsx", "kpi.xlsx")):
         saved = client.get(f"http://localhost{revision}{path}").headers["Content-Disposition"]
         assert saved.endswith(f'filename="{DATE}-{name}"')
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from kpibook.extras.demo.witnesses import format_annotations
 from kpibook.files import write_atomic
-from kpibook.record.report import ReportFolder
-from kpibook.runner.hearing import list_due
-from kpibook.sources import NEREUS
+from kpibook.record.report import Report
+from kpibook.sources import NEREUS, WITNESSES
 from kpibook.views.site.axis import Axis
 from kpibook.views.site.events import Events
 from support.forger import edit, recompute_checksums
@@ -106,12 +105,12 @@ def test_nereus_speaks_only_for_a_report_of_its_time(site, service, kpibook, mon
     reconcile()
     assert list_alerts() == {("fixed_but_down", OBS), ("failed_but_operational", CAMERA)}
     assert "Nereus      SOMETHING_NEW on 2026-08-04" in kpibook("explain", "CTD", DATE)
-    events = Events(ReportFolder(REPORT), []).list_for(CTD, [], Axis(WEEKS))
+    events = Events(Report(REPORT), []).list_for(CTD, [], Axis(WEEKS))
     assert [it.text for it in events] == ["Its status was SOMETHING_NEW on 2026-08-04."]
 
     hear(**AGAIN)
     assert len(service.asked) == 1
-    monkeypatch.setattr("kpibook.runner.hearing.today", lambda: date(2026, 8, 5))
+    monkeypatch.setattr("kpibook.sources.policy.today", lambda: date(2026, 8, 5))
     hear(**AGAIN)
     assert len(service.asked) == 2
 
@@ -182,5 +181,6 @@ def test_a_report_of_placed_tables_is_due_to_ask_only_a_witness_that_is_named():
         REPORT / "weekly_delivery.csv", f"refDes,week,delivered_bytes\n{CTD},{DATE},9".encode()
     )
     open_inputs().prepare()
-    assert list_due(open_inputs()) == {}
-    assert list(list_due(open_inputs(nereus_url="reply.json"))) == [NEREUS]
+    for settings, due in (({}, []), ({"nereus_url": "reply.json"}, [NEREUS])):
+        inputs = open_inputs(**settings)
+        assert [witness for witness in WITNESSES.values() if inputs.decide(witness).reads] == due

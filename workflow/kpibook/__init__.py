@@ -4,4 +4,4 @@ Notebooks and scripts start from `kpibook.api`. This module imports nothing, so 
 start quickly.
 """
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

@@ -2,7 +2,7 @@
 # Yields bytes and flags by day and week, and what the witnesses say.
 #
 # Snakemake deletes outputs, so a capture, a placed table and the baseline are none. A rerun of
-# these rules reads a source only when the ticket is new, and the capture decides that.
+# these rules reads a source only if its capture says that a read is due.
 
 ASKING = ["start", "end", "refresh", "may_read", "synthetic", "timeout_seconds"]
 READING = [*ASKING, "allow_incomplete", "accept_removals"]
@@ -14,7 +14,7 @@ BASELINE_WINDOW = settings.export(*(key for key in ("start", "end") if key in gi
 # Adopts a table that was placed by hand, and brings a pruned date's captures back from its packet.
 rule prepare:
     input:
-        recorded("prepare"),
+        if_due("prepare"),
     output:
         note=REPORT / ".jobs/prepare.json",
     log:
@@ -26,7 +26,6 @@ rule prepare:
         ENVIRONMENT
     params:
         options=options(),
-        ticket=prepare_ticket,
         switches=switches(*READING),
     shell:
         JOB
@@ -34,14 +33,14 @@ rule prepare:
 
 rule crawl_archive:
     input:
-        recorded("crawl_archive"),
+        if_due("crawl_archive"),
         rules.prepare.output,
         receipts_of(ARCHIVE),
         # The denominators decide whether a folder that is 404 means 0 bytes.
         curated=curated_files(BASELINE_FILE, CORRECTIONS),
         template=NOTEBOOKS / "crawl_archive.ipynb",
     output:
-        [REPORT / table.file for table in ARCHIVE.tables],
+        [REPORT / table.file for table in ARCHIVE.derived],
     log:
         **executed("crawl_archive"),
     wildcard_constraints:
@@ -56,21 +55,19 @@ rule crawl_archive:
         crawls=1,
     params:
         options=options("ignore"),
-        ticket=capture_ticket(ARCHIVE),
-        switches=switches(*READING, *CRAWLING),
-        content=content("crawl_archive", curated(BASELINE_FILE, CORRECTIONS)),
+        switches=switches(*READING, *CRAWLING, ticket=TICKET),
     shell:
         NOTEBOOK
 
 
 rule score_qartod:
     input:
-        recorded("score_qartod"),
+        if_due("score_qartod"),
         rules.prepare.output,
         receipts_of(ZARR),
         template=NOTEBOOKS / "score_qartod.ipynb",
     output:
-        [REPORT / table.file for table in ZARR.tables],
+        [REPORT / table.file for table in ZARR.derived],
     log:
         **executed("score_qartod"),
     wildcard_constraints:
@@ -84,10 +81,8 @@ rule score_qartod:
         crawls=1,
     params:
         options=options("decompose"),
-        ticket=capture_ticket(ZARR),
-        switches=switches(*READING, "s3_region"),
+        switches=switches(*READING, "s3_region", ticket=TICKET),
         threads=lambda wildcards, threads: json.dumps({"threads": threads}),
-        content=content("score_qartod"),
     shell:
         NOTEBOOK
 
@@ -95,7 +90,7 @@ rule score_qartod:
 # Nereus, MUSTANG and the annotations. They only explain, so one that fails stops nothing.
 rule ask_witnesses:
     input:
-        recorded("ask_witnesses"),
+        if_due("ask_witnesses"),
         rules.prepare.output,
         # The archive's capture says which instruments and weeks to ask about.
         delivery=delivery_tables,
@@ -113,9 +108,7 @@ rule ask_witnesses:
         runtime=15,
     params:
         options=options(),
-        ticket=witness_ticket,
-        switches=switches(*ASKING, "s3_region", "stations"),
-        content=content("ask_witnesses"),
+        switches=switches(*ASKING, "s3_region", "stations", ticket=TICKET),
     shell:
         NOTEBOOK
 

@@ -5,7 +5,7 @@
 # It also writes restatement.csv, but only once a revision has been sent, so that is no output.
 rule reconcile:
     input:
-        recorded("reconcile"),
+        if_due("reconcile"),
         tables=scores,
         earlier=earlier_seals,
         template=NOTEBOOKS / "reconcile.ipynb",
@@ -26,19 +26,18 @@ rule reconcile:
         runtime=15,
     params:
         options=options("year_start_month"),
-        content=content("reconcile", history),
     shell:
         NOTEBOOK
 
 
 rule report:
     input:
-        recorded("report"),
+        if_due("report"),
         rules.reconcile.output,
         tables=scores,
         template=NOTEBOOKS / "report.ipynb",
     output:
-        *(shown(heatmap_file(it), "heatmap", metric=METRICS[it].title) for it in METRICS),
+        *(shown(heatmap_file(name), "heatmap", metric=METRICS[name].title) for name in METRICS),
         REPORT / "index.html",
         REPORT / "kpi.xlsx",
         REPORT / "kpi_notes.md",
@@ -53,6 +52,5 @@ rule report:
         runtime=15,
     params:
         options=options("year_start_month"),
-        content=content("report"),
     shell:
         NOTEBOOK

@@ -12,7 +12,7 @@ SCORES = [
 
 rule compute_kpi:
     input:
-        recorded("compute_kpi"),
+        if_due("compute_kpi"),
         rules.prepare.output,
         tables=derived_tables,
         curated=curated_files(*KEPT_FILES),
@@ -31,14 +31,13 @@ rule compute_kpi:
         runtime=15,
     params:
         options=options("ignore", "decompose"),
-        content=content("compute_kpi", captured, curated(*KEPT_FILES)),
     shell:
         NOTEBOOK
 
 
 rule compute_period:
     input:
-        recorded("compute_period"),
+        if_due("compute_period"),
         cells=sealed_cells,
         template=NOTEBOOKS / "compute_period.ipynb",
     output:
@@ -56,6 +55,5 @@ rule compute_period:
         runtime=15,
     params:
         options=options("year_start_month"),
-        content=content("compute_period", revisions),
     shell:
         NOTEBOOK

@@ -5,7 +5,7 @@
 # Its output is temporary, so that every seal comes straight after a replay.
 rule evidence:
     input:
-        recorded("evidence"),
+        if_due("evidence"),
         rules.reconcile.output,
         tables=scores,
         template=NOTEBOOKS / "evidence.ipynb",
@@ -21,14 +21,13 @@ rule evidence:
     params:
         options=options("ignore", "decompose"),
         switches=switches("allow_incomplete"),
-        content=content("evidence"),
     shell:
         NOTEBOOK
 
 
 rule seal:
     input:
-        recorded("seal"),
+        if_due("seal"),
         rules.evidence.output,
         files=whole_report,
     output:
@@ -40,7 +39,6 @@ rule seal:
         ENVIRONMENT
     params:
         options=options(),
-        ticket=seal_ticket,
         switches=switches(*RECORDED),
     shell:
         JOB
@@ -49,19 +47,16 @@ rule seal:
 # It rewrites only those pages and series that are out of date, so they are no outputs.
 rule front_door:
     input:
-        recorded("front_door"),
+        if_front_door_due,
         seals=seals,
     output:
         page=workspace.front_door,
-        note=FRONT_DOOR,
     log:
-        FRONT_DOOR.with_suffix(".log"),
+        workspace.results / ".jobs/front_door.log",
     localrule: True
     conda:
         ENVIRONMENT
     params:
         options=lambda wildcards: json.dumps(settings.export("lenses", "year_start_month")),
-        ticket=front_door_ticket,
-        content=content(None, lambda inputs: inputs.manifest.encode(), curated(CAUSES_FILE)),
     shell:
         JOB

@@ -2,6 +2,6 @@
 
 from kpibook.api.instrument import Instrument
 from kpibook.api.opening import open_history, open_report
-from kpibook.api.report import Report
+from kpibook.api.report import LiveReport as Report
 
 __all__ = ["Instrument", "Report", "open_history", "open_report"]

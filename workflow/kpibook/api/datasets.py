@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kpibook.model.instruments import class_of, node_of, row_order, site_of
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import C1, METRICS
 from kpibook.model.tables import CELLS
 from kpibook.scoring.pivots import axes, grid
 from kpibook.scoring.science import label_flags
@@ -49,7 +49,7 @@ def label_days(days: pd.DataFrame, cells: pd.DataFrame) -> "xr.Dataset":
     import xarray as xr
 
     names, weeks = sorted(days.index, key=row_order), list(map(week_of, days.columns))
-    weekly = grid(cells, "technical", "expected_bytes").reindex(index=names, columns=weeks)
+    weekly = grid(cells, C1, "expected_bytes").reindex(index=names, columns=weeks)
     tables = {"delivered_bytes": days.reindex(names), "expected_bytes": weekly.astype(float) / 7}
     return xr.Dataset(
         {name: (("refDes", "day"), it.to_numpy(float)) for name, it in tables.items()},

@@ -19,13 +19,13 @@ from kpibook.config.terms import CuratedRow
 from kpibook.errors import UserError
 from kpibook.model.instruments import node_of, short_code
 from kpibook.model.layout import size_range
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import C1, C3, DELIVERY, KINDS, METRICS
 from kpibook.model.tables import records
 from kpibook.model.workspace import CONFIG
-from kpibook.record.origins import Origins
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.scoring.pivots import grid
 from kpibook.sources import ARCHIVE, ZARR
+from kpibook.sources.archive.receipts import classify_files
 from kpibook.sources.capture import CATALOG
 from kpibook.sources.gaps import describe_removals
 from kpibook.views import leads
@@ -34,7 +34,7 @@ from kpibook.weeks import DAY, Window, own_monday, week_of
 if TYPE_CHECKING:
     import xarray as xr
 
-    from kpibook.api.report import Report
+    from kpibook.api.report import LiveReport
     from kpibook.extras.diagnose.diagnose import Diagnosis
     from kpibook.extras.diagnose.limits import Span
 
@@ -43,11 +43,9 @@ T = TypeVar("T")
 
 @dataclass
 class Instrument:
-    report: "Report"
+    report: "LiveReport"
     refdes: str
-    _kept: dict[str, tuple[ReportFolder, Any]] = field(
-        default_factory=dict, repr=False, compare=False
-    )
+    _kept: dict[str, tuple[Report, Any]] = field(default_factory=dict, repr=False, compare=False)
 
     def _keep(self, name: str, read: Callable[[], T]) -> T:
         """What takes seconds over a long record is read once, until the report is rebuilt."""
@@ -57,8 +55,15 @@ class Instrument:
         found: T = self._kept[name][1]
         return found
 
-    def _follow(self, cells: pd.DataFrame) -> Origins:
-        return Origins(self.report.opened, cells, self.report.history)
+    def _load_files(self, cells: pd.DataFrame) -> pd.DataFrame | None:
+        """The files behind these cells. It is None if no report of theirs has receipts."""
+        parts = []
+        for origin, keys in self.report.history.trace(self.report.opened, cells, C1):
+            if archive := origin.find_receipts(ARCHIVE):
+                files = classify_files(archive, origin.document.options, self.refdes)
+                files = files[files.day != ""]
+                parts.append(files[files.day.map(week_of).isin(keys.week)])
+        return pd.concat(parts, ignore_index=True) if parts else None
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -123,7 +128,7 @@ class Instrument:
         lines += leads.describe_hidden(self.report.witness, self.refdes)
         lines += leads.describe_gaps(self.gaps(with_node=True), self.delivery())
         with suppress(UserError):  # The lines above say that it has no receipts, or no data.
-            week = self.lowest_week(*ARCHIVE.metrics)
+            week = self.lowest_week(*KINDS[DELIVERY])
             lines += leads.describe_faults(self.missing_files(week), week)
         lines += leads.describe_failures(self.failures(), self.flags(), self.cells)
         return "\n".join(
@@ -146,7 +151,7 @@ class Instrument:
         return found
 
     def _list_files(self, weeks: Sequence[str]) -> pd.DataFrame | None:
-        if (found := self._follow(self.cells[self.cells.week.isin(weeks)]).load_files()) is None:
+        if (found := self._load_files(self.cells[self.cells.week.isin(weeks)])) is None:
             return None
         found = found.assign(bytes=[size_range(size)[0] for size in found["size"]])
         columns = ["day", "folder", "name", "size", "bytes", "outcome"]
@@ -184,8 +189,8 @@ class Instrument:
         """Those of its whole node."""
 
         def read() -> dict[str, pd.DataFrame]:
-            daily = self._follow(cells := self._node_cells).tabulate_days()
-            own = cells[cells.metric == "technical"].set_index("week")
+            daily = self.report.history.tabulate_days(self.report.opened, cells := self._node_cells)
+            own = cells[cells.metric == C1].set_index("week")
             return {it: _join_days(daily.T[it], own[own.refDes == it]) for it in daily.index}
 
         return self._keep("deliveries", read)
@@ -208,13 +213,15 @@ class Instrument:
 
     def flags(self) -> pd.DataFrame:
         """Counts of each flag by day, parameter and test. Empty without receipts."""
-        return self._keep("flags", self._follow(self.cells).load_flags).drop(columns="refDes")
+        return self._keep("flags", lambda: self.report.load_flags(self.cells)).drop(
+            columns="refDes"
+        )
 
     def failures(self) -> pd.DataFrame:
         """For each parameter that fails the gross-range test, its first and last failing day."""
         return shortfalls.find_failures(self.flags())
 
-    def neighbours(self, metric: str = "retention") -> pd.DataFrame:
+    def neighbours(self, metric: str = C3) -> pd.DataFrame:
         """The node's instruments by weeks, as computed before any fixed score."""
         return grid(self._node_cells, _check_metric(metric), "computed")
 

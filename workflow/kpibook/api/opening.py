@@ -5,29 +5,29 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
-from kpibook.api.report import Report
+from kpibook.api.report import LiveReport
 from kpibook.config.settings import load_settings, name_week, read_day
 from kpibook.errors import UserError
 from kpibook.model.workspace import DOCUMENT, Workspace, enter_working_folder
 from kpibook.record.bag import DECLARATION, Bag
 from kpibook.record.history import History
 from kpibook.record.manifest import Manifest
-from kpibook.record.report import ReportFolder, require_whole
-from kpibook.record.whole import WholeRecord
+from kpibook.record.packet import require_whole
+from kpibook.record.report import Report
 from kpibook.weeks import is_date
 
 
-def open_report(name: str | None = None, week: str | date | None = None) -> Report:
+def open_report(name: str | None = None, week: str | date | None = None) -> LiveReport:
     """The latest build of a date or period, or `NAME/REVISION` as sealed.
 
     With no name it is the newest dated report, or the newest that holds `week`.
     """
     workspace = _enter()
     if name is not None:
-        return Report(partial(_find, workspace, name), workspace)
+        return LiveReport(partial(_find, workspace, name), workspace)
     label = None if week is None else name_week(week)
     for found in _list_dates(workspace):
-        report = Report(partial(_find, workspace, found), workspace)
+        report = LiveReport(partial(_find, workspace, found), workspace)
         if label is None or label in report.document.weeks:
             return report
     holding = "is built yet" if label is None else f"holds the week labelled {label}"
@@ -36,10 +36,10 @@ def open_report(name: str | None = None, week: str | date | None = None) -> Repo
     )
 
 
-def open_history() -> Report:
+def open_history() -> LiveReport:
     """Every sealed week, each from the report that speaks for it. Nothing need be built."""
     workspace = _enter()
-    return Report(lambda: WholeRecord.read(History(workspace)), workspace)
+    return LiveReport(lambda: History(workspace), workspace)
 
 
 def _enter() -> Workspace:
@@ -47,15 +47,15 @@ def _enter() -> Workspace:
     return load_settings().workspace
 
 
-def _find(workspace: Workspace, text: str) -> ReportFolder:
+def _find(workspace: Workspace, text: str) -> Report:
     name = str(text).strip().lower()
     name = read_day(name).isoformat() if name.isdecimal() else name
     for folder in (workspace.report(name), Path(text), Path(text) / "data"):
         if (folder / DOCUMENT).is_file():
             if (folder.parent / DECLARATION).exists():
                 require_whole(Bag(folder.parent), folder.parent)
-            return ReportFolder(folder)
-    return ReportFolder(History(workspace).resolve(name).folder)
+            return Report(folder)
+    return History(workspace).resolve(name)
 
 
 def _list_dates(workspace: Workspace) -> Iterator[str]:

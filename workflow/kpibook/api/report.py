@@ -14,24 +14,29 @@ from kpibook.config.settings import load_settings
 from kpibook.config.sheet import suggest
 from kpibook.errors import UserError, name_some
 from kpibook.model.instruments import short_code
+from kpibook.model.metrics import C2
+from kpibook.model.tables import FLAGS
 from kpibook.model.workspace import DOCUMENT, Workspace
 from kpibook.record import manifest
 from kpibook.record.document import Document
 from kpibook.record.history import History
-from kpibook.record.origins import Origins
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.runner.what_if import try_row
 from kpibook.scoring import selection
+from kpibook.sources import ZARR
 from kpibook.weeks import is_date
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
-class Report:
-    """A kernel may stay open for days, so each answer is from what its name means at the time."""
+class LiveReport:
+    """A `Report` with the calls that users make on it. It opens nothing itself.
 
-    def __init__(self, find: Callable[[], ReportFolder], workspace: Workspace) -> None:
+    A kernel may stay open for days, so each answer is from what its name means at the time.
+    """
+
+    def __init__(self, find: Callable[[], Report], workspace: Workspace) -> None:
         self._find, self._workspace, self._opened = find, workspace, find()
         self._stamp = self._take_stamp()
 
@@ -45,7 +50,7 @@ class Report:
         return [it.stat().st_mtime_ns if it.exists() else None for it in paths]
 
     @property
-    def opened(self) -> ReportFolder:
+    def opened(self) -> Report:
         if (stamp := self._take_stamp()) != self._stamp:
             before, self._opened, self._stamp = self._opened, self._find(), stamp
             if before.document.revision != self._opened.document.revision:
@@ -121,14 +126,18 @@ class Report:
 
     def delivery_dataset(self) -> "xr.Dataset":
         """`delivered_bytes` and C1's `expected_bytes`, by `refDes` and `day`."""
-        days = Origins(self.opened, self.cells, self.history).tabulate_days()
+        days = self.history.tabulate_days(self.opened, self.cells)
         return self._describe(datasets.label_days(days, self.cells))
 
     def flags_dataset(self, only: str | Sequence[str] = ()) -> "xr.Dataset":
         """`counts` by `series`, `day`, `test` and `flag`, for the instruments that fit `only`."""
         cells = selection.select(self.cells, [only] if isinstance(only, str) else only, None, {})
-        flags = Origins(self.opened, cells, self.history).load_flags()
-        return self._describe(datasets.label_counts(flags))
+        return self._describe(datasets.label_counts(self.load_flags(cells)))
+
+    def load_flags(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """The daily flag counts behind some of its cells."""
+        flags = self.history.gather(self.opened, cells, C2, FLAGS, ZARR)
+        return flags.sort_values(["refDes", "day", "parameter", "test"], ignore_index=True)
 
     def _describe(self, dataset: "xr.Dataset") -> "xr.Dataset":
         return dataset.assign_attrs(title=repr(self))

@@ -13,6 +13,7 @@ from kpibook.config.causes import Cause
 from kpibook.config.curated import Curated
 from kpibook.files import digest
 from kpibook.incidents.finding import Incident
+from kpibook.model.metrics import C3, DELIVERY, QUALITY
 from kpibook.model.tables import (
     ALERTS,
     DAILY_DELIVERY,
@@ -22,7 +23,7 @@ from kpibook.model.tables import (
     WEEKLY_FLAGS,
     records,
 )
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.sources import ARCHIVE, NEREUS, ZARR
 from kpibook.weeks import own_monday, week_of
 
@@ -32,13 +33,13 @@ RULES = {
     if isinstance(rule, AlertRule)
 }
 _CLOSER_LOOKS = {
-    "steady_decline": "delivery",
-    "stale_baseline": "delivery",
-    "always_fails": "science",
+    "steady_decline": DELIVERY,
+    "stale_baseline": DELIVERY,
+    "always_fails": QUALITY,
 }
 """Rules that can say more of an incident of this kind, and then raise its alert."""
 _KINDS = (
-    dict.fromkeys(incident_rules.ADVICE, "delivery") | {"failing_qartod": "science"} | _CLOSER_LOOKS
+    dict.fromkeys(incident_rules.ADVICE, DELIVERY) | {"failing_qartod": QUALITY} | _CLOSER_LOOKS
 )
 _VERSIONS = {"stopped": 2, "failing_qartod": 2} | {name: it.version for name, it in RULES.items()}
 
@@ -53,15 +54,15 @@ class _Alert:
 
 
 def raise_alerts(
-    built: ReportFolder,
+    built: Report,
     curated: Curated,
     changes: pd.DataFrame,
     verdicts: pd.DataFrame,
     incidents: Sequence[Incident],
-    earlier: Sequence[pd.DataFrame],
-    last: pd.DataFrame,
+    known: Sequence[Any],
+    last: Sequence[Any],
 ) -> pd.DataFrame:
-    """`earlier` alerts hand their ids on. An alert is new unless the `last` report had it."""
+    """The `known` alerts hand their ids on. An alert is new unless the `last` report had it."""
     weeks = sorted(built.cells.week.unique())
     findings = [
         _Alert(name, facts.refdes, [facts.refdes], found)
@@ -69,10 +70,7 @@ def raise_alerts(
         for name, rule in RULES.items()
         for found in rule.find(facts)
     ]
-    known, before = (
-        [it for frame in earlier for it in records(frame)],
-        {it.id: it for it in records(last)},
-    )
+    before = {alert.id: alert for alert in last}
     rows: dict[str, tuple[tuple[object, ...], dict[str, Any]]] = {}
     for alert in sorted(_merge(findings, incidents, weeks), key=lambda it: -it.found.weight):
         identity = next(it for it in _list_ids(alert, known) if it not in rows)
@@ -122,7 +120,7 @@ def _merge(findings: list[_Alert], incidents: Sequence[Incident], weeks: list[st
 
 
 def _gather_facts(
-    built: ReportFolder, curated: Curated, changes: pd.DataFrame, verdicts: pd.DataFrame
+    built: Report, curated: Curated, changes: pd.DataFrame, verdicts: pd.DataFrame
 ) -> dict[str, InstrumentFacts]:
     facts_by_refdes = {
         refdes: InstrumentFacts(refdes, curated) for refdes in built.cells.refDes.unique()
@@ -139,22 +137,22 @@ def _gather_facts(
         facts.cells.setdefault(cell.metric, {})[cell.week] = cell
     for facts, _ in own(built.load(ARCHIVE, LISTINGS).query("outcome == 'absent'")):
         facts.has_no_folder = True
-    for facts, row in own(built.load(ZARR, WEEKLY_FLAGS)):
+    for facts, row in own(built.table(WEEKLY_FLAGS)):
         facts.flags.append(row)
     for facts, row in own(built.load(ZARR, STORES)):
         facts.damage = row.damage.split()
-    for facts, row in own(built.load(ARCHIVE, DAILY_DELIVERY).query("misfiled > 0")):
+    for facts, row in own(built.table(DAILY_DELIVERY).query("misfiled > 0")):
         facts.misfiled.append(row)
     # An instrument's own folder holds manuals and calibration papers, which are no data.
-    skipped = built.load(ARCHIVE, SKIPPED_FILES)
+    skipped = built.table(SKIPPED_FILES)
     for facts, row in own(skipped[(skipped.outcome == "undated") & (skipped.folder != "")]):
         facts.undated.append(row.name)
-    for facts, row in own(changes.query("cause == 'late_data' and metric == 'retention'")):
+    for facts, row in own(changes.query(f"cause == 'late_data' and metric == '{C3}'")):
         facts.late.append(row)
     for facts, row in own(verdicts):
         facts.verdicts.setdefault(row.metric, {})[row.week] = row
-    for facts, row in own(built.hear(NEREUS)):
-        facts.status = row.status, built.testimonies[NEREUS].day
+    for facts, row in own(built.load(NEREUS)):
+        facts.status = row.status, built.witnesses[NEREUS].day
     return facts_by_refdes
 
 
@@ -223,11 +221,10 @@ def _row(
     }
 
 
-def list_unacknowledged(built: ReportFolder, causes: Sequence[Cause]) -> list[Any]:
+def list_unacknowledged(built: Report, causes: Sequence[Cause]) -> list[Any]:
     """A report's alerts, without any that were acknowledged in it, or have been since."""
     since = [it for it in causes if it not in built.document.causes]
 
-    alerts = records(ALERTS.read_or_empty(built.folder))
     incidents = {it.id: it for it in records(built.incidents)}
 
     def is_acknowledged(alert: Any) -> bool:
@@ -242,4 +239,4 @@ def list_unacknowledged(built: ReportFolder, causes: Sequence[Cause]) -> list[An
             for refdes in alert.instruments.split()
         )
 
-    return [it for it in alerts if not is_acknowledged(it)]
+    return [it for it in built.alerts if not is_acknowledged(it)]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from kpibook.config.weekly import Key
 from kpibook.model.instruments import short_code
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import DELIVERY, KINDS, METRICS, QUALITY
 from kpibook.model.tables import CHANGES, human_size, records
 from kpibook.scoring.means import DECIMALS, headline, mean_of, scored, weekly_means
 from kpibook.weeks import describe_runs
@@ -138,10 +138,11 @@ def _cause(was: Any, now: Any, hindsight: Hindsight) -> tuple[str, str]:
     if was is None or now is None:
         return ("joined", "new in the catalog") if now else ("left", "gone from the catalog")
     reasons = {was.reason, now.reason}
-    same_override = _terms(was.override_row) == _terms(now.override_row)
+    same_override = was.override == now.override
     if reasons & {"fixed", "excluded"} and not same_override:
         return _row_cause(was.override_row, now.override_row)
-    if was.metric != "science" and reasons & {"failed", "fixed"}:
+    kind = METRICS[was.metric].kind
+    if kind == DELIVERY and reasons & {"failed", "fixed"}:
         return _status_cause(was, now)
     if _is_relabelled(was, now, hindsight):
         return "relabelled", "one table gave this label to the week that starts on it"
@@ -149,7 +150,9 @@ def _cause(was: Any, now: Any, hindsight: Hindsight) -> tuple[str, str]:
         if "no_baseline" in reasons and was.expected_bytes != now.expected_bytes:
             return _denominator_cause(was, now)
         return ("joined", f"was {was.reason}") if was.value is None else ("left", now.reason)
-    return _flag_cause(was, now) if was.metric == "science" else _delivery_cause(was, now)
+    if kind == DELIVERY:
+        return _delivery_cause(was, now)
+    return _flag_cause(was, now) if kind == QUALITY else ("unknown", "")
 
 
 def _is_relabelled(was: Any, now: Any, hindsight: Hindsight) -> bool:
@@ -159,7 +162,7 @@ def _is_relabelled(was: Any, now: Any, hindsight: Hindsight) -> bool:
         return False
     wrong, right, table = (now, was, tables[1]) if tables[0] is None else (was, now, tables[0])
     true = (table or {}).get((was.refDes, was.week))
-    column = "computed" if was.metric == "science" else "delivered_bytes"
+    column = "delivered_bytes" if was.metric in KINDS[DELIVERY] else "computed"
     shift, rest = (_distance(getattr(cell, column), true) for cell in (wrong, right))
     return shift > 0 and shift >= rest and not _is_mostly_denominator(was, now)
 
@@ -176,17 +179,12 @@ def _distance(one: float | None, other: float | None) -> float:
     return abs(one - other)
 
 
-def _terms(row: str) -> str:
-    """What a row's text says, without its line, dates and note."""
-    return row.partition("(")[2].partition(")")[0].rpartition(",")[0]
-
-
 def _row_cause(was: str, now: str) -> tuple[str, str]:
     return "curated_row", now or f"no longer applies: {was}"
 
 
 def _status_cause(was: Any, now: Any) -> tuple[str, str]:
-    if _terms(was.status_row) != _terms(now.status_row):
+    if was.status != now.status:
         return _row_cause(was.status_row, now.status_row)
     # The curated files that the earlier tool had at the time are not known.
     return _NEW_RULES if _have_receipts(was, now) else ("unknown", _NO_RECEIPTS)
@@ -197,7 +195,7 @@ def _have_receipts(*cells: Any) -> bool:
 
 
 def _denominator_cause(was: Any, now: Any) -> tuple[str, str]:
-    if was.metric == "technical" and (was.status_row or now.status_row):
+    if METRICS[was.metric].follows_status and (was.status_row or now.status_row):
         return _row_cause(was.status_row, now.status_row)
     if was.baseline_row or now.baseline_row:
         return _row_cause(was.baseline_row, now.baseline_row)

@@ -9,6 +9,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 from decimal import ROUND_HALF_EVEN, Decimal
 from fnmatch import translate
 from functools import cache
@@ -17,7 +18,8 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from kpibook.model.metrics import GROSS_RANGE, MEAN_ROW, METRICS, REASONS
+from kpibook.config.settings import Options
+from kpibook.model.metrics import GROSS_RANGE, MEAN_ROW, REASONS
 from kpibook.model.tables import (
     CELLS,
     CHECKS,
@@ -32,9 +34,9 @@ from kpibook.model.tables import (
     WEEKLY_FLAGS,
     records,
 )
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.sources import ARCHIVE, ZARR
-from kpibook.weeks import Window, is_date, week_of
+from kpibook.weeks import Window, week_of
 
 TOTAL = "ALL"
 MEANINGS = {
@@ -77,17 +79,12 @@ def _bytes(listed: str) -> int:
     return int(Decimal(listed.rstrip("KMGT")) * 1024**power)
 
 
-def _count_files(capture: Path, days: set[str], ignore: list[str]) -> Side:
+def _count_files(capture: Path, days: list[date], options: Options) -> Side:
     """Bytes by instrument and day. A year has a million files, so the loop does little."""
-    find_stamp = re.compile(r"\d\d\d\d(?:\d\d\d\d-?|-\d\d-\d\d)T", re.ASCII).search
-    is_ignored = re.compile("|".join(map(translate, ignore)) or "(?!)").match
-    # Each way in which a name may spell one of these days.
-    spelt = {
-        f"{it}T": day
-        for day in days
-        for bare in [day.replace("-", "")]
-        for it in (day, bare, f"{bare}-")
-    }
+    examples = "|".join(re.escape(days[0].strftime(stamp)) for stamp in options.date_stamps)
+    find_stamp = re.compile(re.sub(r"\d", r"\\d", examples), re.ASCII).search
+    is_ignored = re.compile("|".join(map(translate, options.ignore)) or "(?!)").match
+    spelt = {day.strftime(stamp): str(day) for day in days for stamp in options.date_stamps}
     files = FILES.read(capture, ["refDes", "name", "size"])
     totals: dict[tuple[object, str], int] = defaultdict(int)
     for refdes, rows in files.groupby("refDes").indices.items():
@@ -109,7 +106,7 @@ def _count_files(capture: Path, days: set[str], ignore: list[str]) -> Side:
 
 
 def _check_archive(
-    folder: Path, capture: Path, days: set[str], ignore: list[str]
+    folder: Path, capture: Path, days: list[date], options: Options
 ) -> Iterator[tuple[str, Side, Side]]:
     listings, outcomes = LISTINGS.read(capture), FILE_OUTCOMES.read(folder)
     classified = _add_up(outcomes.drop(columns="refDes").sum(axis=1), outcomes.refDes)
@@ -121,7 +118,7 @@ def _check_archive(
 
     daily = DAILY_DELIVERY.read(folder, ["refDes", "day", "delivered_bytes"])
     by_day = _add_up(daily.delivered_bytes, daily.refDes, daily.day)
-    yield "days", _count_files(capture, days, ignore), by_day
+    yield "days", _count_files(capture, days, options), by_day
 
     weekly = WEEKLY_DELIVERY.read(folder)
     blank = weekly[weekly.delivered_bytes.isna()].set_index(["refDes", "week"]).index
@@ -151,11 +148,13 @@ def _whole(value: Decimal) -> int:
     return int(value.quantize(Decimal(1), ROUND_HALF_EVEN))
 
 
-def _check_tables(folder: Path, is_period: bool) -> Iterator[tuple[str, Side, Side]]:
+def _check_tables(
+    folder: Path, metrics: list[str], is_period: bool
+) -> Iterator[tuple[str, Side, Side]]:
     kpi = _read_csv(folder / "kpi.csv")
     cells = records(CELLS.read(folder, ["refDes", "week", "metric", "value", "reason"]))
     found = Counter(it[:3] for it in cells if it.reason in REASONS)
-    keys = ((row["refDes"], row["week"], metric) for row in kpi for metric in METRICS)
+    keys = ((row["refDes"], row["week"], metric) for row in kpi for metric in metrics)
     # A period's metrics may come from different reports, with different instruments.
     wanted = Counter(key for key in keys if key in found or not is_period)
     yield "cells", _gather(wanted), _gather(found)
@@ -163,7 +162,7 @@ def _check_tables(folder: Path, is_period: bool) -> Iterator[tuple[str, Side, Si
     scores: dict[tuple[str, ...], Decimal] = {
         (row["refDes"], row["week"], metric): Decimal(text)
         for row in kpi
-        for metric in METRICS
+        for metric in metrics
         if (text := row[f"pct_{metric}"])
     }
     tenths = {it[:3]: round(it.value * 10) for it in cells if it.value is not None}
@@ -171,7 +170,7 @@ def _check_tables(folder: Path, is_period: bool) -> Iterator[tuple[str, Side, Si
 
     shown: dict[tuple[str, ...], int] = {
         (row["refDes"], week, metric): 101 if text == "100+" else int(text)
-        for metric in METRICS
+        for metric in metrics
         for row in _read_csv(folder / f"kpi_pivot_{metric}.csv")
         for week, text in row.items()
         if text and week != "refDes"
@@ -187,15 +186,15 @@ def _check_tables(folder: Path, is_period: bool) -> Iterator[tuple[str, Side, Si
     yield "means", _gather(whole), _gather(means)
 
 
-def run_checks(built: ReportFolder) -> pd.DataFrame:
+def run_checks(built: Report) -> pd.DataFrame:
     """A row for each check and instrument, and one in total."""
     folder, report = built.folder, built.document
     archive, stores = built.find_receipts(ARCHIVE), built.find_receipts(ZARR)
-    days, ignore = {str(day) for day in Window.of(report.weeks).days}, report.options.ignore
+    days, options = Window.of(report.weeks).days, report.options
     groups: list[Callable[[], Iterable[tuple[str, Side, Side]]]] = [
-        lambda: _check_archive(folder, archive.folder, days, ignore) if archive else (),
+        lambda: _check_archive(folder, archive.folder, days, options) if archive else (),
         lambda: _check_stores(folder, stores.folder) if stores else (),
-        lambda: _check_tables(folder, not is_date(report.name)),
+        lambda: _check_tables(folder, built.metrics, built.is_period),
     ]
     with ThreadPoolExecutor(2) as pool:  # One group's files are unpacked while another counts.
         found = pool.map(lambda group: list(group()), groups)

@@ -13,7 +13,7 @@ from kpibook.errors import count, name_some
 from kpibook.model.instruments import node_of, short_code
 from kpibook.model.metrics import METRICS
 from kpibook.model.tables import records
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.scoring.means import describe_caveats, headline, weekly_means
 from kpibook.weeks import describe_runs, name_weeks
 
@@ -52,7 +52,7 @@ def describe_changes(
     return "\n".join(lines)
 
 
-def describe_trial(report: ReportFolder | None, before: pd.DataFrame, after: pd.DataFrame) -> str:
+def describe_trial(report: Report | None, before: pd.DataFrame, after: pd.DataFrame) -> str:
     """A what-if scores a report again, which need not give the figures that it reported."""
 
     def list_figures(cells: pd.DataFrame) -> list[tuple[Fraction | None, Fraction | None]]:

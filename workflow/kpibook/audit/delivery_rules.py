@@ -9,6 +9,7 @@ from kpibook.audit.findings import Finding, InstrumentFacts, Offer, alert
 from kpibook.config.rows import CORRECTIONS, STATUS
 from kpibook.errors import count, name_some
 from kpibook.model.instruments import delivers_elsewhere
+from kpibook.model.metrics import C1, C3
 from kpibook.model.tables import human_size
 from kpibook.scoring.cells import FLOWING
 from kpibook.scoring.delivery import p95
@@ -21,9 +22,9 @@ _LEAST_STALE = 70
 
 @alert("If it works again, give its status row that end_date.", is_episode=True, version=2)
 def failed_but_delivering(facts: InstrumentFacts) -> Iterator[Finding]:
-    c1, c3 = facts.of("technical"), facts.of("retention")
+    c1, c3 = facts.of(C1), facts.of(C3)
     for run in facts.runs(
-        "technical",
+        C1,
         lambda c: c.reason == "failed" and c.week in c3 and (c3[c.week].computed or 0) >= FLOWING,
     ):
         # The week in which an instrument fails has data up to the failure.
@@ -43,7 +44,7 @@ def failed_but_delivering(facts: InstrumentFacts) -> Iterator[Finding]:
 
 def _close_row(facts: InstrumentFacts, run: list[str], end: date) -> list[Offer]:
     """Only if it has not stopped again."""
-    c1 = facts.of("technical")
+    c1 = facts.of(C1)
     if any(it.reason == "failed" for week, it in c1.items() if week > run[-1]):
         return []
     row = facts.curated.terms(facts.refdes, run[0]).status
@@ -87,7 +88,7 @@ def stale_baseline(facts: InstrumentFacts) -> Iterator[Finding]:
         and level >= _LEAST_STALE
         and not 90 <= level <= 110
     ):
-        cells = [facts.of("technical")[week] for week in recent]
+        cells = [facts.of(C1)[week] for week in recent]
         usual = human_size(round(median(cell.delivered_bytes for cell in cells)))
         start, is_reduced = own_monday(min(recent)), bool(cells[-1].status_row)
         size = (
@@ -112,7 +113,7 @@ def no_baseline(facts: InstrumentFacts) -> Iterator[Finding]:
     """A correction of 0 says that nothing is expected, so only the automatic 0 is in question."""
     lacking = [
         cell
-        for _, cell in sorted(facts.of("retention").items())
+        for _, cell in sorted(facts.of(C3).items())
         if cell.reason == "no_baseline" and not cell.baseline_row
         if cell.delivered_bytes or cell.status_row
     ]
@@ -138,7 +139,7 @@ def no_baseline(facts: InstrumentFacts) -> Iterator[Finding]:
 @alert("If it was renamed, add it to `path_overrides`. Then run crawl_baseline, and refresh.")
 def missing_folder(facts: InstrumentFacts) -> Iterator[Finding]:
     """A folder that was renamed before the first baseline gives a baseline of 0."""
-    cells = facts.of("retention").values()
+    cells = facts.of(C3).values()
     weeks = sorted(it.week for it in cells if it.reason == "no_baseline" and not it.baseline_row)
     if weeks and facts.has_no_folder and not delivers_elsewhere(facts.refdes):
         message = "Has no folder in the archive and no baseline, so it is left out of C1 and C3"

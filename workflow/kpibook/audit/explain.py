@@ -7,13 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.config.causes import KINDS
 from kpibook.errors import count
 from kpibook.incidents.causes import format_annotation
 from kpibook.model.annotations import is_about, touches
-from kpibook.model.metrics import REASONS
+from kpibook.model.metrics import C1, DELIVERY, KINDS, METRICS, QUALITY, REASONS
 from kpibook.model.tables import human_size, records
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.scoring.periods import PeriodSources
 from kpibook.sources import NEREUS
 
@@ -53,7 +52,7 @@ def _format_extent(incident: Any) -> str:
 
 def describe_incident(incident: Any) -> str:
     """In whole sentences, for one of its instruments."""
-    what = "Its C2 was low" if incident.kind == "science" else "It lost data"
+    what = "Its C2 was low" if incident.kind == QUALITY else "It lost data"
     text = f"{what} {_format_extent(incident)}. Those weeks scored about {incident.typical:.0f}%."
     text += f" It is marked {incident.status}." * bool(incident.status)
     return f"{text} Cause: {incident.cause}" if incident.cause else f"{text} No cause is recorded."
@@ -67,10 +66,10 @@ def _explain_incident(incident: Any) -> list[Line]:
 class Explainer:
     """All that a report can say of its cells."""
 
-    def __init__(self, report: ReportFolder) -> None:
+    def __init__(self, report: Report) -> None:
         self._report, self._sources = report, PeriodSources(report.sources)
         self._verdicts = {it[:3]: it for it in records(report.witness)}
-        self._statuses = dict(records(report.hear(NEREUS)))
+        self._statuses = dict(records(report.load(NEREUS)))
         self._notes = records(report.annotations)
         self._list_notes = cache(lambda refdes: [it for it in self._notes if is_about(it, refdes)])
         self._incidents: dict[tuple[str, str], list[Any]] = {}
@@ -93,9 +92,9 @@ class Explainer:
         if verdict := self._verdicts.get(cell[:3]):
             measured = "" if verdict.measured is None else f", at {verdict.measured:.1f}%"
             lines.append(("Witness", f"{verdict.verdict}{measured}. {verdict.evidence}"))
-        is_latest = cell.metric == "technical" and cell.week == self._report.document.weeks[-1]
+        is_latest = cell.metric == C1 and cell.week == self._report.document.weeks[-1]
         if is_latest and (status := self._statuses.get(cell.refDes)):
-            lines.append(("Nereus", f"{status} on {self._report.testimonies[NEREUS].day}"))
+            lines.append(("Nereus", f"{status} on {self._report.witnesses[NEREUS].day}"))
         for incident in self._incidents.get((cell.refDes, cell.metric), ()):
             is_loss = cell.value is not None and cell.value < 100
             if is_loss and incident.first_week <= cell.week <= incident.last_week:
@@ -109,17 +108,19 @@ class Explainer:
 
 
 def _explain_value(cell: Any) -> list[Line]:
-    lines = _explain_science(cell) if cell.metric == "science" else _explain_delivery(cell)
+    metric = METRICS[cell.metric]
+    explain = {DELIVERY: _explain_delivery, QUALITY: _explain_science}.get(metric.kind)
+    lines = explain(cell) if explain else []
     if cell.reason != "measured" and cell.computed is not None:
         how = "on those days alone" if cell.reason == "store_behind" else "without the curated row"
         lines.insert(0, ("Computed", f"{cell.computed:.1f}% {how}"))
     if cell.status_row:  # It sets only C1's denominator, but often says why the others are low.
-        lines.append(("Curated" if cell.metric == "technical" else "Context", cell.status_row))
+        lines.append(("Curated" if metric.follows_status else "Context", cell.status_row))
     if cell.baseline_row:
         lines.append(("Curated", cell.baseline_row))
     if cell.override_row:
         why = "the week is marked failed"
-        if cell.metric == "science":
+        if metric.kind == QUALITY:
             why = "a measured C2 beats it" if cell.value is not None else "C2 was not recorded"
         unused = "" if cell.reason in ("fixed", "excluded") else f" (not applied: {why})"
         lines.append(("Curated", cell.override_row + unused))

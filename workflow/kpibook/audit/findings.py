@@ -7,6 +7,7 @@ from typing import Any
 
 from kpibook.config.curated import Curated
 from kpibook.config.terms import EXCLUDE, CuratedRow
+from kpibook.model.metrics import C1, C3
 from kpibook.model.tables import human_size
 from kpibook.scoring.cells import STRAY
 from kpibook.weeks import split_runs
@@ -56,15 +57,15 @@ class InstrumentFacts:
         ]
 
     def bytes_in(self, weeks: Sequence[str]) -> str:
-        return human_size(sum(self.of("retention")[week].delivered_bytes or 0 for week in weeks))
+        return human_size(sum(self.of(C3)[week].delivered_bytes or 0 for week in weeks))
 
     def recent_scores(self) -> dict[str, float]:
         """The latest unbroken C1 scores, up to 13, that share a denominator and had data."""
-        cells = self.of("technical")
+        cells = self.of(C1)
         if not cells or not (last := cells[max(cells)]).expected_bytes:
             return {}
         runs = self.runs(
-            "technical",
+            C1,
             lambda c: (
                 c.reason == "measured"
                 and c.value >= STRAY

@@ -7,12 +7,13 @@ from typing import Any
 
 from kpibook.audit.findings import Finding, Offer
 from kpibook.config.rows import OVERRIDES, STATUS
-from kpibook.config.terms import EXCLUDE, read_note
+from kpibook.config.terms import EXCLUDE
 from kpibook.errors import count
 from kpibook.incidents.finding import Incident
 from kpibook.incidents.runs import Run, find_runs
 from kpibook.model.instruments import short_code
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import C1, DELIVERY, KINDS, METRICS, QUALITY
+from kpibook.model.tables import undefuse
 from kpibook.scoring.cells import COLLAPSED, LOSS, STRAY
 from kpibook.weeks import name_weeks, own_monday, split_runs, week_of
 
@@ -51,7 +52,7 @@ class _Shape:
         for cell in self.incident.list_cells(run, week):
             if cell.reason == "measured":
                 return min(float(cell.value), 100)
-            if cell.status_row:
+            if cell.status:
                 break
         return None
 
@@ -73,7 +74,7 @@ def weigh(incident: Incident, weeks: Collection[str]) -> float:
     lost = sorted(
         (sum(1 - own.get(week, 100) / 100 for own in scores) for week in weeks), reverse=True
     )
-    return (sum(lost[:4]) + sum(lost[4:]) / 10) / (2 if incident.kind == "science" else 1)
+    return (sum(lost[:4]) + sum(lost[4:]) / 10) / (2 if incident.kind == QUALITY else 1)
 
 
 def judge(incident: Incident, weeks: Collection[str]) -> tuple[str, Finding] | None:
@@ -86,15 +87,15 @@ def judge(incident: Incident, weeks: Collection[str]) -> tuple[str, Finding] | N
     is_open = incident.is_open and latest >= max(
         set(weeks) & {w for r in incident.runs for w in r.scores}
     )
-    is_lasting = incident.kind == "science" and len(own) >= 3
-    if weight < _LEAST_WEIGHT and not (is_open if incident.kind == "delivery" else is_lasting):
+    is_lasting = incident.kind == QUALITY and len(own) >= 3
+    if weight < _LEAST_WEIGHT and not (is_open if incident.kind == DELIVERY else is_lasting):
         return None
     rule, found, message = _describe(shape, latest)
-    offers = _offer(shape, rule, is_open, min(weeks)) if incident.kind == "delivery" else []
+    offers = _offer(shape, rule, is_open, min(weeks)) if incident.kind == DELIVERY else []
     if len(shape.scores) > 1:
         together = f"{len(shape.scores)} instruments of this node together"
         message = f"{together}: {message[0].lower()}{message[1:]}"
-    metric = METRICS["science" if incident.kind == "science" else "technical"].code
+    metric = METRICS[KINDS[incident.kind][0]].code
     evidence = f"{metric} by week: " + "; ".join(
         f"{short_code(refdes)} " + ", ".join(f"{it:g}" for it in [*scores.values()][-13:])
         for refdes, scores in shape.scores.items()
@@ -117,7 +118,7 @@ def _describe(shape: _Shape, latest: str) -> tuple[str, list[str], str]:
     incident, weeks = shape.incident, shape.list_weeks()
     length, is_seen = count(len(weeks), "week"), any(it.is_start_seen for it in incident.runs)
     span = length if is_seen else f"at least {length}"
-    if incident.kind == "science":
+    if incident.kind == QUALITY:
         low = shape.list_weeks(LOSS - 0.05)
         message = f"C2 was {shape.spell(low)} in {count(len(low), 'week')}"
         if incident.is_open:
@@ -147,7 +148,7 @@ def _describe(shape: _Shape, latest: str) -> tuple[str, list[str], str]:
 def _find_later_rows(shape: _Shape) -> dict[str, Any]:
     """Each instrument's C1 cell of the next week, if a row has it failed or excluded."""
     after = week_of(shape.list_weeks()[-1])
-    cells = {it: shape.incident.cells.get((it, after, "technical")) for it in shape.scores}
+    cells = {it: shape.incident.cells.get((it, after, C1)) for it in shape.scores}
     return {key: it for key, it in cells.items() if it and it.reason in ("failed", "excluded")}
 
 
@@ -164,7 +165,7 @@ def _offer(shape: _Shape, rule: str, is_open: bool, first_week: str) -> list[Off
         return []
     later = _find_later_rows(shape) if rule == "late_row" else {}
     notes = {
-        key: read_note(it.override_row if it.reason == "excluded" else it.status_row)
+        key: undefuse(it.override_note if it.reason == "excluded" else it.status_note)
         for key, it in later.items()
     }
     scores_out = {f"pct_{metric}": EXCLUDE for metric in METRICS}

@@ -11,11 +11,11 @@ from kpibook.audit.changes import Corrected, Hindsight, Observed
 from kpibook.errors import UserError
 from kpibook.record.document import LEGACY_CALCULATION
 from kpibook.record.history import History
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.scoring.periods import PeriodSources
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
-from kpibook.weeks import is_date, week_of
+from kpibook.weeks import week_of
 
 _LEAST_VOTES = 5
 
@@ -91,16 +91,16 @@ def find_own_monday(
 
 def look_back(
     history: History,
-    before: ReportFolder,
-    after: ReportFolder,
-    unsealed: Sequence[ReportFolder] = (),
+    before: Report,
+    after: Report,
+    unsealed: Sequence[Report] = (),
 ) -> Hindsight:
     """`unsealed` holds the corrections that an import is about to seal."""
     sides = (trace_report(history, it, [before, after, *unsealed]) for it in (before, after))
     return Hindsight(_is_recalculation(before, after), *sides)
 
 
-def _is_recalculation(before: ReportFolder, after: ReportFolder) -> bool:
+def _is_recalculation(before: Report, after: Report) -> bool:
     """An imported report does not count: the curated files that made it are not known."""
     versions = {it.document.calculation_version for it in (before, after)}
     if len(versions) == 1 or LEGACY_CALCULATION in versions:
@@ -109,10 +109,8 @@ def _is_recalculation(before: ReportFolder, after: ReportFolder) -> bool:
     return bool(old) and old == new
 
 
-def trace_report(
-    history: History, report: ReportFolder, unsealed: Sequence[ReportFolder] = ()
-) -> Corrected:
-    if not is_date(report.document.name):
+def trace_report(history: History, report: Report, unsealed: Sequence[Report] = ()) -> Corrected:
+    if report.is_period:
         return trace_sources(history, report.sources)
     find = cache(lambda: _find_corrected(history, report, unsealed))
     return lambda cell: find().get(cell.metric)
@@ -125,7 +123,7 @@ def trace_sources(history: History, sources: pd.DataFrame) -> Corrected:
     @cache
     def find(name: str, revision: str) -> dict[str, Observed]:
         sealed = history.get(name, revision)
-        if sealed is None or sealed.listed.origin == "receipts":
+        if sealed is None or sealed.document.origin == "receipts":
             return {}
         return _find_corrected(history, sealed)
 
@@ -137,11 +135,11 @@ def trace_sources(history: History, sources: pd.DataFrame) -> Corrected:
 
 
 def _find_corrected(
-    history: History, report: ReportFolder, unsealed: Sequence[ReportFolder] = ()
+    history: History, report: Report, unsealed: Sequence[Report] = ()
 ) -> dict[str, Observed]:
     """By metric, each imported table that another revision of the date holds a week later."""
     name, found = report.document.name, dict[str, Observed]()
-    others = [it for it in history.list_revisions(name) if it.listed.origin == "weekly_tables"]
+    others = [it for it in history.list_revisions(name) if it.document.origin == "weekly_tables"]
     siblings = [*others, *(it for it in unsealed if it.document.name == name)]
     for source, own in report.captures.items():
         later = "imported", tuple(map(week_of, own.weeks))

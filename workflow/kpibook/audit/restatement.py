@@ -15,11 +15,12 @@ from kpibook.audit.changes import (
 from kpibook.audit.relabelled_weeks import look_back, trace_report, trace_sources
 from kpibook.config.curated import BASELINE_FILE, Curated
 from kpibook.files import sha256
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import FUNDER_METRICS
 from kpibook.model.tables import CELLS, CHANGES, PERIOD_SOURCES, encode_frames
-from kpibook.record.history import SCORE_COLUMNS, History, join_reports, list_rescored_weeks
+from kpibook.record.history import SCORE_COLUMNS, History, join_reports
 from kpibook.record.manifest import Manifest
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
+from kpibook.record.rescoring import list_rescored_weeks
 from kpibook.record.sent import Sending, Sent
 from kpibook.scoring.means import mean_of, means_by_metric, weekly_means
 from kpibook.weeks import describe_runs, weeks_between
@@ -34,7 +35,7 @@ def restate(
     for which they give the figure that was sent. Any other week that moved has no known cause.
     """
     rows: list[Change] = []
-    for metric in METRICS:
+    for metric in FUNDER_METRICS:
         theirs, given = sent.weekly(metric), weekly_means(behind, metric)
         new = weekly_means(cells, metric)
         traced = [week for week in theirs if week in given and round(given[week]) == theirs[week]]
@@ -56,7 +57,7 @@ def restate(
 
 
 def _explain_average(sent: Sent, metric: str, by_weeks: Fraction | None) -> Iterator[Change]:
-    average, cause = sent.averages[metric], sent.explain_average(metric)
+    average, cause = sent.averages.get(metric), sent.explain_average(metric)
     if cause and average is not None and by_weeks is not None:
         blank = [day for day, it in sent.figures[metric].items() if it is None]
         detail = {
@@ -75,8 +76,10 @@ def describe_sent(history: History, sending: Sending) -> Sent:
     means = means_by_metric(sealed.read_cells(SCORE_COLUMNS))
     return Sent(
         revision=sending.revision,
-        figures={it: {week: round(mean) for week, mean in means[it].items()} for it in METRICS},
-        averages={it: sealed.listed.headline[it].reported for it in METRICS},
+        figures={
+            it: {week: round(mean) for week, mean in means[it].items()} for it in FUNDER_METRICS
+        },
+        averages={it: sealed.packet.listed.find_reported(it) for it in FUNDER_METRICS},
     )
 
 
@@ -100,7 +103,7 @@ def find_restated(
     return describe_sent(history, last)
 
 
-def compare_with_sent(history: History, sent: Sent, built: ReportFolder) -> pd.DataFrame:
+def compare_with_sent(history: History, sent: Sent, built: Report) -> pd.DataFrame:
     """`restatement.csv`."""
     if sent.revision and (sealed := history.get(built.document.name, sent.revision)):
         return restate(sent, sealed.read_cells(), built.cells, look_back(history, sealed, built))
@@ -110,7 +113,7 @@ def compare_with_sent(history: History, sent: Sent, built: ReportFolder) -> pd.D
     return restate(sent, cells, built.cells, hindsight)
 
 
-def find_rescored(history: History, built: ReportFolder, curated: Curated) -> dict[str, bool]:
+def find_rescored(history: History, built: Report, curated: Curated) -> dict[str, bool]:
     """A period's reports that would score differently now, and whether that has gone out."""
     sent, dates = _list_sent_weeks(history.manifest), dict[str, bool]()
     if BASELINE_FILE not in curated.data:
@@ -129,5 +132,5 @@ def _list_sent_weeks(manifest: Manifest) -> set[str]:
     for it in manifest.list_sent():
         if listed := it.revision and manifest.periods[it.name].find(it.revision):
             weeks.update(weeks_between(listed.first_week, listed.last_week))
-        weeks.update(*map(it.weekly, METRICS))
+        weeks.update(*map(it.weekly, FUNDER_METRICS))
     return weeks

@@ -10,7 +10,7 @@ from kpibook.audit.findings import Finding, InstrumentFacts, alert
 from kpibook.config.rows import OVERRIDES
 from kpibook.config.terms import EXCLUDE
 from kpibook.errors import count
-from kpibook.model.metrics import GROSS_RANGE
+from kpibook.model.metrics import C1, C2, GROSS_RANGE
 from kpibook.scoring.science import count_present
 from kpibook.weeks import own_monday
 
@@ -27,8 +27,8 @@ DAMAGE = {
 
 @alert("Tell the store's keepers. Until it catches up, C2 is blank.", is_episode=True, version=2)
 def store_stalled(facts: InstrumentFacts) -> Iterator[Finding]:
-    c2 = facts.of("science")
-    for run in facts.runs("science", lambda c: c.reason == "store_behind"):
+    c2 = facts.of(C2)
+    for run in facts.runs(C2, lambda c: c.reason == "store_behind"):
         days = count(sum(c2[week].days_with_data for week in run), "day")
         yield Finding(
             run,
@@ -71,7 +71,7 @@ def _mean_score(rows: Mapping[tuple[str, str], Any], weeks: list[str]) -> float:
 
 @alert("Run `kpibook diagnose` on it. If the limits are wrong, add the row until they are mended.")
 def always_fails(facts: InstrumentFacts) -> Iterator[Finding]:
-    c2 = facts.of("science")
+    c2 = facts.of(C2)
     rows = [r for r in facts.flags if r.test == GROSS_RANGE and count_present(r)]
     rows = [r for r in rows if r.week in c2 and c2[r.week].reason == "measured"]
     parameters = sorted({row.parameter for row in rows})
@@ -85,7 +85,7 @@ def always_fails(facts: InstrumentFacts) -> Iterator[Finding]:
                 f"{parameter} fails gross range in every week",
                 f"{sum(r.flag_4 for r in own):,} of {sum(map(count_present, own)):,} flags are 4",
                 facts.offer(
-                    OVERRIDES, {"start_date": str(own_monday(weeks[0])), "pct_science": "exclude"}
+                    OVERRIDES, {"start_date": str(own_monday(weeks[0])), f"pct_{C2}": "exclude"}
                 ),
                 about=parameter,
             )
@@ -94,8 +94,8 @@ def always_fails(facts: InstrumentFacts) -> Iterator[Finding]:
 @alert("If the reason for it has gone, close the row.")
 def needless_exclusion(facts: InstrumentFacts) -> Iterator[Finding]:
     """An instrument that is left out of C1 too was not left out for its quality."""
-    c1, by_row = facts.of("technical"), defaultdict(list)
-    for week, cell in sorted(facts.of("science").items()):
+    c1, by_row = facts.of(C1), defaultdict(list)
+    for week, cell in sorted(facts.of(C2).items()):
         is_whole = week in c1 and c1[week].reason == "excluded"
         if cell.reason == "excluded" and cell.computed is not None and not is_whole:
             by_row[cell.override_row].append(cell)
@@ -105,10 +105,10 @@ def needless_exclusion(facts: InstrumentFacts) -> Iterator[Finding]:
             continue
         end = own_monday(good[0].week)
         rules = facts.curated.rules_for(facts.refdes)
-        rows = [it for it in rules if "science" in it.values and it.covers(good[0].week)]
+        rows = [it for it in rules if C2 in it.values and it.covers(good[0].week)]
         # Ending the row must end the exclusion, and no fixed score with it.
-        row = rows[0] if [it.values for it in rows] == [{"science": EXCLUDE}] else None
-        offers = facts.offer_end(row, end, {"pct_science": EXCLUDE})
+        row = rows[0] if [it.values for it in rows] == [{C2: EXCLUDE}] else None
+        offers = facts.offer_end(row, end, {f"pct_{C2}": EXCLUDE})
         is_all = row and row.start and row.start >= end
         mend = "delete the row" if is_all else f"end the exclusion on {end}"
         yield Finding(

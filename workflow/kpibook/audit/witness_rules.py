@@ -8,9 +8,10 @@ from kpibook.audit.findings import Finding, InstrumentFacts, Offer, alert
 from kpibook.config.rows import OVERRIDES, STATUS
 from kpibook.config.terms import Terms, Values
 from kpibook.errors import count
+from kpibook.model.metrics import DELIVERY, KINDS
 from kpibook.scoring.cells import STRAY
 from kpibook.scoring.verdicts import SIBLINGS, at_most, hides_loss
-from kpibook.sources import ARCHIVE, MUSTANG
+from kpibook.sources import MUSTANG
 from kpibook.weeks import WEEK, own_monday, split_runs, week_of
 
 _ABSENT = ("FAILED", "NOT_DEPLOYED", "RECOVERED")
@@ -22,7 +23,7 @@ def _list_runs(facts: InstrumentFacts, holds: Callable[[Any], object]) -> list[l
     """Each week's verdict is that on its C1, or on its C3 if only that is fixed."""
     found = {
         week: row
-        for metric in reversed(ARCHIVE.metrics)
+        for metric in reversed(KINDS[DELIVERY])
         for week, row in facts.verdicts.get(metric, {}).items()
         if holds(row) and not facts.curated.terms(facts.refdes, week).failed
     }
@@ -106,7 +107,7 @@ def _list_present_terms(facts: InstrumentFacts, day: date) -> list[Terms]:
 
 def _find_typed(terms: Terms) -> str | None:
     """The metric that has a fixed score above 0."""
-    scores = {it: terms.override(it) for it in ARCHIVE.metrics}
+    scores = {it: terms.override(it) for it in KINDS[DELIVERY]}
     return next((key for key, it in scores.items() if it and not isinstance(it, str)), None)
 
 

@@ -1,6 +1,6 @@
 """Commands for Monday morning: what needs attention, and acting on it."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,12 +10,10 @@ from kpibook.config.causes import CAUSES_FILE
 from kpibook.config.reminders import drop_reminder
 from kpibook.config.settings import load_settings
 from kpibook.errors import UserError, count, printable, raise_all
-from kpibook.model.tables import ALERTS
+from kpibook.model.tables import ALERTS, INCIDENTS
+from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
 from kpibook.weeks import is_date
-
-if TYPE_CHECKING:
-    from kpibook.views.story import Story
 
 app = new_app()
 Id = Annotated[
@@ -24,15 +22,14 @@ Id = Annotated[
 ]
 
 
-def _open(date: str | None) -> tuple["Story", Inputs]:
+def _open(date: str | None) -> tuple[Report, Inputs]:
     from kpibook.api import open_report
-    from kpibook.views.story import Story
 
-    story = Story(open_report(date).folder)
-    inputs = Inputs.of(story.document.name, load_settings())
-    if not (story.folder / ALERTS.file).exists():
+    built = open_report(date).opened
+    inputs = Inputs.of(built.document.name, load_settings())
+    if not built.has(ALERTS):
         raise UserError(f"{inputs.name} is only partly built. First run: {_name_rerun(inputs)}")
-    return story, inputs
+    return built, inputs
 
 
 def _name_rerun(inputs: Inputs) -> str:
@@ -55,17 +52,17 @@ def alerts(
     from kpibook.audit.alerts import list_unacknowledged
     from kpibook.views import attention
 
-    story, inputs = _open(date)
+    built, inputs = _open(date)
     raise_all([it for it in inputs.curated.problems if CAUSES_FILE in it])
-    waiting = list_unacknowledged(story, inputs.curated.causes)
+    waiting = list_unacknowledged(built, inputs.curated.causes)
     waiting = [it for it in waiting if "true" in (it.new, it.open)]
-    new, report = sum(it.new == "true" for it in waiting), story.document
+    new, report = sum(it.new == "true" for it in waiting), built.document
     lines = [
-        attention.describe_last_week(story),
+        attention.describe_last_week(built),
         *(f"{it}." for it in report.marks),
         f"{report.title}: {count(new, 'new alert')}, and {len(waiting) - new} still open.",
-        *attention.describe_alerts(story, story.alerts if show_all else waiting),
-        *(attention.describe_quiet_incidents(story) if show_all else ()),
+        *attention.describe_alerts(built, built.alerts if show_all else waiting),
+        *(attention.describe_quiet_incidents(built) if show_all else ()),
     ]
     print(printable("\n".join(lines)))
 
@@ -85,10 +82,10 @@ def adopt(
     """Show the what-if of an alert's ready row, and add that row to its file in config/."""
     from kpibook.runner import attention
 
-    story, inputs = _open(date)
-    offer = attention.choose_offer(attention.find_by_id(story, key)[0], exclude, note)
+    built, inputs = _open(date)
+    offer = attention.choose_offer(attention.find_by_id(built, key)[0], exclude, note)
     with inputs.workspace.lock():
-        print(f"What-if: {story.document.title}")
+        print(f"What-if: {built.document.title}")
         print(printable(attention.adopt(inputs, offer, write=not dry_run)))
     rows, path = count(len(offer.rows), "row"), inputs.workspace.config / offer.file
     if dry_run:
@@ -122,19 +119,19 @@ def acknowledge(
 
     if (cause is None) == (annotation is None):
         raise UserError("Give either the cause in quote marks, or --annotation with a number.")
-    story, inputs = _open(date)
-    alert, incident = attention.find_by_id(story, key)
+    built, inputs = _open(date)
+    alert, incident = attention.find_by_id(built, key)
     if incident is None:
         why = (
             "has no incident, so it takes no cause"
-            if story.has_incidents
+            if built.has(INCIDENTS)
             else "needs a rerun first"
         )
         raise UserError(f"{alert.id} {why}. {alert.advice}")
     if annotation is not None:
-        cause = attention.quote_annotation(story, incident, annotation)
+        cause = attention.quote_annotation(built, incident, annotation)
     with inputs.workspace.lock():
-        replaced = attention.acknowledge(inputs, incident, cause or "", story.incident_rows)
+        replaced = attention.acknowledge(inputs, incident, cause or "", built.incident_rows)
     for text in replaced:
         print(printable(f"This replaces the cause: {text}"))
     _quote_for_funder(cause or "")

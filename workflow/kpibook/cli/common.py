@@ -11,7 +11,7 @@ from kpibook.errors import plain_errors, printable
 from kpibook.files import read_json
 from kpibook.model.metrics import CAVEATS, METRICS, format_caveats, format_measured
 from kpibook.model.workspace import PAGE, require_working_folder
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.sources import ARCHIVE
 
 Date = Annotated[
@@ -65,7 +65,7 @@ def split_arguments(first: str | None, context: typer.Context) -> tuple[str | No
 
 
 def print_headline(folder: Path) -> None:
-    built = ReportFolder(folder)
+    built = Report(folder)
     report, captures = built.document, built.captures
     print(f"{report.title}, revision {report.revision}: {report.figures}")
     summary = report.tables["summary.csv"]
@@ -76,9 +76,11 @@ def print_headline(folder: Path) -> None:
     if metrics and metrics["provenance"]["revision"] == report.revision:
         for metric, figures in metrics.get("as_measured", {}).items():
             print(f"  As measured, {METRICS[metric].code} is {format_measured(figures)}.")
-    for witness, said in built.testimonies.items():
+    for witness, said in built.witnesses.items():
         if said.cause:
-            print(printable(f"  {witness.title}: {said.describe()}. No score rests on that."))
+            from kpibook.views.witnesses import describe_answer
+
+            print(printable(f"  {witness.title}: {describe_answer(said)}. No score rests on that."))
     for mark in report.marks:
         print(mark)
     if report.removals_accepted:

@@ -13,7 +13,7 @@ from kpibook.config.curated import Curated, read_causes
 from kpibook.config.settings import Settings, read_name, read_period
 from kpibook.errors import UserError, count, name_some, printable
 from kpibook.files import sha256, write_atomic
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import FUNDER_METRICS, METRICS
 from kpibook.record.manifest import Manifest
 from kpibook.record.sent import Sending
 from kpibook.weeks import Period, is_date
@@ -104,7 +104,7 @@ def sent(
     if withdraw:
         sealed = None if period or is_date(name) else history.resolve(name)
         name = sealed.name if sealed else read_name(name)
-        gone = sendings.withdraw(settings, name, sealed.listed.revision if sealed else None)
+        gone = sendings.withdraw(settings, name, sealed.revision if sealed else None)
         print(f"Withdrew the record of {gone}.", flush=True)
     elif workbook and period:
         name = period.name
@@ -114,7 +114,7 @@ def sent(
     else:
         sealed = history.resolve(name)
         name = sealed.name
-        sendings.record(settings, Sending(name=name, revision=sealed.listed.revision))
+        sendings.record(settings, Sending(name=name, revision=sealed.revision))
         print(f"{sealed} is marked as sent: {sealed.document.figures}.")
     try:
         refresh_front_door(settings)
@@ -142,7 +142,7 @@ def _record_workbook(settings: Settings, period: Period, path: Path) -> None:
         for metric, it in figures.averages.items()
     )
     print(f"Recorded {count(figures.size, 'weekly figure')} of {name} as sent: {averages}.")
-    for metric in (it for it in METRICS if not figures.is_sound(it)):
+    for metric in (it for it in FUNDER_METRICS if not figures.is_sound(it)):
         is_blank = figures.explain_average(metric) == "blank_column"
         why = "counts blank cells as 0" if is_blank else "is not the mean of its weekly figures"
         print(f"The workbook's average of {METRICS[metric].code} {why}.")

@@ -27,8 +27,10 @@ from kpibook.errors import UserError, count, name_some
 from kpibook.model.metrics import METRICS
 from kpibook.model.workspace import SEALED, Workspace
 from kpibook.record.manifest import Manifest
+from kpibook.record.report import Report
 from kpibook.runner.folders import unpack_report
 from kpibook.runner.inputs import Inputs
+from kpibook.runner.staleness import is_sealed
 from kpibook.sources import ARCHIVE
 from kpibook.weeks import DAY, is_date, shift_month, today, week_of
 
@@ -78,27 +80,31 @@ def describe_kept(dates: str) -> str:
 
 
 def _print_caveats(folder: Path, is_asked_for: bool) -> None:
+    from kpibook.views.disclosures import name_restated
     from kpibook.views.notes import list_unexplained
-    from kpibook.views.story import Story
 
-    story = Story(folder)
-    for metric, row in story.summary.items():
+    built = Report(folder)
+    for metric, row in built.summary.items():
         if row.missing_weeks:
             print(f"  {metric} lacks the weeks labelled {row.missing_weeks}")
-    unsent, sent = (", ".join(dates) for dates in story.rescore)
+    kept = built.context["rescore_sent"]
+    unsent, sent = (
+        ", ".join(it for it in built.context["rescore"] if it not in kept),
+        ", ".join(kept),
+    )
     if unsent:
         print(f"  config/ now scores these differently, so rerun them: {unsent}")
     if sent:
         print(f"  {describe_kept(sent)}")
-    if is_asked_for and story.has_incidents and (ids := list_unexplained(story)):
+    if is_asked_for and (ids := list_unexplained(built)):
         print(
             f"  Its note tells {count(len(ids), 'incident')} with no recorded cause. Before "
             f"sending it, give each: kpibook acknowledge --date {folder.name} ID CAUSE"
         )
-        subjects = {it.id: it.subject for it in story.incident_rows}
+        subjects = {it.id: it.subject for it in built.incident_rows}
         print(*(f"    {it}  {subjects[it]}" for it in ids), sep="\n")
-    if story.restated:
-        print(f"  This restates {story.restated}, which was sent. See restatement.csv.")
+    if restated := name_restated(built):
+        print(f"  This restates {restated}, which was sent. See restatement.csv.")
 
 
 def _known_dates(
@@ -187,12 +193,12 @@ def backfill(
         wanted = [
             it.name for it in reports if _needs_building(it, force and only == SeriesFilter())
         ]
-        for report in (it for it in reports if it.name not in wanted and it.is_sealed):
+        for report in (it for it in reports if it.name not in wanted and is_sealed(it)):
             unpack_report(report)
         if wanted:
             targets = [workspace.report(name) / SEALED for name in wanted]
             launch(config, targets, force=["prepare"] * force)
-        write_site(settings, only, sorted(names), force)
+        write_site(Inputs.of("", settings), only, sorted(names), force)
     print(f"{count(len(names), 'date')} up to date. Open {workspace.front_door}")
 
 

@@ -10,7 +10,7 @@ from kpibook.cli.common import PASS_ON, new_app
 from kpibook.config.settings import Settings, load_settings, read_period
 from kpibook.errors import UserError, count, printable
 from kpibook.model.workspace import INVESTIGATIONS, enter_working_folder
-from kpibook.record.document import SYNTHETIC, name_title
+from kpibook.record.document import SYNTHETIC, Mark, name_title
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +84,7 @@ def diagnose(
 class _Scores(NamedTuple):
     title: str
     weeks: list[str]
-    marks: list[str]
+    marks: list[Mark]
     cells: "pd.DataFrame"
 
 

@@ -13,18 +13,19 @@ from kpibook.errors import UserError, count, printable
 from kpibook.files import write_atomic
 from kpibook.model.tables import human_size
 from kpibook.record.manifest import Manifest
+from kpibook.runner.inputs import Inputs
 
 SCORES_DIFFERENTLY = 3
 
 app = new_app()
-Packet = Annotated[Path, typer.Argument(help="A packet's folder or ZIP, or a bundle.")]
+PacketPath = Annotated[Path, typer.Argument(help="A packet's folder or ZIP, or a bundle.")]
 
 
 def refresh_front_door(settings: Settings) -> None:
     from kpibook.runner.site import write_site
 
     if Manifest.read(settings.workspace.published).reports:
-        write_site(settings)
+        write_site(Inputs.of("", settings))
 
 
 def _account(opening: str, lines: Sequence[str]) -> str:
@@ -38,13 +39,13 @@ def _refuse(opening: str, error: UserError) -> UserError:
 
 @app.command()
 def verify(
-    packet: Packet,
+    packet: PacketPath,
     manifest: Annotated[
         str | None,
         typer.Option(metavar="FILE|URL", help="A manifest.json that you trust, to hold it to."),
     ] = None,
 ) -> None:
-    """Compute a packet's figures again, and check that its page, note and workbook show them.
+    """Compute a packet's tables again, and check the headline on its page, note and workbook.
 
     Exits with 0 if all is so, with 1 if not, and with 3 if the packet is of an earlier calculation
     version and today's rules give other cells.
@@ -98,7 +99,7 @@ def bundle(
 
 @app.command()
 def restore(
-    packet: Packet, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()
+    packet: PacketPath, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()
 ) -> None:
     """Rebuild a working folder from a packet or a bundle. Nothing that exists is replaced."""
     from kpibook.extras.backup.restore import restore_packet

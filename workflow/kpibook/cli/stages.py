@@ -21,10 +21,10 @@ from kpibook.config.curated import BASELINE_FILE, CURATED_FILES
 from kpibook.config.rows import CORRECTIONS, OVERRIDES, STATUS
 from kpibook.config.settings import Settings, read_name, read_period
 from kpibook.errors import UserError, printable
-from kpibook.model.metrics import METRICS, heatmap_file, pivot_file
+from kpibook.model.metrics import C1, METRICS, heatmap_file, pivot_file
 from kpibook.model.tables import CELLS, KPI
 from kpibook.model.workspace import DOCUMENT, PAGE
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
 from kpibook.sources import ARCHIVE, ZARR
 from kpibook.sources.policy import KEEP_IMPORTED
@@ -32,6 +32,9 @@ from kpibook.sources.source import Source
 
 if TYPE_CHECKING:
     from kpibook.sources.gaps import Gap
+
+
+MetricName = Literal[*METRICS]  # type: ignore[valid-type]
 
 
 def _stand_in(name: str) -> Any:
@@ -148,7 +151,7 @@ def compute_kpi(
         )
     else:
         inputs = _build([KPI.file, CELLS.file, *map(pivot_file, METRICS), DOCUMENT], **flags)
-        built = ReportFolder(inputs.folder)
+        built = Report(inputs.folder)
         print_headline(built.folder)
     print(f"Wrote {built.folder / KPI.file}")
     if not (period or built.document.complete or inputs.settings.allow_incomplete):
@@ -159,9 +162,7 @@ def compute_kpi(
 
 @as_script
 def plot_kpi(
-    metric: Annotated[
-        Literal["technical", "science", "retention"], typer.Option(case_sensitive=False)
-    ] = "technical",
+    metric: Annotated[MetricName, typer.Option(case_sensitive=False)] = C1,
     date: Date = None,
 ) -> None:
     """Bring a metric's heatmap up to date, offline, with the rest of the report stage."""

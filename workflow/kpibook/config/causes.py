@@ -16,8 +16,6 @@ CAUSES_FILE = "causes.csv"
 CAUSES_HEADER = "refDes,start_date,end_date,cause"
 """Of a file that has no rows yet. It gains `kind` with the first row that has one."""
 CAUSE_COLUMNS = ("refDes", "start_date", "end_date", "kind", "cause")
-KINDS = {"delivery": ("technical", "retention"), "science": ("science",)}
-"""The kinds of loss, and the metrics that show each."""
 
 
 class Cause(BaseModel, frozen=True):

@@ -6,6 +6,7 @@ from datetime import date
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from kpibook.config.causes import CAUSES_FILE, CAUSES_HEADER, Cause
 from kpibook.config.reminders import make_public_copy
@@ -136,17 +137,12 @@ class Curated:
         added = [replace(rule, line=0) for rule in trial.rules]
         taken = {(rule.file, rule.pattern, rule.start) for rule in added}
         kept = [rule for rule in self.rules if (rule.file, rule.pattern, rule.start) not in taken]
-        return replace(
-            self, rules=kept + added, problems=[], _matching={}, _blamed=set(), _terms={}
-        )
+        return self.with_rules(kept + added, self.cause_rows)
 
-    def with_reminders(self) -> "Curated":
-        """A copy whose notes are whole, as they were published under disclosure version 1."""
-        rules, causes = (
-            [replace(it, note=it.note + it.reminder, reminder="") for it in rows]
-            for rows in (self.rules, self.cause_rows)
-        )
-        return replace(self, rules=rules, cause_rows=causes, _matching={}, _blamed=set(), _terms={})
+    def with_rules(self, rules: list[CuratedRow], causes: list[CuratedRow]) -> "Curated":
+        """A copy with other rows."""
+        fresh: dict[str, Any] = {"problems": [], "_matching": {}, "_blamed": set(), "_terms": {}}
+        return replace(self, rules=rules, cause_rows=causes, **fresh)
 
     @property
     def public(self) -> dict[str, bytes]:

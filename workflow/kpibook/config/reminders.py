@@ -4,13 +4,8 @@ That is each comment line, and each reminder, which is the part of a note or a c
 """
 
 import re
-from typing import TYPE_CHECKING
 
 from kpibook.config.sheet import Sheet, decode, format_line
-from kpibook.config.terms import ROW_COLUMNS
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 REMINDER = r"(?s)(?:^'?|\s)--(?:\s.*)?$"
 """A cell is trimmed, so one that is all reminder has lost the space before its dashes."""
@@ -20,15 +15,6 @@ UNSTATED = "Not stated"
 
 def drop_reminder(text: str) -> str:
     return re.sub(REMINDER, "", text)
-
-
-def drop_reminders(cells: "pd.DataFrame") -> "pd.DataFrame":
-    """From a report's cells. Under disclosure version 1 they quote each curated row in full."""
-    rows = cells.columns.intersection(ROW_COLUMNS)
-    texts = {it for name in rows for it in cells[name].unique()}
-    # A row with no note is quoted with no colon.
-    public = {it: drop_reminder(it).removesuffix(":") for it in texts if it != drop_reminder(it)}
-    return cells.replace(dict.fromkeys(rows, public)) if public else cells
 
 
 def extract_comments(data: bytes) -> bytes:

@@ -5,13 +5,13 @@ from functools import partial
 
 from humanfriendly import format_size
 
-from kpibook.config.causes import CAUSE_COLUMNS, CAUSES_FILE, KINDS
+from kpibook.config.causes import CAUSE_COLUMNS, CAUSES_FILE
 from kpibook.config.likely_typos import find_note_slips, find_score_slips
 from kpibook.config.reminders import drop_reminder
 from kpibook.config.sheet import Row, Sheet, parse_sheet
 from kpibook.config.terms import EXCLUDE, CuratedRow, Values
 from kpibook.config.values import DateReader, is_glob, parse_pattern, parse_percent, parse_size
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import KINDS, LATER_METRICS, METRICS
 
 CORRECTIONS = "baseline_overrides.csv"
 STATUS = "instrument_status.csv"
@@ -22,7 +22,11 @@ HEADERS = {
     OVERRIDES: "refDes,start_date,end_date,pct_technical,pct_retention,pct_science,note",
 }
 """Of the three that change scores."""
-ALL_HEADERS = HEADERS | {CAUSES_FILE: ",".join(CAUSE_COLUMNS)}
+_LATER_SCORES = "".join(f",pct_{name}" for name in LATER_METRICS)
+ALL_HEADERS = HEADERS | {
+    OVERRIDES: HEADERS[OVERRIDES].replace(",note", f"{_LATER_SCORES},note"),
+    CAUSES_FILE: ",".join(CAUSE_COLUMNS),
+}
 _REQUIRED = {
     CAUSES_FILE: ["refDes", "cause"],
     CORRECTIONS: ["refDes", "original_p95_weekly"],

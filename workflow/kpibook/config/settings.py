@@ -14,6 +14,7 @@ from kpibook.config.settings_file import read_settings_file
 from kpibook.config.sheet import suggest
 from kpibook.config.values import DateReader, parse_pattern, parse_refdes
 from kpibook.errors import UserError, raise_all
+from kpibook.model.layout import DATE_STAMPS, DATED_FOLDERS
 from kpibook.model.metrics import METRICS
 from kpibook.model.workspace import CONFIG, Workspace
 from kpibook.weeks import Period, today, week_of
@@ -304,9 +305,11 @@ def _describe(detail: Mapping[str, Any]) -> str:
 
 
 class Options(BaseModel):
-    """The settings that change a derived table."""
+    """The settings and the archive's layout that a report's tables were derived with."""
 
     model_config = ConfigDict(frozen=True)
 
     ignore: list[str] = []
     decompose: bool = False
+    date_stamps: tuple[str, ...] = DATE_STAMPS
+    dated_folders: tuple[str, ...] = DATED_FOLDERS

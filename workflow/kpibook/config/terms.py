@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
+from kpibook.model.metrics import C3, DELIVERY, METRICS, QUALITY
 from kpibook.weeks import own_monday
 
 EXCLUDE = "exclude"
@@ -46,15 +47,6 @@ class CuratedRow:
         return f"{self.file}:{self.line or 'new'} ({self.said},{dates or ' always'}){note}"
 
 
-def read_note(row_text: str) -> str:
-    """The note of a row, from its `text` in a cell."""
-    return row_text.partition("): ")[2]
-
-
-def says_failed(row_text: str) -> bool:
-    return row_text.partition(" (")[2].startswith("failed")
-
-
 @dataclass(frozen=True)
 class Terms:
     """What the curated files say of one instrument in one week."""
@@ -72,21 +64,22 @@ class Terms:
     @property
     def expects_nothing(self) -> bool:
         """Whether a missing archive folder means no data, rather than a folder that was renamed."""
-        return self.expected("retention") == 0
+        return self.expected(C3) == 0
 
     def expected(self, metric: str) -> int | None:
         """The denominator of C1 or C3."""
-        if metric == "technical" and self.status:
+        if METRICS[metric].follows_status and self.status:
             return int(self.status.values["size"])
         return int(self.correction.values["size"]) if self.correction else self.baseline
 
     def override(self, metric: str) -> str | float | None:
         """`exclude`, a fixed score or None. Fixed C1 and C3 scores lapse in a failed week."""
         value = self.overrides[metric].values[metric] if metric in self.overrides else None
-        return None if self.failed and metric != "science" and value != EXCLUDE else value
+        has_lapsed = self.failed and METRICS[metric].kind == DELIVERY and value != EXCLUDE
+        return None if has_lapsed else value
 
     def needs(self, metric: str) -> bool:
         """Whether the source could change the cell's value. It beats a fixed C2, but not C1."""
-        if metric == "science":
+        if METRICS[metric].kind == QUALITY:
             return self.override(metric) != EXCLUDE
         return self.override(metric) is None and self.expected(metric) != 0

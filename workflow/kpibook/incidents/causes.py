@@ -12,6 +12,7 @@ from kpibook.config.causes import Cause
 from kpibook.incidents.finding import Incident, list_onsets
 from kpibook.incidents.runs import Run
 from kpibook.model.annotations import is_about, overlaps
+from kpibook.model.metrics import DELIVERY, QUALITY
 from kpibook.model.tables import records
 from kpibook.scoring.cells import STRAY
 from kpibook.weeks import DAY, WEEK, week_of
@@ -77,7 +78,7 @@ def _list_worse(run: Run, limit: str) -> list[str]:
     return [week for week, it in later.items() if it < level - WORSE or it < STRAY < level / 2]
 
 
-_FLAGS = {"delivery": ("not_operational", "not_available"), "science": ("fail", "suspect")}
+_FLAGS = {DELIVERY: ("not_operational", "not_available"), QUALITY: ("fail", "suspect")}
 """Those by which OOI marks a loss of this kind."""
 _LEAST_FIT = 0.25
 _MOST_SUGGESTED = 3

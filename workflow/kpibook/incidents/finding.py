@@ -9,13 +9,11 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.config.causes import KINDS
-from kpibook.config.terms import read_note, says_failed
 from kpibook.files import digest
 from kpibook.incidents.runs import Run, find_runs, group_runs
 from kpibook.model.instruments import node_of
-from kpibook.model.metrics import METRICS
-from kpibook.model.tables import INCIDENTS, records
+from kpibook.model.metrics import C1, C3, DELIVERY, KINDS, METRICS
+from kpibook.model.tables import INCIDENTS, records, undefuse
 from kpibook.scoring.cells import COLLAPSED, LOSS
 from kpibook.scoring.drivers import weigh_losses
 from kpibook.scoring.means import DECIMALS
@@ -27,14 +25,16 @@ COLUMNS = [
     "metric",
     "value",
     "reason",
+    "delivered_bytes",
     "expected_bytes",
-    "status_row",
-    "override_row",
+    "status",
+    "status_note",
+    "override_note",
 ]
 """Those of `cells.csv` that are read from the whole record."""
 
-DailyBytes = Callable[[str, str], Sequence[int] | None]
-"""An instrument's bytes on each day of a week, if there are receipts."""
+DailyBytes = Callable[[Any], Sequence[int] | None]
+"""Gives the bytes on each day of a cell's week, if there are receipts."""
 
 
 @dataclass
@@ -90,9 +90,9 @@ def find_incidents(record: pd.DataFrame, weeks: Collection[str]) -> list[Inciden
                 week: score
                 for week, score in _list_scores(lowest, refdes).items()
                 # A burst from an instrument that is still marked reduced ends nothing.
-                if score < LOSS or not _is_reduced(cells.get((refdes, week, "technical")))
+                if score < LOSS or not _is_reduced(cells.get((refdes, week, C1)))
             }
-            by_node[node_of(refdes) if kind == "delivery" else refdes] += find_runs(refdes, scores)
+            by_node[node_of(refdes) if kind == DELIVERY else refdes] += find_runs(refdes, scores)
         for group in (it for runs in by_node.values() for it in group_runs(runs)):
             if any(
                 week in wanted and it < LOSS for run in group for week, it in run.scores.items()
@@ -113,7 +113,7 @@ def _list_scores(lowest: "pd.Series[float]", refdes: str) -> dict[str, float]:
 
 
 def _is_reduced(cell: Any) -> bool:
-    return bool(cell and cell.status_row and not says_failed(cell.status_row))
+    return bool(cell and cell.status == "reduced")
 
 
 def _is_open(incident: Incident, run: Run, last_week: str) -> bool:
@@ -200,12 +200,11 @@ def _find_record(incident: Incident, weeks: set[str]) -> tuple[str, str]:
     for run in incident.runs:
         for week in (it for it in run.scores if it in weeks):
             cells = incident.list_cells(run, week)
-            typed = [it.override_row for it in cells if it.reason == "fixed"]
-            status = cells[0].status_row if incident.kind == "delivery" else ""
-            if status:
-                rows.append(("failed" if says_failed(status) else "reduced", read_note(status)))
+            typed = [cell.override_note for cell in cells if cell.reason == "fixed"]
+            if incident.kind == DELIVERY and cells[0].status:
+                rows.append((cells[0].status, undefuse(cells[0].status_note)))
             else:
-                rows.append(("fixed", read_note(typed[0])) if typed else ("", ""))
+                rows.append(("fixed", undefuse(typed[0])) if typed else ("", ""))
             marked |= {(run.refdes, rows[-1][0])}
     status, note = max(dict.fromkeys(rows), key=lambda it: (rows.count(it), bool(it[0])))
     # What is said of a node must hold for each of its instruments.
@@ -225,10 +224,10 @@ def _find_edge(incident: Incident, daily: DailyBytes, is_start: bool) -> tuple[d
 
 def _find_day(incident: Incident, run: Run, daily: DailyBytes, is_start: bool) -> date | None:
     def list_low(week: str) -> list[date]:
-        cell = incident.cells.get((run.refdes, week, "retention"))
-        if not (cell and cell.expected_bytes and incident.kind == "delivery"):
+        cell = incident.cells.get((run.refdes, week, C3))
+        if not (cell and cell.expected_bytes) or cell.delivered_bytes is None:
             return []
-        pairs = zip(Window.of([week]).days, daily(run.refdes, week) or (), strict=False)
+        pairs = zip(Window.of([week]).days, daily(cell) or (), strict=False)
         return [day for day, size in pairs if 700 * size < LOSS * cell.expected_bytes]
 
     week, step = (run.first, -DAY) if is_start else (run.last, DAY)

@@ -1,14 +1,52 @@
-"""What a listed size and a folder's name stand for."""
+"""How the raw archive is laid out: its dates, folders and listed sizes.
+
+In the two lists, `%Y`, `%m`, `%d` and `%j` stand for the year, month, day and day of the year. A
+report records both lists, so an older packet still replays after one of them has grown.
+"""
 
 import re
-from datetime import date
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import date, datetime
 from fractions import Fraction
 from functools import cache
 
 from kpibook.weeks import DAY, shift_month
 
+DATE_STAMPS = ("%Y%m%dT", "%Y-%m-%dT", "%Y%m%d-T")
+"""The ways in which a file's name may spell its day."""
+DATED_FOLDERS = ("%Y/", "%Y/%m/", "%Y/%m/%d/")
+"""The folders below an instrument's own that stand for a year, a month or a day."""
 SIZE = re.compile(r"(\d{1,15}(?:\.\d)?)([KMGT]?)")
-_DATED = re.compile(r"(\d{4})/(?:(\d\d)/(?:(\d\d)/)?)?")
+_DIGITS = {"%Y": 4, "%m": 2, "%d": 2, "%j": 3}
+
+
+@cache
+def _compile(*forms: str) -> re.Pattern[str]:
+    pattern = "|".join(map(re.escape, forms)) or "(?!)"
+    for field, digits in _DIGITS.items():
+        pattern = pattern.replace(field, r"\d" * digits)
+    return re.compile(pattern, re.ASCII)
+
+
+def list_days(names: Iterable[str], stamps: tuple[str, ...] = DATE_STAMPS) -> list[str]:
+    """The first date in each file's name. It is empty if there is none, or if it is impossible."""
+    days, opening, day, search = [], "", "", _compile(*stamps).search
+    for name in names:
+        # Most names start as the one before did, up to the end of its date.
+        if not (opening and name.startswith(opening)):
+            match = search(name)
+            opening, day = (name[: match.end()], _read_day(match[0], stamps)) if match else ("", "")
+        days.append(day)
+    return days
+
+
+@cache
+def _read_day(text: str, stamps: tuple[str, ...]) -> str:
+    for stamp in stamps:
+        with suppress(ValueError):
+            return datetime.strptime(text, stamp).date().isoformat()
+    return ""
 
 
 @cache
@@ -26,26 +64,25 @@ def size_range(listed: str) -> tuple[int, int, int]:
 
 
 def is_year(folder: str) -> bool:
-    return len(folder) == len("YYYY/") and folder_days(folder) is not None
+    """Whether a folder in an instrument's own is dated, as those of its years are."""
+    return folder_days(folder) is not None
 
 
 @cache
-def folder_days(folder: str) -> tuple[date, date] | None:
-    """The days `[first, stop)` that `YYYY/[MM/[DD/]]` and what lies below it stand for.
+def folder_days(folder: str, forms: tuple[str, ...] = DATED_FOLDERS) -> tuple[date, date] | None:
+    """The days `[first, stop)` that a dated folder, and whatever lies below it, stand for.
 
-    The instrument's own folder, "", stands for all days. None marks a folder that is off this
+    The instrument's own folder, "", stands for all days. None marks a folder that is off the
     layout above the level of months, and is not crawled.
     """
     if not folder:
         return date.min, date.max
-    match = _DATED.match(folder)
-    if not match or (not match[2] and match.end() < len(folder)):
-        return None
-    try:
-        first = date(int(match[1]), int(match[2] or 1), 1)
-        stop = shift_month(first, 1 if match[2] else 12)
-    except ValueError:
-        return None
-    if match[3] and first <= (day := first + (int(match[3]) - 1) * DAY) < stop:
-        return day, day + DAY
-    return first, stop
+    for form in sorted(forms, key=len, reverse=True):
+        if match := _compile(form).match(folder):
+            with suppress(ValueError, OverflowError):
+                first = datetime.strptime(match[0], form).date()
+                if "%d" in form or "%j" in form:
+                    return first, first + DAY
+                if "%m" in form or match[0] == folder:
+                    return first, shift_month(first, 1 if "%m" in form else 12)
+    return None

@@ -1,4 +1,4 @@
-"""The three metrics, and the reasons that a cell can have."""
+"""The metrics, and the reasons that a cell can have. No other module spells a metric's name."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,19 +6,31 @@ from typing import Any
 
 from kpibook.errors import count
 
+C1, C2, C3 = FIRST_METRICS = "technical", "science", "retention"
+"""The metrics that the earlier tool had. Every report has them, and may have more."""
+DELIVERY, QUALITY = "delivery", "science"
+"""The kinds of metric that have incidents: bytes against a capacity, and flags that passed."""
+
 
 @dataclass(frozen=True)
 class Metric:
     name: str
     code: str
+    kind: str
+    """The kind decides how its cells are scored. See `scoring.cells.SCORERS`."""
     source: str
-    """The source that it is measured in."""
+    """The name of the source that it is measured in."""
+    long_name: str
     meaning: str
     colour: str
+    funder_label: str = ""
+    """The label of its row in the funder's workbook, if it has a row there."""
+    follows_status: bool = False
+    """Whether a row of `instrument_status.csv` changes the bytes that it expects."""
 
     @property
     def plain_meaning(self) -> str:
-        """For readers outside the field."""
+        """The meaning, for readers outside the field."""
         return self.meaning.replace("QARTOD gross-range test", "automatic check of their range")
 
     @property
@@ -26,18 +38,47 @@ class Metric:
         return f"{self.code} {self.name.capitalize()}"
 
 
-METRICS = {
-    metric.name: metric
-    for metric in [
-        Metric(
-            "technical", "C1", "archive", "Data delivered, against what was expected", "#2166ac"
-        ),
-        Metric("science", "C2", "zarr", "Data that passed the QARTOD gross-range test", "#1b7f5f"),
-        Metric(
-            "retention", "C3", "archive", "Data delivered, against the original capacity", "#b4571a"
-        ),
-    ]
+_DECLARED = [
+    Metric(
+        name=C1,
+        code="C1",
+        kind=DELIVERY,
+        source="archive",
+        long_name="Technical availability",
+        meaning="Data delivered, against what was expected",
+        colour="#2166ac",
+        funder_label="RCA Technical Data Availability",
+        follows_status=True,
+    ),
+    Metric(
+        name=C2,
+        code="C2",
+        kind=QUALITY,
+        source="zarr",
+        long_name="Science availability",
+        meaning="Data that passed the QARTOD gross-range test",
+        colour="#1b7f5f",
+        funder_label="RCA Science Data Availability",
+    ),
+    Metric(
+        name=C3,
+        code="C3",
+        kind=DELIVERY,
+        source="archive",
+        long_name="Retention",
+        meaning="Data delivered, against the original capacity",
+        colour="#b4571a",
+        funder_label="RCA Data Availability Retention",
+    ),
+]
+METRICS = {metric.name: metric for metric in _DECLARED}
+FUNDER_METRICS = [metric.name for metric in _DECLARED if metric.funder_label]
+LATER_METRICS = [name for name in METRICS if name not in FIRST_METRICS]
+KINDS = {
+    kind: [metric.name for metric in _DECLARED if metric.kind == kind]
+    for kind in (DELIVERY, QUALITY)
 }
+"""The metrics that show each kind of loss."""
 
 REASONS = {
     "measured": "computed from the source",

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 from humanfriendly import format_size
 
 from kpibook.errors import damaged_file
-from kpibook.model.metrics import CAVEATS, METRICS
+from kpibook.model.metrics import CAVEATS, LATER_METRICS, METRICS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,7 +73,7 @@ class Table:
     `spec` names the columns. `:int` and `:float` are numbers that may be blank. `:text` is
     somebody's words, which are defused on the way out. The rest are plain strings, of which
     those marked `:unique` seldom repeat.
-    `added` names the strings that format 1 lacks, which read as empty there.
+    `added` names the strings that an older file lacks, which read as empty there.
     `optional` names the columns that a frame, and so its file, may go without.
     """
 
@@ -153,16 +153,13 @@ class Table:
     def read(
         self, folder: Path, only: Sequence[str] | None = None, prefix: str = ""
     ) -> pd.DataFrame:
-        with _naming_damage(folder / self.file) as data:
-            return self.decode(data, only, prefix)
+        with naming_damage(folder / self.file):
+            return self.decode((folder / self.file).read_bytes(), only, prefix)
 
     def read_text(self, folder: Path) -> bytes:
         """The CSV as it was written, before any compression."""
-        with _naming_damage(folder / self.file) as data:
-            return self._unpack(data)
-
-    def read_or_empty(self, folder: Path) -> pd.DataFrame:
-        return self.read(folder) if (folder / self.file).exists() else self.frame()
+        with naming_damage(folder / self.file):
+            return self._unpack((folder / self.file).read_bytes())
 
     def undefuse(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With people's words as they wrote them."""
@@ -185,12 +182,12 @@ def encode_frames(frames: Frames) -> Files:
 
 
 @contextmanager
-def _naming_damage(path: Path) -> Iterator[bytes]:
-    if not path.exists():
-        raise damaged_file(path)
-    data = path.read_bytes()
+def naming_damage(path: Path) -> Iterator[None]:
+    """Turn a failure to read a table into one message that names its file."""
     try:
-        yield data
+        yield
+    except PermissionError:
+        raise
     except (EOFError, OSError, TypeError, ValueError, zlib.error):
         raise damaged_file(path) from None
 
@@ -248,12 +245,16 @@ CELLS = Table(
     "cells.csv",
     "refDes week metric value:float reason computed:float delivered_bytes:int low_bytes:int "
     "high_bytes:int files:int days_with_data:int expected_bytes:int baseline_bytes:int "
-    "climatology:float present:int flags:text status_row:text baseline_row:text override_row:text",
+    "climatology:float present:int flags:text status_row:text baseline_row:text override_row:text "
+    "status status_note:text override override_note:text",
+    added=("status", "status_note", "override", "override_note"),
 )
 KPI = Table(
     "kpi.csv",
     "refDes week delivered_human c1_expected_human pct_technical:float c3_expected_human "
-    "pct_retention:float pct_science:float pct_climatology:float",
+    "pct_retention:float pct_science:float pct_climatology:float"
+    + "".join(f" pct_{name}:float" for name in LATER_METRICS),
+    optional=tuple(f"pct_{name}" for name in LATER_METRICS),
 )
 DRIVERS = Table(
     "drivers.csv",
@@ -292,6 +293,7 @@ INCIDENTS = Table(
     + " ".join(f"points_{metric}:float" for metric in METRICS)
     + " status cause:text acknowledged worse_since annotations suggested_cause:text",
     added=("annotations", "suggested_cause"),
+    optional=tuple(f"points_{name}" for name in LATER_METRICS),
 )
 _ALERTS_ADDED = "new incident cause acknowledged worse_since other_file other_row offers"
 ALERTS = Table(

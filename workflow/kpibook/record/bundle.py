@@ -10,16 +10,16 @@ from kpibook.errors import UserError
 from kpibook.files import list_files
 from kpibook.record.bag import DECLARATION, Bag, is_litter
 from kpibook.record.history import History
-from kpibook.record.report import Sealed
+from kpibook.record.packet import README
+from kpibook.record.report import Report
 from kpibook.record.zips import encode_zip, holds, open_bag, require_within_limits, unpacked
-from kpibook.runner.packet import README
 from kpibook.views.html import render
 from kpibook.weeks import is_date
 
 
 @dataclass(frozen=True)
-class Packet:
-    """One that is open, and not yet checked."""
+class OpenPacket:
+    """A packet from anywhere that has been unpacked, and not yet checked."""
 
     place: Path
     """Its folder or its ZIP."""
@@ -28,15 +28,17 @@ class Packet:
     """The other packets of its bundle, if it came in one."""
 
 
-def name_bundle(period: Sealed) -> str:
-    return f"{period.name}-{period.listed.revision}-bundle"
+def name_bundle(period: Report) -> str:
+    return f"{period.name}-{period.revision}-bundle"
 
 
-def encode_bundle(history: History, period: Sealed) -> bytes:
-    if is_date(period.name):
-        raise UserError(f"{period.name} is a report, whose own ZIP holds all of it: {period.zip}")
-    reports = [history.resolve("/".join(key)) for key in period.list_cited()]
-    files = {f"{it}.zip": it.read_zip() for it in (period, *reports)}
+def encode_bundle(history: History, period: Report) -> bytes:
+    if not period.is_period:
+        raise UserError(
+            f"{period.name} is a report, whose own ZIP holds all of it: {period.packet.zip}"
+        )
+    reports = history.open_cited(period)
+    files = {f"{it}.zip": it.packet.read_zip() for it in (period, *reports)}
     readme = render("bundle.txt", period=period, reports=reports, version=__version__)
     files[README] = readme.text.encode()
     require_within_limits(f"A bundle of {period.name}", list(map(len, files.values())))
@@ -44,11 +46,11 @@ def encode_bundle(history: History, period: Sealed) -> bytes:
 
 
 @contextmanager
-def open_packet(given: Path) -> Iterator[Packet]:
+def open_packet(given: Path) -> Iterator[OpenPacket]:
     """A packet or a bundle, as a folder or a ZIP. For a bundle, that gives its period."""
     with unpacked(given) as folder:
         if (folder / DECLARATION).is_file():
-            yield Packet(folder if given.is_dir() else given, Bag(folder))
+            yield OpenPacket(folder if given.is_dir() else given, Bag(folder))
             return
         places = _list_places(folder.absolute())
         periods = [it for it in places if not is_date(it.parent.name)]
@@ -59,7 +61,7 @@ def open_packet(given: Path) -> Iterator[Packet]:
             )
         _require_nothing_else(folder.absolute(), places)
         with open_bag(periods[0]) as bag:
-            yield Packet(periods[0], bag, [it for it in places if it not in periods])
+            yield OpenPacket(periods[0], bag, [it for it in places if it not in periods])
 
 
 def _list_places(bundle: Path) -> list[Path]:

@@ -7,16 +7,18 @@ Nothing here reads a clock or a source.
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
+from kpibook import older_formats
 from kpibook.config.causes import Cause, choose_causes
 from kpibook.config.curated import Curated
 from kpibook.config.settings import Options
 from kpibook.config.weekly import Key
 from kpibook.errors import UserError
 from kpibook.files import digest, sha256
-from kpibook.model.metrics import METRICS, pivot_file
+from kpibook.model.metrics import FIRST_METRICS, METRICS, pivot_file
 from kpibook.model.tables import (
     CELLS,
     DAILY_DELIVERY,
@@ -48,16 +50,14 @@ from kpibook.sources import ARCHIVE, SOURCES, ZARR
 from kpibook.sources.archive.receipts import sum_weeks
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
-from kpibook.sources.testimony import Testimony, fingerprint_all
-from kpibook.sources.witness import Witness
 from kpibook.weeks import Window, week_of
 
 Captures = Mapping[Source, Capture]
-Testimonies = Mapping[Witness, Testimony]
 
-PUBLISHED_TABLES = [KPI.file, *map(pivot_file, METRICS)]
-"""Those that the earlier tool derived too."""
-_IN_FULL = [*PUBLISHED_TABLES, SUMMARY.file, DRIVERS.file, PERIOD_SOURCES.file]
+PUBLISHED_TABLES = [KPI.file, *map(pivot_file, FIRST_METRICS)]
+"""The tables that the earlier tool derived too."""
+_NO_OPTIONS = Options(date_stamps=(), dated_folders=())
+_IN_FULL = [KPI.file, *map(pivot_file, METRICS), SUMMARY.file, DRIVERS.file, PERIOD_SOURCES.file]
 
 
 @dataclass(frozen=True)
@@ -71,12 +71,15 @@ class Heading:
     origin: Origin
     kinds: Mapping[Source, str]
     synthetic: bool
-    options: Options = field(default_factory=Options)
+    metrics: Sequence[str]
+    options: Options = _NO_OPTIONS
     accepted: Sequence[str] = ()
     restates: Sent | None = None
     causes: Sequence[Cause] = ()
     witnesses: Mapping[str, str] = field(default_factory=dict)
     version: int = field(default_factory=lambda: document.CALCULATION_VERSION)
+    format: Any = document.FORMAT
+    disclosure: Any = document.DISCLOSURE_VERSION
 
 
 def derive_tables(captures: Captures, curated: Curated, options: Options) -> Frames:
@@ -95,7 +98,11 @@ def adjust_tables(captures: Captures, tables: Frames, curated: Curated) -> Frame
 
 
 def join_cells(
-    captures: Captures, tables: Frames, curated: Curated, strict: bool = True
+    captures: Captures,
+    tables: Frames,
+    curated: Curated,
+    strict: bool = True,
+    metrics: Sequence[str] = tuple(METRICS),
 ) -> pd.DataFrame:
     """Join the derived tables with the curated files.
 
@@ -137,7 +144,7 @@ def join_cells(
         else {},
         {key: days.get(key, 0) for key in keys if why_no_science(*key) == "no_data"},
     )
-    return score_cells(observed, curated)
+    return score_cells(observed, curated, metrics)
 
 
 def _delivery_detail(daily: pd.DataFrame, delivered: Mapping[Key, int | None]) -> dict[Key, Cell]:
@@ -157,45 +164,35 @@ def head_report(
     captures: Captures,
     curated: Curated,
     options: Options,
-    testimonies: Testimonies | None = None,
-    format_1: bool = False,
+    witnesses: Captures,
+    metrics: Sequence[str] = tuple(METRICS),
 ) -> Heading:
     counted = {source for source, capture in captures.items() if capture.has_receipts}
-    used = Options(
-        ignore=options.ignore if ARCHIVE in counted else [],
-        decompose=options.decompose and ZARR in counted,
-    )
-    fingerprints = [it.fingerprint(format_1) for it in captures.values()]
+    used = options if ARCHIVE in counted else _NO_OPTIONS
+    used = used.model_copy(update={"decompose": options.decompose and ZARR in counted})
+    fingerprints = [capture.fingerprint() for capture in captures.values()]
     return Heading(
         name=name,
         weeks=captures[ARCHIVE].weeks,
-        inputs=[fingerprints, curated.digest, used.model_dump()],
+        # The archive's layout counts only through the tables that it changes.
+        inputs=[fingerprints, curated.digest, used.model_dump(include={"ignore", "decompose"})],
         origin="receipts" if counted == captures.keys() else "weekly_tables",
         kinds={source: capture.kind for source, capture in captures.items()},
         synthetic=any(capture.synthetic for capture in captures.values()),
+        metrics=metrics,
         options=used,
         causes=curated.causes,
-        witnesses=fingerprint_all(testimonies or {}),
+        witnesses={str(name): said.checksum for name, said in witnesses.items() if said.checksum},
         accepted=sorted({refdes for capture in captures.values() for refdes in capture.accepted}),
     )
 
 
-def encode_report(
-    name: str,
-    captures: Captures,
-    tables: Frames,
-    cells: pd.DataFrame,
-    curated: Curated,
-    options: Options,
-    testimonies: Testimonies | None = None,
-) -> Files:
+def encode_report(head: Heading, captures: Captures, tables: Frames, cells: pd.DataFrame) -> Files:
     """Every replayed file of a dated report, the derived tables among them."""
-    with ThreadPoolExecutor(1) as pool:  # It unpacks and hashes the receipts, without the GIL.
-        head = pool.submit(head_report, name, captures, curated, options, testimonies)
-        files = tabulate_kpis(cells)
-        for source, capture in captures.items():
-            files |= capture.encode({table: tables[table] for table in source.tables})
-    return tabulate(cells, files, head.result())
+    files = tabulate_kpis(cells, head.metrics)
+    for source, capture in captures.items():
+        files |= capture.encode({table: tables[table] for table in source.derived})
+    return tabulate(cells, files, head)
 
 
 def replay_report(
@@ -203,14 +200,16 @@ def replay_report(
     captures: Captures,
     curated: Curated,
     options: Options,
-    testimonies: Testimonies | None = None,
+    witnesses: Captures,
+    metrics: Sequence[str] = tuple(METRICS),
 ) -> Files:
-    """The same, from nothing but the inputs."""
+    """Every replayed file of a dated report, from nothing but its inputs."""
     if ARCHIVE not in captures:
         raise UserError(f"{name} has no delivery capture. Run: {ARCHIVE.command} --date {name}")
     tables = derive_tables(captures, curated, options)
-    cells = join_cells(captures, tables, curated)
-    return encode_report(name, captures, tables, cells, curated, options, testimonies)
+    cells = join_cells(captures, tables, curated, metrics=metrics)
+    head = head_report(name, captures, curated, options, witnesses, metrics)
+    return encode_report(head, captures, tables, cells)
 
 
 def head_period(
@@ -219,18 +218,20 @@ def head_period(
     files: Files,
     synthetic: bool,
     accepted: Sequence[str],
-    restates: Sent | None = None,
-    causes: Sequence[Cause] = (),
+    restates: Sent | None,
+    causes: Sequence[Cause],
+    metrics: Sequence[str],
 ) -> Heading:
     """A period's receipts are the sealed cells, where each came from, and what it restates."""
-    sent = [restates.model_dump()] if restates else []
+    checksums = [sha256(files[table.file]) for table in (CELLS, PERIOD_SOURCES)]
     return Heading(
         name=name,
         weeks=weeks,
-        inputs=[*(sha256(files[it.file]) for it in (CELLS, PERIOD_SOURCES)), *accepted, *sent],
+        inputs=[*checksums, *accepted, *([restates.model_dump()] if restates else [])],
         origin="reports",
         kinds=dict.fromkeys(SOURCES.values(), "reports"),
         synthetic=synthetic,
+        metrics=metrics,
         accepted=accepted,
         restates=restates,
         causes=causes,
@@ -245,51 +246,58 @@ def encode_period(
     captures: Mapping[str, Sequence[Capture]],
     restates: Sent | None,
     causes: Sequence[Cause],
+    metrics: Sequence[str] = tuple(METRICS),
 ) -> Files:
     """A period's replayed files. `captures` are those of each report that it takes cells from."""
     synthetic, accepted = False, set[str]()
     for report, used in sources.groupby("report").week:
         for capture in captures[str(report)]:
             synthetic |= capture.synthetic
-            accepted.update(capture.dropped)
-            accepted.update(
-                it.refdes for it in capture.list_accepted() if used.isin(it.weeks).any()
-            )
-    files = encode_frames({CELLS: cells, PERIOD_SOURCES: sources}) | tabulate_kpis(cells)
-    head = head_period(name, weeks, files, synthetic, sorted(accepted), restates, causes)
+            losses = (loss for loss in capture.list_accepted() if used.isin(loss.weeks).any())
+            accepted.update(capture.dropped, (loss.refdes for loss in losses))
+    files = encode_frames({CELLS: cells, PERIOD_SOURCES: sources}) | tabulate_kpis(cells, metrics)
+    head = head_period(name, weeks, files, synthetic, sorted(accepted), restates, causes, metrics)
     return tabulate(cells, files, head)
 
 
-def tabulate_kpis(cells: pd.DataFrame) -> Files:
-    pivots = {pivot_file(metric): encode_csv(make_pivot(cells, metric)) for metric in METRICS}
-    return {KPI.file: KPI.encode(make_kpi(cells)), **pivots}
+def tabulate_kpis(cells: pd.DataFrame, metrics: Sequence[str]) -> Files:
+    pivots = {pivot_file(metric): encode_csv(make_pivot(cells, metric)) for metric in metrics}
+    return {KPI.file: KPI.encode(make_kpi(cells, metrics)), **pivots}
 
 
 def tabulate(cells: pd.DataFrame, files: Files, head: Heading) -> Files:
     """Add the cells, summary, drivers and `report.json` to a report's other replayed files."""
-    summary, window = summarise(cells, head.weeks), Window.of(head.weeks)
-    files = files | {
+    summary, window = summarise(cells, head.weeks, head.metrics), Window.of(head.weeks)
+    tables = {
         CELLS.file: files.get(CELLS.file) or CELLS.encode(cells),
         SUMMARY.file: SUMMARY.encode(summary),
         DRIVERS.file: DRIVERS.encode(rank_drivers(cells)),
     }
-    causes = choose_causes(head.causes, head.weeks)
+    files = files | older_formats.write_as_older(tables, head.format)
+    causes, witnesses = choose_causes(head.causes, head.weeks), sorted(head.witnesses.items())
     identity = [head.inputs, list(head.weeks), head.synthetic, head.version]
-    witnesses = sorted(head.witnesses.items())
+    identity += [*(cause.key for cause in causes), *witnesses]
+    if head.version >= older_formats.FIRST_TO_HASH_TABLES:
+        identity.append({name: sha256(data) for name, data in files.items()})
+    lacking = summary.metric[summary.missing_weeks != ""]
     report = Document(
+        schema_version=head.format,
         calculation_version=head.version,
+        disclosure_version=head.disclosure,
         name=head.name,
-        revision=digest([*identity, *(it.key for it in causes), *witnesses])[:16],
+        revision=digest(identity)[:16],
         origin=head.origin,
         synthetic=head.synthetic,
         complete=not (cells.reason == "unobserved").any(),
-        partial=head.origin == "reports" and bool((summary.missing_weeks != "").any()),
+        partial=head.origin == "reports" and bool(lacking.isin(FIRST_METRICS).any()),
         bounds={"start": f"{window.first_day}T00:00:00Z", "end": f"{window.stop_day}T00:00:00Z"},
         weeks=list(head.weeks),
         options=head.options,
         coverage={
-            name: _coverage(head.kinds.get(it, "none"), cells[cells.metric.isin(it.metrics)])
-            for name, it in SOURCES.items()
+            name: _coverage(
+                head.kinds.get(source, "none"), cells[cells.metric.isin(source.metrics)]
+            )
+            for name, source in SOURCES.items()
         },
         removals_accepted=list(head.accepted),
         restates=head.restates,

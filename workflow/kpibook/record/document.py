@@ -8,8 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Final, Literal
 
-from pydantic import BaseModel, Field, StrictInt, ValidationError
+from pydantic import BaseModel, Field, StrictInt
 
+from kpibook import older_formats
 from kpibook.config.causes import Cause
 from kpibook.config.settings import Options
 from kpibook.errors import count, damaged_file
@@ -19,16 +20,37 @@ from kpibook.model.workspace import DOCUMENT
 from kpibook.record.sent import Sent
 from kpibook.weeks import is_date
 
-CALCULATION_VERSION = 3
+CALCULATION_VERSION = 4
 """Raise it whenever the same inputs would give other bytes in any replayed file."""
+FORMAT: Final = 3
+"""The version of the packet format."""
 DISCLOSURE_VERSION: Final = 2
-"""Of the rules for what a packet leaves out. See `packets.redact` and `model.reminders`."""
+"""The version of the rules for what a packet leaves out. See `runner.redact`."""
 LEGACY_CALCULATION = 0
 """Numbers that the earlier tool published."""
 NAME_PATTERN = r"^(\d{4}-\d\d(-\d\d)?|fy-\d{4}(-q[1-4])?|all)$"
 REVISION_PATTERN = r"^[0-9a-f]{16}$"
 
 Origin = Literal["receipts", "weekly_tables", "imported", "reports"]
+
+
+class Mark(str):
+    """A warning that every page and picture of a revision must carry.
+
+    `verify` looks for the label, so only the words after it are free to change.
+    """
+
+    __slots__ = ("label",)
+    label: str
+
+    def __new__(cls, label: str, words: str) -> "Mark":
+        mark = super().__new__(cls, f"{label}: {words}")
+        mark.label = label
+        return mark
+
+
+INCOMPLETE, PARTIAL = "Incomplete", "Partial"
+SYNTHETIC = Mark("Synthetic data", "no figure here describes a real instrument")
 
 
 class Coverage(BaseModel):
@@ -46,7 +68,7 @@ class Figures(BaseModel):
 
 
 class Document(BaseModel, frozen=True):
-    schema_version: Literal[1, 2] = 2
+    schema_version: Literal[1, 2, 3] = FORMAT
     calculation_version: StrictInt = CALCULATION_VERSION
     disclosure_version: Literal[1, 2] = DISCLOSURE_VERSION
     name: str = Field(pattern=NAME_PATTERN)
@@ -71,6 +93,7 @@ class Document(BaseModel, frozen=True):
     witnesses: dict[str, str] = {}
     """For each witness that has something to say of it, the checksum of that."""
     headline: dict[str, Figures]
+    """Its keys are the metrics that the report has."""
     tables: dict[str, dict[str, Any]]
 
     @classmethod
@@ -81,18 +104,14 @@ class Document(BaseModel, frozen=True):
     def decode(cls, data: bytes, path: Path) -> "Document":
         try:
             return _parse(data)
-        except ValidationError:
+        except (AttributeError, LookupError, TypeError, ValueError):
             raise damaged_file(path) from None
 
     def encode(self) -> bytes:
         """Indented for reading, but for the tables, which take a line each."""
-        absent = {
-            "removals_accepted": self.schema_version == 1,
-            "restates": not self.restates,
-            "causes": not self.causes,
-            "witnesses": not self.witnesses,
-        }
-        values = self.model_dump(mode="json", exclude={key for key in absent if absent[key]})
+        empty = {key: True for key in ("restates", "causes", "witnesses") if not getattr(self, key)}
+        absent = empty | older_formats.list_absent_keys(self.schema_version)
+        values = self.model_dump(mode="json", exclude=absent)
         tables = ",\n".join(
             f"    {json.dumps(name)}: {json.dumps(table, separators=(',', ':'))}"
             for name, table in values.pop("tables").items()
@@ -114,16 +133,15 @@ class Document(BaseModel, frozen=True):
         )
 
     @property
-    def marks(self) -> list[str]:
-        """What every page and picture of this revision must say."""
-        blind = {name for it in self.coverage.values() for name in it.unobserved_instruments}
-        gone = self.removals_accepted
+    def marks(self) -> list[Mark]:
+        blind = {name for part in self.coverage.values() for name in part.unobserved_instruments}
+        gone, is_imported = self.removals_accepted, self.origin == "imported"
         marks = {
             SYNTHETIC: self.synthetic,
-            f"Incomplete: {len(blind)} unobserved, so the means may read too high": blind,
-            f"Removals accepted: {count(len(gone), 'instrument')} lost data or left": gone,
-            "Partial: weeks of this period are missing": self.partial,
-            "Imported as published: it cannot be replayed from receipts": self.origin == "imported",
+            Mark(INCOMPLETE, f"{len(blind)} unobserved, so the means may read too high"): blind,
+            Mark("Removals accepted", f"{count(len(gone), 'instrument')} lost data or left"): gone,
+            Mark(PARTIAL, "weeks of this period are missing"): self.partial,
+            Mark("Imported as published", "it cannot be replayed from receipts"): is_imported,
         }
         return [mark for mark, holds in marks.items() if holds]
 
@@ -137,10 +155,7 @@ def name_title(name: str) -> str:
 @lru_cache(maxsize=2)
 def _parse(data: bytes) -> Document:
     """Planning a run asks for the same one many times, and that of a long period is large."""
-    return Document.model_validate_json(data)
-
-
-SYNTHETIC = "Synthetic data: no figure here describes a real instrument"
+    return Document.model_validate(older_formats.upgrade_document(json.loads(data)))
 
 
 def describe_tables(

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
+from kpibook import older_formats
 from kpibook.config.causes import Cause, choose_causes
 from kpibook.errors import UserError
 from kpibook.files import digest, encode_json, hold_lock, write_atomic
@@ -40,6 +41,10 @@ class Revision(BaseModel):
     sha256: dict[str, str]
     """Of the ZIP, and of the files in the bag that readers start from."""
 
+    def find_reported(self, metric: str) -> float | None:
+        """A metric's headline. It is None if that was not scored, or is newer than the report."""
+        return self.headline[metric].reported if metric in self.headline else None
+
 
 class Entry(BaseModel):
     current: str
@@ -61,7 +66,7 @@ class Entry(BaseModel):
 
 
 class Manifest(BaseModel):
-    schema_version: Literal[1, 2] = 1
+    schema_version: Literal[2] = 2
     latest_report: str | None = None
     latest_complete_month: str | None = None
     periods: dict[Annotated[str, Field(pattern=NAME_PATTERN)], Entry] = {}
@@ -69,13 +74,10 @@ class Manifest(BaseModel):
     sendings: list[Sending] = []
     """What went to the funder, oldest first."""
 
-    @model_validator(mode="after")
-    def _adopt_marks(self) -> "Manifest":
-        """Version 1 has only the marks."""
-        if self.schema_version == 1:
-            marks = ((name, it) for name, entry in self.periods.items() for it in entry.sent)
-            self.sendings = [Sending(id=it, name=name, revision=it) for name, it in marks]
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, values: Any) -> Any:
+        return older_formats.upgrade_manifest(values) if isinstance(values, dict) else values
 
     @classmethod
     def read(cls, published: Path) -> "Manifest":
@@ -184,10 +186,7 @@ class Manifest(BaseModel):
         for name, entry in self.periods.items():
             marked = [it.revision for it in self.list_sent(name) if it.revision]
             entry.sent = list(dict.fromkeys(reversed(marked)))[::-1]
-        # It stays at version 1, which earlier releases can read, for as long as that can hold it.
-        is_newer = any(it.recorded_at or it.withdrawn_at for it in self.sendings)
-        self.schema_version = 2 if is_newer else 1
-        return encode_json(self.model_dump(mode="json", exclude=None if is_newer else {"sendings"}))
+        return encode_json(self.model_dump(mode="json"))
 
 
 @contextmanager

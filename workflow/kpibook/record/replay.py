@@ -1,6 +1,6 @@
 """Compute one packet's tables again from what is in it, and compare the bytes.
 
-Nothing in a packet is run: only its tables, pages and JSON files are parsed.
+Nothing in a packet is run: only its tables and JSON files are parsed.
 """
 
 import calendar
@@ -11,22 +11,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from kpibook import __version__
-from kpibook.config.reminders import drop_reminders
+from kpibook import __version__, older_formats
 from kpibook.errors import UserError, count, raise_all
+from kpibook.model.metrics import FIRST_METRICS, METRICS
 from kpibook.model.tables import CELLS, WITNESS, Files, encode_frames, records
 from kpibook.model.workspace import DOCUMENT
 from kpibook.record import derive, document
 from kpibook.record.bag import Bag
 from kpibook.record.document import LEGACY_CALCULATION, Document
-from kpibook.record.older_formats import as_disclosure_1, as_format_1, derive_imported
-from kpibook.record.report import ReportFolder
-from kpibook.record.shown import check_shown
-from kpibook.runner.packet import EVIDENCE, SETTINGS
-from kpibook.scoring.verdicts import Heard, hear_all, tabulate_witnesses
+from kpibook.record.imported import derive_imported
+from kpibook.record.packet import EVIDENCE, SETTINGS
+from kpibook.record.report import Report
+from kpibook.scoring.verdicts import tabulate_witnesses
 from kpibook.sources import ARCHIVE, SOURCES
 from kpibook.sources.capture import Capture
 from kpibook.weeks import Period, is_date
@@ -51,8 +51,7 @@ class Verdict:
     """Without any reminders that it was sealed with."""
     sources: pd.DataFrame
     captures: list[Capture]
-    heard: Heard
-    """What its witnesses said."""
+    witnesses: derive.Captures
     notes: list[str] = field(default_factory=list)
     """What was checked. None of the packet's own words are among them."""
     rescored: pd.DataFrame | None = None
@@ -72,7 +71,7 @@ class Verdict:
 
 
 @contextmanager
-def _parsing(bag: Bag) -> Iterator[None]:
+def parsing(bag: Bag) -> Iterator[None]:
     """A file that is not as kpibook wrote it can make any library raise anything."""
     try:
         yield
@@ -88,7 +87,7 @@ def _parsing(bag: Bag) -> Iterator[None]:
 def read_document(bag: Bag) -> Document:
     """`report.json`, once the bag is whole and that says something that kpibook could have."""
     raise_all(bag.check())
-    with _parsing(bag):
+    with parsing(bag):
         version = json.loads(bag.read(f"data/{DOCUMENT}"))["calculation_version"]
         if type(version) is not int or not 0 <= version <= document.CALCULATION_VERSION:
             raise UserError(
@@ -104,6 +103,8 @@ def read_document(bag: Bag) -> Document:
             raise UserError("Its name is a date's and its origin a period's, or the reverse.")
         if (version == LEGACY_CALCULATION) != (report.origin == "imported"):
             raise UserError(f"No {report.origin} packet has calculation version {version}.")
+        if not set(FIRST_METRICS) <= report.headline.keys() <= METRICS.keys():
+            raise UserError("Its metrics are not this release's. It may need a newer kpibook.")
     return report
 
 
@@ -114,24 +115,17 @@ def replay_bag(bag: Bag) -> Verdict:
 
 def replay_whole(bag: Bag, report: Document) -> Verdict:
     """The same for a bag that `read_document` has checked, and has given `report` for."""
-    sealed = ReportFolder(bag.folder / "data")
+    sealed = Report(bag.folder / "data")
     sealed.document = report
-    with _parsing(bag):
+    with parsing(bag):
         release = json.loads(bag.read(f"data/{EVIDENCE}"))["kpibook_version"]
         if not re.fullmatch(r"[0-9]+(\.[0-9]+)+[.a-z0-9]{0,9}", release):
             raise UserError(f"data/{EVIDENCE} names no release of kpibook.")
         captures = list(sealed.captures.values())
-        cells = drop_reminders(sealed.cells)
-        verdict = Verdict(report, release, cells, sealed.sources, captures, hear_all(sealed))
+        verdict = Verdict(report, release, sealed.cells, sealed.sources, captures, sealed.witnesses)
         if verdict.is_earlier and release == __version__:
             raise UserError(f"kpibook {release} seals no packet of an earlier calculation version.")
-        files = _replay(bag, sealed, verdict)
-        is_format_1 = report.calculation_version == 1 or (
-            report.origin == "imported" and report.schema_version == 1
-        )
-        files = as_format_1(files) if is_format_1 else files
-        if report.disclosure_version == 1 and (verdict.is_earlier or report.origin == "imported"):
-            files = as_disclosure_1(files)
+        files = _replay(sealed, verdict)
         lines = compare_files(sealed.folder, files)
         raise_all([f"data/{line}" for line in lines])
         inputs = "its cells" if verdict.is_earlier else _INPUTS[report.origin]
@@ -140,69 +134,78 @@ def replay_whole(bag: Bag, report: Document) -> Verdict:
             f"Its tables were computed again from {inputs}, and are the same.",
         ]
         if report.origin != "reports":
-            verdict.notes += check_verdicts(bag, verdict, [verdict.heard])
-        verdict.notes += check_shown(bag)
+            verdict.notes += check_verdicts(bag, verdict, [verdict.witnesses])
     return verdict
 
 
-def check_verdicts(bag: Bag, verdict: Verdict, heard: Sequence[Heard]) -> list[str]:
-    """`heard` is of a dated report itself, or of a period's reports, latest first."""
+def check_verdicts(bag: Bag, verdict: Verdict, witnesses: Sequence[derive.Captures]) -> list[str]:
+    """`witnesses` are those of a dated report itself, or of a period's reports, latest first."""
     if f"data/{WITNESS.file}" not in bag.checksums:
         if verdict.report.witnesses:
             raise UserError(f"data/{WITNESS.file} is missing")
         return []
-    files = encode_frames(tabulate_witnesses(verdict.cells, heard))
-    raise_all([f"data/{line}" for line in compare_files(bag.folder / "data", files)])
+    frames = tabulate_witnesses(verdict.cells, witnesses)
+    with parsing(bag):  # The sentences are free to change, and only a manifest vouches for them.
+        words = WITNESS.read(bag.folder / "data").evidence.reindex(frames[WITNESS].index)
+    frames[WITNESS]["evidence"] = words.fillna("")
+    raise_all(
+        [f"data/{line}" for line in compare_files(bag.folder / "data", encode_frames(frames))]
+    )
     return ["The verdicts on its fixed cells follow from what the witnesses said."]
 
 
-def _replay(bag: Bag, sealed: ReportFolder, verdict: Verdict) -> Files:
-    report = sealed.document
+def _replay(sealed: Report, verdict: Verdict) -> Files:
+    report, version = sealed.document, sealed.document.calculation_version
     if sealed.cells.duplicated(KEY).any():
         raise UserError(f"data/{CELLS.file} holds a cell twice")
-    own = {name: bag.read(f"data/{name}") for name in report.tables}
-    if report.origin == "reports":
-        year_start = json.loads(bag.read(f"data/{SETTINGS}"))["year_start_month"]
-        weeks = Period.parse(report.name, year_start).weeks(report.weeks)
-        if report.weeks != weeks or not sealed.cells.week.isin(weeks).all():
-            raise UserError(f"Its weeks are not those of {report.name}.")
-        if report.name.startswith("fy-"):
-            month = calendar.month_name[year_start]
-            verdict.notes.append(f"Its weeks are those of a programme year that starts in {month}.")
-        head = derive.head_period(
-            report.name,
-            weeks,
-            own,
-            report.synthetic,
-            report.removals_accepted,
-            report.restates,
-            report.causes,
-        )
+    stored = {name: sealed.read(name) for name in report.tables}
+    is_older = verdict.is_earlier or report.origin == "imported"
+    versions: dict[str, Any] = {
+        "format": older_formats.find_format(version, report.schema_version),
+        "disclosure": report.disclosure_version if is_older else document.DISCLOSURE_VERSION,
+    }
+    if sealed.is_period:
+        head = _head_period(sealed, stored, verdict)
     else:
         curated, captures = sealed.curated.check(), _check_captures(sealed)
         if report.disclosure_version == 1:
-            curated = curated.with_reminders()
+            curated = older_formats.restore_reminders(curated)
         if report.origin == "imported":
-            names = [*(it.weekly_file for it in SOURCES.values()), *derive.PUBLISHED_TABLES]
-            published = {name: own[name] for name in names if name in own}
-            return derive_imported(report.name, captures, published, curated)
-        inputs = report.name, captures, curated, report.options, sealed.testimonies
+            names = [*(source.weekly_file for source in SOURCES.values()), *derive.PUBLISHED_TABLES]
+            published = {name: stored[name] for name in names if name in stored}
+            return derive_imported(report.name, captures, published, curated, **versions)
+        inputs = report.name, captures, curated, report.options, sealed.witnesses, sealed.metrics
         if not verdict.is_earlier:
             return derive.replay_report(*inputs)
         _rescore(sealed, verdict)
-        is_format_1 = report.calculation_version == 1
-        head = derive.head_report(*inputs, is_format_1)
+        head = derive.head_report(*inputs)
+        head = replace(head, inputs=older_formats.drop_later_inputs(head.inputs, version))
     # The revision must still follow from the inputs, and the other tables from the cells.
-    head = replace(head, version=report.calculation_version)
-    return derive.tabulate(sealed.cells, own | derive.tabulate_kpis(sealed.cells), head)
+    cells = CELLS.decode(stored[CELLS.file])
+    files = stored | derive.tabulate_kpis(cells, sealed.metrics)
+    return derive.tabulate(cells, files, replace(head, version=version, **versions))
 
 
-def _check_captures(sealed: ReportFolder) -> derive.Captures:
+def _head_period(sealed: Report, stored: Files, verdict: Verdict) -> derive.Heading:
+    report, year_start = sealed.document, json.loads(sealed.read(SETTINGS))["year_start_month"]
+    weeks = Period.parse(report.name, year_start).weeks(report.weeks)
+    if report.weeks != weeks or not sealed.cells.week.isin(weeks).all():
+        raise UserError(f"Its weeks are not those of {report.name}.")
+    if report.name.startswith("fy-"):
+        month = calendar.month_name[year_start]
+        verdict.notes.append(f"Its weeks are those of a programme year that starts in {month}.")
+    marks = report.synthetic, report.removals_accepted
+    return derive.head_period(
+        report.name, weeks, stored, *marks, report.restates, report.causes, sealed.metrics
+    )
+
+
+def _check_captures(sealed: Report) -> derive.Captures:
     """A capture's instruments are no part of the revision, so they are held to its receipts."""
     if ARCHIVE not in sealed.captures:
         raise UserError(f"data/capture/{ARCHIVE} is missing")
     for source, capture in sealed.captures.items():
-        asked = set(capture.load(source.requests).refDes)
+        asked = set(capture.load(source.answers).refDes)
         if capture.source is not source or (
             capture.has_receipts and asked != {*capture.instruments}
         ):
@@ -210,10 +213,12 @@ def _check_captures(sealed: ReportFolder) -> derive.Captures:
     return sealed.captures
 
 
-def _rescore(sealed: ReportFolder, verdict: Verdict) -> None:
+def _rescore(sealed: Report, verdict: Verdict) -> None:
     report, captures = sealed.document, sealed.captures
     tables = derive.derive_tables(captures, sealed.curated, report.options)
-    cells = derive.join_cells(captures, tables, sealed.curated, strict=False)
+    cells = derive.join_cells(
+        captures, tables, sealed.curated, strict=False, metrics=sealed.metrics
+    )
     verdict.rescored = CELLS.decode(CELLS.encode(cells))
     weekly = {
         source.weekly_file: capture.encode(tables)[source.weekly_file]

@@ -1,252 +1,214 @@
-"""A report's folder, whether it is in `results/` or in a packet."""
+"""A report: a date or a period, as it is built in `results/` or as it was sealed."""
 
+import json
 import re
-from collections.abc import Callable, Collection, Sequence
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kpibook import older_formats
 from kpibook.config.curated import Curated
-from kpibook.config.reminders import drop_reminders
-from kpibook.errors import UserError, name_some
-from kpibook.files import read_json, read_sealed, sha256_file
-from kpibook.model.tables import (
-    ANNOTATIONS,
-    CELLS,
-    COMPARISON,
-    FINDINGS,
-    INCIDENTS,
-    PERIOD_SOURCES,
-    RESTATEMENT,
-    WITNESS,
-    Files,
-    Table,
-)
-from kpibook.model.workspace import CONFIG, DOCUMENT, PUBLISHED, Workspace
-from kpibook.record.bag import TAG_MANIFEST, Bag
+from kpibook.errors import UserError, damaged_file
+from kpibook.model import tables
+from kpibook.model.tables import Table, records
+from kpibook.model.workspace import CONFIG, DOCUMENT
 from kpibook.record.document import Document
-from kpibook.record.manifest import MEND, Revision
+from kpibook.record.manifest import MEND
+from kpibook.record.packet import Packet
 from kpibook.sources import ARCHIVE, SOURCES, WITNESSES
-from kpibook.sources.capture import Capture
+from kpibook.sources.capture import Capture, find_captures
 from kpibook.sources.source import Source
-from kpibook.sources.testimony import Testimony
-from kpibook.sources.witness import Witness
+from kpibook.weeks import is_date
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_CURATED = re.compile(r"^data/config/")
+_NOT_REPLAYED = (*tables.FINDINGS, tables.COMPARISON, tables.RESTATEMENT)
 _PARSED = re.compile(r"^data/(capture/|config/|[^/]*\.(csv|json)$)")
-_RECOVER = (
-    "Run `kpibook recover`, which mends a packet's folder from the ZIP beside it, or the ZIP from "
-    "the folder. If both are damaged, it needs an archive copy, or you can restore them from git."
-)
 
 
-class ReportFolder:
+class Report:
+    """Every report answers the same questions. A table that it does not have is empty.
+
+    A caller therefore need not ask whether the report has receipts, or which release made it.
+    """
+
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self._folder, self.is_sealed = folder, False
+
+    @classmethod
+    def open_sealed(cls, packet: Packet) -> "Report":
+        report = cls(packet.bag.folder / "data")
+        report.packet, report.is_sealed = packet, True
+        report.name, report.revision = packet.name, packet.listed.revision
+        return report
+
+    def __str__(self) -> str:
+        return f"{self.name}/{self.revision}"
+
+    @cached_property
+    def packet(self) -> Packet:
+        raise UserError(f"{self} is not sealed.")
+
+    @cached_property
+    def folder(self) -> Path:
+        """The report's folder. In a packet, each file that kpibook may parse is checked first."""
+        if self.is_sealed:
+            self.packet.require_whole(_PARSED.search)
+        return self._folder
 
     @property
     def is_built(self) -> bool:
-        return (self.folder / DOCUMENT).is_file()
+        return self._folder.parent.is_dir() if self.is_sealed else self._has_file(DOCUMENT)
+
+    def _has_file(self, name: str) -> bool:
+        if self.is_sealed:
+            return self.packet.find_checksum(name) is not None
+        return (self._folder / name).is_file()
+
+    def read(self, name: str) -> bytes:
+        if self.is_sealed:
+            return self.packet.read(name)
+        if not self._has_file(name):
+            raise damaged_file(self._folder / name)
+        return (self._folder / name).read_bytes()
+
+    # What the report is.
 
     @cached_property
     def document(self) -> Document:
         """`report.json`."""
-        return Document.read(self.folder)
+        return Document.decode(self.read(DOCUMENT), self._folder / DOCUMENT)
 
     @cached_property
-    def cells(self) -> "pd.DataFrame":
-        return CELLS.read(self.folder)
+    def name(self) -> str:
+        return self.document.name
 
     @cached_property
-    def incidents(self) -> "pd.DataFrame":
-        """`incidents.csv`. A packet of an earlier release has none."""
-        return INCIDENTS.undefuse(INCIDENTS.read_or_empty(self.folder))
+    def revision(self) -> str:
+        return self.document.revision
 
-    @cached_property
-    def witness(self) -> "pd.DataFrame":
-        """The verdict on each fixed cell. A packet of an earlier release has none."""
-        return WITNESS.read_or_empty(self.folder)
+    @property
+    def is_period(self) -> bool:
+        return not is_date(self.name)
 
-    @cached_property
-    def annotations(self) -> "pd.DataFrame":
-        return ANNOTATIONS.undefuse(ANNOTATIONS.read_or_empty(self.folder))
+    @property
+    def metrics(self) -> list[str]:
+        """The names of the metrics that this report has."""
+        return list(self.document.headline)
 
-    @cached_property
-    def curated(self) -> Curated:
-        """The curated files as this report used them."""
-        return Curated.read(self.folder / CONFIG, sealed=True)
-
-    @cached_property
-    def captures(self) -> dict[Source, Capture]:
-        return {it: found for it in SOURCES.values() if (found := Capture.find(self.folder, it))}
-
-    @cached_property
-    def testimonies(self) -> dict[Witness, Testimony]:
-        found = {it: Testimony.find(self.folder, it) for it in WITNESSES.values()}
-        return {witness: testimony for witness, testimony in found.items() if testimony}
-
-    def hear(self, witness: Witness) -> "pd.DataFrame":
-        """What a witness says of this report. Empty if it says nothing."""
-        testimony = self.testimonies.get(witness)
-        return testimony.load() if testimony else witness.table.frame()
-
-    @cached_property
-    def sources(self) -> "pd.DataFrame":
-        """Which revision each of a period's cells came from. A dated report has none."""
-        is_period = self.document.origin == "reports"
-        return PERIOD_SOURCES.read(self.folder) if is_period else PERIOD_SOURCES.frame()
+    @property
+    def heading(self) -> str:
+        return f"{self.document.title}, revision {self.revision}"
 
     @cached_property
     def context(self) -> dict[str, Any]:
         """What the report was compared with, from `metrics.json`."""
-        return dict(read_json(self.folder / "metrics.json")["context"])
+        return dict(json.loads(self.read("metrics.json"))["context"])
 
-    @property
-    def heading(self) -> str:
-        return f"{self.document.title}, revision {self.document.revision}"
+    # What it was made from.
 
-    def find_table(self, table: Table, prefix: str = "") -> "pd.DataFrame | None":
-        """One of its derived tables or findings, unless it has no such table."""
-        is_own = table in FINDINGS or table.file in self.document.tables
-        is_there = is_own and (self.folder / table.file).exists()
-        return table.read(self.folder, prefix=prefix) if is_there else None
+    @cached_property
+    def curated(self) -> Curated:
+        """The curated files as this report used them."""
+        if self.is_sealed:
+            self.packet.require_whole(lambda name: name.startswith(f"data/{CONFIG}/"))
+        return Curated.read(self._folder / CONFIG, sealed=True)
+
+    @cached_property
+    def captures(self) -> dict[Source, Capture]:
+        """The captures of the sources that are scored. A period has none of its own."""
+        captures = find_captures(self.folder, SOURCES)
+        if self.is_sealed and not self.is_period and ARCHIVE not in captures:
+            raise UserError(f"The packet {self} has lost its capture. {MEND}")
+        return captures
+
+    @cached_property
+    def witnesses(self) -> dict[Source, Capture]:
+        """The captures of the witnesses. A packet is checked only if it has one."""
+        has_any = any(path.stem in WITNESSES for path in self._folder.glob("capture/*"))
+        return find_captures(self.folder, WITNESSES) if has_any else {}
+
+    def find_receipts(self, source: Source) -> Capture | None:
+        capture = (self.witnesses if source.is_witness else self.captures).get(source)
+        return capture if capture and capture.has_receipts else None
+
+    def load(self, source: Source, table: Table | None = None, prefix: str = "") -> "pd.DataFrame":
+        """One of a source's receipts. By default it is the source's answers."""
+        capture, table = self.find_receipts(source), table or source.answers
+        return capture.load(table, prefix) if capture else table.frame()
+
+    @cached_property
+    def sources(self) -> "pd.DataFrame":
+        """`sources.csv`: the revision that each of a period's cells came from."""
+        return self.table(tables.PERIOD_SOURCES)
 
     def list_cited(self) -> list[tuple[str, str]]:
         """The name and revision of each report that a period rests on, oldest first."""
         return sorted({*zip(self.sources.report, self.sources.revision, strict=True)})
 
-    def list_comparisons(self) -> list[str]:
-        """The tables that only some reports have, and that no replay gives."""
-        has = {COMPARISON: self.document.origin == "reports", RESTATEMENT: self.context["sent"]}
-        return [table.file for table in has if has[table]]
+    # Its tables.
 
-    def find_receipts(self, source: Source) -> Capture | None:
-        capture = self.captures.get(source)
-        return capture if capture and capture.has_receipts else None
+    def has(self, table: Table) -> bool:
+        """Whether a table is the report's own. An earlier build may have left others."""
+        if self.is_sealed or table in _NOT_REPLAYED:
+            return self._has_file(table.file)
+        return table.file in self.document.tables
 
-    def load(self, source: Source, table: Table, prefix: str = "") -> "pd.DataFrame":
-        """A source's receipt, or a table derived from its receipts. Empty if it has none."""
-        if (capture := self.find_receipts(source)) is None:
+    def table(self, table: Table, prefix: str = "") -> "pd.DataFrame":
+        """A table, with people's words as they wrote them. See `Table.decode` for `prefix`."""
+        if not self.has(table):
             return table.frame()
-        if table in source.tables:
-            return table.read(self.folder, prefix=prefix)
-        return capture.load(table, prefix)
+        with tables.naming_damage(self._folder / table.file):
+            return table.undefuse(table.decode(self.read(table.file), prefix=prefix))
 
-
-class Sealed(ReportFolder):
-    """A revision that the manifest lists. Nothing is read from it unchecked."""
-
-    def __init__(self, workspace: Workspace, name: str, listed: Revision) -> None:
-        self.name, self.listed, self._results = name, listed, workspace.results
-        self.bag = Bag(workspace.packet(name, listed.revision), listed.sha256[TAG_MANIFEST])
-        self.zip = self.bag.folder.with_suffix(".zip")
-
-    def __str__(self) -> str:
-        return f"{self.name}/{self.listed.revision}"
-
-    @property
-    def is_built(self) -> bool:
-        return self.bag.folder.is_dir()
+    def read_cells(self, only: list[str] | None = None) -> "pd.DataFrame":
+        """`cells.csv`, or some of its columns, without keeping it in memory."""
+        with tables.naming_damage(self._folder / tables.CELLS.file):
+            return older_formats.read_cells(self.read(tables.CELLS.file), only)
 
     @cached_property
-    def folder(self) -> Path:  # type: ignore[override]
-        """Its `data/`, once every file there that kpibook may parse has been checked."""
-        require_whole(self.bag, Path(PUBLISHED, str(self)), _PARSED.search)
-        return self.bag.folder / "data"
+    def cells(self) -> "pd.DataFrame":
+        return self.read_cells()
 
     @cached_property
-    def document(self) -> Document:
-        """Without checking the rest of the packet, since planning a run asks for it."""
-        data = self._read(f"/data/{DOCUMENT}", f"data/{DOCUMENT}")
-        return Document.decode(data, self.bag.folder / "data" / DOCUMENT)
+    def incidents(self) -> "pd.DataFrame":
+        return self.table(tables.INCIDENTS)
 
     @cached_property
-    def curated(self) -> Curated:
-        """Likewise, since a period asks it of every report."""
-        require_whole(self.bag, Path(PUBLISHED, str(self)), _CURATED.search)
-        return Curated.read(self.bag.folder / "data" / CONFIG, sealed=True)
+    def witness(self) -> "pd.DataFrame":
+        """`witness.csv`: the verdict on each fixed cell."""
+        return self.table(tables.WITNESS)
 
-    def read_all(self) -> Files:
-        """Every file of its `data/`."""
-        require_whole(self.bag, Path(PUBLISHED, str(self)), lambda it: it in self.bag.checksums)
-        files = self.bag.read_all()
-        return {name[5:]: data for name, data in files.items() if name.startswith("data/")}
+    @cached_property
+    def annotations(self) -> "pd.DataFrame":
+        return self.table(tables.ANNOTATIONS)
 
-    @property
-    def checksums(self) -> dict[str, str]:
-        """Of each file of its bag, by its name there."""
-        try:
-            return self.bag.checksums
-        except UserError as error:
-            raise damaged_packet(Path(PUBLISHED, str(self)), [str(error)]) from None
+    @cached_property
+    def alerts(self) -> list[Any]:
+        return records(self.table(tables.ALERTS))
 
-    def find_checksum(self, name: str) -> str | None:
-        """Of a file in its `data/`, if it has that file."""
-        return self.checksums.get(f"data/{name}")
+    @cached_property
+    def incident_rows(self) -> list[Any]:
+        return records(self.incidents)
 
-    def find_table(self, table: Table, prefix: str = "") -> "pd.DataFrame | None":
-        """Without checking the rest of the packet."""
-        if (checksum := self.find_checksum(table.file)) is None:
-            return None
-        name = f"{PUBLISHED}/{self}/data/{table.file}"
-        return table.decode(read_checked(self._results, name, checksum), prefix=prefix)
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The row of `summary.csv` for each metric."""
+        return {row.metric: row for row in records(self.table(tables.SUMMARY))}
 
-    def read_zip(self) -> bytes:
-        return self._read(".zip", "zip")
+    @cached_property
+    def means(self) -> dict[str, dict[str, Fraction]]:
+        """The weekly means of each metric."""
+        from kpibook.scoring.means import means_by_metric  # It needs pandas.
 
-    def read_cells(self, only: Sequence[str] | None = None) -> "pd.DataFrame":
-        """To build on, so without reminders. They are not kept in memory."""
-        data = self._read(f"/data/{CELLS.file}", f"data/{CELLS.file}")
-        return drop_reminders(CELLS.decode(data, only))
+        return means_by_metric(self.cells)
 
-    def _read(self, tail: str, key: str) -> bytes:
-        return read_checked(self._results, f"{PUBLISHED}/{self}{tail}", self.listed.sha256[key])
+    @cached_property
+    def instruments(self) -> list[str]:
+        return list(self.cells.refDes.unique())
 
-    def find_damage(self) -> list[str]:
-        """How its bag and ZIP differ from what the manifest says of them."""
-        is_whole = read_sealed(self.zip, self.listed.sha256["zip"]) is not None
-        return self.bag.check() or [f"{self.zip.name} is missing or has changed"] * (not is_whole)
-
-    def find_testimonies(self, names: Collection[str]) -> dict[Witness, Testimony]:
-        """Those of these witnesses. The packet is opened and checked only if it has one."""
-        if not any((self.bag.folder / "data/capture" / it).exists() for it in names):
-            return {}
-        return {witness: it for witness, it in self.testimonies.items() if witness.name in names}
-
-    def list_captures(self) -> list[Capture]:
-        """A dated report's, among which the archive's must be."""
-        if ARCHIVE not in self.captures:
-            raise UserError(f"The packet {self} has lost its capture. {MEND}")
-        return list(self.captures.values())
-
-
-def read_checked(results: Path, name: str, checksum: str) -> bytes:
-    if (data := read_sealed(results / name, checksum)) is None:
-        raise UserError(f"{name} is missing or has changed since it was sealed. {_RECOVER}")
-    return data
-
-
-def damaged_packet(folder: Path, problems: Sequence[str]) -> UserError:
-    return UserError(f"The packet {folder} is damaged: {name_some(problems, 3)}. {_RECOVER}")
-
-
-def require_whole(bag: Bag, place: Path, matters: Callable[[str], object] = bool) -> Bag:
-    """`place` is what the message calls it."""
-    if problems := bag.check(matters):
-        raise damaged_packet(place, problems)
-    return bag
-
-
-def read_noted_checksum(page: Path) -> str | None:
-    """Of the notebook that a job drew this page from. A page that somebody exported has none."""
-    data = page.read_bytes() if page.exists() else b""
-    noted = re.search(rb"SHA-256 <code>(\w+)</code></p>\s*</main>", data)
-    return noted[1].decode() if noted else None
-
-
-def is_as_run(notebook: Path) -> bool:
-    """Whether an executed notebook and its page are still those that its job wrote."""
-    return read_noted_checksum(notebook.with_suffix(".html")) == sha256_file(notebook)
+    @cached_property
+    def scored_weeks(self) -> list[str]:
+        return sorted(self.cells.week.unique())

@@ -11,14 +11,14 @@ from kpibook.files import read_json, sha256, sha256_file, staging, sweep_scratch
 from kpibook.model.tables import Files
 from kpibook.model.workspace import DOCUMENT
 from kpibook.record.bag import DECLARATION, TAG_MANIFEST, Bag, encode_bag, write_files
-from kpibook.record.bundle import Packet
+from kpibook.record.bundle import OpenPacket
 from kpibook.record.document import Document
+from kpibook.record.headline import check_headline
 from kpibook.record.manifest import FILE, MEND, Manifest, Revision, edit_manifest
+from kpibook.record.packet import EVIDENCE, README, require_whole
 from kpibook.record.replay import replay_bag
-from kpibook.record.report import require_whole
-from kpibook.record.shown import check_shown
+from kpibook.record.report import Report
 from kpibook.record.zips import encode_zip, holds, open_bag
-from kpibook.runner.packet import EVIDENCE, README
 
 KEY_FILES = (TAG_MANIFEST, f"data/{DOCUMENT}", "data/cells.csv")
 
@@ -27,7 +27,7 @@ def seal(
     published: Path, files: Mapping[str, bytes], *, basis: str | None = None, current: bool = True
 ) -> Path:
     """Add a revision, unless it is there: the first seal stands. Gives the packet's folder."""
-    report = Document.model_validate_json(files[DOCUMENT])
+    report = Document.decode(files[DOCUMENT], Path(DOCUMENT))
     bag = published / report.name / report.revision
     with edit_manifest(published) as manifest:
         _recover(published, bag, manifest)
@@ -37,19 +37,14 @@ def seal(
                 "External-Description": "; ".join([report.title, *report.marks]),
             }
             payload = {name: data for name, data in files.items() if name != README}
-            _write_bag(bag, encode_bag(payload, info, files[README]), _require_shown)
+            _write_bag(bag, encode_bag(payload, info, files[README]), _require_headline)
         listed = _read_back(bag, manifest)
-        if report.origin != "imported" and Document.read(bag / "data").tables != report.tables:
-            raise UserError(
-                f"Revision {report.revision} is sealed with other tables. kpibook's code has "
-                "changed the results without a new CALCULATION_VERSION: raise it, and run again."
-            )
         entry = manifest.add(report.name, listed, current=current)
         entry.basis = basis or entry.basis
     return bag
 
 
-def admit(published: Path, packet: Packet, *, current: bool = True) -> Path:
+def admit(published: Path, packet: OpenPacket, *, current: bool = True) -> Path:
     """Add a verified packet from elsewhere, byte for byte. Its ZIP comes too, if it has one."""
     report = Document.read(packet.bag.folder / "data")
     bag = published / report.name / report.revision
@@ -73,15 +68,12 @@ def _write_bag(bag: Path, files: Files, check: Callable[[Bag], object] = Bag.rea
         fresh.rename(bag)
 
 
-def _require_shown(fresh: Bag) -> None:
-    """People open the page, note and workbook, and may have saved one since it was drawn."""
+def _require_headline(fresh: Bag) -> None:
+    """Refuse a packet whose page, note or workbook `verify` would refuse."""
     try:
-        check_shown(fresh)
+        check_headline(Report(fresh.folder / "data"))
     except UserError as error:
-        raise UserError(
-            f"The report was not sealed. {str(error).replace('data/', '')}\nMove that file out of "
-            "the report's folder, and run again."
-        ) from None
+        raise UserError(f"The report was not sealed. {str(error).replace('data/', '')}") from None
 
 
 def _recover(published: Path, bag: Path, manifest: Manifest) -> None:

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from pydantic import BaseModel, Field
 
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import FUNDER_METRICS
 
 
 class Sent(BaseModel):
@@ -51,18 +51,20 @@ class Sent(BaseModel):
         """How many of the weekly figures these weekly means give."""
         return sum(
             week in means[metric] and round(means[metric][week]) == figure
-            for metric in METRICS
+            for metric in FUNDER_METRICS
             for week, figure in self.weekly(metric).items()
         )
 
     @property
     def size(self) -> int:
-        return sum(len(self.weekly(metric)) for metric in METRICS)
+        return sum(len(self.weekly(metric)) for metric in FUNDER_METRICS)
 
     def is_given_by(self, means: Mapping[str, Mapping[str, Fraction]]) -> bool:
         """Whether a report with these weekly means has nothing to restate."""
-        is_same = self.count_given(means) == self.size == sum(map(len, means.values()))
-        return is_same and all(map(self.is_sound, METRICS))
+        is_same = (
+            self.count_given(means) == self.size == sum(len(means[name]) for name in FUNDER_METRICS)
+        )
+        return is_same and all(map(self.is_sound, FUNDER_METRICS))
 
 
 def _is_mean(average: float, values: Collection[float | Fraction]) -> bool:

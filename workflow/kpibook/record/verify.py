@@ -14,38 +14,41 @@ from kpibook.errors import UserError, count, name_some, raise_all
 from kpibook.model.tables import CELLS, records
 from kpibook.model.workspace import DOCUMENT, PUBLISHED
 from kpibook.record.bag import TAG_MANIFEST, Bag
-from kpibook.record.bundle import Packet, open_packet
+from kpibook.record.bundle import OpenPacket, open_packet
 from kpibook.record.derive import encode_period
 from kpibook.record.document import REVISION_PATTERN, Document
+from kpibook.record.headline import check_headline
 from kpibook.record.manifest import FILE, Manifest
 from kpibook.record.replay import (
     KEY,
     Verdict,
     check_verdicts,
     list_differences,
+    parsing,
     read_document,
     replay_whole,
 )
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.scoring.periods import Candidate, PeriodSources, assemble
 from kpibook.weeks import is_date
 
 
-def verify_packet(packet: Packet, trusted: Manifest | None = None) -> Verdict:
+def verify_packet(
+    packet: OpenPacket, trusted: Manifest | None = None, tables_only: bool = False
+) -> Verdict:
     """Raise a UserError that names what is wrong, or say what was checked."""
-    return _verify_whole(packet, read_document(packet.bag), trusted)
-
-
-def _verify_whole(packet: Packet, report: Document, trusted: Manifest | None) -> Verdict:
+    report = read_document(packet.bag)
     vouching = _hold_to_manifests(packet, report, trusted)
     verdict = replay_whole(packet.bag, report)
     if report.origin == "reports":
-        _check_chain(verdict, reports := _verify_reports(packet, verdict, trusted))
-        verdict.notes += check_verdicts(packet.bag, verdict, [it.heard for it in reports])
+        _check_chain(verdict, reports := _verify_reports(packet, verdict, trusted, tables_only))
+        verdict.notes += check_verdicts(packet.bag, verdict, [part.witnesses for part in reports])
+    if not tables_only:
+        with parsing(packet.bag):
+            verdict.notes += check_headline(Report(packet.bag.folder / "data"))
     verdict.notes += vouching or [
         "No manifest vouches that this is the packet that was sealed. Give one with --manifest.",
-        "Until then its name, its other files, and the incidents, alerts and comparisons with "
-        "other reports that its page and note show are unproved.",
+        "Until then its name, its other files and its other words are unproved.",
     ]
     return verdict
 
@@ -72,7 +75,7 @@ def fetch_manifest(location: str) -> Manifest:
     return manifest
 
 
-def _hold_to_manifests(packet: Packet, report: Document, trusted: Manifest | None) -> list[str]:
+def _hold_to_manifests(packet: OpenPacket, report: Document, trusted: Manifest | None) -> list[str]:
     manifests = {"The manifest that you gave": trusted} if trusted else {}
     for place in {Path(os.path.abspath(packet.place)), packet.place.resolve()}:
         for depth, folder in enumerate(place.parents):
@@ -97,7 +100,7 @@ def _hold_to(manifest: Manifest, label: str, bag: Bag, report: Document) -> str:
     return f"{label} lists this very packet, as {state}{sent}."
 
 
-def _find_report(packet: Packet, name: str, revision: str) -> Path | None:
+def _find_report(packet: OpenPacket, name: str, revision: str) -> Path | None:
     """In its bundle, as in `published/` or an archive copy, or else in the period's own folder."""
     if bundled := [it for it in packet.reports if (it.parent.name, it.stem) == (name, revision)]:
         return bundled[0]
@@ -109,9 +112,11 @@ def _find_report(packet: Packet, name: str, revision: str) -> Path | None:
     return next(filter(Path.exists, found), None)
 
 
-def _verify_reports(packet: Packet, period: Verdict, trusted: Manifest | None) -> list[Verdict]:
+def _verify_reports(
+    packet: OpenPacket, period: Verdict, trusted: Manifest | None, tables_only: bool
+) -> list[Verdict]:
     """Each report that `sources.csv` names, latest first."""
-    cited = ReportFolder(packet.bag.folder / "data").list_cited()[::-1]
+    cited = Report(packet.bag.folder / "data").list_cited()[::-1]
     is_sound = all(is_date(name) and re.match(REVISION_PATTERN, it) for name, it in cited)
     if not cited or not is_sound or len(dict(cited)) < len(cited):
         raise UserError("data/sources.csv does not name one revision of each of some reports.")
@@ -128,10 +133,9 @@ def _verify_reports(packet: Packet, period: Verdict, trusted: Manifest | None) -
     for key, place in places.items():
         try:
             with open_packet(place or Path()) as report:
-                found = read_document(report.bag)
-                if f"{found.name}/{found.revision}" != key:
+                if str(Report(report.bag.folder / "data")) != key:
                     raise UserError("Another packet lies in its place.")
-                verdicts.append(_verify_whole(report, found, trusted))
+                verdicts.append(verify_packet(report, trusted, tables_only))
         except UserError as error:
             raise UserError(f"The period rests on {key}, which fails. {error}") from None
     return verdicts
@@ -153,7 +157,14 @@ def _check_chain(period: Verdict, reports: Sequence[Verdict]) -> None:
     else:
         cells, sources = join([it.cells for it in reports])
         files = encode_period(
-            report.name, report.weeks, cells, sources, captures, report.restates, report.causes
+            report.name,
+            report.weeks,
+            cells,
+            sources,
+            captures,
+            report.restates,
+            report.causes,
+            list(report.headline),
         )
         is_as_given = Document.model_validate_json(files[DOCUMENT]) == report
     if not is_as_given:

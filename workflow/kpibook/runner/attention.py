@@ -19,18 +19,18 @@ from kpibook.files import write_in_place
 from kpibook.incidents.causes import as_cause
 from kpibook.model.annotations import is_about
 from kpibook.model.tables import records
+from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
 from kpibook.runner.what_if import open_scorer
-from kpibook.views.story import Story
 from kpibook.weeks import own_monday
 
 _LONGEST_CAUSE = 500
 
 
-def find_by_id(story: Story, text: str) -> tuple[Any, Any]:
+def find_by_id(built: Report, text: str) -> tuple[Any, Any]:
     """The alert and the incident that an id, or a part that fits only one, stands for."""
-    wanted, name = text.strip().lower(), story.document.name
-    found = [it for it in [*story.alerts, *story.incident_rows] if wanted in it.id]
+    wanted, name = text.strip().lower(), built.document.name
+    found = [it for it in [*built.alerts, *built.incident_rows] if wanted in it.id]
     if len(found) != 1:
         which = f"fits {name_some([it.id for it in found])}" if found else "is no id"
         raise UserError(
@@ -38,9 +38,9 @@ def find_by_id(story: Story, text: str) -> tuple[Any, Any]:
         )
     key = getattr(found[0], "incident", found[0].id)
     alerts = (
-        found if found[0] in story.alerts else [it for it in story.alerts if it.incident == key]
+        found if found[0] in built.alerts else [it for it in built.alerts if it.incident == key]
     )
-    return next(iter(alerts), None), next((it for it in story.incident_rows if it.id == key), None)
+    return next(iter(alerts), None), next((it for it in built.incident_rows if it.id == key), None)
 
 
 def choose_offer(alert: Any, exclude: bool, note: str | None) -> Offer:
@@ -73,16 +73,16 @@ def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
     return describe_changes(before, after)
 
 
-def quote_annotation(story: Story, incident: Any, number: str) -> str:
+def quote_annotation(built: Report, incident: Any, number: str) -> str:
     own = {
         note.id: note
-        for note in records(story.annotations)
+        for note in records(built.annotations)
         if any(is_about(note, it) for it in incident.instruments.split())
     }
     if number.strip() not in own:
         fitting = ", ".join(incident.annotations.split()) or "none"
         raise UserError(
-            f"{story.document.name} has no annotation {number} on {incident.subject}. "
+            f"{built.document.name} has no annotation {number} on {incident.subject}. "
             f"Those that fit its dates: {fitting}."
         )
     return as_cause(own[number.strip()])

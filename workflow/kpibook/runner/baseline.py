@@ -8,7 +8,7 @@ import pandas as pd
 
 from kpibook.audit.comparison import describe_changes
 from kpibook.config.curated import BASELINE_FILE, Curated
-from kpibook.config.settings import read_day
+from kpibook.config.settings import Options, read_day
 from kpibook.errors import UserError, count, name_some
 from kpibook.model.tables import (
     BASELINE,
@@ -21,7 +21,8 @@ from kpibook.model.tables import (
 )
 from kpibook.progress import log
 from kpibook.record.document import SYNTHETIC
-from kpibook.record.history import History, rescore
+from kpibook.record.history import History
+from kpibook.record.rescoring import rescore
 from kpibook.runner.stage import Stage
 from kpibook.scoring import delivery
 from kpibook.sources import ARCHIVE
@@ -105,10 +106,9 @@ def _crawl(stage: Stage, window: Window, replies: Replies) -> tuple[pd.DataFrame
         "baseline: crawling %d instruments, %s to %s", len(instruments), window.start, window.end
     )
     listings = crawl([(refdes, "") for refdes in instruments], window, stage.settings, replies)
+    options = Options(ignore=stage.settings.ignore)
     days = (
-        delivery.sum_days(
-            delivery.classify_files(file_receipts(own), window, stage.settings.ignore)
-        )
+        delivery.sum_days(delivery.classify_files(file_receipts(own), window, options), options)
         for _, own in groupby(listings, lambda listing: listing.refdes)
     )
     return listing_receipts(listings), pd.concat(days, ignore_index=True)

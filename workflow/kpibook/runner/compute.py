@@ -49,9 +49,9 @@ def choose_example(
 
 def write_report(stage: Stage, files: Files) -> Document:
     """Write the replayed files, but for those that the capturing stages have written."""
-    theirs = {table.file for source in SOURCES.values() for table in source.tables}
+    theirs = {table.file for source in SOURCES.values() for table in source.derived}
     stage.write({name: data for name, data in files.items() if name not in theirs})
-    report = Document.model_validate_json(files[DOCUMENT])
+    report = Document.decode(files[DOCUMENT], stage.folder / DOCUMENT)
     for source, coverage in report.coverage.items():
         if coverage.kind == "none":
             log.warning("there is no weekly_science.csv, so C2 is blank (not_recorded)")

@@ -6,7 +6,8 @@ from pathlib import Path
 from kpibook.errors import UserError, count, name_some
 from kpibook.model.workspace import Workspace
 from kpibook.record.manifest import Manifest
-from kpibook.record.report import Sealed
+from kpibook.record.packet import Packet
+from kpibook.record.report import Report
 from kpibook.sources import SOURCES
 from kpibook.sources.capture import Capture, Earlier
 from kpibook.sources.kept import list_superseded
@@ -34,7 +35,10 @@ def list_earlier(
         if is_date(report) and it.first_week <= weeks[-1] and weeks[0] <= it.last_week
     ] or list(manifest.reports.items())[-1:]
     for report, listed in reversed(revisions):
-        found += [Earlier(report, it) for it in Sealed(workspace, report, listed).list_captures()]
+        found += [
+            Earlier(report, it)
+            for it in Report.open_sealed(Packet(workspace, report, listed)).captures.values()
+        ]
     # A science table without receipts has no counts, and names only instruments that had data.
     usable = [it for it in found if it.capture.has_receipts or it.capture.source.is_primary]
     return sorted(usable, key=lambda it: it.seen_at, reverse=True)

@@ -8,16 +8,17 @@ from kpibook.config.settings import read_day
 from kpibook.errors import UserError, name_some, raise_all
 from kpibook.files import read_json, sha256
 from kpibook.model.tables import CHECKS
-from kpibook.model.workspace import JOBS
+from kpibook.model.workspace import JOBS, NOTE, PAGE, WORKBOOK
 from kpibook.record.derive import Captures, encode_period, replay_report
 from kpibook.record.history import History
 from kpibook.record.replay import compare_files
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.record.seal import seal
 from kpibook.runner.compute import assemble_period
 from kpibook.runner.inputs import Inputs
-from kpibook.runner.packet import gather_packet
+from kpibook.runner.packing import gather_packet
 from kpibook.runner.stage import Stage
+from kpibook.runner.staleness import JobRecord, list_stages, read_notebook
 from kpibook.sources.gaps import Gap, describe_gaps, list_gaps
 from kpibook.weeks import is_date
 
@@ -25,7 +26,7 @@ REPLAYED = f"{JOBS}/replayed.json"
 """The checksum of each file as the `evidence` stage has just computed it again."""
 
 
-def require_reconciled(built: ReportFolder) -> None:
+def require_reconciled(built: Report) -> None:
     checks = CHECKS.read(built.folder)
     failed = checks[(checks.status == "failed") & (checks.refDes != TOTAL)]
     if len(failed):
@@ -41,15 +42,15 @@ def require_reconciled(built: ReportFolder) -> None:
         )
 
 
-def require_complete(built: ReportFolder, allow_incomplete: bool) -> None:
+def require_complete(built: Report, allow_incomplete: bool) -> None:
     """A period is let through: each report in it was sealed as incomplete on purpose."""
     name = built.document.name
-    if is_date(name) and not (allow_incomplete or built.document.complete):
+    if not built.is_period and not (allow_incomplete or built.document.complete):
         opening, gaps = f"{name} is incomplete, so it was not sealed.", explain_unobserved(built)
         raise UserError(describe_gaps(opening, gaps, "Run it again", "seal it marked so"))
 
 
-def explain_unobserved(built: ReportFolder, captures: Captures | None = None) -> list[Gap]:
+def explain_unobserved(built: Report, captures: Captures | None = None) -> list[Gap]:
     gaps = []
     for source, capture in (captures or built.captures).items():
         names = set(built.document.coverage[source.name].unobserved_instruments)
@@ -68,7 +69,7 @@ def require_replays(stage: Stage) -> dict[str, str]:
     """Compute each table again from the inputs as they stand now. Gives their checksums."""
     if is_date(stage.name):
         files = replay_report(
-            stage.name, stage.captures, stage.curated, stage.options, stage.testimonies
+            stage.name, stage.captures, stage.curated, stage.options, stage.witnesses
         )
         files |= stage.curated.copies
     else:
@@ -85,7 +86,7 @@ def require_replays(stage: Stage) -> dict[str, str]:
 
 def seal_report(inputs: Inputs) -> Path:
     """Seal only the bytes that were just replayed. Gives the packet's folder."""
-    built = ReportFolder(inputs.folder)
+    built = Report(inputs.folder)
     require_reconciled(built)
     require_complete(built, inputs.settings.allow_incomplete)
     named = (
@@ -93,7 +94,18 @@ def seal_report(inputs: Inputs) -> Path:
         if is_date(inputs.name)
         else {"period": inputs.name}
     )
-    files = gather_packet(built, inputs.settings.model_copy(update=named))
+    saved = {PAGE, NOTE, WORKBOOK} & {
+        *JobRecord.read(built.folder, "report").list_changed(built.folder)
+    }
+    if saved and not inputs.workspace.packet(built.name, built.revision).exists():
+        raise UserError(
+            f"The report was not sealed. {min(saved)} has been saved since it was drawn.\n"
+            "Move that file out of the report's folder, and run again."
+        )
+    notebooks = {
+        stage: data for stage in list_stages(inputs) if (data := read_notebook(inputs, stage))
+    }
+    files = gather_packet(built, inputs.settings.model_copy(update=named), notebooks)
     replayed = read_json(inputs.folder / REPLAYED)
     if changed := [name for name, it in replayed.items() if sha256(files.get(name, b"")) != it]:
         raise UserError(f"{inputs.folder / changed[0]} changed after it was replayed. Run again.")

@@ -6,6 +6,7 @@ from kpibook import bundled
 from kpibook.config.rows import HEADERS
 from kpibook.files import list_files, write_all, write_atomic
 from kpibook.model.workspace import DOCUMENT
+from kpibook.record.packet import PACKET_ONLY
 from kpibook.runner.inputs import Inputs
 from kpibook.weeks import is_date
 
@@ -38,14 +39,13 @@ def unpack_report(inputs: Inputs) -> None:
 
     `report.json` comes last, so a folder that has it is whole.
     """
-    from kpibook.runner.packet import PACKET_ONLY  # It needs pandas, which `init` does not.
-    from kpibook.views.nav import IN_RESULTS, link_report
+    from kpibook.views.html import IN_RESULTS, move_pages  # `init` does without its pandas.
 
     if is_date(inputs.name):
         inputs.prepare()
-    if (packet := inputs.packet) is None:
+    if inputs.sealed is None:
         return
-    files = link_report(packet.read_all(), inputs.name, packet.listed.revision, IN_RESULTS)
+    files = move_pages(inputs.sealed.packet.read_all(), IN_RESULTS)
     for name, data in sorted(files.items(), key=lambda file: file[0] == DOCUMENT):
         if not (
             name in PACKET_ONLY or name.startswith("capture/") or (inputs.folder / name).exists()

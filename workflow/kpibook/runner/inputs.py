@@ -1,6 +1,5 @@
 """What a report is a function of: what was captured for it, and what was curated."""
 
-import shutil
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -14,15 +13,14 @@ from kpibook.errors import UserError, raise_all
 from kpibook.files import sha256, staging, sweep_scratch, write_all, write_atomic
 from kpibook.model.workspace import Workspace
 from kpibook.record.manifest import Manifest
-from kpibook.record.report import ReportFolder, Sealed
+from kpibook.record.packet import Packet
+from kpibook.record.report import Report
 from kpibook.runner import earlier
 from kpibook.runner.placed import Derived, describe_table
 from kpibook.sources import ARCHIVE, SOURCES, WITNESSES, ZARR, policy
 from kpibook.sources.capture import Capture, Earlier
 from kpibook.sources.faults import Replies
 from kpibook.sources.source import Source
-from kpibook.sources.testimony import Testimony
-from kpibook.sources.witness import Witness
 from kpibook.weeks import Period, Window, is_date
 
 CHECK_CATALOG = "check config/ against the catalog"
@@ -54,10 +52,14 @@ class Inputs:
         return Manifest.read(self.workspace.published)
 
     @cached_property
-    def packet(self) -> Sealed | None:
+    def sealed(self) -> Report | None:
         """The current revision."""
         entry = self.manifest.periods.get(self.name)
-        return Sealed(self.workspace, self.name, entry.now) if entry else None
+        return Report.open_sealed(Packet(self.workspace, self.name, entry.now)) if entry else None
+
+    @property
+    def is_period(self) -> bool:
+        return not is_date(self.name)
 
     @property
     def period_weeks(self) -> list[str]:
@@ -70,22 +72,9 @@ class Inputs:
             return None
         return self.manifest.basis(self.period_weeks, self.name, self.curated.causes)
 
-    @property
-    def is_sealed(self) -> bool:
-        """Whether what is built in the folder is the current revision, with both bag and ZIP."""
-        packet, built = self.packet, ReportFolder(self.folder)
-        return bool(
-            packet
-            and built.is_built
-            and built.document.revision == packet.listed.revision
-            and self.manifest.periods[self.name].basis == self.basis
-            and packet.is_built
-            and packet.zip.is_file()
-        )
-
     @cached_property
     def derived(self) -> dict[Source, Derived]:
-        return {it: Derived.recall(self.folder, it, self.packet) for it in SOURCES.values()}
+        return {it: Derived.recall(self.folder, it, self.sealed) for it in SOURCES.values()}
 
     @cached_property
     def options(self) -> Options:
@@ -96,27 +85,29 @@ class Inputs:
     @cached_property
     def captures(self) -> dict[Source, Capture]:
         """Its own, or one that it has lost and its packet keeps, or a newly placed table."""
-        own = ReportFolder(self.folder).captures
+        own = Report(self.folder).captures
         found = {it: self._find_capture(it, own) for it in SOURCES.values() if is_date(self.name)}
         return {source: capture for source, capture in found.items() if capture}
 
     @cached_property
-    def testimonies(self) -> dict[Witness, Testimony]:
-        """What the witnesses said: its own, or else what its packet keeps."""
-        own, packet = ReportFolder(self.folder).testimonies, self.packet
-        kept = (
-            packet.find_testimonies(WITNESSES.keys() - {*map(str, own)})
-            if packet and is_date(self.name)
-            else {}
-        )
-        return kept | own
+    def witnesses(self) -> dict[Source, Capture]:
+        """What each witness said: in the date's own folder, or else in its packet."""
+        said, sealed = Report(self.folder).witnesses, self.sealed
+        packed = sealed.packet.bag.folder.glob("data/capture/*") if sealed else ()
+        # A packet that is damaged must not stop a run that needs nothing from it.
+        is_lacking = {path.name for path in packed} & (WITNESSES.keys() - set(map(str, said)))
+        return sealed.witnesses | said if sealed and is_lacking else said
+
+    @property
+    def kept(self) -> dict[Source, Capture]:
+        return self.witnesses | self.captures
 
     def _find_capture(self, source: Source, own: dict[Source, Capture]) -> Capture | None:
         table, capture = self.folder / source.weekly_file, own.get(source)
         ours, data = self.derived[source].sha256, read_bytes(table) if table.exists() else None
         placed = None if data is None or sha256(data) in ours else data
         # A bag that was deleted comes back at the seal, if the folder has captures to get there.
-        packet = self.packet if self.packet and (self.packet.is_built or not own) else None
+        packet = self.sealed if self.sealed and (self.sealed.is_built or not own) else None
         if capture is None and packet and (kept := packet.captures.get(source)):
             # Its sources have moved on since. But a table may be placed over it, or withdrawn.
             capture = (
@@ -170,19 +161,26 @@ class Inputs:
                 advice = policy.KEEP_IMPORTED
             raise UserError(f"{self.name} has no {source} receipts to derive tables from. {advice}")
 
-    def list_reports(self, may_be_none: bool = False) -> list[Sealed]:
-        """Those that a period is made of."""
-        found = self.manifest.touching(self.period_weeks)
+    def list_reports(self, may_be_none: bool = False) -> list[Report]:
+        """The reports that a period is made of."""
         self.curated.check()
         if not may_be_none:
             self.manifest.require_touched(self.name, self.period_weeks)
-        return [Sealed(self.workspace, *it) for it in found.items()]
+        listed = self.manifest.touching(self.period_weeks).items()
+        return [Report.open_sealed(Packet(self.workspace, *pair)) for pair in listed]
 
     def decide(self, source: Source) -> policy.Decision:
-        if not is_date(self.name):
+        """Whether a run reads a source or asks a witness, and why."""
+        if self.is_period:
             raise UserError(f"{self.name} is a period, and its notebook is compute_period.")
-        report = self.workspace.report(self.name)
-        return policy.decide(report, source, self.captures, self.settings, self.curated)
+        if not source.is_witness:
+            report = self.workspace.report(self.name)
+            return policy.decide(report, source, self.captures, self.settings, self.curated)
+        decisions = {scored: self.decide(scored) for scored in SOURCES.values()}
+        sealed_at = self.sealed.packet.listed.sealed_at if self.sealed else ""
+        kept = self.witnesses.get(source)
+        why = policy.explain_asking(source, kept, decisions, self.settings, sealed_at)
+        return policy.Decision("read" if why else "reuse", why, decisions[ARCHIVE].window, kept)
 
     def list_earlier(self, window: Window) -> list[Earlier]:
         return earlier.list_earlier(self.workspace, self.name, self.captures.values(), window)
@@ -216,35 +214,27 @@ class Inputs:
             self.curated.check()
         if self.curated.problems or self.needs_baseline:
             chores.append(CHECK_CATALOG)
-        for source, capture in self.captures.items():
+        for source, capture in self.kept.items():
             if capture.folder == self.folder:
                 chores.append(f"adopt {source.weekly_file}")
             elif capture.folder.parent.parent != self.folder:
                 chores.append(f"take the {source} capture from the packet")
             elif not (capture.has_receipts or (self.folder / source.weekly_file).exists()):
                 chores.append(f"put {source.weekly_file} back")
-        return chores + [f"take what {it} said from the packet" for it in self._list_packed()]
-
-    def _list_packed(self) -> list[Witness]:
-        found = self.testimonies.items()
-        return [witness for witness, it in found if it.folder.parent.parent != self.folder]
+        return chores
 
     def prepare(self) -> None:
         """Give the folder its captures, before any job can delete a table that was placed."""
         sweep_scratch(self.folder / "capture")
         # The archive's comes last. Beside it, a table that is missing counts as withdrawn.
-        for source, capture in sorted(self.captures.items(), key=lambda pair: pair[0].is_primary):
-            table = self.folder / source.weekly_file
+        for source, capture in sorted(self.kept.items(), key=lambda pair: pair[0].is_primary):
             if capture.folder == self.folder:
-                capture = capture.commit(self.folder, {table.name: capture.read_weekly()})
+                capture = capture.commit(self.folder, {source.weekly_file: capture.read_weekly()})
             elif capture.folder.parent.parent != self.folder:
                 with staging(home := self.folder / "capture" / source.name) as fresh:
                     write_all(fresh, capture.read_files())
                     fresh.rename(home)
-            if not (capture.has_receipts or table.exists()):
-                write_atomic(table, capture.read_weekly())
-        for testimony in map(self.testimonies.__getitem__, self._list_packed()):
-            testimony.commit(self.folder, testimony.read_files())
+            if not (capture.has_receipts or (self.folder / source.weekly_file).exists()):
+                write_atomic(self.folder / source.weekly_file, capture.read_weekly())
         for source, derived in self.derived.items():
             derived.note(self.folder, source)
-        shutil.rmtree(self.folder / ".stamps", ignore_errors=True)

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from kpibook import older_formats
 from kpibook.config.sheet import read_bytes
 from kpibook.files import encode_json, sha256, write_atomic
 from kpibook.model.workspace import JOBS
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
 from kpibook.weeks import Window, weeks_between
@@ -37,19 +38,19 @@ class Derived(BaseModel):
     """Whether the last one had `pct_climatology`."""
 
     @classmethod
-    def recall(cls, report: Path, source: Source, packet: ReportFolder | None) -> "Derived":
+    def recall(cls, report: Path, source: Source, packet: Report | None) -> "Derived":
         """From the jobs' note, or without one from the table, the report and its packet."""
         documents = [
             it.document
-            for it in (ReportFolder(report), packet)
+            for it in (Report(report), packet)
             if it and it.is_built and it.document.coverage[source.name].kind == "receipts"
         ]
         try:
             derived = cls.model_validate_json((report / JOBS / f"{source}.json").read_bytes())
         except (FileNotFoundError, ValidationError):
-            table, old = report / source.weekly_file, report / ".stamps/derived.sha256"
+            table = report / source.weekly_file
             derived = cls(
-                sha256=set(old.read_text().split() if old.exists() else ()),  # As 0.1 kept them.
+                sha256=set(older_formats.list_derived_checksums(report)),
                 decompose=_is_decomposed(read_bytes(table))
                 if table.exists()
                 else any(it.options.decompose for it in documents[:1]),

@@ -1,21 +1,26 @@
-"""Read a source into a scratch folder, and then keep what it said as the date's capture."""
+"""Read a source or ask a witness, and then keep what it said as the date's capture."""
 
 import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 from pathlib import Path
 
 from kpibook.config.catalog import parse_catalog
-from kpibook.errors import UserError
+from kpibook.errors import UserError, count
 from kpibook.files import write_all
 from kpibook.model.tables import encode_frames
 from kpibook.progress import log
+from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
-from kpibook.sources.capture import CATALOG, UNFINISHED, Capture, Reading
+from kpibook.sources import ARCHIVE, WITNESSES
+from kpibook.sources.capture import CATALOG, REPLY, UNFINISHED, Capture, Reading
 from kpibook.sources.faults import Replies
 from kpibook.sources.gaps import describe_gaps, list_gaps
 from kpibook.sources.kept import discard, list_superseded, set_aside
 from kpibook.sources.removals import find_removals, holds_all_of
-from kpibook.sources.source import Source
-from kpibook.weeks import timestamp
+from kpibook.sources.source import Question, Source
+from kpibook.weeks import Window, timestamp
 
 
 def read_source(
@@ -31,7 +36,6 @@ def read_source(
         read_with=settings.disclose(*source.located_by),
         ticket=ticket,
         synthetic=settings.synthetic,
-        instruments=[],
     )
     # An incomplete capture keeps its catalog. A refresh starts over if that has changed.
     kept = parse_catalog((base.folder / CATALOG).read_bytes()) if base else None
@@ -64,7 +68,7 @@ def read_source(
     capture.folder = scratch / ".unjudged"
     write_all(capture.folder, files)
     known = capture.list_known(curated)
-    capture.removals, sequels = find_removals(capture, earlier, known, settings.ignore)
+    capture.removals, sequels = find_removals(capture, earlier, known, inputs.options)
     for removal in capture.removals:
         removal.accepted |= settings.accept_removals
     capture.losses += [] if settings.accept_removals else sequels
@@ -85,17 +89,65 @@ def _find_newly_unobserved(inputs: Inputs, capture: Capture) -> set[str]:
     return {refdes for refdes, _ in lost}
 
 
+def ask_witnesses(inputs: Inputs, scratch: Path) -> dict[Source, Capture]:
+    """Ask the witnesses that are due, side by side. Write only below `scratch`."""
+    due = [witness for witness in WITNESSES.values() if inputs.decide(witness).reads]
+    archive, heard, replies = inputs.captures[ARCHIVE], dict(inputs.witnesses), Replies(scratch)
+    question = Question(archive.instruments, Window.of(archive.weeks), inputs.settings)
+    with ThreadPoolExecutor() as pool:
+        answers = list(pool.map(lambda witness: witness.ask(question), due))
+    for witness, answer in zip(due, answers, strict=True):
+        log.info("%s: asked, as %s", witness, inputs.decide(witness).why)
+        kept, fault = heard.get(witness), answer.fault
+        if fault:
+            replies.keep(witness.name, fault.reply)
+            log.warning("%s: %s.%s", witness, fault, replies.mention(witness.name))
+        if kept and fault and kept.rows > len(answer.rows):
+            print(f"{witness.title}: {fault}. What it said before stands.", file=sys.stderr)
+            continue
+        table, summary = witness.answers.frame(answer.rows), answer.summary
+        if kept and (keys := list(witness.keys)):
+            before = kept.load(witness.answers).set_index(keys)
+            known, table = table.count().sum(), table.set_index(keys).fillna(before).reset_index()
+            if added := int(table.count().sum() - known):
+                summary += f", with {count(added, 'figure')} from an earlier answer"
+        capture = Capture(
+            source=witness,
+            kind="receipts",
+            window=question.window,
+            read_with=inputs.settings.disclose(*witness.located_by),
+            synthetic=inputs.settings.synthetic,
+            report=date.fromisoformat(inputs.name),
+            rows=len(table),
+            summary=summary,
+            cause=str(fault or ""),
+            may_pass=bool(fault and fault.mend.may_pass),
+        )
+        reply = {} if answer.reply is None else {REPLY: answer.reply}
+        heard[witness] = capture.commit(scratch, encode_frames({witness.answers: table}) | reply)
+    return heard
+
+
 def keep_capture(inputs: Inputs, fresh: Capture, notebook: bytes) -> None:
-    """Put a capture in force with the notebook that made it, in one step.
+    """Put a capture in force in one step, with the notebook that read a scored source.
 
     One that would trade observed cells for unobserved ones waits beside the old one instead.
+    The capture that it replaces stays too, unless that holds nothing more.
     """
-    must_wait = bool(_find_newly_unobserved(inputs, fresh))
-    files = fresh.read_files() | {f"attempt-{fresh.attempts}.ipynb": notebook}
+    must_wait, files = bool(_find_newly_unobserved(inputs, fresh)), fresh.read_files()
+    if not fresh.source.is_witness:
+        files[f"attempt-{fresh.attempts}.ipynb"] = notebook
     before = list_superseded(inputs.folder, fresh.source)
     capture = fresh.commit(inputs.folder, files, UNFINISHED if must_wait else "")
     if not must_wait:
         set_aside(capture.folder.with_suffix(UNFINISHED))
     for folder in list_superseded(inputs.folder, fresh.source) - before:
-        if (old := Capture.read(folder)) and holds_all_of(capture, old):
+        if (old := Capture.read(folder)) and _is_spare(old, capture, inputs.sealed):
             discard(folder)
+
+
+def _is_spare(old: Capture, new: Capture, sealed: Report | None) -> bool:
+    if not old.source.is_witness:
+        return holds_all_of(new, old)
+    packed = sealed.document.witnesses if sealed and sealed.is_built else {}
+    return old.checksum in (None, new.checksum, packed.get(old.source.name))

@@ -14,113 +14,91 @@ from kpibook.audit.checks import MEANINGS, run_checks, totals
 from kpibook.audit.relabelled_weeks import look_back
 from kpibook.audit.restatement import compare_with_sent, describe_sent, find_rescored
 from kpibook.files import encode_json
-from kpibook.incidents.causes import attach_causes, suggest_causes
-from kpibook.incidents.finding import Incident, find_incidents, list_newcomers, tabulate_incidents
-from kpibook.model.metrics import METRICS
-from kpibook.model.tables import (
-    ALERTS,
-    ANNOTATIONS,
-    CHANGES,
-    CHECKS,
-    COMPARISON,
-    FILE_OUTCOMES,
-    FLAG_COLUMNS,
-    INCIDENTS,
-    LISTINGS,
-    RECORDS,
-    RESTATEMENT,
-    STORES,
-    WEEKLY_FLAGS,
-    WITNESS,
-    Files,
-    Frames,
-    encode_frames,
-    records,
-)
+from kpibook.incidents.finding import list_newcomers
+from kpibook.model import tables
+from kpibook.model.metrics import C2, METRICS
+from kpibook.model.tables import Files, Frames, encode_frames, records
 from kpibook.progress import log
-from kpibook.record.around import Record
 from kpibook.record.history import History
-from kpibook.record.report import ReportFolder, Sealed
+from kpibook.record.report import Report
 from kpibook.record.sent import Sent
 from kpibook.runner.inputs import Inputs
-from kpibook.scoring.verdicts import hear_all, measure_headline, tabulate_witnesses
-from kpibook.sources import ARCHIVE, WITNESSES, ZARR
-from kpibook.weeks import Period, is_date, own_monday
+from kpibook.scoring.delivery import OUTCOMES
+from kpibook.scoring.verdicts import measure_headline, tabulate_witnesses
+from kpibook.sources import ARCHIVE, ZARR
+from kpibook.weeks import Period, own_monday
 
 _ALERTS_REMEMBERED = 3
 """How many earlier reports an alert may take its id from."""
 
 
 class Reconciliation:
-    """A built report, beside the revisions that came before it."""
+    """A built report, beside the revisions that came before it.
 
-    def __init__(self, built: ReportFolder, inputs: Inputs) -> None:
-        self.built, self.inputs, self.history = built, inputs, History(inputs.workspace)
-        self.folder, self.report, self.cells = built.folder, built.document, built.cells
-        self.predecessor = self.history.predecessor(self.report.name, self.report.revision)
-        self.sent = self.report.restates
-        marked = self.history.manifest.last_sent(self.report.name)
-        if is_date(self.report.name) and marked and marked.revision != self.report.revision:
-            self.sent = describe_sent(self.history, marked)
+    `unsealed` holds the corrections that an import is about to seal.
+    """
 
-    def check(self) -> pd.DataFrame:
+    def __init__(self, built: Report, inputs: Inputs, unsealed: Sequence[Report] = ()) -> None:
+        self.built, self.inputs, self.unsealed = built, inputs, unsealed
+        self.history = history = History(inputs.workspace, around=built)
+        before = history.manifest.find_predecessor(built.name, built.revision)
+        self.predecessor = history.get(*before) if before else None
+        self.sent, marked = built.document.restates, history.manifest.last_sent(built.name)
+        if not built.is_period and marked and marked.revision != built.revision:
+            self.sent = describe_sent(history, marked)
+
+    @cached_property
+    def checks(self) -> pd.DataFrame:
         checks = run_checks(self.built)
         for row in records(checks[checks.status == "failed"]):
             log.error("%s: check failed: %s", row.refDes, MEANINGS[row.check])
         return checks
 
-    def compare(self, before: Sealed | None, unsealed: Sequence[ReportFolder] = ()) -> pd.DataFrame:
-        if before is None:
-            return CHANGES.frame()
-        hindsight = look_back(self.history, before, self.built, unsealed)
-        return compare(before.read_cells(), self.cells, hindsight)
-
     @cached_property
-    def record(self) -> Record:
-        return Record(self.built, self.history)
-
-    @cached_property
-    def incidents(self) -> list[Incident]:
-        found = find_incidents(self.record.cells, self.cells.week.unique())
-        attach_causes(found, self.record.date_causes(), self.record.cells)
-        return found
-
-    @cached_property
-    def incident_table(self) -> pd.DataFrame:
-        table = tabulate_incidents(self.incidents, self.cells, self.record.list_daily_bytes)
-        return suggest_causes(table, self.witnessed[ANNOTATIONS])
+    def changes(self) -> pd.DataFrame:
+        if (before := self.predecessor) is None:
+            return tables.CHANGES.frame()
+        hindsight = look_back(self.history, before, self.built, self.unsealed)
+        return compare(before.read_cells(), self.built.cells, hindsight)
 
     @cached_property
     def witnessed(self) -> Frames:
-        """A period hears what its reports heard."""
-        cited = (self.history.resolve("/".join(it)) for it in self.built.list_cited()[::-1])
-        reports = [self.built, *(it for it in cited if it.find_testimonies(WITNESSES))]
-        return tabulate_witnesses(self.cells, list(map(hear_all, reports)))
+        """The verdicts and annotations. A period hears what its reports heard."""
+        reports = [self.built, *self.history.open_cited(self.built)[::-1]]
+        return tabulate_witnesses(self.built.cells, [report.witnesses for report in reports])
 
-    def raise_alerts(self, changes: pd.DataFrame) -> pd.DataFrame:
-        name, history = self.report.name, self.history
-        before = history.earlier_reports(name)[:_ALERTS_REMEMBERED]
-        earlier = [*before[:1], history.get(name), *before[1:]]
-        if not is_date(name):  # A period calls an episode what its reports called it.
-            earlier = [*history.list_reports(self.report.weeks)[::-1], history.get(name)]
-            before = history.list_reports([str(own_monday(self.report.weeks[0]))])[:1]
-        curated = self.built.curated if is_date(name) else self.inputs.curated
-        known = list(map(_read_alerts, earlier))
+    @cached_property
+    def incidents(self) -> pd.DataFrame:
+        return self.history.tabulate_incidents(self.witnessed[tables.ANNOTATIONS])
+
+    @cached_property
+    def alerts(self) -> pd.DataFrame:
+        built, history, weeks = self.built, self.history, self.built.document.weeks
+        before = history.earlier_reports(built.name)[:_ALERTS_REMEMBERED]
+        earlier, curated = [*before[:1], history.get(built.name), *before[1:]], built.curated
+        if built.is_period:  # A period calls an episode what its reports called it.
+            earlier = [*history.list_reports(weeks)[::-1], history.get(built.name)]
+            before = history.list_reports([str(own_monday(weeks[0]))])[:1]
+            curated = self.inputs.curated
         # What a report with no science run did not raise is not new in the next one.
-        blind = list(takewhile(lambda it: it.listed.headline["science"].reported is None, before))
-        last = pd.concat(map(_read_alerts, [None, *before[: len(blind) + 1][::-1]]))
-        return raise_alerts(
-            self.built, curated, changes, self.witnessed[WITNESS], self.incidents, known, last
-        )
+        blind = list(takewhile(lambda report: _list_figures(report)[C2] is None, before))
+        known, last = _list_alerts(earlier), _list_alerts(before[: len(blind) + 1][::-1])
+        verdicts, incidents = self.witnessed[tables.WITNESS], history.traced_incidents
+        return raise_alerts(built, curated, self.changes, verdicts, incidents, known, last)
 
-    def encode(self, checks: pd.DataFrame, changes: pd.DataFrame, alerts: pd.DataFrame) -> Files:
-        """Those tables, the incidents and verdicts, `metrics.json`, and any restatement."""
-        report = self.report
-        frames = {CHECKS: checks, CHANGES: changes, INCIDENTS: self.incident_table, ALERTS: alerts}
-        frames |= self.witnessed
+    def encode(self) -> Files:
+        """Every file that this stage writes."""
+        report, history = self.built.document, self.history
+        frames = {
+            tables.CHECKS: self.checks,
+            tables.CHANGES: self.changes,
+            tables.INCIDENTS: self.incidents,
+            tables.ALERTS: self.alerts,
+            **self.witnessed,
+        }
         if self.sent:
-            frames[RESTATEMENT] = compare_with_sent(self.history, self.sent, self.built)
-        rescore = find_rescored(self.history, self.built, self.inputs.curated)
+            frames[tables.RESTATEMENT] = compare_with_sent(history, self.sent, self.built)
+        rescore = find_rescored(history, self.built, self.inputs.curated)
         for name in rescore:
             log.warning("%s would score differently with the curated files as they now stand", name)
         metrics = {
@@ -133,15 +111,15 @@ class Reconciliation:
                 "calculation_version": report.calculation_version,
                 "kpibook_version": __version__,
             },
-            "checks": totals(checks),
-            "counts": self._count() | {"alerts": _tally(alerts.rule)},
-            "as_measured": measure_headline(self.cells, self.witnessed[WITNESS]),
+            "checks": totals(self.checks),
+            "counts": self._count() | {"alerts": _tally(self.alerts.rule)},
+            "as_measured": measure_headline(self.built.cells, frames[tables.WITNESS]),
             "context": {
-                "compared_with": _figures(self.predecessor),
+                "compared_with": _describe_report(self.predecessor),
                 "sent": self.sent and _describe_sent(report.name, self.sent),
-                "earlier": self._earlier(),
-                "newcomers": list_newcomers(self.record.cells, report.weeks),
-                "causes_seen": {it.key: week for it, week in self.record.date_causes().items()},
+                "earlier": self._describe_earlier(),
+                "newcomers": list_newcomers(history.cells, report.weeks),
+                "causes_seen": {cause.key: week for cause, week in history.causes_seen.items()},
                 "rescore": list(rescore),
                 "rescore_sent": [name for name, was_sent in rescore.items() if was_sent],
             },
@@ -150,37 +128,39 @@ class Reconciliation:
 
     def _count(self) -> dict[str, Any]:
         """A count that has no receipts behind it is null."""
+        built = self.built
         counts: dict[str, Any] = dict.fromkeys(["listings", "files", "stores", "records", "flags"])
-        if archive := self.built.find_receipts(ARCHIVE):
-            counts["listings"] = _tally(archive.load(LISTINGS).outcome)
-            counts["files"] = _sums(FILE_OUTCOMES.read(self.folder), FILE_OUTCOMES.columns[1:])
-        if zarr := self.built.find_receipts(ZARR):
-            counts["stores"] = _tally(zarr.load(STORES).outcome)
-            counts["records"] = _sums(zarr.load(RECORDS), ["records", "repeated"])
-            by_test = WEEKLY_FLAGS.read(self.folder).groupby("test")
-            counts["flags"] = {test: _sums(group, FLAG_COLUMNS) for test, group in by_test}
-        return counts | {"cells": _tally(self.cells.reason)}
+        if built.find_receipts(ARCHIVE):
+            counts["listings"] = _tally(built.load(ARCHIVE).outcome)
+            counts["files"] = _sums(built.table(tables.FILE_OUTCOMES), OUTCOMES)
+        if built.find_receipts(ZARR):
+            counts["stores"] = _tally(built.load(ZARR).outcome)
+            counts["records"] = _sums(built.load(ZARR, tables.RECORDS), ["records", "repeated"])
+            by_test = built.table(tables.WEEKLY_FLAGS).groupby("test")
+            counts["flags"] = {test: _sums(rows, tables.FLAG_COLUMNS) for test, rows in by_test}
+        return counts | {"cells": _tally(built.cells.reason)}
 
-    def _earlier(self) -> dict[str, Any] | None:
+    def _describe_earlier(self) -> dict[str, Any] | None:
         """The report or period before this one, for the headline's trend."""
-        name = self.report.name
-        if is_date(name):
-            return _figures(next(iter(self.history.earlier_reports(name)), None))
-        if not (rows := records(COMPARISON.read_or_empty(self.folder))):
-            return None
+        if not (rows := records(self.built.table(tables.COMPARISON))):
+            return _describe_report(next(iter(self.history.earlier_reports(self.built.name)), None))
         before = Period.parse(rows[0].previous_period, self.inputs.settings.year_start_month)
-        part = " (partial)" * any(0 < it.previous_weeks < len(before.weeks(())) for it in rows)
-        reported = {it.metric: it.previous for it in rows}
-        found: dict[str, Any] = {"name": before.name + part, "reported": reported}
+        is_partial = any(0 < row.previous_weeks < len(before.weeks(())) for row in rows)
+        reported = {row.metric: row.previous for row in rows}
+        name = f"{before.name} (partial)" if is_partial else before.name
+        earlier: dict[str, Any] = {"name": name, "reported": reported}
         if sending := self.history.manifest.last_sent(before.name):
             sent = describe_sent(self.history, sending)
-            moved = [it for it in METRICS if not sent.has_average(it, reported[it])]
-            found["sent"] = {it: sent.averages[it] for it in moved}
-        return found
+            earlier["sent"] = {
+                metric: average
+                for metric, average in sent.averages.items()
+                if not sent.has_average(metric, reported[metric])
+            }
+        return earlier
 
 
-def _read_alerts(sealed: Sealed | None) -> pd.DataFrame:
-    return ALERTS.read_or_empty(sealed.folder) if sealed and sealed.is_built else ALERTS.frame()
+def _list_alerts(reports: Sequence[Report | None]) -> list[Any]:
+    return [alert for report in reports if report and report.is_built for alert in report.alerts]
 
 
 def _describe_sent(name: str, sent: Sent) -> dict[str, Any]:
@@ -188,11 +168,15 @@ def _describe_sent(name: str, sent: Sent) -> dict[str, Any]:
     return described | ({"from_workbook": True, "basis": sent.basis} if sent.from_workbook else {})
 
 
-def _figures(sealed: Sealed | None) -> dict[str, Any] | None:
+def _list_figures(sealed: Report) -> dict[str, float | None]:
+    """A sealed report's headline from the manifest, which has it even if the packet is lost."""
+    return {metric: sealed.packet.listed.find_reported(metric) for metric in METRICS}
+
+
+def _describe_report(sealed: Report | None) -> dict[str, Any] | None:
     if sealed is None:
         return None
-    reported = {metric: sealed.listed.headline[metric].reported for metric in METRICS}
-    return {"name": sealed.name, "revision": sealed.listed.revision, "reported": reported}
+    return {"name": sealed.name, "revision": sealed.revision, "reported": _list_figures(sealed)}
 
 
 def _tally(values: "pd.Series[str]") -> Mapping[Any, int]:

@@ -6,20 +6,17 @@ from fnmatch import fnmatchcase
 from itertools import product
 from typing import Any
 
-import pandas as pd
-
+from kpibook.config.terms import ROW_COLUMNS
 from kpibook.files import encode_json
-from kpibook.incidents import finding as incidents
+from kpibook.incidents.finding import COLUMNS
 from kpibook.model.metrics import METRICS
-from kpibook.model.workspace import SERIES
-from kpibook.record.history import History
-from kpibook.record.whole import WholeRecord, list_weeks
+from kpibook.model.workspace import SERIES, Workspace
+from kpibook.record.history import SCORE_COLUMNS, History
 from kpibook.scoring.means import describe_caveats, scored, tabulate_tenths
-from kpibook.scoring.periods import Candidate, assemble
 from kpibook.scoring.series import count_bins, histogram, make_lenses
 from kpibook.views.site.lens import Lens, Trend
 
-_COLUMNS = [*incidents.COLUMNS, "delivered_bytes", "baseline_row"]
+_COLUMNS = [*COLUMNS, *ROW_COLUMNS]
 
 
 @dataclass(frozen=True)
@@ -35,24 +32,26 @@ class SeriesFilter:
 class Series:
     """A function of the manifest alone, so adding a date and starting afresh agree."""
 
-    def __init__(self, history: History, own_lenses: dict[str, list[str]]) -> None:
-        self.history, self.reports = history, history.manifest.reports
+    def __init__(self, workspace: Workspace, own_lenses: dict[str, list[str]]) -> None:
+        self.history = history = History(workspace, columns=_COLUMNS)
+        self.reports, weeks = history.manifest.reports, history.weeks
         self._bins: dict[tuple[str, str], dict[str, Any]] = {}
         self.instruments: dict[str, str] = {}
         """Those of every current report, each with the latest that holds it."""
-        self.caveats = {
-            name: _describe_caveats(history.resolve(name).read_cells(["metric", "reason"]))
-            for name in history.manifest.periods.keys() - self.reports.keys()
-        }
-        """By report or period, and then metric."""
-        weeks = list_weeks(history)
-        self.record = WholeRecord(history, *assemble(self._read_reports(), weeks))
+        self.caveats: dict[str, dict[str, str]] = {}
+        """What each headline takes on trust or leaves out, by report or period and by metric."""
+        for name in history.manifest.periods:
+            cells = history.resolve(name).read_cells(SCORE_COLUMNS)
+            self.caveats[name] = {metric: describe_caveats(cells, metric) for metric in METRICS}
+            if name in self.reports:
+                self.instruments |= dict.fromkeys(cells.refDes.unique(), name)
+                self._bins |= {(name, it): count_bins(scored(cells, it)) for it in METRICS}
         self._origins = {
             (week, metric): name
-            for week, metric, name, _, own in self.record.sources.to_numpy()
+            for week, metric, name, _, own in history.sources.to_numpy()
             if not own
         }
-        tables = {it: tabulate_tenths(self.record.cells, it) for it in METRICS}
+        tables = {it: tabulate_tenths(history.cells, it) for it in METRICS}
         self.lenses = {
             name: Lens(
                 name,
@@ -61,16 +60,6 @@ class Series:
             )
             for name, members in make_lenses(self.instruments, own_lenses).items()
         }
-
-    def _read_reports(self) -> Iterator[Candidate]:
-        """One at a time, so that memory holds only the cells that the whole record takes."""
-        for name in reversed(self.reports):
-            cells = self.history.resolve(name).read_cells(_COLUMNS)
-            self.instruments = dict.fromkeys(cells.refDes.unique(), name) | self.instruments
-            self.caveats[name] = _describe_caveats(cells)
-            for metric in METRICS:
-                self._bins[name, metric] = count_bins(scored(cells, metric))
-            yield Candidate(name, self.reports[name].revision, cells)
 
     def describe(
         self, lens: str, metric: str, kind: str | None, dates: Sequence[str]
@@ -99,7 +88,3 @@ class Series:
             if only.lens in (None, lens) and fnmatchcase(metric, only.metrics):
                 for name, values in self.describe(lens, metric, only.kind, dates):
                     yield f"{SERIES}/{lens}/{name}", encode_json(values)
-
-
-def _describe_caveats(cells: pd.DataFrame) -> dict[str, str]:
-    return {metric: describe_caveats(cells, metric) for metric in METRICS}

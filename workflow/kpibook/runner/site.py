@@ -8,20 +8,20 @@ from pathlib import Path
 
 import pandas as pd
 
-from kpibook.bundled import code_digest
 from kpibook.config.curated import read_causes
 from kpibook.config.settings import Settings
 from kpibook.config.sheet import suggest
 from kpibook.errors import UserError, count
-from kpibook.files import digest, sha256_file, write_atomic
+from kpibook.files import write_atomic
 from kpibook.model.instruments import name_plainly
-from kpibook.model.metrics import GROSS_RANGE, METRICS
-from kpibook.model.tables import ALERTS, WEEKLY_DELIVERY, WEEKLY_FLAGS, records
-from kpibook.model.workspace import INSTRUMENTS, JOBS, LENSES, SERIES, Workspace
-from kpibook.record.document import SYNTHETIC
-from kpibook.record.history import History
+from kpibook.model.metrics import C2, C3, GROSS_RANGE, METRICS
+from kpibook.model.tables import WEEKLY_DELIVERY, WEEKLY_FLAGS, records
+from kpibook.model.workspace import INSTRUMENTS, LENSES, Workspace
+from kpibook.record.document import INCOMPLETE, SYNTHETIC, Mark
+from kpibook.runner.inputs import Inputs
 from kpibook.runner.series import Series, SeriesFilter
 from kpibook.runner.site_receipts import draw_all_receipts, name_receipts
+from kpibook.runner.staleness import JobRecord, hash_histories
 from kpibook.scoring.series import WHOLE_ARRAY
 from kpibook.views.site.axis import Axis
 from kpibook.views.site.events import Events
@@ -31,11 +31,9 @@ from kpibook.views.site.instrument import Biography, Nodes, draw_instrument
 from kpibook.views.site.lens import draw_lens, list_periods
 from kpibook.views.site.revision_status import draw_revision_status
 
-_NOTE = f"{JOBS}/histories.sha256"
-
 
 def write_site(
-    settings: Settings,
+    inputs: Inputs,
     only: SeriesFilter | None = None,
     dates: Sequence[str] = (),
     force: bool = False,
@@ -44,26 +42,26 @@ def write_site(
 
     `only` and `dates` limit the series. The front door comes last, so that its links are whole.
     """
-    workspace, only = settings.workspace, only or SeriesFilter()
-    series = Series(History(workspace), settings.lenses)
+    settings, workspace, only = inputs.settings, inputs.workspace, only or SeriesFilter()
+    series = Series(workspace, settings.lenses)
     if only.lens and only.lens not in series.lenses:
         hint = suggest(only.lens, series.lenses) or f" {workspace.front_door} lists them."
         raise UserError(f"There is no lens '{only.lens}'.{hint}")
     site = _Site(series, settings)
-    revisions = series.record.reports, site.superseded
+    revisions = series.history.list_reports(), site.superseded
     receipts = draw_all_receipts(
         workspace, *revisions, site.marks, force and only == SeriesFilter()
     )
     written = _write_all(workspace, receipts, force)
-    note = workspace.results / _NOTE
-    if force or not _holds(note, site.stamp_histories()):
+    # Drawing these is most of the time here, and a period or a sending changes none of them.
+    if force or JobRecord.read(workspace.results, "histories").basis != hash_histories(inputs):
         pages = chain(series.encode(only, dates), site.draw_instruments(), site.draw_lenses())
         written += _write_all(workspace, pages, force)
         for path in workspace.results.glob(f"{LENSES}/*.html"):
             if path.stem not in series.lenses:
                 path.unlink()
         if only == SeriesFilter() and set(dates or series.reports) >= series.reports.keys():
-            write_atomic(note, site.stamp_histories())
+            JobRecord.write(workspace.results, "histories", hash_histories(inputs))
     written += _write_all(
         workspace, draw_revision_status(series.history.manifest, site.behind).items(), force
     )
@@ -89,10 +87,10 @@ def _write_all(workspace: Workspace, pages: Iterable[tuple[str, bytes]], force: 
 
 class _Site:
     def __init__(self, series: Series, settings: Settings) -> None:
-        self.series, self.settings, self.record = series, settings, series.record
+        self.series, self.settings, self.record = series, settings, series.history
         self.history, self.results = series.history, settings.workspace.results
         self.marks = [SYNTHETIC] * self.record.document.synthetic
-        self.frame, self.axis = Frame(self.record.latest.name, self.marks), Axis(self.record.weeks)
+        self.frame, self.axis = Frame(self.record.newest.name, self.marks), Axis(self.record.weeks)
         self.causes = read_causes(settings.workspace.config)
         self.behind = self.history.manifest.periods_behind(settings.year_start_month, self.causes)
         self.unobserved = set(self.record.document.coverage["all"].unobserved_instruments)
@@ -100,42 +98,33 @@ class _Site:
             it
             for name, current in series.reports.items()
             for it in self.history.list_revisions(name)
-            if it.listed != current
+            if it.revision != current.revision
         ]
 
-    def _mark(self, names: Iterable[str]) -> list[str]:
+    def _mark(self, names: Iterable[str]) -> list[Mark]:
         """For a page about these instruments."""
         blind = len(self.unobserved.intersection(names))
-        mark = f"Incomplete: {count(blind, 'instrument')} unobserved, so means may read too high"
-        return [*self.marks, *[mark] * bool(blind)]
-
-    def stamp_histories(self) -> bytes:
-        """A hash of the series, the pages of instruments and lenses, and all that they rest on.
-
-        Drawing them is most of the time here, and a period or a sending changes none of them.
-        """
-        drawn = (
-            it
-            for it in self.settings.workspace.list_drawn()
-            if it.startswith((SERIES, INSTRUMENTS, LENSES))
+        mark = Mark(
+            INCOMPLETE, f"{count(blind, 'instrument')} unobserved, so means may read too high"
         )
-        files = {it: sha256_file(self.results / it) for it in drawn}
-        reports = [[str(it), it.listed.sha256] for it in (*self.record.reports, *self.superseded)]
-        settings = self.settings.export("lenses", "year_start_month")
-        return digest([code_digest(), reports, self.causes, settings, files]).encode()
+        return [*self.marks, *[mark] * bool(blind)]
 
     def draw_instruments(self) -> Pages:
         record, lenses = self.record, sorted(self.series.lenses.values(), key=lambda it: it.order)
-        events, days = Events(record, self.causes), record.days.T
-        nodes = Nodes(self.series.lenses[WHOLE_ARRAY].trends["retention"].tenths / 10)
-        receipts = {it.name: folder for it in record.reports if (folder := name_receipts(it))}
-        flags = WEEKLY_FLAGS.undefuse(record.origins.load(WEEKLY_FLAGS, "science"))
+        events, days = Events(record, self.causes), record.tabulate_days(record, record.cells).T
+        nodes = Nodes(self.series.lenses[WHOLE_ARRAY].trends[C3].tenths / 10)
+        receipts = {
+            it.name: folder for it in record.list_reports() if (folder := name_receipts(it))
+        }
+        flags = record.gather(record, record.cells, C2, WEEKLY_FLAGS)
         flags = flags[flags.test == GROSS_RANGE]
         rows, own_lenses = flags.groupby("refDes").indices, defaultdict(list)
         for lens in lenses:
             for refdes in lens.members:
                 own_lenses[refdes].append(lens)
-        origins = pd.concat([record.origins.locate(it).assign(metric=it) for it in METRICS])
+        origins = pd.concat(
+            [record.locate(record, record.cells, it).assign(metric=it) for it in METRICS]
+        )
         for name, cells in record.cells.merge(origins).groupby("refDes"):
             refdes = str(name)
             own_flags = flags.iloc[rows.get(refdes, [])]
@@ -152,7 +141,7 @@ class _Site:
         seen = set[str | None]()  # An edit leaves the delivery table, and so the instruments.
         for sealed in reversed(self.superseded):
             with suppress(UserError):
-                if (checksum := sealed.find_checksum(WEEKLY_DELIVERY.file)) not in seen:
+                if (checksum := sealed.packet.find_checksum(WEEKLY_DELIVERY.file)) not in seen:
                     names = sealed.read_cells(["refDes"]).refDes.unique()
                     places = dict.fromkeys(names, str(sealed)) | places
                     seen.add(checksum)
@@ -167,13 +156,13 @@ class _Site:
             yield f"{LENSES}/{name}.html", draw_lens(lens, frame, self.axis, periods)
 
     def draw_front_door(self) -> bytes:
-        manifest, latest = self.history.manifest, self.record.latest
-        blind = f"Incomplete: the report of {latest.name} has unobserved cells"
+        manifest, latest = self.history.manifest, self.record.newest
+        blind = Mark(INCOMPLETE, f"the report of {latest.name} has unobserved cells")
         frame = Frame(
             latest.name,
-            self._mark(self.unobserved) if latest.listed.complete else [*self.marks, blind],
+            self._mark(self.unobserved) if latest.document.complete else [*self.marks, blind],
         )
-        table = latest.find_table(ALERTS)
-        alerts = [] if table is None else records(ALERTS.undefuse(table))
         lenses, caveats = self.series.lenses, self.series.caveats
-        return draw_front_door(manifest, frame, self.axis, lenses, alerts, self.behind, caveats)
+        return draw_front_door(
+            manifest, frame, self.axis, lenses, latest.alerts, self.behind, caveats
+        )

@@ -10,7 +10,8 @@ from kpibook.errors import UserError
 from kpibook.files import digest
 from kpibook.model.tables import DAILY_DELIVERY, WEEKLY_DELIVERY, WEEKLY_FLAGS
 from kpibook.model.workspace import RECEIPTS, Workspace
-from kpibook.record.report import Sealed
+from kpibook.record.document import Mark
+from kpibook.record.report import Report
 from kpibook.sources import SOURCES
 from kpibook.sources.kept import RECORD
 from kpibook.views.html import render
@@ -18,23 +19,23 @@ from kpibook.views.site.frame import Frame, Pages, draw_redirect
 from kpibook.views.site.receipts import INDEX, draw_receipts
 
 
-def name_receipts(sealed: Sealed) -> str | None:
+def name_receipts(sealed: Report) -> str | None:
     """The folder of its pages of receipts. Revisions that differ only by an edit share one."""
-    if not any(sealed.find_checksum(it.file) for it in (DAILY_DELIVERY, WEEKLY_FLAGS)):
+    if not any(sealed.packet.find_checksum(it.file) for it in (DAILY_DELIVERY, WEEKLY_FLAGS)):
         return None
     names = [
         *(f"capture/{it}/{RECORD}" for it in SOURCES),
         DAILY_DELIVERY.file,
         WEEKLY_DELIVERY.file,
     ]
-    return f"{RECEIPTS}/{sealed.name}/{digest(list(map(sealed.find_checksum, names)))[:8]}"
+    return f"{RECEIPTS}/{sealed.name}/{digest(list(map(sealed.packet.find_checksum, names)))[:8]}"
 
 
 def draw_all_receipts(
     workspace: Workspace,
-    current: Sequence[Sealed],
-    superseded: Sequence[Sealed],
-    marks: Sequence[str],
+    current: Sequence[Report],
+    superseded: Sequence[Report],
+    marks: Sequence[Mark],
     force: bool,
 ) -> Pages:
     yield f"{RECEIPTS}/style.css", render("styles/receipts.css").text.encode()
@@ -46,9 +47,9 @@ def draw_all_receipts(
             yield from _draw(workspace, sealed, marks, force)
 
 
-def _draw(workspace: Workspace, sealed: Sealed, marks: Sequence[str], force: bool) -> Pages:
+def _draw(workspace: Workspace, sealed: Report, marks: Sequence[Mark], force: bool) -> Pages:
     """They take a second, and never change, so they are drawn once."""
-    name, listed = sealed.name, sealed.listed
+    name, listed = sealed.name, sealed.packet.listed
     title, path = f"Receipts of {name}", f"{RECEIPTS}/{sealed}.html"
     if (folder := name_receipts(sealed)) is None:
         values: Any = {"revision": listed.revision, "imported": listed.origin == "imported"}
@@ -58,7 +59,7 @@ def _draw(workspace: Workspace, sealed: Sealed, marks: Sequence[str], force: boo
     if force or not _is_drawn(workspace.results / folder):
         (workspace.results / folder / INDEX).unlink(missing_ok=True)
         # A copy, so that the cells that it reads are not kept.
-        report = Sealed(workspace, name, listed)
+        report = Report.open_sealed(sealed.packet)
         yield from ((f"{folder}/{file}", page) for file, page in draw_receipts(report))
     yield path, draw_redirect(title, f"{Path(folder).name}/{INDEX}", Path(folder).name)
 

@@ -5,7 +5,7 @@ import os
 import tempfile
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from kpibook.config import settings
@@ -19,22 +19,18 @@ from kpibook.config.settings import (
     read_name,
 )
 from kpibook.errors import UserError
-from kpibook.files import encode_json, write_all
+from kpibook.files import write_all
 from kpibook.model.tables import Files
-from kpibook.model.workspace import CONFIG, JOBS, PUBLISHED, Workspace, enter_working_folder
+from kpibook.model.workspace import CONFIG, PUBLISHED, Workspace, enter_working_folder
 from kpibook.progress import log, log_to
-from kpibook.record.report import ReportFolder
-from kpibook.runner.hearing import ask_witnesses
+from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
-from kpibook.runner.reading import read_source
+from kpibook.runner.reading import ask_witnesses, read_source
 from kpibook.sources import ARCHIVE
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
-from kpibook.sources.testimony import Testimony
-from kpibook.sources.witness import Witness
 from kpibook.weeks import describe_runs
 
-HEARD = f"{JOBS}/ask_witnesses.json"
 SCRATCH_PREFIX = "kpibook-"
 TICKET = "kpibook.ticket"
 """A job leaves its ticket here, in its kernel's temporary folder, for as long as it runs."""
@@ -66,13 +62,13 @@ class Stage(Inputs):
             raise UserError(f"The workspace {workspace} does not exist. Give a working folder.")
         is_asked = given.get("read_source") is True
         bag = next((it for it in (start, *start.parents) if (it / "bagit.txt").exists()), None)
-        if bag and not is_asked and (packet := ReportFolder(bag / "data")).document.name == name:
+        if bag and not is_asked and (packet := Report(bag / "data")).document.name == name:
             # A notebook in a packet works from that packet's own inputs, wherever it lies.
             results = bag.parents[2] if bag.parent.parent.name == PUBLISHED else bag
             place = Workspace(results, packet.folder / config)
             stage = cls(name, load_job_settings(given, place.config), place)
             stage.folder, stage.captures = packet.folder, packet.captures
-            stage.testimonies, stage.packet = packet.testimonies, None
+            stage.witnesses, stage.sealed = packet.witnesses, None
             stage.curated = Curated.read(place.config, sealed=True)
             own = packet.document.options.model_dump()
             stage.options = Options(
@@ -111,9 +107,9 @@ class Stage(Inputs):
         return Path(tempfile.mkdtemp(prefix=f"{SCRATCH_PREFIX}{self.name}-"))
 
     @cached_property
-    def built(self) -> ReportFolder:
+    def built(self) -> Report:
         """What the stages before this one have made."""
-        if not (built := ReportFolder(self.folder)).is_built:
+        if not (built := Report(self.folder)).is_built:
             raise UserError(f"{self.name} is not built. Run Snakemake for it first.")
         return built
 
@@ -126,7 +122,7 @@ class Stage(Inputs):
         """The date's receipts. They are read anew only if a job's ticket or a person asks."""
         decision, kept = self.decide(source), self.captures.get(source)
         window, is_job = decision.window, self.holds(ticket)
-        if decision.reads and (self.read_source or (is_job and ticket != (kept and kept.identity))):
+        if decision.reads and (self.read_source or (is_job and ticket != (kept and kept.ticket))):
             log.info("%s: reading %s to %s, as %s", source, window.start, window.end, decision.why)
             capture = read_source(self, source, self.scratch, ticket or "", threads)
         elif kept is None or not kept.has_receipts:
@@ -142,14 +138,12 @@ class Stage(Inputs):
             log.warning("%s: unobserved in %s", refdes, describe_runs(weeks))
         return capture
 
-    def hear_witnesses(self, ticket: str | None) -> dict[Witness, Testimony]:
-        """What they have said. They are asked only by a job, or if a person asks."""
+    def hear_witnesses(self, ticket: str | None) -> dict[Source, Capture]:
+        """What the witnesses have said. They are asked only by a job, or if a person asks."""
         if ARCHIVE not in self.captures:
             raise UserError(f"{self.name} has no delivery capture. Run Snakemake for it first.")
         is_asking = self.read_source or self.holds(ticket)
-        heard = ask_witnesses(self, self.scratch) if is_asking else self.testimonies
-        write_all(self.scratch, {HEARD: encode_json({"ticket": ticket or ""})})
-        return heard
+        return ask_witnesses(self, self.scratch) if is_asking else self.witnesses
 
     def refuse(self, lacking: str) -> UserError:
         return UserError(
@@ -157,7 +151,7 @@ class Stage(Inputs):
             "read_source = True to read it into the scratch folder."
         )
 
-    def write(self, files: Files) -> list[str]:
+    def write(self, files: Files) -> list[PurePath]:
         write_all(self.scratch, files)
         log.info("wrote %s", ", ".join(files))
-        return list(files)
+        return list(map(PurePath, files))

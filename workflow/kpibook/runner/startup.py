@@ -17,7 +17,7 @@ _LONGEST_FOLDER = 70
 _FIRST_STAGE = """
     kpibook.runner.jobs ipykernel.kernelapp numpy pandas kpibook.views.show kpibook.runner.compute
     kpibook.views.plots matplotlib.backends.backend_agg papermill ipykernel.debugger
-    kpibook.views.notebook
+    kpibook.views.stage_pages
 """
 _LATER_STAGES = """
     kpibook.runner.reconcile kpibook.runner.evidence kpibook.views.files kpibook.runner.site
@@ -60,19 +60,8 @@ def list_warm_ups() -> list[Callable[[], object]]:
         trim_overhead,
         import_plain_matplotlib,
         *load(_FIRST_STAGE),
-        _compile_templates,
+        lambda: import_module("kpibook.views.html").compile_templates(),
         *load(_LATER_STAGES),
-        lambda: import_module("kpibook.runner.packet").describe_versions(),
+        lambda: import_module("kpibook.runner.packing").describe_versions(),
         *load(_READING),
     ]
-
-
-def _compile_templates() -> None:
-    import nbformat
-
-    from kpibook.views.html import compile_templates
-    from kpibook.views.notebook import render_notebook
-
-    cells = [nbformat.v4.new_markdown_cell("# A"), nbformat.v4.new_code_cell("a = 1")]
-    render_notebook(nbformat.v4.new_notebook(cells=cells), "", "", [])
-    compile_templates()

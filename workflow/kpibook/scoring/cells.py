@@ -1,15 +1,17 @@
 """The join: one cell for each instrument, week and metric, with its value and its reason."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import pandas as pd
 
 from kpibook.config.curated import Curated
-from kpibook.config.terms import EXCLUDE, CuratedRow, Terms
+from kpibook.config.terms import EXCLUDE, Terms
 from kpibook.config.weekly import Key
 from kpibook.model.instruments import row_order
+from kpibook.model.metrics import C3, DELIVERY, METRICS, QUALITY
 from kpibook.model.tables import CELLS
 
 STRAY = 1.0
@@ -45,39 +47,42 @@ class Weekly:
     """The days with a record, in each week for which a store with flags was observed."""
 
 
-def score_cells(weekly: Weekly, curated: Curated) -> pd.DataFrame:
-    columns = CELLS.columns
-    blank: Cell = {
-        column: "" if kind in ("", "text") else None for column, kind in CELLS.kinds.items()
-    }
+def score_cells(weekly: Weekly, curated: Curated, metrics: Iterable[str] = METRICS) -> pd.DataFrame:
+    blank = {name: "" if kind in ("", "text") else None for name, kind in CELLS.kinds.items()}
     rows = []
-    for cell in _cells(weekly, curated):
-        filled = blank | cell
-        rows.append([filled[column] for column in columns])
+    for key in product(sorted(weekly.instruments, key=row_order), weekly.weeks):
+        terms = curated.terms(*key)
+        for name in metrics:
+            cell = {"refDes": key[0], "week": key[1], "metric": name} | _cite_rows(name, terms)
+            cell |= SCORERS[METRICS[name].kind](name, weekly, key, terms)
+            rows.append(list((blank | cell).values()))
     return CELLS.frame(rows)
 
 
-def _cells(weekly: Weekly, curated: Curated) -> Iterator[Cell]:
-    for refdes in sorted(weekly.instruments, key=row_order):
-        for week in weekly.weeks:
-            key, terms = (refdes, week), curated.terms(refdes, week)
-            place: Cell = {"refDes": refdes, "week": week}
-            retention = _delivery_cell("retention", weekly, key, terms)
-            yield place | _delivery_cell("technical", weekly, key, terms)
-            yield place | _science_cell(weekly, key, terms, retention)
-            yield place | retention
+def _cite_rows(metric: str, terms: Terms) -> Cell:
+    """The status row and the override that cover a cell, in full and as fields."""
+    cited: Cell = {}
+    if row := terms.status:
+        cited |= {"status_row": row.text, "status": row.values["status"], "status_note": row.note}
+    if row := terms.overrides.get(metric):
+        override = str(row.values[metric]).removesuffix(".0")
+        cited |= {"override_row": row.text, "override": override, "override_note": row.note}
+    return cited
 
 
-def _delivery_cell(metric: str, weekly: Weekly, key: Key, terms: Terms) -> Cell:
+def _compute_percent(delivered: int | None, expected: int | None) -> float | None:
+    return round(100 * delivered / expected, 1) if expected and delivered is not None else None
+
+
+def score_delivery(metric: str, weekly: Weekly, key: Key, terms: Terms) -> Cell:
     delivered, expected = weekly.delivered.get(key), terms.expected(metric)
-    computed = round(100 * delivered / expected, 1) if expected and delivered is not None else None
-    override = terms.override(metric)
+    computed, override = _compute_percent(delivered, expected), terms.override(metric)
     value: object = None
     if override == EXCLUDE:
         reason = "excluded"
     elif override is not None:
         value, reason = override, "fixed"
-    elif metric == "technical" and terms.failed:
+    elif METRICS[metric].follows_status and terms.failed:
         reason = "failed"
     elif computed is not None:
         value, reason = computed, "measured"
@@ -86,33 +91,31 @@ def _delivery_cell(metric: str, weekly: Weekly, key: Key, terms: Terms) -> Cell:
     else:
         reason = "unobserved" if expected is None else weekly.why_no_bytes
     return {
-        "metric": metric,
         "value": value,
         "reason": reason,
         "computed": computed,
         "delivered_bytes": delivered,
         "expected_bytes": expected,
         "baseline_bytes": terms.baseline,
-        "status_row": _text(terms.status),
-        "baseline_row": _text(terms.correction),
-        "override_row": _text(terms.overrides.get(metric)),
+        "baseline_row": terms.correction.text if terms.correction else "",
         **weekly.delivery_detail.get(key, {}),
     }
 
 
-def _is_behind(record_days: int | None, retention: Cell) -> bool:
-    """A score from a small part of the week must not pass for the week's."""
-    if record_days is None or (retention["computed"] or 0) < FLOWING:
+def _is_behind(weekly: Weekly, key: Key, terms: Terms) -> bool:
+    """Whether the store lags the raw files. A few days' score must not pass for the week's."""
+    retention = _compute_percent(weekly.delivered.get(key), terms.expected(C3))
+    if key not in weekly.record_days or (retention or 0) < FLOWING:
         return False
     # A delivery table without receipts shows only that there was at least one such day.
-    return 2 * record_days < int(retention.get("days_with_data", 1))
+    days_with_files: int = weekly.delivery_detail.get(key, {}).get("days_with_data", 1)
+    return 2 * weekly.record_days[key] < days_with_files
 
 
-def _science_cell(weekly: Weekly, key: Key, terms: Terms, retention: Cell) -> Cell:
+def score_quality(metric: str, weekly: Weekly, key: Key, terms: Terms) -> Cell:
     computed, climatology = weekly.science.get(key, (None, None))
     present, flags = weekly.flag_detail.get(key, (None, ""))
-    override, days = terms.override("science"), weekly.record_days.get(key)
-    is_behind = _is_behind(days, retention)
+    override, is_behind = terms.override(metric), _is_behind(weekly, key, terms)
     value: object = None
     if override == EXCLUDE:
         reason = "excluded"
@@ -123,18 +126,15 @@ def _science_cell(weekly: Weekly, key: Key, terms: Terms, retention: Cell) -> Ce
     else:
         reason = "store_behind" if is_behind else weekly.why_no_science(*key)
     return {
-        "metric": "science",
         "value": value,
         "reason": reason,
         "computed": computed,
-        "days_with_data": days,
+        "days_with_data": weekly.record_days.get(key),
         "climatology": climatology,
         "present": present,
         "flags": flags,
-        "status_row": _text(terms.status),
-        "override_row": _text(terms.overrides.get("science")),
     }
 
 
-def _text(rule: CuratedRow | None) -> str:
-    return rule.text if rule else ""
+SCORERS = {DELIVERY: score_delivery, QUALITY: score_quality}
+"""The function that scores each kind of metric. It gives a cell's columns of `cells.csv`."""

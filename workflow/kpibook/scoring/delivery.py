@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from fnmatch import translate
 from functools import cache
@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kpibook.config.settings import Options
 from kpibook.config.weekly import Key
-from kpibook.model.layout import folder_days, size_range
+from kpibook.model.layout import folder_days, list_days, size_range
 from kpibook.model.tables import (
     BASELINE,
     DAILY_DELIVERY,
@@ -25,35 +26,14 @@ from kpibook.model.tables import (
 from kpibook.weeks import Window, week_of
 
 OUTCOMES = FILE_OUTCOMES.columns[1:]
-_STAMP = re.compile(r"(\d\d\d\d(?:\d\d\d\d-?|-\d\d-\d\d))T", re.ASCII)
 
 
-def list_days(names: Iterable[str]) -> list[str]:
-    """The first date in each file's name. Empty if there is none, or if it is impossible."""
-    days, opening, day = [], "", ""
-    for name in names:
-        # Most names start as the one before did, up to the end of its date.
-        if not (opening and name.startswith(opening)):
-            match = _STAMP.search(name)
-            opening, day = (name[: match.end()], _as_day(match[1])) if match else ("", "")
-        days.append(day)
-    return days
-
-
-@cache
-def _as_day(stamp: str) -> str:
-    try:
-        return date.fromisoformat(stamp.rstrip("-")).isoformat()
-    except ValueError:
-        return ""
-
-
-def classify_files(files: pd.DataFrame, window: Window, ignore: Sequence[str]) -> pd.DataFrame:
+def classify_files(files: pd.DataFrame, window: Window, options: Options) -> pd.DataFrame:
     """Add each file's `day` and its one `outcome`."""
     names = files["name"].tolist()
-    day = pd.Series(list_days(names), files.index, dtype=object)
+    day = pd.Series(list_days(names, options.date_stamps), files.index, dtype=object)
     tests: dict[str, Any] = {
-        "ignored": _find_ignored(names, ignore),
+        "ignored": _find_ignored(names, options.ignore),
         "undated": day.isin([""]),
         "outside": ~day.isin([str(when) for when in window.days]),
         "duplicate": _find_duplicates(files),
@@ -96,7 +76,7 @@ def count_outcomes(classified: pd.DataFrame, instruments: Sequence[str]) -> pd.D
     )
 
 
-def sum_days(classified: pd.DataFrame) -> pd.DataFrame:
+def sum_days(classified: pd.DataFrame, options: Options) -> pd.DataFrame:
     """Counted files by day, with the least and most bytes that their rounded sizes allow."""
     counted = classified.loc[
         classified.outcome.isin(["counted"]), ["refDes", "day", "folder", "size"]
@@ -110,14 +90,15 @@ def sum_days(classified: pd.DataFrame) -> pd.DataFrame:
         .groupby(["refDes", "day", "folder"], as_index=False, sort=False)
         .sum()
     )
-    is_astray = list(map(is_misfiled, by_folder.pop("folder").tolist(), by_folder.day.tolist()))
-    daily = by_folder.assign(misfiled=by_folder.files * np.array(is_astray, bool))
+    places = zip(by_folder.pop("folder").tolist(), by_folder.day.tolist(), strict=True)
+    is_astray = [is_misfiled(folder, day, options.dated_folders) for folder, day in places]
+    daily = by_folder.assign(misfiled=np.where(is_astray, by_folder.files, 0))
     return daily.groupby(["refDes", "day"], as_index=False).sum().astype(DAILY_DELIVERY.dtypes)
 
 
 @cache
-def is_misfiled(folder: str, day: str) -> bool:
-    days = folder_days(folder)
+def is_misfiled(folder: str, day: str, forms: tuple[str, ...]) -> bool:
+    days = folder_days(folder, forms)
     return days is not None and not days[0] <= date.fromisoformat(day) < days[1]
 
 

@@ -60,10 +60,12 @@ def describe_caveats(cells: pd.DataFrame, metric: str) -> str:
     return format_caveats(count_caveats(cells, metric))
 
 
-def summarise(cells: pd.DataFrame, weeks: Sequence[str]) -> pd.DataFrame:
+def summarise(
+    cells: pd.DataFrame, weeks: Sequence[str], metrics: Iterable[str] = METRICS
+) -> pd.DataFrame:
     """`weeks` are those that should be there. Any without a mean is named, not averaged away."""
     rows, cells = [], cells[["week", "metric", "value", "reason"]]
-    for metric in METRICS:
+    for metric in metrics:
         means, own = weekly_means(cells, metric), cells[cells.metric == metric]
         figures = [None if it is None else round(float(it), DECIMALS) for it in headline(means)]
         missing = [week for week in weeks if week not in means]

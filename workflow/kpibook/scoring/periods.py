@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kpibook.model.instruments import row_order
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import KINDS, METRICS, QUALITY
 from kpibook.model.tables import CELLS, PERIOD_SOURCES, records
 
 _SCORED = ("measured", "fixed")
@@ -43,7 +43,7 @@ class _Choice:
 
     def find_wanted(self, metric: str, earlier: Mapping[str, str]) -> list[str]:
         """The instruments for which it can use an earlier report's cell, by that cell's reason."""
-        stand_ins = _STAND_INS | ({"fixed": ("measured",)} if metric == "science" else {})
+        stand_ins = _STAND_INS | ({"fixed": ("measured",)} if metric in KINDS[QUALITY] else {})
         wanted = [
             refdes
             for refdes, reason in earlier.items() - self.reasons.items()

@@ -1,12 +1,13 @@
 """`kpi.csv` and the pivots: the cells in the shapes that the team has always had."""
 
 import math
+from collections.abc import Iterable
 
 import pandas as pd
 
 from kpibook.model.instruments import row_order
-from kpibook.model.metrics import MEAN_ROW, METRICS
-from kpibook.model.tables import KPI, human_size
+from kpibook.model.metrics import C1, C2, C3, MEAN_ROW, METRICS
+from kpibook.model.tables import human_size
 from kpibook.scoring.means import weekly_means
 
 
@@ -36,21 +37,20 @@ def make_pivot(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
     return pd.DataFrame(rows, index, values.columns, dtype=object).reset_index()
 
 
-def make_kpi(cells: pd.DataFrame) -> pd.DataFrame:
+def make_kpi(cells: pd.DataFrame, metrics: Iterable[str] = METRICS) -> pd.DataFrame:
     keys = ["refDes", "week"]
     index = pd.MultiIndex.from_frame(cells[keys].drop_duplicates())
     shown = cells.set_index(keys)[["delivered_bytes", "expected_bytes", "value", "climatology"]]
-    c1, c2, c3 = (shown[cells.metric.to_numpy() == it].reindex(index) for it in METRICS)
-    columns = [
-        _human(c1.delivered_bytes.fillna(c3.delivered_bytes)),
-        _human(c1.expected_bytes),
-        c1.value,
-        _human(c3.expected_bytes),
-        c3.value,
-        c2.value,
-        c2.climatology,
-    ]
-    return pd.DataFrame(dict(zip(KPI.columns[2:], columns, strict=True)), index).reset_index()
+    by_metric = {name: shown[cells.metric.to_numpy() == name].reindex(index) for name in metrics}
+    c1, c3 = by_metric[C1], by_metric[C3]
+    columns = {
+        "delivered_human": _human(c1.delivered_bytes.fillna(c3.delivered_bytes)),
+        "c1_expected_human": _human(c1.expected_bytes),
+        "c3_expected_human": _human(c3.expected_bytes),
+        "pct_climatology": by_metric[C2].climatology,
+    }
+    scores = {f"pct_{name}": rows.value for name, rows in by_metric.items()}
+    return pd.DataFrame(columns | scores, index).reset_index()
 
 
 def _human(sizes: "pd.Series[int]") -> list[str]:

@@ -9,7 +9,7 @@ from kpibook.config.sheet import suggest
 from kpibook.config.values import is_glob
 from kpibook.errors import UserError
 from kpibook.model.instruments import class_of, short_code
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import DELIVERY, KINDS, METRICS
 from kpibook.scoring.means import scored, summarise
 from kpibook.scoring.series import make_lenses
 
@@ -48,7 +48,7 @@ def drop_fixed(cells: pd.DataFrame) -> pd.DataFrame:
 
 def _list_bytes(cells: pd.DataFrame) -> "pd.Series[int]":
     """One for each instrument and week, though both C1 and C3 hold it. Unknown is NA."""
-    own = cells[cells.metric != "science"]
+    own = cells[cells.metric.isin(KINDS[DELIVERY])]
     return own.groupby(["refDes", "week"]).delivered_bytes.first()
 
 

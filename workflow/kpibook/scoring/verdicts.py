@@ -11,19 +11,15 @@ import pandas as pd
 from kpibook.errors import count
 from kpibook.model.annotations import touches
 from kpibook.model.instruments import class_of, delivers_elsewhere
-from kpibook.model.metrics import METRICS
-from kpibook.model.tables import ANNOTATIONS, WITNESS, Frames, records
-from kpibook.record.report import ReportFolder
+from kpibook.model.metrics import C3, DELIVERY, KINDS, METRICS
+from kpibook.model.tables import ANNOTATIONS, AVAILABILITY, WITNESS, Frames, records
 from kpibook.scoring.cells import FLOWING, LOSS, STRAY
 from kpibook.scoring.means import DECIMALS, headline, weekly_means
-from kpibook.sources import ANNOTATOR, ARCHIVE, MUSTANG
-from kpibook.sources.witness import Witness
 from kpibook.weeks import week_of
 
-Heard = Mapping[Witness, pd.DataFrame]
-
 VERDICTS = ("delivered", "diverted", "lost", "unknown")
-SIBLINGS = "siblings"
+ARCHIVE, MUSTANG, SIBLINGS = "archive", "mustang", "siblings"
+"""Whose word a verdict rests on."""
 WHOLE = 90
 """Under this percent, a part of the week's data is taken to have been held back."""
 _ENOUGH_DAYS = 5
@@ -43,16 +39,18 @@ class Judgement:
     days: int = 7
 
 
-def hear_all(report: ReportFolder) -> Heard:
-    """What the witnesses that can speak of past weeks said."""
-    return {it: report.hear(it) for it in (MUSTANG, ANNOTATOR) if it in report.testimonies}
+def tabulate_witnesses(cells: pd.DataFrame, heard: Sequence[Mapping[Any, Any]]) -> Frames:
+    """`witness.csv` and `annotations.csv`, from the witnesses' captures of one or more reports.
 
-
-def tabulate_witnesses(cells: pd.DataFrame, heard: Sequence[Heard]) -> Frames:
-    """`witness.csv` and `annotations.csv`. Where several reports have heard, the first holds."""
+    Where several reports have heard of the same thing, the first holds.
+    """
+    captures = [capture for witnesses in heard for capture in witnesses.values()]
     days, notes = (
-        pd.concat([it.table.frame(), *(own[it] for own in heard if it in own)], ignore_index=True)
-        for it in (MUSTANG, ANNOTATOR)
+        pd.concat(
+            [table.frame(), *(said.load(table) for said in captures if said.holds(table))],
+            ignore_index=True,
+        )
+        for table in (AVAILABILITY, ANNOTATIONS)
     )
     days = days.groupby(["refDes", "day"], as_index=False).first()
     first, last = cells.week.min(), cells.week.max()
@@ -65,7 +63,7 @@ def judge_cells(cells: pd.DataFrame, availability: pd.DataFrame) -> pd.DataFrame
     by_week: dict[tuple[str, str], list[Any]] = defaultdict(list)
     for day in records(availability):
         by_week[day.refDes, week_of(day.day)].append(day)
-    retention = cells[(cells.metric == "retention") & cells.computed.notna()]
+    retention = cells[(cells.metric == C3) & cells.computed.notna()]
     array = retention[retention.reason == "measured"].groupby("week").computed.quantile(0.75)
     hydrophones: dict[str, dict[str, float]] = defaultdict(dict)
     for cell in records(retention[retention.refDes.str.contains("-HYDBB")]):
@@ -73,7 +71,7 @@ def judge_cells(cells: pd.DataFrame, availability: pd.DataFrame) -> pd.DataFrame
             hydrophones[cell.week][cell.refDes] = cell.computed
 
     def judge(cell: Any) -> Judgement:
-        if METRICS[cell.metric].source != ARCHIVE.name:
+        if METRICS[cell.metric].kind != DELIVERY:
             return Judgement("unknown", "", "No witness measures quality")
         if cell.computed is not None and class_of(cell.refDes) == "HYDBB":
             others = [it for name, it in hydrophones[cell.week].items() if name != cell.refDes]
@@ -96,7 +94,7 @@ def _judge_bytes(cell: Any) -> Judgement:
         why = "Its bytes are not known" if cell.expected_bytes else "It has no baseline"
         return Judgement("unknown", "", f"{why}, and no witness covers it")
     verdict = "lost" if own < LOSS else "delivered"
-    return Judgement(verdict, ARCHIVE.name, f"The archive has {own:.1f}% of its bytes", own, own)
+    return Judgement(verdict, ARCHIVE, f"The archive has {own:.1f}% of its bytes", own, own)
 
 
 def _judge_hydrophone(own: float, siblings: Sequence[float], array: float) -> Judgement:
@@ -106,7 +104,7 @@ def _judge_hydrophone(own: float, siblings: Sequence[float], array: float) -> Ju
     """
     arrived = f"{own:.1f}% of its bytes arrived"
     if own >= WHOLE or (not siblings and own >= LOSS):
-        return Judgement("delivered", ARCHIVE.name, arrived, own, own)
+        return Judgement("delivered", ARCHIVE, arrived, own, own)
     if not siblings:
         evidence = f"{arrived}, and no other hydrophone can tell whether that was a diversion"
         return Judgement("unknown", SIBLINGS, evidence, None, own)
@@ -136,7 +134,7 @@ def _judge_station(refdes: str, days: Sequence[Any]) -> Judgement:
     station, is_second_hand = days[0].station, class_of(refdes) == "HYDLF"
     opening = f"MUSTANG has no hydrophones, so this is only the word of station {station}. "
     evidence = opening * is_second_hand + f"MUSTANG has computed {len(known)} of 7 days"
-    witness = f"{MUSTANG} (station only)" if is_second_hand else MUSTANG.name
+    witness = f"{MUSTANG} (station only)" if is_second_hand else MUSTANG
     if not known:
         return Judgement("unknown", witness, f"{evidence} for {station}")
     working = mean(max(it.slow or 0, it.fast or 0) for it in known)
@@ -174,7 +172,7 @@ def measure_headline(cells: pd.DataFrame, verdicts: pd.DataFrame) -> dict[str, d
     keys, found = ["refDes", "week", "metric"], {}
     joined = cells[[*keys, "value", "reason"]].merge(verdicts[[*keys, "measured"]], "left", keys)
     joined["value"] = joined.value.mask(is_fixed := joined.reason == "fixed", joined.measured)
-    for metric in ARCHIVE.metrics:
+    for metric in KINDS[DELIVERY]:
         if len(fixed := joined[is_fixed & (joined.metric == metric)]):
             reported, _ = headline(weekly_means(joined, metric))
             found[metric] = {

@@ -1,33 +1,34 @@
 """A capture on disk: `results/<date>/capture/<source>/`, replaced whole or not at all."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, PlainSerializer, PlainValidator
 
+from kpibook import older_formats
 from kpibook.config.catalog import Catalog
 from kpibook.config.curated import Curated
 from kpibook.config.settings import Settings
 from kpibook.config.sheet import read_bytes
 from kpibook.config.weekly import Key
-from kpibook.errors import damaged_file
-from kpibook.files import read_sealed, sha256, sha256_file
+from kpibook.errors import UserError, damaged_file
+from kpibook.files import read_json, read_sealed, sha256, sha256_file
 from kpibook.model.tables import Files, Frames, Table, encode_csv, encode_frames
-from kpibook.sources import SOURCES, ZARR
+from kpibook.sources import SOURCES, WITNESSES, ZARR
 from kpibook.sources.faults import Remedy, Replies
-from kpibook.sources.kept import OUTGOING, RECORD, read_record, swap_in
+from kpibook.sources.kept import OUTGOING, RECORD, swap_in
 from kpibook.sources.source import Source
-from kpibook.weeks import Window, timestamp
+from kpibook.weeks import WEEK, Window, timestamp
 
 if TYPE_CHECKING:
     import pandas as pd
 
-CATALOG = "catalog.csv"
+CATALOG, REPLY = "catalog.csv", "reply.txt"
 UNFINISHED = ".unfinished"
 """The suffix of a refresh that had gaps, and so did not replace the capture."""
 
@@ -63,28 +64,24 @@ class Removal(BaseModel):
         return [self.week]
 
 
-def _find_source(name: object) -> Source:
-    if str(name) not in SOURCES:
-        raise ValueError("no such source")
-    return SOURCES[str(name)]
-
-
 class Capture(BaseModel):
-    format: Literal[1, 2] = 2
-    source: Annotated[Source, PlainValidator(_find_source), PlainSerializer(str)]
+    format: Literal[1, 2, 3] = 3
+    source: Annotated[
+        Source, PlainValidator(lambda name: (SOURCES | WITNESSES)[str(name)]), PlainSerializer(str)
+    ]
     kind: Literal["receipts", "placed", "imported"]
     """`placed` and `imported` captures hold a weekly table and no receipts."""
     window: Window | None
-    captured_at: str = Field(default_factory=timestamp)
-    """Of the first attempt, so no receipt is older."""
+    captured_at: str = Field(default_factory=timestamp, pattern=r"^\d{4}-\d\d-\d\dT[\d:]{8}Z$")
+    """When the first attempt began, so no receipt is older."""
     catalog_captured_at: str | None = None
     read_with: dict[str, Any] = {}
     """The settings that said where to read, as far as they may be disclosed."""
     attempts: int = 1
     ticket: str = ""
-    """Of the job that made it. See `workflow/rules/tickets.smk`."""
+    """The ticket of the job that made it, which lets that job read the source only once."""
     synthetic: bool = False
-    instruments: list[str]
+    instruments: list[str] = []
     gaps: dict[str, list[str]] = {}
     """By refDes, the weeks of a listing or a store that could not be read."""
     absent: list[str] = []
@@ -97,21 +94,45 @@ class Capture(BaseModel):
     """Of each file of receipts."""
     notebooks: dict[str, str] = {}
     """The checksum of each notebook that read the source."""
+    # For a witness.
+    report: date | None = None
+    rows: int = 0
+    summary: str = ""
+    cause: str = ""
+    """Why its answer is lacking, in part or in whole."""
+    may_pass: bool = False
+    """Whether asking again may mend that."""
     folder: Path = Field(default=Path(), exclude=True)
 
     @classmethod
     def read(cls, folder: Path) -> "Capture | None":
-        if (capture := read_record(cls, folder, [it.file for it in ZARR.memos])) is None:
+        """The capture in a folder, once its files match their checksums. A bad memo is left out."""
+        if not folder.is_dir():
             return None
-        if (capture.format, capture.source, capture.kind) == (1, ZARR, "receipts"):
-            capture.losses = _find_format_1_losses(capture)
+        try:
+            values = older_formats.upgrade_capture(read_json(folder / RECORD), folder)
+            capture = cls.model_validate(values | {"folder": folder})
+        except (OSError, LookupError, TypeError, ValueError):
+            raise UserError(
+                f"{folder / RECORD} is missing, damaged, or from a newer kpibook. Restore it from "
+                "git, or move that folder away to have it restored from its packet or read anew."
+            ) from None
+        for name, checksum in list(capture.sha256.items()):
+            if not (path := folder / Path(name).name).is_file() or sha256_file(path) != checksum:
+                if name not in [table.file for table in capture.source.memos]:
+                    raise damaged_file(path)
+                del capture.sha256[name]
         return capture
 
     @classmethod
     def find(cls, report: Path, source: Source) -> "Capture | None":
         """The capture in force. After a kill between the two renames of `swap_in`, the old one."""
         folder = report / "capture" / source.name
-        return cls.read(folder) or cls.read(folder.with_suffix(OUTGOING))
+        capture = cls.read(folder) or cls.read(folder.with_suffix(OUTGOING))
+        lacks_answers = capture and source.is_witness and source.answers.file not in capture.sha256
+        if capture and (capture.source is not source or lacks_answers):
+            raise damaged_file(capture.folder / RECORD)
+        return capture
 
     @classmethod
     def find_unfinished(cls, report: Path, source: Source) -> "Capture | None":
@@ -122,14 +143,31 @@ class Capture(BaseModel):
         return self.window.weeks if self.window else ()
 
     @property
-    def identity(self) -> str:
-        return self.ticket or f"captured at {self.captured_at}, attempt {self.attempts}"
+    def day(self) -> date:
+        """The day on which the source was read."""
+        return date.fromisoformat(self.captured_at[:10])
+
+    @property
+    def is_timely(self) -> bool:
+        """Whether a witness that knows only the present was asked while that had a bearing."""
+        if not (self.source.knows_only_now and self.report and self.window):
+            return True
+        return is_current(self.report, self.window.stop_day, self.day)
+
+    @property
+    def checksum(self) -> str | None:
+        """The checksum of what a witness says of the report. It is None if that is nothing."""
+        return self.sha256[self.source.answers.file] if self.rows and self.is_timely else None
 
     def load(self, table: Table, prefix: str = "") -> "pd.DataFrame":
-        """One of its receipts, which is empty if it has none."""
-        return table.read(self.folder, prefix=prefix) if self.holds(table) else table.frame()
+        """One of the receipts. It is empty if the capture does not hold it."""
+        if not self.holds(table):
+            return table.frame()
+        return table.undefuse(table.read(self.folder, prefix=prefix))
 
     def holds(self, table: Table) -> bool:
+        if self.source.is_witness:
+            return table is self.source.answers and self.checksum is not None
         return table.file in self.sha256 if table in self.source.memos else self.has_receipts
 
     def read_weekly(self) -> bytes:
@@ -149,9 +187,11 @@ class Capture(BaseModel):
 
     def read_files(self) -> Files:
         """All that kpibook put in its folder, and nothing that anybody else did."""
-        receipts = [CATALOG, *(it.file for it in (self.source.requests, *self.source.receipts))]
-        receipts += [it.file for it in self.source.memos if self.holds(it)]
-        names = [RECORD, *(receipts if self.has_receipts else [self.source.weekly_file])]
+        source, names = self.source, {RECORD, *(Path(name).name for name in self.sha256)}
+        if not self.has_receipts:
+            names.add(source.weekly_file)
+        elif not source.is_witness:
+            names |= {CATALOG, *(table.file for table in (source.answers, *source.receipts))}
         return {name: (self.folder / name).read_bytes() for name in names} | self.read_notebooks()
 
     def encode(self, derived: Frames) -> Files:
@@ -160,18 +200,24 @@ class Capture(BaseModel):
             return encode_frames(derived)
         return {self.source.weekly_file: self.read_weekly()}
 
-    def fingerprint(self, format_1: bool = False) -> list[object]:
+    def fingerprint(self) -> list[object]:
         """What it observed, without when, where, or how many tries it took."""
         source = self.source
         if self.has_receipts:
-            outcomes = encode_csv(source.requests.read(self.folder, source.outcome_columns))
+            outcomes = encode_csv(source.answers.read(self.folder, source.outcome_columns))
             parts = [outcomes, *(table.read_text(self.folder) for table in source.receipts)]
         else:
             parts = [self.read_weekly()]
         # The weeks with two readings follow from the receipts, so they add nothing.
         unread = self.unread(with_two_readings=False)
-        state_of_loss = [] if format_1 else [sorted(unread), self.accepted]
-        return [source.name, self.kind, self.weeks, *state_of_loss, *map(sha256, parts)]
+        return [
+            source.name,
+            self.kind,
+            self.weeks,
+            sorted(unread),
+            self.accepted,
+            *map(sha256, parts),
+        ]
 
     def list_keys(self) -> set[Key]:
         """Each of its instruments in each of its weeks."""
@@ -198,7 +244,7 @@ class Capture(BaseModel):
         if self.source is not ZARR or not self.has_receipts:
             return []
         # This spares most captures the loading of their flags. Format 1 did not record it.
-        if self.format > 1 and b"stray_fails" not in ZARR.requests.read_text(self.folder):
+        if self.format > 1 and b"stray_fails" not in ZARR.answers.read_text(self.folder):
             return []
         from kpibook.sources.zarr.receipts import list_two_readings
 
@@ -246,7 +292,9 @@ class Capture(BaseModel):
     def commit(self, report: Path, files: Mapping[str, bytes], suffix: str = "") -> "Capture":
         """Write this capture in full, then swap it in. Any that was there is set aside."""
         folder = report / "capture" / f"{self.source}{suffix}"
-        self.sha256 = {name: sha256(it) for name, it in files.items() if ".csv" in name}
+        self.sha256 = {
+            name: sha256(it) for name, it in files.items() if ".csv" in name or name == REPLY
+        }
         self.notebooks = {name: sha256(it) for name, it in files.items() if ".ipynb" in name}
         swap_in(folder, self, files)
         return self.model_copy(update={"folder": folder})
@@ -294,16 +342,12 @@ class Reading:
         return merged
 
 
-def _find_format_1_losses(capture: Capture) -> list[Loss]:
-    """Format 1 counted torn stores and missing chunks, and does not say which weeks that spoilt."""
-    path = capture.folder / "stores.csv"
-    text = path.read_text("utf-8", "replace")
-    stores = list(csv.DictReader(text.splitlines(), restval=""))
-    if not text.endswith("\n") or len(stores) != len(capture.instruments):
-        raise damaged_file(path)
-    cause = "kpibook 0.1 found it torn or lacking chunks"
-    return [
-        Loss(refdes=store["refDes"], weeks=list(capture.weeks), cause=cause, mend=Remedy.RERUN)
-        for store in stores
-        if {"torn", "missing_chunks"} & set(store["damage"].split())
-    ]
+def find_captures(report: Path, sources: Mapping[str, Source]) -> dict[Source, Capture]:
+    """The captures in force in a report's folder, of any of these sources."""
+    captures = {source: Capture.find(report, source) for source in sources.values()}
+    return {source: capture for source, capture in captures.items() if capture}
+
+
+def is_current(report: date, last_week: date, day: date) -> bool:
+    """Whether the state of things on `day` has a bearing on a report."""
+    return day <= report + WEEK and day < last_week + 2 * WEEK

@@ -26,7 +26,7 @@ class Gap:
 def list_gaps(capture: Capture, instruments: Collection[str]) -> list[Gap]:
     """One for each cause, naming those of the instruments that it struck."""
     struck: dict[tuple[str, Remedy], set[str]] = defaultdict(set)
-    receipts = capture.load(capture.source.requests)
+    receipts = capture.load(capture.source.answers)
     for row in records(receipts[receipts.cause != ""]):
         struck[row.cause, Remedy(row.mend or Remedy.RERUN)].add(row.refDes)
     for loss in (it for it in (*capture.losses, *capture.two_readings) if not it.accepted):

@@ -1,45 +1,20 @@
-"""A folder in `capture/`. It is replaced whole or not at all, and read only if it is whole."""
+"""A folder in `capture/`. It is replaced whole or not at all."""
 
 import shutil
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from kpibook.errors import UserError, damaged_file
-from kpibook.files import encode_json, sha256_file, staging, write_all
+from kpibook.files import encode_json, staging, write_all
 from kpibook.weeks import timestamp
-
-Record = TypeVar("Record", bound=BaseModel)
 
 RECORD = "capture.json"
 OUTGOING = ".outgoing"
 """The suffix of a capture in the moment that it is being replaced."""
 SUPERSEDED = ".superseded-"
 """The suffix of a capture that is kept because it holds something that its successor lacks."""
-
-
-def read_record(model: type[Record], folder: Path, caches: Collection[str] = ()) -> Record | None:
-    """`model` has a `folder`, and the `sha256` of each file. A damaged cache is left out."""
-    if not folder.is_dir():
-        return None
-    try:
-        record: Any = model.model_validate_json((folder / RECORD).read_bytes())
-    except (OSError, ValidationError):
-        raise UserError(
-            f"{folder / RECORD} is missing, damaged, or from a newer kpibook. Restore it from "
-            "git, or move that folder away to have it restored from its packet or read anew."
-        ) from None
-    record.folder = folder
-    for name, checksum in list(record.sha256.items()):
-        path = folder / Path(name).name
-        if not path.is_file() or sha256_file(path) != checksum:
-            if name not in caches:
-                raise damaged_file(path)
-            del record.sha256[name]
-    return record  # type: ignore[no-any-return]
 
 
 def swap_in(folder: Path, record: BaseModel, files: Mapping[str, bytes]) -> None:

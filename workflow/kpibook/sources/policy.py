@@ -10,12 +10,14 @@ from kpibook.config.curated import Curated
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
 from kpibook.sources import ARCHIVE
-from kpibook.sources.capture import Capture
+from kpibook.sources.capture import Capture, is_current
 from kpibook.sources.source import Source
-from kpibook.weeks import Window, require_not_ahead, settled_day, shift_month
+from kpibook.weeks import Window, require_not_ahead, settled_day, shift_month, today
 
 _FRESH = timedelta(hours=1)
 """After this, what an unfinished refresh did read is no longer what the user asked to see."""
+_SITTING = timedelta(days=1)
+"""So long after its sources were captured, a date is settled, and a rerun asks no witness."""
 KEEP_IMPORTED = (
     "To read its weeks from the sources, make a report of another date, with --start and --end. "
     "Do not add --refresh to this one, which would put new figures in place of those it published."
@@ -60,6 +62,7 @@ def decide(
     settings: Settings,
     curated: Curated,
 ) -> Decision:
+    """Whether a run reads a source that is scored. `captures` are those of such sources."""
     require_not_ahead(day := date.fromisoformat(report.name))
     current, archive = captures.get(source), captures.get(ARCHIVE)
     if source.name not in settings.may_read:
@@ -90,7 +93,7 @@ def decide(
     else:
         return Decision("reuse", "", window, current)
 
-    if attempt and _is_recent(attempt):
+    if attempt and _is_recent(attempt, _FRESH):
         return Decision("resume", "an earlier attempt is unfinished", window, current, attempt)
     return Decision("read", why, window, current)
 
@@ -103,5 +106,50 @@ def _is_for_another_window(capture: Capture, window: Window, settings: Settings)
     return not set(window.weeks) <= set(capture.weeks)
 
 
-def _is_recent(attempt: Capture) -> bool:
-    return datetime.now(UTC) - datetime.fromisoformat(attempt.captured_at) < _FRESH
+def _is_recent(capture: Capture, limit: timedelta) -> bool:
+    return datetime.now(UTC) - datetime.fromisoformat(capture.captured_at) < limit
+
+
+def explain_asking(
+    witness: Source,
+    kept: Capture | None,
+    decisions: Mapping[Source, Decision],
+    settings: Settings,
+    sealed_at: str,
+) -> str:
+    """Why a run asks a witness, or nothing if it does not.
+
+    `decisions` are those for the sources that are scored, and `sealed_at` is empty until a seal.
+    """
+    if witness.name not in settings.may_read or not witness.locate(settings):
+        return ""
+    window = decisions[ARCHIVE].window
+    has_spoken = kept and kept.checksum and witness.knows_only_now
+    if (
+        has_spoken
+        and kept
+        and kept.report
+        and not is_current(kept.report, window.stop_day, today())
+    ):
+        return ""  # What it says today must not replace what it said at the time.
+    if settings.refresh:
+        return "it was asked for"
+    captures = [decision.current for decision in decisions.values() if decision.current]
+    is_reading = any(decision.action == "read" for decision in decisions.values())
+    if not (is_reading or any(_is_recent(capture, _SITTING) for capture in captures)):
+        return ""
+    is_as_asked = kept and kept.read_with == settings.disclose(*witness.located_by)
+    if kept and kept.may_pass and is_as_asked:
+        return "it did not answer last time"
+    # A clone or a restored packet must give what was sealed, whatever its settings are.
+    if not is_reading and all(sealed_at >= capture.captured_at for capture in captures):
+        return ""
+    # A report from weekly tables reads no source, so it reaches no public host unless told to.
+    has_receipts = is_reading or any(capture.has_receipts for capture in captures)
+    if not (has_receipts or settings.is_own(witness.located_by[0])):
+        return ""
+    if kept is None:
+        return "it has not been asked for this date"
+    if kept.weeks != window.weeks:
+        return "the window is not the one that it was asked about"
+    return "" if is_as_asked else "its settings have changed"

@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
+from kpibook.config.settings import Options
 from kpibook.config.weekly import Key
 from kpibook.sources.capture import Capture, Earlier, Loss, Removal
 from kpibook.sources.faults import Remedy
 
 
 def find_removals(
-    capture: Capture, earlier: Sequence[Earlier], known: set[Key], ignore: Sequence[str]
+    capture: Capture, earlier: Sequence[Earlier], known: set[Key], options: Options
 ) -> tuple[list[Removal], list[Loss]]:
     """Hold each of the `known` weeks against the latest earlier capture that observed it."""
     unjudged, removals, weigh = set(known), [], capture.source.method.weigh
-    amounts = weigh(capture, ignore) if earlier else {}
+    amounts = weigh(capture, options) if earlier else {}
     for it in earlier:
         noted = {removal.key: removal for removal in it.capture.removals}
         shared = unjudged & (it.capture.list_observed() | noted.keys())
-        held = weigh(it.capture, ignore) if shared else {}
+        held = weigh(it.capture, options) if shared else {}
         for key in shared & held.keys():
             unjudged.remove(key)
             after, old = amounts[key], noted.get(key)

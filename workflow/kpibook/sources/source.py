@@ -9,63 +9,103 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Protocol, cast
 
 from kpibook.config.curated import Curated
-from kpibook.config.settings import Options
+from kpibook.config.settings import Options, Settings
 from kpibook.config.weekly import Key
 from kpibook.model.metrics import METRICS
 from kpibook.model.tables import Frames, Table
+from kpibook.sources.faults import Remedy, SourceError
+from kpibook.weeks import Window
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from kpibook.sources.capture import Capture, Reading
 
+WITNESS_STAGE = "ask_witnesses"
+
 
 class Method(Protocol):
-    """The functions in a source's `receipts.py`."""
+    """The functions in the `receipts.py` of a source that is scored."""
 
     def read(self, reading: Reading) -> Frames:
-        """The receipts, with what they lack noted in the capture."""
+        """Read the receipts, and note in the capture what they lack."""
 
-    def weigh(self, capture: Capture, ignore: Sequence[str]) -> dict[Key, int]:
+    def weigh(self, capture: Capture, options: Options) -> dict[Key, int]:
         """How much a capture holds of each instrument and week."""
 
     def itemise(self, capture: Capture) -> pd.Series[int]:
-        """The same for each smallest thing that a later capture could lack."""
+        """How much a capture holds of each smallest thing that a later one could lack."""
 
     def derive(self, capture: Capture, curated: Curated, options: Options) -> Frames:
-        """Its derived tables."""
+        """The tables that follow from a capture."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a witness is asked about."""
+
+    instruments: Sequence[str]
+    window: Window
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a witness says: the rows of its table, and a summary of them in a few words."""
+
+    rows: Sequence[Sequence[object]] = ()
+    summary: str = ""
+    reply: bytes | None = None
+    """The reply as it came, if it may be kept."""
+    fault: SourceError | None = None
+    """Why some or all of the answer is lacking."""
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
+    """Something that kpibook captures. A witness is a source that explains, and has no score."""
+
     name: str
-    """Of its folder here, of its folder in `capture/`, and in `may_read`."""
+    """The name of its folder here, of its folder in `capture/`, and in `may_read`."""
     title: str
-    stage: str
-    """The rule and the notebook that read it."""
-    command: str
     located_by: tuple[str, ...]
-    """The settings that say where it is."""
-    requests: Table
+    """The settings that say where it is, or that shape its answer. A witness's URL is first."""
+    answers: Table
     """The receipt with a row for each thing that was asked for."""
-    outcome_columns: tuple[str, ...]
-    """Those of its columns that go into a revision: no time, place or cause."""
-    receipts: tuple[Table, ...]
-    tables: tuple[Table, ...]
-    """What is derived from the receipts. The first is the weekly table, which can be placed."""
-    parse_weekly: Callable[[bytes, str, date | None], Mapping[Key, object]]
-    format_amount: Callable[[int], str]
+    stage: str = WITNESS_STAGE
+    """The rule and the notebook that read it."""
+
+    # For a source that is scored.
+    command: str = ""
+    outcome_columns: tuple[str, ...] = ()
+    """The columns of `answers` that go into a revision: no time, place or cause."""
+    receipts: tuple[Table, ...] = ()
     memos: tuple[Table, ...] = ()
     """What a read keeps to make the next one quicker. An older capture may lack these."""
+    derived: tuple[Table, ...] = ()
+    """The tables that follow from the receipts. The first is the weekly one."""
+    parse_weekly: Callable[[bytes, str, date | None], Mapping[Key, object]] = lambda *_: {}
+    format_amount: Callable[[int], str] = str
     is_primary: bool = False
     """Whether it gives a report its instruments and weeks, so that an empty week scores 0."""
+
+    # For a witness.
+    locate: Callable[[Settings], str | None] = lambda _: None
+    """Gives the witness's location, or None if it is turned off."""
+    knows_only_now: bool = False
+    keys: tuple[str, ...] = ()
+    """The columns that name a row, if an earlier answer's figure may fill a later one's blank."""
 
     def __str__(self) -> str:
         return self.name
 
     @property
+    def is_witness(self) -> bool:
+        return not self.derived
+
+    @property
     def weekly_file(self) -> str:
-        return self.tables[0].file
+        return self.derived[0].file
 
     @property
     def metrics(self) -> list[str]:
@@ -73,5 +113,16 @@ class Source:
 
     @property
     def method(self) -> Method:
-        """Imported only now, since it needs pandas."""
+        """The module is imported only now, since it needs pandas."""
         return cast(Method, import_module(f"kpibook.sources.{self.name}.receipts"))
+
+    def ask(self, question: Question) -> Answer:
+        """Call `ask` in a witness's `reader.py`. Whatever goes wrong is a part of the answer."""
+        reader = import_module(f"kpibook.sources.{self.name}.reader")
+        try:
+            return cast(Answer, reader.ask(self.locate(question.settings), question))
+        except SourceError as error:
+            return Answer(fault=error)
+        except Exception as error:  # A witness's absence must stop nothing.
+            cause = f"its answer is not laid out as expected ({type(error).__name__})"
+            return Answer(fault=SourceError(cause, Remedy.SEND_REPLY))

@@ -4,31 +4,30 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kpibook.audit.explain import format_span
-from kpibook.config.causes import KINDS
 from kpibook.errors import count, name_some
 from kpibook.model.instruments import node_of, short_code
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import C3, KINDS, METRICS
+from kpibook.record.report import Report
 from kpibook.scoring.pivots import grid
-from kpibook.views.story import Story
 from kpibook.weeks import own_monday
 
 _SHARP = 20
 """A move of this many points in a week is worth naming."""
 
 
-def describe_last_week(story: Story) -> str:
-    last = story.scored_weeks[-1]
+def describe_last_week(built: Report) -> str:
+    last = built.scored_weeks[-1]
     before, moves = str(own_monday(last)), []
-    for metric, means in story.means.items():
+    for metric, means in built.means.items():
         was, now = (round(means[it]) if it in means else "not scored" for it in (before, last))
         moves.append(
             f"{METRICS[metric].code} {was} to {now}"
             if was != now
             else f"{METRICS[metric].code} still {now}"
         )
-    if before not in story.scored_weeks:
+    if before not in built.scored_weeks:
         return f"The week labelled {last} has no week before it in this report."
-    scores = grid(story.cells, "retention", "value").clip(upper=100)
+    scores = grid(built.cells, C3, "value").clip(upper=100)
     change, tails = scores[last] - scores[before], []
     for verb, names in (
         ("fell", change.index[change <= -_SHARP]),
@@ -48,8 +47,8 @@ def describe_last_week(story: Story) -> str:
     )
 
 
-def describe_alerts(story: Story, alerts: Sequence[Any]) -> Iterator[str]:
-    suggesting = {it.id: it for it in story.incident_rows if it.annotations and not it.cause}
+def describe_alerts(built: Report, alerts: Sequence[Any]) -> Iterator[str]:
+    suggesting = {it.id: it for it in built.incident_rows if it.annotations and not it.cause}
     for alert in alerts:
         state = "NEW" if alert.new == "true" else "open" if alert.open == "true" else "ended"
         state += ", ended" * (alert.new == "true" and alert.open == "false")
@@ -67,10 +66,10 @@ def describe_alerts(story: Story, alerts: Sequence[Any]) -> Iterator[str]:
             yield f"  To take its ready row: kpibook adopt {alert.id}{other}"
 
 
-def describe_quiet_incidents(story: Story) -> Iterator[str]:
+def describe_quiet_incidents(built: Report) -> Iterator[str]:
     """Those that raise no alert, since they are small or a curated row accounts for them."""
-    alerted = {it.incident for it in story.alerts}
-    if quiet := [it for it in story.incident_rows if it.id not in alerted]:
+    alerted = {it.incident for it in built.alerts}
+    if quiet := [it for it in built.incident_rows if it.id not in alerted]:
         yield f"\n{count(len(quiet), 'incident')} with no alert:"
     for it in quiet:
         cause = ": ".join(filter(None, [it.status, it.cause])) or "no cause recorded"

@@ -16,12 +16,12 @@ from kpibook.model.instruments import (
 )
 from kpibook.model.metrics import METRICS
 from kpibook.model.tables import records
+from kpibook.record.report import Report
 from kpibook.scoring.drivers import LOW
 from kpibook.scoring.means import tabulate_tenths
 from kpibook.scoring.pivots import axes
 from kpibook.views import palette
 from kpibook.views.html import Html, render
-from kpibook.views.story import Story
 
 MAX_WEEKS = 53
 """The page's heatmaps show the latest weeks of a longer period. The pictures show them all."""
@@ -29,19 +29,19 @@ _ROOMY_WEEKS = 30
 """With more, a printed cell has no room for three digits."""
 
 
-def list_shown_weeks(story: Story) -> list[str]:
-    return axes(story.cells)[1][-MAX_WEEKS:]
+def list_shown_weeks(built: Report) -> list[str]:
+    return axes(built.cells)[1][-MAX_WEEKS:]
 
 
-def heatmaps(story: Story) -> Html:
-    instruments, weeks = axes(story.cells)[0], list_shown_weeks(story)
-    rows = records(story.cells[story.cells.week.isin(weeks)])
+def heatmaps(built: Report) -> Html:
+    instruments, weeks = axes(built.cells)[0], list_shown_weeks(built)
+    rows = records(built.cells[built.cells.week.isin(weeks)])
     cells = {(cell.metric, cell.refDes, cell.week): cell for cell in rows}
     codes = Counter(map(short_code, instruments))
     labels = {it: short_code(it) if codes[short_code(it)] == 1 else it for it in instruments}
     # Most lines recur in many cells, so each is stored once and cells hold its number.
     lines: dict[tuple[str, str], int] = {}
-    explainer = Explainer(story)
+    explainer = Explainer(built)
 
     def explain(refdes: str, week: str) -> list[list[int]]:
         own = {it: cells[it, refdes, week] for it in METRICS if (it, refdes, week) in cells}
@@ -54,14 +54,14 @@ def heatmaps(story: Story) -> Html:
         metric: [_row(it, [cells.get((metric, it, week)) for week in weeks]) for it in instruments]
         for metric in METRICS
     }
-    is_cut = len(weeks) < story.cells.week.nunique()
+    is_cut = len(weeks) < built.cells.week.nunique()
     return render(
         "heatmaps.html",
-        story=story,
+        built=built,
         weeks=weeks,
         is_cut=is_cut,
         is_long=len(weeks) > _ROOMY_WEEKS,
-        page_data=_describe_page(story, instruments, weeks) | {"is_cut": is_cut},
+        page_data=_describe_page(built, instruments, weeks) | {"is_cut": is_cut},
         labels=labels,
         tables=tables,
         mean_cell=lambda mean: draw_cell(None if mean is None else float(round(mean)), "mean"),
@@ -70,10 +70,10 @@ def heatmaps(story: Story) -> Html:
     )
 
 
-def _describe_page(story: Story, instruments: list[str], weeks: list[str]) -> dict[str, object]:
+def _describe_page(built: Report, instruments: list[str], weeks: list[str]) -> dict[str, object]:
     """What the scripts need to take the means of a filter, and to link a cell to its receipts."""
     tables = [
-        tabulate_tenths(story.cells, it).reindex(index=instruments, columns=weeks).astype("Int64")
+        tabulate_tenths(built.cells, it).reindex(index=instruments, columns=weeks).astype("Int64")
         for it in METRICS
     ]
     rows = zip(*map(records, tables), strict=True)
@@ -83,10 +83,10 @@ def _describe_page(story: Story, instruments: list[str], weeks: list[str]) -> di
         "classes": {class_of(it): name_kind(it) for it in instruments},
         "keywords": {it: list_keywords(it) for it in instruments},
         "tenths": dict(zip(instruments, rows, strict=True)),
-        "own": f"{story.document.name}/{story.document.revision}",
+        "own": f"{built.document.name}/{built.document.revision}",
         "sources": {
             f"{it.week} {list(METRICS).index(it.metric)} {it.refDes}": f"{it.report}/{it.revision}"
-            for it in records(story.sources[story.sources.week.isin(weeks)])
+            for it in records(built.sources[built.sources.week.isin(weeks)])
         },
     }
 

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator, Sequence
 import pandas as pd
 
 from kpibook.audit.changes import CAUSES, total_by_cause
-from kpibook.config.terms import read_note
 from kpibook.errors import count
 from kpibook.model.instruments import (
     format_count,
@@ -17,19 +16,19 @@ from kpibook.model.instruments import (
     name_kind,
     node_of,
 )
-from kpibook.model.metrics import METRICS, format_caveats_plainly
-from kpibook.model.tables import RESTATEMENT, records
+from kpibook.model.metrics import C2, METRICS, format_caveats_plainly
+from kpibook.model.tables import RESTATEMENT, records, undefuse
+from kpibook.record.report import Report
 from kpibook.scoring.means import count_caveats, scored
 from kpibook.scoring.verdicts import hides_loss
 from kpibook.views.markdown import as_clause, escape
-from kpibook.views.story import Story
 
 NO_REASON = "No reason is recorded."
 _MOST_GROUPS = 3
 _GONE_WEEKS = 3
 
 
-def list_disclosures(story: Story) -> list[str]:
+def list_disclosures(built: Report) -> list[str]:
     parts = (
         _restatements,
         _exclusions,
@@ -40,7 +39,7 @@ def list_disclosures(story: Story) -> list[str]:
         _leavers,
         _gaps,
     )
-    return [f"{it[0].upper()}{it[1:]}" for part in parts for it in part(story)]
+    return [f"{it[0].upper()}{it[1:]}" for part in parts for it in part(built)]
 
 
 def name_period(name: str) -> str:
@@ -49,12 +48,19 @@ def name_period(name: str) -> str:
     )
 
 
-def _restatements(story: Story) -> Iterator[str]:
-    sent, earlier = story.context["sent"], story.context["earlier"] or {}
-    causes = records(total_by_cause(RESTATEMENT.read(story.folder))) if sent else []
-    for metric in METRICS if sent else ():
+def name_restated(report: Report) -> str | None:
+    """What a report restates, as the subject of "was sent"."""
+    if not (sent := report.context["sent"]):
+        return None
+    return "the funder's workbook" if sent.get("from_workbook") else f"revision {sent['revision']}"
+
+
+def _restatements(built: Report) -> Iterator[str]:
+    sent, earlier = built.context["sent"], built.context["earlier"] or {}
+    causes = records(total_by_cause(built.table(RESTATEMENT))) if sent else []
+    for metric in sent["reported"] if sent else ():
         own = [it for it in causes if it.metric == metric and it.cause != "extra_column"]
-        before, now = sent["reported"][metric], story.summary[metric].reported
+        before, now = sent["reported"][metric], built.summary[metric].reported
         if None not in (before, now) and abs(sum(it.points for it in own)) > 1e-6:
             main = [it for it in own if abs(it.points) >= 0.05 and it.cause != "rounding"]
             why = "; ".join(f"{CAUSES[it.cause]} ({it.points:+.1f})" for it in main)
@@ -72,27 +78,26 @@ def _name_codes(metrics: Sequence[str]) -> str:
     return join_words([METRICS[it].code for it in METRICS if it in metrics])
 
 
-def _give_reason(rows: Sequence[str]) -> str:
-    """The clauses that the rows' notes share."""
-    notes = [as_clause(read_note(it)).split("; ") for it in rows]
+def _give_reason(texts: Sequence[str]) -> str:
+    """The clauses that some rows' notes share."""
+    notes = [as_clause(undefuse(text)).split("; ") for text in texts]
     shared = "; ".join(it for it in notes[0] if all(it in note for note in notes))
     return f"Reason: {escape(shared)}." if shared else NO_REASON
 
 
 def _is_typed_alike(cells: pd.DataFrame) -> "pd.Series[bool]":
     """Whether a cell's row gives typed scores, or has the same note as one that does."""
-    typed = set(cells.override_row[cells.reason == "fixed"])
-    notes = set(filter(None, map(read_note, typed)))
-    rows = [it for it in cells.override_row.unique() if it in typed or read_note(it) in notes]
-    return cells.override_row.isin(rows)
+    typed = cells[cells.reason == "fixed"]
+    notes = set(typed.override_note) - {""}
+    return cells.override_row.isin(typed.override_row) | cells.override_note.isin(notes)
 
 
-def _exclusions(story: Story) -> Iterator[str]:
+def _exclusions(built: Report) -> Iterator[str]:
     """Those of instruments with typed scores are told with these."""
-    cells, groups = story.cells, defaultdict(list)
+    cells, groups = built.cells, defaultdict(list)
     excluded = cells[(cells.reason == "excluded") & ~_is_typed_alike(cells)]
-    for (row, refdes), own in excluded.groupby(["override_row", "refDes"]):
-        opening = read_note(str(row)).partition(";")[0]
+    for (_, refdes), own in excluded.groupby(["override_row", "refDes"]):
+        opening = (row := own.override_note.iloc[0]).partition(";")[0]
         groups[_name_codes(own.metric.tolist()), opening].append(
             (own.week.min(), refdes, row, len(own))
         )
@@ -102,12 +107,12 @@ def _exclusions(story: Story) -> Iterator[str]:
         for week, refdes, *_ in sorted(members):
             by_start[week].append(str(refdes))
         parts = [
-            _name_by_node(names, story)
-            + f" from the week of {week}" * (week > story.scored_weeks[0])
+            _name_by_node(names, built)
+            + f" from the week of {week}" * (week > built.scored_weeks[0])
             for week, names in by_start.items()
         ]
         lifted = " This lifted C2." * (
-            "C2" in codes and _were_poor({it[1] for it in members}, story)
+            "C2" in codes and _were_poor({it[1] for it in members}, built)
         )
         reason = _give_reason([str(it[2]) for it in members])
         yield f"Left out of {codes}: {join_words(parts)}. {reason}{lifted}"
@@ -115,41 +120,41 @@ def _exclusions(story: Story) -> Iterator[str]:
         yield f"Also left out in some weeks: {format_count(len(rest), 'other instrument')}."
 
 
-def _were_poor(names: Collection[object], story: Story) -> bool:
+def _were_poor(names: Collection[object], built: Report) -> bool:
     """Whether these scored clearly under the rest in C2, so that it rose as they left."""
-    scores = scored(story.cells, "science")
+    scores = scored(built.cells, C2)
     is_own = scores.refDes.isin(names)
     return bool(scores.value[is_own].mean() < scores.value[~is_own].mean() - 5)
 
 
-def _leavers(story: Story) -> Iterator[str]:
+def _leavers(built: Report) -> Iterator[str]:
     """An instrument that has stopped has no C2, and so drops out of that mean by itself."""
-    cells = story.cells[story.cells.metric == "science"]
+    cells = built.cells[built.cells.metric == C2]
     weeks = sorted(cells.week[cells.value.notna()].unique())
     last = cells[cells.week.isin(weeks[-_GONE_WEEKS:])]
     is_gone = last.reason.isin(["no_data", "not_recorded"]).groupby(last.refDes).all()
     if names := sorted(set(is_gone.index[is_gone]) & set(cells.refDes[cells.value.notna()])):
-        lifted = ", which lifted it" * _were_poor(names, story)
+        lifted = ", which lifted it" * _were_poor(names, built)
         yield f"{format_count(len(names), 'instrument')} left C2 for want of data{lifted}."
 
 
-def _name_by_node(names: Sequence[str], story: Story) -> str:
+def _name_by_node(names: Sequence[str], built: Report) -> str:
     nodes = [
         [it for it in names if node_of(it) == node] for node in dict.fromkeys(map(node_of, names))
     ]
-    groups = nodes if all(is_whole_node(it, story.instruments) for it in nodes) else [list(names)]
-    return join_words([name_instruments(it, story.instruments) for it in groups])
+    groups = nodes if all(is_whole_node(it, built.instruments) for it in nodes) else [list(names)]
+    return join_words([name_instruments(it, built.instruments) for it in groups])
 
 
-def _typed_scores(story: Story) -> Iterator[str]:
-    cells = story.cells
+def _typed_scores(built: Report) -> Iterator[str]:
+    cells = built.cells
     if (fixed := cells[cells.reason == "fixed"]).empty:
         return
     usual = fixed[fixed.value == fixed.value.mode().max()]
     kinds = sorted({f"{name_kind(it)}s" for it in usual.refDes})
     whose = join_words(kinds) if len(kinds) <= 3 else "some instruments"
-    rows = usual.override_row.unique()
-    reason = _give_reason(list(rows)) if len({read_note(it) for it in rows}) == 1 else ""
+    notes = list(usual.override_note.unique())
+    reason = _give_reason(notes) if len(notes) == 1 else ""
     also = cells.metric[(cells.reason == "excluded") & _is_typed_alike(cells)].tolist()
     left_out = f", and left out of {_name_codes(also)}" * bool(also)
     others = len(fixed.drop(usual.index).drop_duplicates(["refDes", "week"]))
@@ -157,38 +162,38 @@ def _typed_scores(story: Story) -> Iterator[str]:
     yield f"{whose} are typed in as {usual.value.iloc[0]:g}%{left_out}. {reason}".strip() + rest
 
 
-def _hidden_losses(story: Story) -> Iterator[str]:
+def _hidden_losses(built: Report) -> Iterator[str]:
     """Once a typed score is known to be too high, it may not go out unremarked."""
-    if hidden := {it[:2] for it in records(story.witness) if hides_loss(it)}:
-        who = name_instruments(sorted({refdes for refdes, _ in hidden}), story.instruments)
+    if hidden := {it[:2] for it in records(built.witness) if hides_loss(it)}:
+        who = name_instruments(sorted({refdes for refdes, _ in hidden}), built.instruments)
         yield f"Typed scores hide {count(len(hidden), 'week')} of loss by {who}."
 
 
-def _counts(story: Story) -> Iterator[str]:
+def _counts(built: Report) -> Iterator[str]:
     """What each headline takes on trust or leaves out."""
     alike: dict[str, list[str]] = defaultdict(list)
     for metric in METRICS:
-        if parts := format_caveats_plainly(count_caveats(story.cells, metric)):
+        if parts := format_caveats_plainly(count_caveats(built.cells, metric)):
             alike[parts].append(metric)
     if alike:
         counts = (f"{parts} for {_name_codes(it)}" for parts, it in alike.items())
         yield f"Weekly scores: {'; '.join(counts)}."
 
 
-def _newcomers(story: Story) -> Iterator[str]:
+def _newcomers(built: Report) -> Iterator[str]:
     groups: dict[tuple[tuple[str, str], ...], list[str]] = defaultdict(list)
-    for metric, joined in story.context["newcomers"].items():
+    for metric, joined in built.context["newcomers"].items():
         if joined:
             groups[tuple(joined.items())].append(metric)
     for pairs, metrics in groups.items():
         names, weeks = [it for it, _ in pairs], sorted({it for _, it in pairs})
         when = f"{'from' if weeks[1:] else 'in'} the week of {weeks[0]}"
-        yield f"{name_instruments(names, story.instruments)} joined {_name_codes(metrics)} {when}."
+        yield f"{name_instruments(names, built.instruments)} joined {_name_codes(metrics)} {when}."
 
 
-def _gaps(story: Story) -> Iterator[str]:
+def _gaps(built: Report) -> Iterator[str]:
     missing: dict[str, list[str]] = defaultdict(list)
-    for metric, summary in story.summary.items():
+    for metric, summary in built.summary.items():
         if summary.missing_weeks and summary.weeks:
             missing[summary.missing_weeks].append(metric)
     for weeks, metrics in missing.items():

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from kpibook.errors import count, name_some
-from kpibook.model.metrics import REASONS
+from kpibook.model.metrics import C2, REASONS
 from kpibook.model.tables import human_size, records
 from kpibook.scoring.verdicts import hides_loss
 from kpibook.weeks import name_weeks
@@ -88,7 +88,7 @@ def describe_failures(
 
 
 def say_why_no_flags(cells: pd.DataFrame) -> str:
-    own = cells[cells.metric == "science"]
+    own = cells[cells.metric == C2]
     if own.empty or own.computed.notna().any():
         return "No flag was counted, since its C2 has no receipts behind it."
     return f"No flag was counted, and its C2 is blank: {REASONS[own.reason.iloc[-1]]}."

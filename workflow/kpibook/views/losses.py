@@ -13,10 +13,10 @@ from kpibook.model.instruments import (
     name_kind,
     name_site,
 )
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import METRICS, QUALITY
+from kpibook.record.report import Report
 from kpibook.scoring.cells import STRAY
 from kpibook.views.markdown import as_clause, escape
-from kpibook.views.story import Story
 
 NO_CAUSE = "\u2020"
 """Marks a loss whose cause the team has yet to record."""
@@ -28,10 +28,10 @@ _STATUS = {"failed": "failed", "reduced": "sampling less", "fixed": "a typed sco
 class LossGroup:
     incidents: list[Any]
     """Rows of `incidents.csv`."""
-    story: Story
+    built: Report
 
     def cost(self, metric: str) -> float:
-        return float(sum(getattr(it, f"points_{metric}") for it in self.incidents))
+        return float(sum(getattr(it, f"points_{metric}", 0) for it in self.incidents))
 
     @property
     def unexplained(self) -> list[Any]:
@@ -48,7 +48,7 @@ class LossGroup:
     def tell(self, in_full: bool) -> str:
         """In full, it also dates each of several incidents."""
         names = sorted({name for it in self.incidents for name in it.instruments.split()})
-        who = name_instruments(names, self.story.instruments)
+        who = name_instruments(names, self.built.instruments)
         if self._is_counted:
             who = format_count(len(names), "failed instrument")
         when = self._say_when(self.incidents)
@@ -64,9 +64,9 @@ class LossGroup:
 
     def _say_level(self, when: str) -> str:
         # A loss of one week must not count for as much as one of many.
-        weights = [_cost(it) / max(100 - it.typical, 1) for it in self.incidents]
+        weights = [find_cost(it) / max(100 - it.typical, 1) for it in self.incidents]
         level, first = fmean([it.typical for it in self.incidents], weights), self.incidents[0]
-        if first.kind == "science":
+        if first.kind == QUALITY:
             return f"passed about {level:.0f}% of checks {when}"
         if level < STRAY and when.startswith("from"):  # Its first and last weeks had some data.
             return "stopped in" + when.removeprefix("from").replace(" until", ", and was back in")
@@ -80,14 +80,14 @@ class LossGroup:
     def _say_when(self, incidents: Sequence[Any]) -> str:
         first, last = min(it.first_week for it in incidents), max(it.last_week for it in incidents)
         is_dated = all(it.start_known_to and it.first_week == first for it in incidents)
-        has_begun = all(it.first_week <= self.story.scored_weeks[0] for it in incidents)
+        has_begun = all(it.first_week <= self.built.scored_weeks[0] for it in incidents)
         backs = {it.back_week for it in incidents}
         if is_dated and first == last:
             return f"in the week of {first}"
         start = f"from the week of {first} " * is_dated
         if len(backs) == 1 and "" not in backs and (is_dated or has_begun):
             return f"{start}until {'that' if start else 'the week'} of {min(backs)}"
-        if all(it.last_week >= self.story.scored_weeks[-1] for it in incidents) and (
+        if all(it.last_week >= self.built.scored_weeks[-1] for it in incidents) and (
             is_dated or has_begun
         ):
             return start.strip() or "throughout"
@@ -102,7 +102,7 @@ class LossGroup:
         details: list[str] = []
         for it in sorted(self.incidents, key=lambda it: it.first_week):
             name = it.instruments.split()[0]
-            if it.first_week > self.story.scored_weeks[0] and it.start_known_to:
+            if it.first_week > self.built.scored_weeks[0] and it.start_known_to:
                 which, of = format_count(1, name_kind(name)), "that" if details else "the week"
                 details.append(f"{which} at {name_site(name)} from {of} of {it.first_week}")
         return details
@@ -126,18 +126,19 @@ class LossGroup:
         return f"Recorded as {_STATUS[first.status]}{f': {words}' * bool(words)}."
 
 
-def _cost(incident: Any) -> float:
-    return float(max(getattr(incident, f"points_{it}") for it in METRICS))
+def find_cost(incident: Any) -> float:
+    """The most points that an incident took off any metric."""
+    return float(max(getattr(incident, f"points_{name}", 0) for name in METRICS))
 
 
-def gather_losses(story: Story) -> list[LossGroup]:
+def gather_losses(built: Report) -> list[LossGroup]:
     """Failures with one note go together, and so do other losses of one kind of instrument."""
     groups: dict[tuple[object, ...], list[Any]] = defaultdict(list)
-    for incident in story.incident_rows:
-        if _cost(incident) < 0.05:
+    for incident in built.incident_rows:
+        if find_cost(incident) < 0.05:
             continue
         names = incident.instruments.split()
         alike = incident.id if names[1:] or incident.typical < STRAY else name_kind(names[0])
         status, note = incident.status, incident.cause if incident.status else ""
         groups[incident.kind, status, note, status == "failed" or alike].append(incident)
-    return [LossGroup(it, story) for it in groups.values()]
+    return [LossGroup(it, built) for it in groups.values()]

@@ -4,8 +4,8 @@ import re
 
 
 def as_clause(text: str) -> str:
-    """Without its full stop, or the reminder that a packet of disclosure version 1 may hold."""
-    return text.partition(" -- ")[0].rstrip(". ")
+    """A note or a cause without its full stop."""
+    return text.rstrip(". ")
 
 
 def escape(text: str) -> str:

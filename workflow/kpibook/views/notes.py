@@ -2,52 +2,45 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import C1, C2, C3, FIRST_METRICS, METRICS
+from kpibook.record.report import Report
 from kpibook.views.disclosures import NO_REASON, list_disclosures, name_period
 from kpibook.views.losses import NO_CAUSE, LossGroup, gather_losses
-from kpibook.views.story import Story
 from kpibook.weeks import is_date
 
-OPENING = "# Data availability: "
 MOST_WORDS = 299
 """It tells fewer incidents to stay within this. It never drops a disclosure."""
 _MOST_LOSSES = 8
-_NAMES = {
-    "technical": "Technical availability",
-    "science": "Science availability",
-    "retention": "Retention",
-}
 
 
-def draft_notes(story: Story) -> str:
-    return _Note(story).write()
+def draft_notes(built: Report) -> str:
+    return _Note(built).write()
 
 
-def list_unexplained(story: Story) -> list[str]:
+def list_unexplained(built: Report) -> list[str]:
     """The ids of the incidents that the note tells with no cause."""
-    return [it.id for loss in _Note(story).told for it in loss.unexplained]
+    return [it.id for loss in _Note(built).told for it in loss.unexplained]
 
 
 class _Note:
-    def __init__(self, story: Story) -> None:
-        self.story, self.disclosures = story, list_disclosures(story)
+    def __init__(self, built: Report) -> None:
+        self.built, self.disclosures = built, list_disclosures(built)
         self.told: dict[LossGroup, bool] = {}
         """Each loss, and whether it is told in full."""
-        for number, (loss, in_full) in enumerate(self._list_wishes(gather_losses(story))):
+        for number, (loss, in_full) in enumerate(self._list_wishes(gather_losses(built))):
             trial = self.told | {loss: in_full or self.told.get(loss, False)}
             fits = len(self.write(trial).split()) <= MOST_WORDS and len(trial) <= _MOST_LOSSES
-            if (fits and (loss in self.told or not in_full)) or number < len(METRICS):
+            if (fits and (loss in self.told or not in_full)) or number < len(FIRST_METRICS):
                 self.told = trial
 
     def _list_wishes(self, losses: Sequence[LossGroup]) -> Iterator[tuple[LossGroup, bool]]:
         """Each metric's costliest, the next of delivery, their dates, then the rest by cost."""
-        ranked = [
+        technical, science, retention = (
             sorted(
                 (it for it in losses if it.cost(metric) >= 0.05), key=lambda it: -it.cost(metric)
             )
-            for metric in METRICS
-        ]
-        technical, science, retention = ranked
+            for metric in (C1, C2, C3)
+        )
         # If room is short, a loss that the team has explained goes before one that it has not.
         following = sorted(
             [*technical[1:3], *retention[1:2]], key=lambda it: not it.is_acknowledged
@@ -60,10 +53,10 @@ class _Note:
         yield from ((it, in_full) for in_full in (False, True) for it in rest)
 
     def write(self, told: Mapping[LossGroup, bool] | None = None) -> str:
-        told, report = self.told if told is None else told, self.story.document
+        told, report = self.told if told is None else told, self.built.document
         place = "synthetic observatory" if report.synthetic else "Regional Cabled Array"
         name = {"all": "whole record"}.get(report.name, name_period(report.name))
-        lines = [f"{OPENING}{place}, {'report of ' * is_date(name)}{name}"]
+        lines = [f"# Data availability: {place}, {'report of ' * is_date(name)}{name}"]
         lines += [f"**{mark}.**" for mark in report.marks]
         if any(it.lacks_cause for it in told):
             lines.append(
@@ -76,15 +69,15 @@ class _Note:
             f"Weeks of {report.weeks[0]} to {report.weeks[-1]}, each dated by the following "
             "Monday, as in the workbook."
         )
-        lines.append("\n".join(map(self._state_figure, METRICS)))
+        lines.append("\n".join(map(self._state_figure, self.built.metrics)))
         if told:
             order = sorted(
                 told,
                 key=lambda it: (
                     it.incidents[0].kind,
-                    -it.cost("technical"),
-                    -it.cost("retention"),
-                    -it.cost("science"),
+                    -it.cost(C1),
+                    -it.cost(C3),
+                    -it.cost(C2),
                 ),
             )
             lines += [
@@ -98,18 +91,21 @@ class _Note:
     def _sum_rest(self, told: Iterable[LossGroup]) -> list[str]:
         rest = {
             METRICS[metric].code: 100 - row.unrounded - sum(it.cost(metric) for it in told)
-            for metric, row in self.story.summary.items()
+            for metric, row in self.built.summary.items()
             if row.unrounded is not None
         }
         parts = [f"{code} -{points:.1f}" for code, points in rest.items() if points >= 0.05]
         return [f"- Others: {', '.join(parts)}."] * bool(parts)
 
     def _state_figure(self, metric: str) -> str:
-        title, earlier = f"{_NAMES[metric]} ({METRICS[metric].code})", self.story.context["earlier"]
-        if (now := self.story.summary[metric].reported) is None:
+        title, earlier = (
+            f"{METRICS[metric].long_name} ({METRICS[metric].code})",
+            self.built.context["earlier"],
+        )
+        if (now := self.built.summary[metric].reported) is None:
             return f"- **{title}: not scored**"
         text = f"- **{title}: {now:.1f}%**"
-        if not earlier or (before := earlier["reported"][metric]) is None:
+        if not earlier or (before := earlier["reported"].get(metric)) is None:
             return text
         was, is_now = round(before, 1), round(now, 1)
         move = "unchanged" if was == is_now else f"{'up' if is_now > was else 'down'} from {was}%"

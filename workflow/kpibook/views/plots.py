@@ -1,6 +1,7 @@
 """What the plots in the notebooks share."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -79,7 +80,7 @@ def plot_weekly_means(cells: pd.DataFrame, weeks: Sequence[str]) -> Figure:
     if cells.value.isna().all():
         return say_why_empty(title, "No cell has a score.")
     figure, [axes] = new_axes(title)
-    for metric, marker in zip(METRICS, "os^", strict=True):
+    for metric, marker in zip(METRICS, cycle("os^")):
         means = weekly_means(cells, metric)
         axes.plot(
             pd.to_datetime(list(weeks)),

@@ -1,11 +1,12 @@
 """Tables, facts and figures as a notebook shows them."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from IPython.display import Image
+from markupsafe import Markup
 
 from kpibook.config.settings import NOT_RECORDED
 from kpibook.model.tables import records
@@ -26,8 +27,9 @@ def table(frame: pd.DataFrame, empty: str = "None.", most: int = 120) -> Html:
     )
 
 
-def facts(values: Mapping[str, object]) -> Html:
-    return render("facts.html", facts={name: _format(value) for name, value in values.items()})
+def facts(values: Mapping[Any, object]) -> Html:
+    """A path, as a name or a value, becomes a link to that file of the report."""
+    return render("facts.html", facts=[(_format(name), _format(it)) for name, it in values.items()])
 
 
 def capture(kept: Capture, scratch: Path | None = None) -> Html:
@@ -39,9 +41,9 @@ def capture(kept: Capture, scratch: Path | None = None) -> Html:
             "read from": describe_location(kept.read_with, kept.synthetic),
             "read by": "this run" if is_new else "an earlier run, whose receipts this one uses",
             "receipts": [
-                f"{folder}/{it.file}" for it in (kept.source.requests, *kept.source.receipts)
+                PurePath(folder, it.file) for it in (kept.source.answers, *kept.source.receipts)
             ],
-            "read in": [f"{folder}/{it}" for it in kept.notebooks] or "this notebook",
+            "read in": [PurePath(folder, it) for it in kept.notebooks] or "this notebook",
             "captured at": kept.captured_at,
             "catalog captured at": kept.catalog_captured_at,
             "attempts": kept.attempts,
@@ -91,4 +93,8 @@ def _format(value: object) -> str:
         return f"{value:,}"
     if isinstance(value, float):
         return str(round(value, 3) + 0.0)
-    return "" if value is None else ", ".join(value) if isinstance(value, list) else str(value)
+    if isinstance(value, PurePath):
+        return Markup(render("file.html", path=value, text=value, saved=None).text)
+    if isinstance(value, list):
+        return Markup(", ").join(map(_format, value))
+    return "" if value is None else str(value)

@@ -10,46 +10,42 @@ from typing import Any
 import xlsxwriter
 from xlsxwriter.utility import xl_range
 
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import FUNDER_METRICS, METRICS
 from kpibook.model.tables import DRIVERS, records
+from kpibook.record.report import Report
+from kpibook.scoring.means import describe_caveats
 from kpibook.scoring.pivots import make_pivot
 from kpibook.views import palette
-from kpibook.views.story import Story
+from kpibook.views.disclosures import name_restated
 from kpibook.weeks import Period, week_of
 
 Style = Callable[..., Any]
 
-LAYOUT = 2
-"""Raise it when a figure moves to another cell. A packet is held to the layout that it names."""
 
-
-def make_workbook(story: Story, year_start: int, layout: int = LAYOUT) -> bytes:
+def make_workbook(built: Report, year_start: int) -> bytes:
     data = io.BytesIO()
     # Somebody's note must stay text, whatever it starts with.
     options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
     with xlsxwriter.Workbook(data, options) as book:
-        created = datetime.fromisoformat(story.document.weeks[-1])
-        book.set_properties({"title": story.document.title, "created": created})
+        created = datetime.fromisoformat(built.document.weeks[-1])
+        book.set_properties({"title": built.document.title, "created": created})
         style = cache(lambda **values: book.add_format(values))
-        gap = int(layout > 1)
-        _write_hand_over(book.add_worksheet("Hand-over"), style, story, year_start, gap)
-        for metric in METRICS:
-            _write_pivot(book.add_worksheet(METRICS[metric].title), style, story, metric)
-        _write_drivers(book.add_worksheet("Drivers"), style, story)
-        if story.has_incidents:
-            _write_incidents(book.add_worksheet("Incidents"), style, story)
+        _write_hand_over(book.add_worksheet("Hand-over"), style, built, year_start)
+        for metric in built.metrics:
+            _write_pivot(book.add_worksheet(METRICS[metric].title), style, built, metric)
+        _write_drivers(book.add_worksheet("Drivers"), style, built)
+        _write_incidents(book.add_worksheet("Incidents"), style, built)
         for sheet in book.worksheets():
             sheet.set_landscape()
             sheet.fit_to_pages(1, 0)
-            if marks := story.document.marks:
-                sheet.set_header("&L" + ". ".join(mark.partition(":")[0] for mark in marks))
+            if marks := built.document.marks:
+                sheet.set_header("&L" + ". ".join(mark.label for mark in marks))
     return data.getvalue()
 
 
-def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int, gap: int) -> None:
-    """`gap` is the number of empty columns between the block and its averages."""
-    report, weeks = story.document, story.document.weeks
-    first = len(weeks) + 1 + gap
+def _write_hand_over(sheet: Any, style: Style, built: Report, year_start: int) -> None:
+    report, weeks = built.document, built.document.weeks
+    first = len(weeks) + 2  # An empty column parts the block from its averages.
     spans = defaultdict(list)
     for column, week in enumerate(weeks, 1):
         day = date.fromisoformat(week)
@@ -64,9 +60,9 @@ def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int, ga
         averages["average of all these weeks"] = list(range(1, len(weeks) + 1))
 
     sheet.write_string(0, 0, "week", style(bold=True, bottom=1))
-    for row, metric in enumerate(METRICS, 1):
+    for row, metric in enumerate(FUNDER_METRICS, 1):
         sheet.write_string(row, 0, metric, style(bold=True))
-        means = story.means[metric]
+        means = built.means[metric]
         shares = {n: round(means[week]) / 100 for n, week in enumerate(weeks, 1) if week in means}
         for column, share in shares.items():
             sheet.write_number(row, column, share, style(num_format="0%"))
@@ -77,10 +73,10 @@ def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int, ga
                 sheet.write_formula(row, place, formula, look, sum(known) / len(known))
     sheet.write_row(0, first, averages, style(bold=True, bottom=1, text_wrap=True, align="right"))
 
-    caveats = list(report.marks)
-    if story.restated:
-        caveats.append(f"This restates {story.restated}, which was sent: see kpi_notes.md")
-    for metric, summary in story.summary.items():
+    caveats: list[str] = [*report.marks]
+    if restated := name_restated(built):
+        caveats.append(f"This restates {restated}, which was sent: see kpi_notes.md")
+    for metric, summary in built.summary.items():
         if summary.missing_weeks:
             caveats.append(
                 f"{metric} has no score for {summary.missing_weeks}, and is averaged without"
@@ -89,7 +85,9 @@ def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int, ga
         f"{report.title}, revision {report.revision}. A week is labelled by the Monday after it."
     )
     sheet.write_column(5, 0, caveats, style(bold=True, font_color="#a3201b"))
-    trusted = [f"{metric} has {story.caveats[metric]}." for metric in METRICS]
+    trusted = [
+        f"{metric} has {describe_caveats(built.cells, metric)}." for metric in FUNDER_METRICS
+    ]
     sheet.write_column(
         5 + len(caveats),
         0,
@@ -98,11 +96,11 @@ def _write_hand_over(sheet: Any, style: Style, story: Story, year_start: int, ga
     sheet.set_row(0, 32)
     sheet.set_column(0, len(weeks), 11.5)
     sheet.set_column(first, first + len(averages) - 1, 20)
-    sheet.set_selection(1, 1, len(METRICS), len(weeks))
+    sheet.set_selection(1, 1, len(FUNDER_METRICS), len(weeks))
 
 
 def _explain_pasting(name: str, weeks: list[str], year_start: int) -> list[str]:
-    block = xl_range(1, 1, len(METRICS), len(weeks))
+    block = xl_range(1, 1, len(FUNDER_METRICS), len(weeks))
     lines = [
         f"To fill the funder's workbook, run: kpibook handover {name} WORKBOOK",
         f"By hand, copy {block} and paste its values into the sheet Data Delivery, at the row RCA "
@@ -119,8 +117,8 @@ def _explain_pasting(name: str, weeks: list[str], year_start: int) -> list[str]:
     return lines
 
 
-def _write_pivot(sheet: Any, style: Style, story: Story, metric: str) -> None:
-    pivot = make_pivot(story.cells, metric)
+def _write_pivot(sheet: Any, style: Style, built: Report, metric: str) -> None:
+    pivot = make_pivot(built.cells, metric)
     sheet.write_row(0, 0, pivot.columns, style(bold=True))
     for row, (refdes, *texts) in enumerate(pivot.itertuples(index=False), 1):
         sheet.write_string(row, 0, refdes, style(bold=row == len(pivot)))
@@ -135,32 +133,32 @@ def _write_pivot(sheet: Any, style: Style, story: Story, metric: str) -> None:
             )
             sheet.write_number(row, column, min(score, 100), look)
     sheet.write_column(
-        len(pivot) + 2, 0, story.document.marks, style(bold=True, font_color="#a3201b")
+        len(pivot) + 2, 0, built.document.marks, style(bold=True, font_color="#a3201b")
     )
     sheet.set_column(0, 0, 33)
     sheet.set_column(1, len(pivot.columns), 11)
     sheet.freeze_panes(1, 1)
 
 
-def _write_drivers(sheet: Any, style: Style, story: Story) -> None:
-    drivers = DRIVERS.read(story.folder)
+def _write_drivers(sheet: Any, style: Style, built: Report) -> None:
+    drivers = built.table(DRIVERS)
     drivers = drivers[drivers.points_lost > 0]
     sheet.write_row(0, 0, drivers.columns, style(bold=True))
     for row, values in enumerate(records(drivers), 1):
         sheet.write_row(row, 0, values)
     sheet.write_column(
-        len(drivers) + 2, 0, story.document.marks, style(bold=True, font_color="#a3201b")
+        len(drivers) + 2, 0, built.document.marks, style(bold=True, font_color="#a3201b")
     )
     for column, width in enumerate([11, 33, 12, 7, 12, 14, 11, 50, 90]):
         sheet.set_column(column, column, width, style(num_format="0.000") if column == 2 else None)
     sheet.freeze_panes(1, 2)
 
 
-def _write_incidents(sheet: Any, style: Style, story: Story) -> None:
+def _write_incidents(sheet: Any, style: Style, built: Report) -> None:
     widths = {"subject": 33, "kind": 10, "first_week": 12, "last_week": 12, "open": 7, "typical": 8}
-    widths |= {f"points_{metric}": 16 for metric in METRICS} | {"status": 9, "cause": 80}
+    widths |= {f"points_{metric}": 16 for metric in built.metrics} | {"status": 9, "cause": 80}
     sheet.write_row(0, 0, widths, style(bold=True))
-    for row, incident in enumerate(story.incident_rows, 1):
+    for row, incident in enumerate(built.incident_rows, 1):
         sheet.write_row(row, 0, [getattr(incident, it) for it in widths])
     for column, (name, width) in enumerate(widths.items()):
         sheet.set_column(

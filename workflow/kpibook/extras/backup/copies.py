@@ -21,7 +21,7 @@ from kpibook.extras.backup.targets import (
 from kpibook.files import sha256
 from kpibook.model.workspace import PUBLISHED, Workspace
 from kpibook.record.manifest import FILE, MEND, Manifest, Revision
-from kpibook.record.report import Sealed, read_checked
+from kpibook.record.packet import Packet, read_checked
 from kpibook.weeks import WEEK
 
 
@@ -113,8 +113,8 @@ def check_original(workspace: Workspace, key: str, listed: Revision) -> None:
         raise UserError(f"{key} is damaged in results/: {problems[0]}. {MEND}")
 
 
-def open_revision(workspace: Workspace, key: str, listed: Revision) -> Sealed:
-    return Sealed(workspace, key.partition("/")[0], listed)
+def open_revision(workspace: Workspace, key: str, listed: Revision) -> Packet:
+    return Packet(workspace, key.partition("/")[0], listed)
 
 
 def fetch_packet(copy: Target, key: str, listed: Revision | None, scratch: Path) -> Path:

@@ -13,7 +13,7 @@ from kpibook.extras.backup.targets import identify
 from kpibook.model.workspace import JOBS
 from kpibook.record.history import History
 from kpibook.record.manifest import Revision
-from kpibook.record.report import Sealed
+from kpibook.record.report import Report
 from kpibook.sources import ARCHIVE
 from kpibook.weeks import is_ahead, is_date, today
 
@@ -70,9 +70,9 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
     }
 
 
-def _describe_report(latest: Sealed) -> dict[str, Any]:
+def _describe_report(latest: Report) -> dict[str, Any]:
     age = max((today() - date.fromisoformat(latest.name)).days, 0)
-    state = latest.listed.model_dump(include={"revision", "complete", "synthetic"})
+    state = latest.packet.listed.model_dump(include={"revision", "complete", "synthetic"})
     return {"date": latest.name, "age_days": age, **state}
 
 

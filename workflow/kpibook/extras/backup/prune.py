@@ -13,16 +13,16 @@ from kpibook.extras.backup.ledger import Ledger
 from kpibook.extras.backup.targets import open_target
 from kpibook.files import list_files
 from kpibook.record.history import History
-from kpibook.record.report import ReportFolder, Sealed
+from kpibook.record.report import Report
 from kpibook.runner.what_if import WHAT_IF
 from kpibook.sources import WITNESSES
-from kpibook.sources.witness import STAGE
+from kpibook.sources.source import WITNESS_STAGE
 from kpibook.weeks import is_date
 
 _OURS = re.compile(
     r"\.(jobs|stamps)/.*|sealed\.json|comparison\.txt|capture/\w+/attempt-\d+\.ipynb"
     r"|notebooks/crawl_baseline\.\w+|unparsed/\w+\.txt"
-    rf"|notebooks/{STAGE}\.\w+|capture/({'|'.join(WITNESSES)})/\w+\.(json|csv|txt)"
+    rf"|notebooks/{WITNESS_STAGE}\.\w+|capture/({'|'.join(WITNESSES)})/\w+\.(json|csv|txt)"
 )
 """Files of kpibook's own that a packet may lack."""
 
@@ -51,30 +51,32 @@ def delete_folders(results: Path, folders: Sequence[Path]) -> None:
         shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}.pruned.tmp")))
 
 
-def _what_has_gone(settings: Settings, sealed: Sealed) -> str | None:
+def _what_has_gone(settings: Settings, sealed: Report) -> str | None:
     """The drill may be weeks old."""
     try:
         with tempfile.TemporaryDirectory() as scratch:
             for label, place in label_copies(settings).items():
-                fetch_packet(open_target(label, place), str(sealed), sealed.listed, Path(scratch))
+                fetch_packet(
+                    open_target(label, place), str(sealed), sealed.packet.listed, Path(scratch)
+                )
     except UserError as error:
         return str(error)
     return None
 
 
-def _what_would_be_lost(folder: Path, sealed: Sealed) -> str | None:
-    if sealed.find_damage():
+def _what_would_be_lost(folder: Path, sealed: Report) -> str | None:
+    if sealed.packet.find_damage():
         return "its packet in published/ is damaged"
-    for source, own in ReportFolder(folder).captures.items():
+    for source, own in Report(folder).captures.items():
         if (
             source not in sealed.captures
             or own.fingerprint() != sealed.captures[source].fingerprint()
         ):
             return f"its {source} capture is newer than its revision"
-    for witness, said in ReportFolder(folder).testimonies.items():
-        if said.fingerprint not in (None, sealed.document.witnesses.get(witness.name)):
+    for witness, said in Report(folder).witnesses.items():
+        if said.checksum not in (None, sealed.document.witnesses.get(witness.name)):
             return f"its {witness} capture is newer than its revision"
-    packed = sealed.read_all()
+    packed = sealed.packet.read_all()
     for name, path in list_files(folder).items():
         # No rerun gives back an edited note, a table placed by hand or a baseline's crawl.
         is_unique = name == "kpi_notes.md" or name.startswith(("weekly_", "baseline/"))

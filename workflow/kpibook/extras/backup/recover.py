@@ -14,8 +14,9 @@ from kpibook.files import read_sealed
 from kpibook.model.workspace import Workspace
 from kpibook.record.bundle import open_packet
 from kpibook.record.manifest import FILE, Entry, Manifest, Revision, edit_manifest
+from kpibook.record.packet import Packet
 from kpibook.record.replay import replay_bag
-from kpibook.record.report import ReportFolder, Sealed
+from kpibook.record.report import Report
 from kpibook.record.seal import admit
 from kpibook.runner.folders import unpack_report
 from kpibook.runner.inputs import Inputs
@@ -56,7 +57,7 @@ def recover(settings: Settings, only: int | None) -> Iterator[str]:
         )
 
 
-def _mend_in_place(sealed: Sealed, workspace: Workspace) -> Iterator[str]:
+def _mend_in_place(sealed: Packet, workspace: Workspace) -> Iterator[str]:
     """A packet's folder and its ZIP hold the same files, so either gives back the other."""
     if read_sealed(sealed.zip, sealed.listed.sha256["zip"]) is not None:
         sound, damaged = sealed.zip, sealed.bag.folder
@@ -159,7 +160,7 @@ def _restore_state(settings: Settings, kept: Manifest) -> None:
                 manifest.add(name, entry.revisions[-1])
         _take_sendings(manifest, kept)
     for name in manifest.periods:
-        if not ReportFolder(workspace.report(name)).is_built:
+        if not Report(workspace.report(name)).is_built:
             unpack_report(Inputs.of(name, settings))
 
 

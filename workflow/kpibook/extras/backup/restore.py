@@ -15,13 +15,13 @@ from kpibook.model.workspace import CONFIG, Workspace
 from kpibook.record.bundle import open_packet
 from kpibook.record.document import Document
 from kpibook.record.manifest import Manifest
+from kpibook.record.packet import SETTINGS
 from kpibook.record.replay import Verdict, replay_bag
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.record.seal import admit
 from kpibook.record.verify import verify_packet
 from kpibook.runner.folders import init_folder, unpack_report
 from kpibook.runner.inputs import Inputs
-from kpibook.runner.packet import SETTINGS
 
 _RESTORED_SETTINGS = ("ignore", "path_overrides", "synthetic", "year_start_month")
 
@@ -32,9 +32,11 @@ def restore_packet(given: Path, folder: Path) -> Verdict:
     A period that comes without its bundle is only held to its own cells.
     """
     with open_packet(given) as packet, ExitStack() as stack:
-        verdict = verify_packet(packet) if packet.reports else replay_bag(packet.bag)
+        verdict = (
+            verify_packet(packet, tables_only=True) if packet.reports else replay_bag(packet.bag)
+        )
         packets = [*(stack.enter_context(open_packet(it)) for it in packet.reports), packet]
-        folders = [ReportFolder(it.bag.folder / "data") for it in packets]
+        folders = [Report(it.bag.folder / "data") for it in packets]
         latest = folders[max(len(packet.reports) - 1, 0)].folder
         theirs, ours = (Curated.read(it / CONFIG) for it in (latest, folder))
         curated, public, present = dict(theirs.data), theirs.public, ours.public

@@ -13,9 +13,9 @@ from kpibook.extras.diagnose.examination import FAILURES, Examination, Findings
 from kpibook.extras.diagnose.findings import describe_findings, plot_findings
 from kpibook.extras.diagnose.limits import Limits, Span, fetch_limits, vary_limits
 from kpibook.extras.diagnose.values import Values
-from kpibook.model.metrics import GROSS_RANGE
+from kpibook.model.metrics import C2, GROSS_RANGE, QUALITY
 from kpibook.model.tables import WEEKLY_FLAGS, records
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.scoring.science import score_weeks, sum_flag_weeks
 from kpibook.sources.faults import SourceError
 from kpibook.sources.zarr.objects import Objects
@@ -38,7 +38,7 @@ class Diagnosis(Findings):
 
 
 def diagnose(
-    report: ReportFolder,
+    report: Report,
     refdes: str,
     store: str,
     window: Window,
@@ -129,7 +129,7 @@ def _match_limits(
 
 
 def _score_weeks(
-    report: ReportFolder,
+    report: Report,
     refdes: str,
     window: Window,
     counts: pd.DataFrame,
@@ -147,7 +147,7 @@ def _score_weeks(
         weekly = pd.concat([others, WEEKLY_FLAGS.frame(rows)])
         return score_weeks(weekly).set_index("week").pct_science
 
-    cells = report.cells[(report.cells.refDes == refdes) & (report.cells.metric == "science")]
+    cells = report.cells[(report.cells.refDes == refdes) & (report.cells.metric == C2)]
     columns = {"report": cells.set_index("week").computed, "store": score("store")}
     for key in ("published", "tried"):
         if any(key in it.counts for it in examined):
@@ -155,13 +155,13 @@ def _score_weeks(
     return pd.DataFrame(columns).reindex(pd.Index(window.weeks, name="week")).reset_index()
 
 
-def _cite_incidents(report: ReportFolder, refdes: str, window: Window) -> list[str]:
+def _cite_incidents(report: Report, refdes: str, window: Window) -> list[str]:
     """The sealed record may know of an earlier start than these weeks show."""
     return [
         f"The sealed record has its C2 low {format_span(it)} ({it.id})."
         + f" Cause: {it.cause}" * bool(it.cause)
         for it in records(report.incidents)
-        if (it.kind, it.subject) == ("science", refdes)
+        if (it.kind, it.subject) == (QUALITY, refdes)
         and it.first_week <= window.weeks[-1]
         and window.weeks[0] <= it.last_week
     ]

@@ -10,9 +10,8 @@ from kpibook.config.settings import Settings
 from kpibook.errors import count, name_some
 from kpibook.extras.doctor.checks import Section
 from kpibook.model.instruments import class_of, delivers_elsewhere, short_code
-from kpibook.model.layout import folder_days, size_range
+from kpibook.model.layout import folder_days, list_days, size_range
 from kpibook.model.tables import human_size
-from kpibook.scoring.delivery import list_days
 from kpibook.sources.archive.crawl import MAX_DEPTH, Listing, read_listing
 from kpibook.sources.faults import Remedy, Replies
 from kpibook.sources.http import Server

@@ -12,6 +12,7 @@ from kpibook.extras.doctor.checks import Section
 from kpibook.extras.doctor.stores import judge_stores
 from kpibook.extras.doctor.witnesses import judge_witnesses, plan_questions
 from kpibook.model.instruments import short_code
+from kpibook.model.metrics import C3
 from kpibook.runner.baseline import MONTHS
 from kpibook.runner.earlier import find_dropped
 from kpibook.runner.inputs import Inputs
@@ -104,7 +105,7 @@ def _judge_config(curated: Curated, catalog: Catalog | None, window: Window) -> 
 
 def _lacks_baseline(curated: Curated, refdes: str, window: Window) -> bool:
     terms = curated.terms(refdes, window.weeks[-1])
-    return terms.expected("retention") is None and terms.needs("retention")
+    return terms.expected(C3) is None and terms.needs(C3)
 
 
 def _try_sources(

@@ -7,6 +7,7 @@ from kpibook.config.curated import Curated
 from kpibook.errors import count, name_some
 from kpibook.extras.doctor.checks import Section
 from kpibook.model.instruments import short_code
+from kpibook.model.metrics import C2
 from kpibook.sources import ZARR
 from kpibook.sources.faults import Remedy, Replies
 from kpibook.sources.zarr.origin import StoreError
@@ -27,7 +28,7 @@ def judge_stores(
             result = StoreError("no answer in time", Remedy.RERUN)
         if isinstance(result, StoreError):
             replies.keep(ZARR.name, result.reply)
-            if any(curated.terms(refdes, week).needs("science") for week in window.weeks):
+            if any(curated.terms(refdes, week).needs(C2) for week in window.weeks):
                 faults[str(result), result.mend.advice].append(short_code(refdes))
             else:
                 section.notes.append(f"{refdes}: {result}. Its C2 is excluded, so a run goes on.")

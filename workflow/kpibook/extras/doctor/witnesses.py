@@ -11,7 +11,7 @@ from kpibook.extras.doctor.checks import Section
 from kpibook.model.instruments import class_of, short_code
 from kpibook.sources import WITNESSES
 from kpibook.sources.faults import Replies, SourceError
-from kpibook.sources.witness import Answer, Question
+from kpibook.sources.source import Answer, Question
 from kpibook.weeks import Window
 
 _LIMITS = "limits"

@@ -13,9 +13,9 @@ from kpibook.extras.funder.book import Book, Result, is_number
 from kpibook.extras.funder.parts import Place
 from kpibook.extras.funder.patch import encode_book
 from kpibook.extras.funder.rows import LABELS, Line, find_averages, find_lines
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import FUNDER_METRICS, METRICS
 from kpibook.record.history import SCORE_COLUMNS, History
-from kpibook.record.report import Sealed
+from kpibook.record.report import Report
 from kpibook.record.sent import Sent
 from kpibook.scoring.means import mean_of, means_by_metric
 from kpibook.weeks import Period, describe_runs, is_date, own_monday, week_of
@@ -54,7 +54,9 @@ class Columns:
                     f"{path}: the row '{LABELS[metric]}' ({line.label}) has no column dated "
                     f"{describe_runs(lacking)}. Each week needs one, dated by the Monday after it."
                 )
-        days = {it: sorted(d for d in lines[it].cells if first <= d <= last) for it in METRICS}
+        days = {
+            it: sorted(d for d in lines[it].cells if first <= d <= last) for it in FUNDER_METRICS
+        }
         return cls(book, lines, days)
 
     def list_cells(self, metric: str) -> list[tuple[str, Place]]:
@@ -64,7 +66,7 @@ class Columns:
 def read_sent(columns: Columns, name: str) -> Sent:
     """An average is the one that the workbook shows. Where it has none, it is that of the weeks."""
     book, figures, problems = columns.book, dict[str, dict[str, float | None]](), []
-    for metric in METRICS:
+    for metric in FUNDER_METRICS:
         own = figures[metric] = dict.fromkeys(columns.days[metric])
         for day, place in columns.list_cells(metric):
             if is_number(value := book.get(place)) and 0 <= value <= 1:
@@ -75,7 +77,7 @@ def read_sent(columns: Columns, name: str) -> Sent:
     sent = Sent(from_workbook=True, figures=figures)
     if not sent.size:
         raise UserError(f"{book.path} holds no figure for {name}. Give the one that was sent.")
-    averages = {it: mean_of(list(sent.weekly(it).values())) for it in METRICS}
+    averages = {it: mean_of(list(sent.weekly(it).values())) for it in FUNDER_METRICS}
     for days, places in find_averages(book, columns.lines).items():
         for metric, place in places.items():
             own_days = columns.days[metric]
@@ -101,7 +103,7 @@ class Handover:
     """Fills the workbook in memory, and notes what it did."""
 
     columns: Columns
-    sealed: Sealed
+    sealed: Report
     history: History
     notes: list[str] = field(default_factory=list)
 
@@ -116,6 +118,7 @@ class Handover:
                 day: round(it) for day, it in means.items() if day in self.columns.days[metric]
             }
             for metric, means in self.means.items()
+            if metric in FUNDER_METRICS
         }
         days = sorted({day for own in self.columns.days.values() for day in own})
         for day in (it for it in days if date.fromisoformat(it).weekday()):
@@ -132,7 +135,7 @@ class Handover:
             dict(zip(sources.metric, sources.report, strict=True)),
         )
         for metric, own in self.means.items():
-            if day not in self.columns.days[metric]:
+            if day not in self.columns.days.get(metric, ()):
                 continue
             if (figure := own.get(holding, later[metric].get(holding))) is not None:
                 origin = f", from the report of {reports[metric]}" if holding not in own else ""
@@ -147,7 +150,7 @@ class Handover:
             self.figures[metric][day] = round(figure)
             chosen.setdefault(words, []).append(METRICS[metric].code)
         for words, codes in chosen.items():
-            whose = f" of {' and '.join(codes)}" if len(codes) < len(METRICS) else ""
+            whose = f" of {' and '.join(codes)}" if len(codes) < len(FUNDER_METRICS) else ""
             self.notes.append(f"The column dated {day}{whose} takes {words}.")
 
     def fill(self, overwrite: bool) -> tuple[bytes, list[str]]:

@@ -12,12 +12,9 @@ from kpibook.config.values import DateReader
 from kpibook.errors import UserError, name_some
 from kpibook.extras.funder.book import Book, is_number
 from kpibook.extras.funder.parts import Place
+from kpibook.model.metrics import FUNDER_METRICS, METRICS
 
-LABELS = {
-    "technical": "RCA Technical Data Availability",
-    "science": "RCA Science Data Availability",
-    "retention": "RCA Data Availability Retention",
-}
+LABELS = {name: METRICS[name].funder_label for name in FUNDER_METRICS}
 
 
 @dataclass(frozen=True)

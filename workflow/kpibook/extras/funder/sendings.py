@@ -6,10 +6,10 @@ from functools import cache
 from kpibook.config.curated import read_causes
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import FUNDER_METRICS
 from kpibook.record.history import SCORE_COLUMNS, History, join_reports
 from kpibook.record.manifest import edit_manifest
-from kpibook.record.report import Sealed
+from kpibook.record.report import Report
 from kpibook.record.sent import Sending, Sent
 from kpibook.scoring.means import means_by_metric
 from kpibook.weeks import Period, is_date, timestamp
@@ -50,8 +50,8 @@ def trace_figures(history: History, name: str, sent: Sent) -> tuple[Sent, int]:
     current_first = filter(None, [history.get(name), *history.list_revisions(name)[::-1]])
     for sealed in current_first:
         if sent.is_given_by(means_by_metric(sealed.read_cells(SCORE_COLUMNS))):
-            return sent.model_copy(update={"revision": sealed.listed.revision}), sent.size
-    weeks = sorted({week for metric in METRICS for week in sent.weekly(metric)})
+            return sent.model_copy(update={"revision": sealed.revision}), sent.size
+    weeks = sorted({week for metric in FUNDER_METRICS for week in sent.weekly(metric)})
     by_key = cache(lambda key: history.resolve(key).read_cells(SCORE_COLUMNS))
     most, basis = 0, []
     for reports in _list_past_states(history, name, weeks):
@@ -63,7 +63,7 @@ def trace_figures(history: History, name: str, sent: Sent) -> tuple[Sent, int]:
     return sent.model_copy(update={"basis": basis}), most
 
 
-def _list_past_states(history: History, name: str, weeks: Sequence[str]) -> Iterator[list[Sealed]]:
+def _list_past_states(history: History, name: str, weeks: Sequence[str]) -> Iterator[list[Report]]:
     """Each set of reports that the period could once have been made of, the likeliest first."""
     for sealed in history.list_revisions(name)[::-1]:
         yield list(filter(None, (history.get(*it) for it in sealed.list_cited())))

@@ -16,33 +16,33 @@ from kpibook.errors import UserError, count, raise_all
 from kpibook.extras.migrate.old_config import ORIGINALS, OldConfig
 from kpibook.files import sha256_file, sweep_scratch, write_all, write_atomic
 from kpibook.model.instruments import short_code
-from kpibook.model.metrics import METRICS, heatmap_file
-from kpibook.model.tables import CHANGES, Files, encode_csv, records
-from kpibook.model.workspace import PAGE, SEALED, TEAM_NOTE
+from kpibook.model.metrics import FIRST_METRICS, METRICS, heatmap_file
+from kpibook.model.tables import Files, encode_csv, records
+from kpibook.model.workspace import SEALED, TEAM_NOTE
 from kpibook.progress import LOG
 from kpibook.record.bag import is_litter
 from kpibook.record.derive import PUBLISHED_TABLES, derive_tables, join_cells, replay_report
 from kpibook.record.history import History
-from kpibook.record.older_formats import derive_imported
-from kpibook.record.report import ReportFolder, Sealed
+from kpibook.record.imported import derive_imported
+from kpibook.record.packet import README
+from kpibook.record.report import Report
 from kpibook.record.seal import seal
 from kpibook.runner.folders import init_folder, unpack_report
 from kpibook.runner.inputs import Inputs
-from kpibook.runner.packet import README, gather_packet
+from kpibook.runner.packing import gather_packet
 from kpibook.runner.placed import describe_table
 from kpibook.runner.reconcile import Reconciliation
 from kpibook.runner.redact import redact_log
 from kpibook.sources import ARCHIVE, SOURCES
 from kpibook.sources.kept import discard
 from kpibook.views.files import draw_files
-from kpibook.views.page import draw_sections, join_sections
-from kpibook.views.story import Story
+from kpibook.views.page import draw_sections
 from kpibook.weeks import WEEK, describe_runs, is_date
 
 _NOTE = Path(TEAM_NOTE).name
 _WEEKLY = [source.weekly_file for source in SOURCES.values()]
 _LOGS = LOG, "crawl_science.log"
-_TAKEN = {*_WEEKLY, *PUBLISHED_TABLES, *map(heatmap_file, METRICS), *_LOGS, _NOTE}
+_TAKEN = {*_WEEKLY, *PUBLISHED_TABLES, *map(heatmap_file, FIRST_METRICS), *_LOGS, _NOTE}
 """What the earlier tool writes for a report, and the team's note. A packet is public, so no other
 file goes in."""
 
@@ -85,12 +85,6 @@ def import_checkout(
             if _is_sealed(built, History(settings.workspace)):
                 _finish_folder(name, settings)
                 yield f"{name}: already sealed as published"
-                if not (unsealed or differences) and _has_false_causes(name, settings):
-                    again = _build(
-                        scratch / "again" / name, reports[name], config.in_force, settings, ()
-                    )
-                    _seal(again, reports[name], settings)
-                    yield f"{name}: sealed again with the same cells, and no guessed causes"
             else:
                 _seal(built, reports[name], settings, unsealed)
                 yield f"{name}: sealed as published, revision {built.document.revision}"
@@ -105,7 +99,7 @@ def import_checkout(
 
 
 def _seal_correction(
-    built: Story, published: Files, settings: Settings, evidence: dict[str, str]
+    built: Report, published: Files, settings: Settings, evidence: dict[str, str]
 ) -> Iterator[str]:
     name = built.document.name
     if _is_sealed(built, History(settings.workspace)):
@@ -115,16 +109,6 @@ def _seal_correction(
     cells = count((_seal(built, published, settings).refDes != "").sum(), "cell")
     yield f"{name}: sealed with its weeks relabelled, revision {built.document.revision}"
     yield f"  That changes {cells}, which its changes.csv names. A rerun keeps these labels."
-
-
-def _has_false_causes(name: str, settings: Settings) -> bool:
-    """Whether an earlier import sealed causes that what is known now does not bear out."""
-    sealed = History(settings.workspace).resolve(name)
-    if sealed.listed.origin != "imported":
-        return False
-    reconciliation = Reconciliation(sealed, Inputs.of(name, settings))
-    said = {"late_data", "removed_data", "reprocessed_flags"} & {*CHANGES.read(sealed.folder).cause}
-    return bool(said and said - {*reconciliation.compare(reconciliation.predecessor).cause})
 
 
 def _read_report(folder: Path, settings: Settings) -> Files:
@@ -146,8 +130,8 @@ def _name_left_out(folder: Path, history: History) -> Iterator[str]:
             yield f"  An earlier import sealed {', '.join(held)} in {sealed}, which stays as it is."
 
 
-def _holds_copy(sealed: Sealed, path: Path) -> bool:
-    return path.is_file() and sealed.find_checksum(path.name) == sha256_file(path)
+def _holds_copy(sealed: Report, path: Path) -> bool:
+    return path.is_file() and sealed.packet.find_checksum(path.name) == sha256_file(path)
 
 
 def _find_mislabelled(
@@ -191,7 +175,7 @@ def _build(
     curated: Curated,
     settings: Settings,
     relabel: Collection[str] | None = None,
-) -> Story:
+) -> Report:
     """Lay out one revision in scratch space: as published, or with `relabel` scored afresh."""
     name = folder.name
     for source in SOURCES.values():
@@ -199,21 +183,21 @@ def _build(
             where, data = f"reports/{name}/{table}", published[table]
             data = _relabel(data, where) if table in (relabel or ()) else data
             describe_table(source, data, where, settings.synthetic).commit(folder, {table: data})
-    captures = ReportFolder(folder).captures
+    captures = Report(folder).captures
     if relabel is not None:
-        files = replay_report(name, captures, curated, Options())
+        files = replay_report(name, captures, curated, Options(), {})
     else:
         tables = {it: published[it] for it in (*_WEEKLY, *PUBLISHED_TABLES) if it in published}
         files = derive_imported(name, captures, tables, curated)
     note = {TEAM_NOTE: published[_NOTE]} if _NOTE in published else {}
     write_all(folder, files | curated.copies | note)
-    return Story(folder)
+    return Report(folder)
 
 
-def _compare_rerun(built: ReportFolder, curated: Curated) -> list[str]:
+def _compare_rerun(built: Report, curated: Curated) -> list[str]:
     """The published cells that its weekly tables do not give with these curated files."""
     tables = derive_tables(built.captures, curated, Options())
-    rerun = join_cells(built.captures, tables, curated, strict=False)
+    rerun = join_cells(built.captures, tables, curated, strict=False, metrics=built.metrics)
     moved = built.cells.assign(now=rerun.value)
     moved = moved[moved.value.fillna(-1) != moved.now.fillna(-1)]
     if moved.empty:
@@ -231,14 +215,14 @@ def _compare_rerun(built: ReportFolder, curated: Curated) -> list[str]:
     ]
 
 
-def _is_sealed(built: ReportFolder, history: History) -> bool:
+def _is_sealed(built: Report, history: History) -> bool:
     """A correction is made once, however the curated files have changed since."""
     report = built.document
     if report.origin == "imported":
         return history.get(report.name, report.revision) is not None
     tables = [it.fingerprint() for it in built.captures.values()]
     revisions = (
-        it for it in history.list_revisions(report.name) if it.listed.origin == report.origin
+        it for it in history.list_revisions(report.name) if it.document.origin == report.origin
     )
     return any(
         [it.fingerprint() for it in sealed.captures.values()] == tables for sealed in revisions
@@ -246,24 +230,18 @@ def _is_sealed(built: ReportFolder, history: History) -> bool:
 
 
 def _seal(
-    story: Story, published: Files, settings: Settings, unsealed: Sequence[Story] = ()
+    built: Report, published: Files, settings: Settings, unsealed: Sequence[Report] = ()
 ) -> pd.DataFrame:
     """Gives its changes."""
-    folder, report, history = story.folder, story.document, History(settings.workspace)
+    folder, report, history = built.folder, built.document, History(settings.workspace)
     inputs = Inputs.of(report.name, settings)
-    reconciliation = Reconciliation(story, inputs)
-    changes = reconciliation.compare(reconciliation.predecessor, unsealed)
-    write_all(
-        folder,
-        reconciliation.encode(
-            reconciliation.check(), changes, reconciliation.raise_alerts(changes)
-        ),
-    )
+    reconciliation = Reconciliation(built, inputs, unsealed)
+    write_all(folder, reconciliation.encode())
     theirs = published if report.origin == "imported" else {}
-    write_all(folder, draw_files(story, settings.year_start_month, theirs))
-    write_atomic(folder / PAGE, join_sections(story, draw_sections(story, [])))
-    files = gather_packet(story, settings) | theirs
-
+    write_all(
+        folder, draw_files(built, settings.year_start_month, draw_sections(built, []), theirs)
+    )
+    files = gather_packet(built, settings, notebooks={}) | theirs
     # What kpibook has read, or been given, for this date since stays current, and keeps its folder.
     standing = history.get(report.name)
     takes_over = standing is None or _is_imported(standing)
@@ -271,13 +249,13 @@ def _seal(
         _clear_folder(inputs.folder, files.keys() - {README})
     seal(settings.workspace.published, files, current=takes_over)
     _finish_folder(report.name, settings)
-    return changes
+    return reconciliation.changes
 
 
 def _finish_folder(name: str, settings: Settings) -> None:
     """Fill an imported report's folder from its packet. A folder that was pruned stays so."""
     inputs = Inputs.of(name, settings)
-    is_imported = inputs.packet and _is_imported(inputs.packet)
+    is_imported = inputs.sealed and _is_imported(inputs.sealed)
     if is_imported and inputs.folder.exists() and _holds_only_imports(inputs.folder):
         unpack_report(inputs)
 
@@ -290,12 +268,12 @@ def _keep_note(working: Path, note: bytes) -> Iterator[str]:
         yield f"  The team's own note is {working / TEAM_NOTE}."
 
 
-def _is_imported(report: ReportFolder) -> bool:
+def _is_imported(report: Report) -> bool:
     return all(capture.kind == "imported" for capture in report.captures.values())
 
 
 def _holds_only_imports(working: Path) -> bool:
-    report = ReportFolder(working)
+    report = Report(working)
     placed = [it for it in SOURCES.values() if (working / it.weekly_file).exists()]
     return _is_imported(report) and all(source in report.captures for source in placed)
 
@@ -310,6 +288,6 @@ def _clear_folder(working: Path, names: Collection[str]) -> None:
     for name in (SEALED, *names):
         if not name.startswith("capture/"):
             (working / name).unlink(missing_ok=True)
-    for source, capture in ReportFolder(working).captures.items():
+    for source, capture in Report(working).captures.items():
         if source.weekly_file in names:
             discard(capture.folder)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+from kpibook import older_formats
 from kpibook.config.curated import CURATED_FILES, SHIPPED_GLOBS, Curated
 from kpibook.config.rows import HEADERS, read_rules
 from kpibook.config.sheet import decode, format_line
@@ -13,7 +14,7 @@ from kpibook.files import sha256, write_all, write_atomic, write_in_place
 from kpibook.model.instruments import short_code
 from kpibook.model.workspace import CONFIG
 from kpibook.record.history import History
-from kpibook.record.report import Sealed
+from kpibook.record.report import Report
 from kpibook.weeks import WEEK
 
 ORIGINALS = CONFIG / "originals"
@@ -61,7 +62,7 @@ class OldConfig:
         write_all(scratch, {it.name: it.data for it in self.files})
         self.rewritten = Curated.read(scratch).check()
         self._sealed = [
-            Sealed(history.workspace, name, it)
+            history.resolve(f"{name}/{it.revision}")
             for name, it in history.manifest.every_revision()
             if it.origin == "imported"
         ]
@@ -80,7 +81,9 @@ class OldConfig:
         elif _is_starting_file(name, here):
             return False
         else:
-            originals = [it.read_bytes() for it in _list_older_originals(name)]
+            originals = [
+                it.read_bytes() for it in older_formats.list_older_originals(ORIGINALS, name)
+            ]
         if not originals:
             return any(_was_sealed_with(file, sealed) for sealed in self._sealed)
         if any(rewrite(name, it).data == here for it in originals):
@@ -94,7 +97,9 @@ class OldConfig:
             if file.name in self._edited:
                 yield f"{target}: left alone, since it has been edited here."
                 yield "  To take the earlier tool's in its place, move it away and import again."
-                if file.changes and not (original.exists() or _list_older_originals(file.name)):
+                if file.changes and not (
+                    original.exists() or older_formats.list_older_originals(ORIGINALS, file.name)
+                ):
                     yield "  If it still has the earlier tool's dates, move them 7 days earlier."
                 continue
             lines = []
@@ -120,11 +125,6 @@ class OldConfig:
         return [f"line {it.line} ({it.pattern})" for it in lost if it.pattern not in SHIPPED_GLOBS]
 
 
-def _list_older_originals(name: str) -> list[Path]:
-    """Release 0.2 kept every version, and did so before it took it over."""
-    return list(ORIGINALS.glob(f"{Path(name).stem}.*.csv"))
-
-
 def _is_starting_file(name: str, data: bytes) -> bool:
     """Whether a file has no rows but those that `kpibook init` writes."""
     if name not in HEADERS:
@@ -135,7 +135,7 @@ def _is_starting_file(name: str, data: bytes) -> bool:
     )
 
 
-def _was_sealed_with(file: Rewritten, sealed: Sealed) -> bool:
+def _was_sealed_with(file: Rewritten, sealed: Report) -> bool:
     """Whether an imported report holds this version. In format 1 its dates were not moved."""
     version = file.original if sealed.document.schema_version == 1 else file.data
     kept = (sealed.folder / CONFIG / file.name).read_bytes()

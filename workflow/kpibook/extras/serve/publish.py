@@ -15,7 +15,8 @@ from kpibook.extras.backup.targets import IMMUTABLE, REVALIDATE, Target, open_ta
 from kpibook.files import encode_json, sha256, sha256_file
 from kpibook.model.workspace import PAGE, PUBLISHED, Workspace
 from kpibook.record.manifest import Manifest, Revision
-from kpibook.record.report import Sealed, read_checked
+from kpibook.record.packet import Packet, read_checked
+from kpibook.runner.inputs import Inputs
 from kpibook.runner.site import write_site
 from kpibook.sources.http import MAX_PAGE_BYTES, FetchError, Server
 
@@ -29,7 +30,7 @@ _FILE_SECONDS = 600
 
 def sealed_checksums(results: Path, name: str, listed: Revision) -> dict[str, str]:
     """The checksum that each file of a revision was sealed with, by its path in the site."""
-    sealed = Sealed(Workspace(results), name, listed)
+    sealed = Packet(Workspace(results), name, listed)
     files = {f"/{file}": it for file, it in sealed.checksums.items()}
     files[".zip"] = listed.sha256["zip"]
     return {f"{PUBLISHED}/{sealed}{tail}": it for tail, it in files.items()}
@@ -61,7 +62,7 @@ def publish_site(
 ) -> str:
     """With `recheck`, what is already there is fetched and compared, not taken on trust."""
     results, target = settings.results_dir, _open_site(settings, place)
-    write_site(settings)
+    write_site(Inputs.of("", settings))
     manifest = Manifest.read(settings.workspace.published)
     target.require_not_ahead(MANIFEST, manifest)
     sizes, known = target.sizes(), {}

@@ -25,7 +25,7 @@ from kpibook.files import sha256
 from kpibook.model.metrics import METRICS
 from kpibook.model.workspace import PAGE, PUBLISHED, Workspace, is_drawn
 from kpibook.record.manifest import Manifest, Revision
-from kpibook.record.report import Sealed, read_checked
+from kpibook.record.packet import Packet, read_checked
 
 TOKEN_VARIABLE = "KPIBOOK_TOKEN"
 API = "/api/v1/reports"
@@ -84,7 +84,7 @@ class Site:
 
     def evidence(self, request: Request) -> Response:
         name, listed = self._listed(request)
-        if not listed.reconciled or Sealed(self.workspace, name, listed).bag.check():
+        if not listed.reconciled or Packet(self.workspace, name, listed).bag.check():
             raise HTTPException(409, "This revision does not reconcile.")
         parts = {
             it: json.loads(self._sealed(request, f"/data/{it}.json"))

@@ -3,7 +3,7 @@
 from kpibook.config.locations import local_path
 from kpibook.config.settings import Settings
 from kpibook.model.tables import ANNOTATIONS
-from kpibook.sources.witness import Witness
+from kpibook.sources.source import Source
 
 FOLDER = "annotations"
 
@@ -14,10 +14,10 @@ def _locate(settings: Settings) -> str | None:
     return url if is_remote or (local_path(url) / FOLDER).is_dir() else None
 
 
-ANNOTATOR = Witness(
+ANNOTATOR = Source(
     name="annotations",
     title="Annotations",
-    table=ANNOTATIONS,
-    settings=("zarr_url",),
+    answers=ANNOTATIONS,
+    located_by=("zarr_url",),
     locate=_locate,
 )

@@ -11,7 +11,7 @@ from kpibook.model.annotations import is_about, overlaps
 from kpibook.sources.annotations import FOLDER
 from kpibook.sources.deadline_pool import DeadlinePool
 from kpibook.sources.faults import Remedy, SourceError
-from kpibook.sources.witness import Answer, Question
+from kpibook.sources.source import Answer, Question
 from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.origin import Origin
 from kpibook.weeks import Window

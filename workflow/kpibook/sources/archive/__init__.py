@@ -10,10 +10,10 @@ ARCHIVE = Source(
     stage="crawl_archive",
     command="crawl_archive",
     located_by=("sites", "archive_url", "path_overrides"),
-    requests=tables.LISTINGS,
+    answers=tables.LISTINGS,
     outcome_columns=("refDes", "folder", "outcome"),
     receipts=(tables.FILES,),
-    tables=(
+    derived=(
         tables.WEEKLY_DELIVERY,
         tables.DAILY_DELIVERY,
         tables.FILE_OUTCOMES,

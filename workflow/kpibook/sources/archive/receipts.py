@@ -1,7 +1,5 @@
 """The archive's receipts: how they are made, weighed and turned into tables."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from kpibook.config.curated import Curated
@@ -48,11 +46,11 @@ def read(reading: Reading) -> Frames:
     return tables
 
 
-def classify_files(capture: Capture, ignore: Sequence[str], refdes: str = "") -> pd.DataFrame:
+def classify_files(capture: Capture, options: Options, refdes: str = "") -> pd.DataFrame:
     """Each listed file, or each of one instrument, with its day and its one outcome."""
     files = capture.load(FILES, refdes)
     own = files[files.refDes == refdes] if refdes else files
-    return delivery.classify_files(own, Window.of(capture.weeks), ignore)
+    return delivery.classify_files(own, Window.of(capture.weeks), options)
 
 
 def sum_weeks(capture: Capture, daily: pd.DataFrame, curated: Curated) -> pd.DataFrame:
@@ -75,17 +73,17 @@ def collect(
 
 
 def derive(capture: Capture, curated: Curated, options: Options) -> Frames:
-    files = classify_files(capture, options.ignore)
-    daily = delivery.sum_days(files)
+    files = classify_files(capture, options)
+    daily = delivery.sum_days(files, options)
     return collect(capture, files, daily, sum_weeks(capture, daily, curated))
 
 
-def weigh(capture: Capture, ignore: Sequence[str]) -> dict[Key, int]:
+def weigh(capture: Capture, options: Options) -> dict[Key, int]:
     """The bytes that count, by today's rules and settings, so old and new are measured alike."""
     if not capture.has_receipts:
         sizes = parse_delivery(capture.read_weekly(), str(capture.folder / WEEKLY_DELIVERY.file))
         return {key: size for key, size in sizes.items() if size is not None}
-    daily = delivery.sum_days(classify_files(capture, ignore))
+    daily = delivery.sum_days(classify_files(capture, options), options)
     return dict.fromkeys(capture.list_keys(), 0) | delivery.total_weeks(
         daily, daily.delivered_bytes
     )

@@ -12,7 +12,7 @@ from kpibook.errors import count
 from kpibook.model.instruments import class_of, short_code
 from kpibook.sources.faults import Remedy, SourceError
 from kpibook.sources.http import FetchError, fetch_location
-from kpibook.sources.witness import Answer, Question
+from kpibook.sources.source import Answer, Question
 
 NETWORK = "OO"
 SLOW = "MHZ"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kpibook.errors import count
 from kpibook.sources.faults import Remedy, SourceError
 from kpibook.sources.http import fetch_location
-from kpibook.sources.witness import Answer, Question
+from kpibook.sources.source import Answer, Question
 
 _LONGEST_STATUS = 60
 

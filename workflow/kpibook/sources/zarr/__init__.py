@@ -10,11 +10,11 @@ ZARR = Source(
     stage="score_qartod",
     command="crawl_science",
     located_by=("zarr_url", "s3_endpoint", "s3_region"),
-    requests=tables.STORES,
+    answers=tables.STORES,
     outcome_columns=("refDes", "outcome"),
     receipts=(tables.RECORDS, tables.FLAGS),
     memos=(tables.OUTLINES,),
-    tables=(tables.WEEKLY_SCIENCE, tables.WEEKLY_FLAGS),
+    derived=(tables.WEEKLY_SCIENCE, tables.WEEKLY_FLAGS),
     parse_weekly=parse_science,
     format_amount="{:,} flags".format,
 )

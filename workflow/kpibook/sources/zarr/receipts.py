@@ -1,7 +1,7 @@
 """The stores' receipts: how they are made, weighed and turned into tables."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -153,7 +153,7 @@ def derive(capture: Capture, curated: Curated, options: Options) -> Frames:
     return {WEEKLY_SCIENCE: score_weeks(capture, flags, options.decompose), WEEKLY_FLAGS: flags}
 
 
-def weigh(capture: Capture, ignore: Sequence[str]) -> dict[Key, int]:
+def weigh(capture: Capture, options: Options) -> dict[Key, int]:
     """The gross-range flags that are present."""
     flags = capture.load(FLAGS)
     days = flags[flags.test == GROSS_RANGE]

@@ -15,7 +15,7 @@ from kpibook.errors import count
 from kpibook.incidents.causes import format_annotation
 from kpibook.model.annotations import is_about, touches
 from kpibook.model.tables import records, undefuse
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.sources import NEREUS
 from kpibook.views.markdown import as_clause
 from kpibook.views.site.axis import Axis
@@ -35,9 +35,9 @@ class Event:
 
 
 class Events:
-    def __init__(self, record: ReportFolder, causes: Sequence[Cause]) -> None:
+    def __init__(self, record: Report, causes: Sequence[Cause]) -> None:
         self._record, self._causes, self._notes = record, causes, records(record.annotations)
-        self._statuses = dict(records(record.hear(NEREUS)))
+        self._statuses = dict(records(record.load(NEREUS)))
         self._incidents: dict[str, list[Any]] = defaultdict(list)
         self._verdicts: dict[str, list[Any]] = defaultdict(list)
         for incident in records(record.incidents.sort_values("first_week", kind="stable")):
@@ -95,7 +95,7 @@ class Events:
                 span = axis.span(date.fromisoformat(it.start[:10]), stop)
                 yield Event("OOI's annotation", "annotation", format_annotation(it), [span])
         if status := self._statuses.get(refdes):
-            day = self._record.testimonies[NEREUS].day
+            day = self._record.witnesses[NEREUS].day
             span = axis.span_weeks(axis.weeks[-1], axis.weeks[-1])
             yield Event("Nereus", "annotation", f"Its status was {status} on {day}.", [span])
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from kpibook.record.document import Mark
 from kpibook.views.html import frame_page, render
 
 Pages = Iterator[tuple[str, bytes]]
@@ -13,7 +14,7 @@ Pages = Iterator[tuple[str, bytes]]
 class Frame:
     report: str
     """The date of the report whose packet and notebooks the page leads to."""
-    marks: Sequence[str]
+    marks: Sequence[Mark]
 
     def draw(
         self, template: str, title: str, depth: int, kind: str = "site", **values: object

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kpibook.model.instruments import list_keywords, row_order
+from kpibook.model.metrics import FUNDER_METRICS
 from kpibook.record.manifest import Manifest
 from kpibook.scoring.series import WHOLE_ARRAY
 from kpibook.views.site.axis import Axis
@@ -64,6 +65,6 @@ def _state_sent(manifest: Manifest, name: str) -> str:
         marked.sha256["data/cells.csv"] == now.sha256["data/cells.csv"]
     ):
         return "as it was sent"
-    reported = {metric: it.reported for metric, it in now.headline.items()}
+    reported = {metric: now.find_reported(metric) for metric in FUNDER_METRICS}
     is_same = sent.from_workbook and all(sent.has_average(*it) for it in reported.items())
     return "as it was sent" if is_same else "restated since it was sent"

@@ -10,8 +10,9 @@ import pandas as pd
 from markupsafe import Markup
 
 from kpibook.model.instruments import name_node, name_plainly, node_of, short_code
-from kpibook.model.metrics import METRICS, REASONS
+from kpibook.model.metrics import C1, C2, METRICS, REASONS
 from kpibook.model.tables import human_size
+from kpibook.record.document import Mark
 from kpibook.scoring.science import count_present
 from kpibook.views.palette import choose_style
 from kpibook.views.site.axis import Axis, trace_bars, trace_levels, trace_scores
@@ -60,7 +61,7 @@ def draw_instrument(
     events: Events,
     lenses: Sequence[Lens],
     nodes: Nodes,
-    marks: Sequence[str],
+    marks: Sequence[Mark],
 ) -> bytes:
     """It names no revision and no week but its own, so only news of it or its node changes it."""
     refdes, axis = own.refdes, Axis(weeks_between(own.cells[0].week, own.cells[-1].week))
@@ -76,12 +77,12 @@ def draw_instrument(
         node_name=name_node(refdes),
         lenses=lenses,
         scores={metric: _describe_scores(it) for metric, it in cells.items()},
-        days=_describe_days(own, cells["technical"], axis),
+        days=_describe_days(own, cells[C1], axis),
         parameters=_describe_flags(own.flags, axis),
         events=events.list_for(refdes, own.cells, axis),
         neighbours=nodes.trace_neighbours(refdes, axis),
         weeks=[_draw_week(own, *it) for it in zip(axis.weeks, *cells.values(), strict=True)][::-1],
-        link_receipts=lambda week: _link_receipts(own, found.get((week, "science"))),
+        link_receipts=lambda week: _link_receipts(own, found.get((week, C2))),
     )
 
 
@@ -167,7 +168,7 @@ def _draw_week(own: Biography, week: str, *cells: Any) -> Markup:
             link = f"../current/{cell.report}.html#{own.refdes}/{week}/{cell.metric}"
             mark = f'<a href="{link}">{text}</a>'
         parts.append(f'<td class="score {style}">{mark}')
-    first, science = cells[0], cells[1]
+    first, science = (dict(zip(METRICS, cells, strict=True))[name] for name in (C1, C2))
     size = first and first.delivered_bytes
     parts.append(f'<td class="number">{"unknown" if size is None else human_size(size)}<td>')
     links = {_link_receipts(own, science): "flags", _link_receipts(own, first): "days and files"}

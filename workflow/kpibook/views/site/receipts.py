@@ -10,7 +10,7 @@ from markupsafe import Markup
 from kpibook.model.instruments import row_order, short_code
 from kpibook.model.metrics import GROSS_RANGE
 from kpibook.model.tables import DAILY_DELIVERY, FLAG_COLUMNS, WEEKLY_DELIVERY, human_size, records
-from kpibook.record.report import ReportFolder
+from kpibook.record.report import Report
 from kpibook.scoring.cells import LOSS
 from kpibook.scoring.science import FLAG_WORDS, count_present
 from kpibook.sources import ARCHIVE, ZARR
@@ -23,14 +23,14 @@ Key = tuple[str, str]
 INDEX = "index.html"
 
 
-def draw_receipts(report: ReportFolder) -> Iterator[tuple[str, bytes]]:
+def draw_receipts(report: Report) -> Iterator[tuple[str, bytes]]:
     """By name, a page for each instrument, and last the one that lists them."""
     document, archive, zarr = report.document, *map(report.find_receipts, (ARCHIVE, ZARR))
     frame = Frame(document.name, [it for it in document.marks if document.synthetic][:1])
-    files = _list_files(classify_files(archive, document.options.ignore)) if archive else {}
+    files = _list_files(classify_files(archive, document.options)) if archive else {}
     flags = _tabulate_flags(load_flags(zarr))
-    daily = {it[:2]: it for it in records(report.load(ARCHIVE, DAILY_DELIVERY))}
-    totals = {it[:2]: it.delivered_bytes for it in records(report.load(ARCHIVE, WEEKLY_DELIVERY))}
+    daily = {it[:2]: it for it in records(report.table(DAILY_DELIVERY))}
+    totals = {it[:2]: it.delivered_bytes for it in records(report.table(WEEKLY_DELIVERY))}
     unread = zarr.unread() if zarr else set()
     days = {week: Window.of([week]).days for week in document.weeks}
     names = sorted(report.cells.refDes.unique(), key=row_order)

@@ -1,9 +1,9 @@
 """What goes into a packet, and the two files that tell an auditor what it proves."""
 
 import platform
+from collections.abc import Mapping
 from functools import cache
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from kpibook import __version__
@@ -17,30 +17,25 @@ from kpibook.model.tables import (
     BASELINE,
     BASELINE_DAYS,
     CHECKS,
+    COMPARISON,
     FINDINGS,
     LISTINGS,
+    RESTATEMENT,
     WEEKLY_DELIVERY,
     Files,
 )
-from kpibook.model.workspace import CONFIG, DOCUMENT, PAGE, TEAM_NOTE
+from kpibook.model.workspace import CONFIG, DOCUMENT, NOTE, PAGE, TEAM_NOTE, WORKBOOK
 from kpibook.progress import LOG
-from kpibook.record.report import ReportFolder, is_as_run, read_noted_checksum
+from kpibook.record.packet import EVIDENCE, README, SETTINGS, VERSIONS
+from kpibook.record.report import Report
 from kpibook.runner.redact import redact_log
-from kpibook.sources.witness import STAGE
-from kpibook.views.html import render
-from kpibook.views.nav import IN_PACKET, link_report
-from kpibook.views.story import PAGE_LAYOUT
-from kpibook.views.workbook import LAYOUT
+from kpibook.views.html import IN_PACKET, move_pages, render
+from kpibook.views.stage_pages import draw_stage_page
 from kpibook.weeks import timestamp
 
-README = "README.txt"
-EVIDENCE, SETTINGS, VERSIONS = PACKET_ONLY = "evidence.json", "settings.json", "versions.json"
-DRAWN = PAGE, "kpi_notes.md", "kpi.xlsx"
-"""The page, the note and the workbook, which must show the figures of the tables."""
-
 _EXTRAS = [
-    *(it.file for it in FINDINGS),
-    *("metrics.json", *DRAWN, *map(heatmap_file, METRICS)),
+    *(table.file for table in (*FINDINGS, COMPARISON, RESTATEMENT)),
+    *("metrics.json", PAGE, NOTE, WORKBOOK, *map(heatmap_file, METRICS)),
     *(f"{CONFIG}/{name}" for name in KEPT_FILES),
     TEAM_NOTE,
     *(f"baseline/{it.file}" for it in (BASELINE, BASELINE_DAYS, LISTINGS, WEEKLY_DELIVERY)),
@@ -56,14 +51,14 @@ _NOT_PROVED = [
     "That the sources told the truth: receipts are kpibook's own record of what they said.",
     "That the curated rows are right: they are the data team's statements.",
     "That files hold good data: C1 and C3 count listed bytes, which are rounded by up to 5.2%.",
-    "That any other file is right, or the incidents, alerts and comparisons that are shown: "
-    "they are only checksummed.",
+    "That any other file is right, or any words of the page, the note and the workbook beyond "
+    "the headline and its marks: they are only checksummed.",
     "Who made this packet: it is not signed. Hold it to a manifest that you trust, with "
     "kpibook verify --manifest.",
 ]
 
 
-def describe_evidence(built: ReportFolder) -> dict[str, object]:
+def describe_evidence(built: Report) -> dict[str, object]:
     report, checks = built.document, totals(CHECKS.read(built.folder))
     return {
         "schema_version": 1,
@@ -98,55 +93,38 @@ def describe_versions() -> dict[str, Any]:
     return {
         "kpibook": __version__,
         "code_sha256": code_digest(),
-        "workbook_layout": LAYOUT,
-        "page_layout": PAGE_LAYOUT,
         "python": platform.python_version(),
         "libraries": dict(sorted((it.name.lower(), it.version) for it in metadata.distributions())),
     }
 
 
-def _is_own(path: Path) -> bool:
-    """Whether a notebook, or a notebook's page, is there as its job left it."""
-    if path.suffix == ".html":
-        return read_noted_checksum(path) is not None
-    return path.exists() and is_as_run(path)
+def gather_packet(built: Report, settings: Settings, notebooks: Mapping[str, bytes]) -> Files:
+    """Every file of a report's packet. Each is named here, so that nobody's own file goes in.
 
-
-def list_stages(built: ReportFolder) -> list[str]:
-    """The notebooks that a report comes by, in order."""
-    if built.document.origin == "reports":
-        return ["compute_period", "reconcile", "report", "evidence"]
-    first = ["crawl_baseline"] * _is_own(built.folder / "notebooks/crawl_baseline.html")
-    reading = [source.stage for source in built.captures if built.find_receipts(source)]
-    reading += [STAGE] * bool(built.testimonies)
-    return [*first, *reading, "compute_kpi", "reconcile", "report", "evidence"]
-
-
-def gather_packet(built: ReportFolder, settings: Settings) -> Files:
-    """Every file of a report's packet. Each is named here, so that nobody's own file goes in."""
+    `notebooks` are the executed ones, by stage.
+    """
     folder, report = built.folder, built.document
-    paths = {name: folder / name for name in [*report.tables, DOCUMENT, *built.list_comparisons()]}
-    notebooks = [
-        f"notebooks/{it}.{kind}" for it in list_stages(built) for kind in ("ipynb", "html")
-    ]
-    paths |= {name: folder / name for name in notebooks if _is_own(folder / name)}
+    paths = {name: folder / name for name in [*report.tables, DOCUMENT]}
     for pattern in _EXTRAS:
         paths |= {path.relative_to(folder).as_posix(): path for path in folder.glob(pattern)}
     files = {name: path.read_bytes() for name, path in paths.items()}
     recorded = settings.disclose(*RECORDED)
-    for source, capture in built.captures.items():
-        recorded |= capture.read_with
-        files |= {f"capture/{source}/{name}": it for name, it in capture.read_files().items()}
-    for witness, testimony in built.testimonies.items():
-        files |= {f"capture/{witness}/{name}": it for name, it in testimony.read_files().items()}
+    for source, capture in (built.witnesses | built.captures).items():
+        recorded |= {} if source.is_witness else capture.read_with
+        files |= {f"capture/{source}/{name}": data for name, data in capture.read_files().items()}
     if (folder / LOG).exists():
         files[LOG] = redact_log((folder / LOG).read_bytes(), settings)
-    files = link_report(files, report.name, report.revision, IN_PACKET)
+    files |= {f"notebooks/{stage}.ipynb": data for stage, data in notebooks.items()}
+    names = {*files, *(f"notebooks/{stage}.html" for stage in notebooks)}
+    for stage, data in notebooks.items():
+        page = draw_stage_page(data, stage, report.name, report.revision, report.marks, names)
+        files[f"notebooks/{stage}.html"] = page
+    files = move_pages(files, IN_PACKET)
     readme = render(
         README,
         report=report,
         cited=built.list_cited(),
-        has_notebooks=any(it.startswith("notebooks/") for it in files),
+        has_notebooks=bool(notebooks),
         version=__version__,
     ).text
     return files | {

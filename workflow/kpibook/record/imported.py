@@ -10,19 +10,22 @@ from kpibook.config.values import parse_number, parse_size
 from kpibook.config.weekly import index_rows
 from kpibook.errors import UserError, raise_all
 from kpibook.files import sha256
-from kpibook.model.tables import CELLS, KPI, SUMMARY, Files, encode_csv, human_size, records
-from kpibook.model.workspace import DOCUMENT
+from kpibook.model.metrics import C1, C3, FIRST_METRICS
+from kpibook.model.tables import CELLS, KPI, Files, human_size, records
 from kpibook.record.derive import Captures, Heading, derive_tables, join_cells, tabulate
-from kpibook.record.document import LEGACY_CALCULATION, Document, describe_tables
+from kpibook.record.document import LEGACY_CALCULATION
 from kpibook.sources import ARCHIVE
 
-_EXPECTED = {"technical": "c1_expected_human", "retention": "c3_expected_human"}
+_EXPECTED = {C1: "c1_expected_human", C3: "c3_expected_human"}
 
 
 def derive_imported(
-    name: str, captures: Captures, published: Mapping[str, bytes], curated: Curated
+    name: str, captures: Captures, published: Mapping[str, bytes], curated: Curated, **versions: Any
 ) -> Files:
-    """`published` holds the weekly tables, `kpi.csv` and the pivots. Their bytes are kept."""
+    """`published` holds the weekly tables, `kpi.csv` and the pivots. Their bytes are kept.
+
+    `versions` are those of `Heading`, for replaying an older packet.
+    """
     if ARCHIVE not in captures or ARCHIVE.weekly_file not in published:
         raise UserError(f"{name} has no {ARCHIVE.weekly_file}.")
     for it, capture in captures.items():
@@ -33,7 +36,7 @@ def derive_imported(
     rows = index_rows(sheet)
     raise_all(sheet.problems)
     tables = derive_tables(captures, curated, Options())
-    scored = records(join_cells(captures, tables, curated, strict=False))
+    scored = records(join_cells(captures, tables, curated, strict=False, metrics=FIRST_METRICS))
     if rows.keys() != {(cell.refDes, cell.week) for cell in scored}:
         raise UserError(
             f"{source} and {ARCHIVE.weekly_file} do not hold the same instruments and weeks. "
@@ -48,24 +51,11 @@ def derive_imported(
         origin="imported",
         kinds=dict.fromkeys(captures, "imported"),
         synthetic=captures[ARCHIVE].synthetic,
+        metrics=FIRST_METRICS,
         version=LEGACY_CALCULATION,
+        **versions,
     )
     return tabulate(cells, dict(published), head)
-
-
-def as_format_1(files: Files) -> Files:
-    """The same replayed files, without what format 2 added to them."""
-    summary = SUMMARY.decode(files[SUMMARY.file]).loc[:, :"cells_unobserved"]
-    older = {SUMMARY.file: encode_csv(summary)}
-    report = Document.model_validate_json(files[DOCUMENT])
-    tables = report.tables | describe_tables(older, [SUMMARY.file])
-    report = report.model_copy(update={"schema_version": 1, "tables": tables})
-    return files | older | {DOCUMENT: report.encode()}
-
-
-def as_disclosure_1(files: Files) -> Files:
-    report = Document.model_validate_json(files[DOCUMENT])
-    return files | {DOCUMENT: report.model_copy(update={"disclosure_version": 1}).encode()}
 
 
 def _as_published(cell: Any, row: Row, sheet: Sheet) -> Any:
@@ -77,13 +67,12 @@ def _as_published(cell: Any, row: Row, sheet: Sheet) -> Any:
         computed = (
             round(100 * delivered / expected, 1) if expected and delivered is not None else None
         )
-        cell = cell._replace(
-            expected_bytes=expected, computed=computed, status_row="", baseline_row=""
-        )
+        no_rows = dict.fromkeys(["status_row", "status", "status_note", "baseline_row"], "")
+        cell = cell._replace(expected_bytes=expected, computed=computed, **no_rows)
     if value == cell.value:
         return cell
     if value is None:
-        is_failed = cell.metric == "technical" and cell.expected_bytes == 0
+        is_failed = cell.metric == C1 and cell.expected_bytes == 0
         return cell._replace(value=None, reason="failed" if is_failed else "not_recorded")
     # The published denominator is rounded, so a measured value may be a little off ours.
     if cell.computed is not None and abs(value - cell.computed) <= 0.1 + 0.005 * value:

@@ -1,0 +1,79 @@
+"""An executed notebook as a page, with links to the report's other stages and to its files."""
+
+import json
+import re
+from collections.abc import Collection, Sequence
+from pathlib import PurePosixPath
+
+import mistune
+from markupsafe import Markup
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from kpibook.files import sha256
+from kpibook.model.workspace import CONFIG, PAGE
+from kpibook.record.document import Mark
+from kpibook.sources import SOURCES
+from kpibook.sources.source import WITNESS_STAGE
+from kpibook.views.html import draw_nav, frame_page, render
+
+READING = ("crawl_baseline",), tuple(source.stage for source in SOURCES.values()), (WITNESS_STAGE,)
+DAG = *READING, ("compute_kpi", "compute_period"), ("reconcile",), ("report", "evidence")
+"""The stages in order. Those of one step run side by side, or in each other's place."""
+STAGES = [stage for step in DAG for stage in step]
+
+
+def list_up_to(stage: str) -> list[str]:
+    """A stage, those that run beside it, and those that run before it."""
+    last = next(step for step in DAG if stage in step)[-1]
+    return STAGES[: STAGES.index(last) + 1]
+
+
+class _Prose(mistune.HTMLRenderer):
+    """Renders Markdown, with a link for each code span that names one of the report's files."""
+
+    def __init__(self, name: str, files: Collection[str]) -> None:
+        super().__init__()
+        self._name, self._files = name, files
+
+    def codespan(self, text: str) -> str:
+        for path in (text, f"{CONFIG}/{text}", f"baseline/{text}"):
+            if path in self._files:
+                saved = None if path == PAGE else f"{self._name}-{PurePosixPath(path).name}"
+                return f"<code>{render('file.html', path=path, text=text, saved=saved).text}</code>"
+        return super().codespan(text)
+
+
+def draw_stage_page(
+    notebook: bytes,
+    stage: str,
+    name: str,
+    revision: str,
+    marks: Sequence[Mark],
+    files: Collection[str],
+) -> bytes:
+    """The page that goes in a report's `notebooks/`. It links to none but the report's `files`.
+
+    A build has no `revision` until its cells are computed.
+    """
+    present = [other for other in STAGES if other == stage or f"notebooks/{other}.html" in files]
+    prose = mistune.create_markdown(renderer=_Prose(name, files), plugins=["table"])
+    body = render(
+        "notebook.html",
+        cells=json.loads(notebook)["cells"],
+        checksum=sha256(notebook),
+        name=name,
+        here=stage,
+        present=present,
+        steps=[[other for other in step if other in present] for step in DAG],
+        prose=lambda lines: Markup(prose("".join(lines))),
+        code=lambda lines: Markup(_highlight("".join(lines))),
+        plain=lambda lines: re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", "".join(lines)),
+    )
+    nav = draw_nav(name, revision, f"../{PAGE}" if PAGE in files else None)
+    return frame_page(f"{stage}, {name}", body.text, marks, "notebook", nav, depth=2)
+
+
+def _highlight(source: str) -> str:
+    return str(highlight(source, PythonLexer(), HtmlFormatter(nowrap=True))).rstrip("\n")
