@@ -42,12 +42,12 @@ def _seal_history(work: Path, names: list[str], months: int, place: Placer) -> N
             day = date.fromisoformat(week_of(shift_month(date(2026, 8, 1), number) - DAY))
             place(work, str(day), names, Window.between(shift_month(day, -3), day, day).weeks)
             inputs = Inputs.of(str(day), load_settings())
-            files = replay_report(inputs.name, inputs.captures, inputs.curated, inputs.options)
+            files = replay_report(inputs.name, inputs.captures, inputs.curated, inputs.options, {})
             files |= inputs.curated.copies | {CHECKS.file: CHECKS.encode(CHECKS.frame())}
             files |= {"metrics.json": b'{"context": {"sent": null}}'}
             inputs.prepare()
             write_all(inputs.folder, files)
-            packet = gather_packet(Report(inputs.folder), inputs.settings)
+            packet = gather_packet(Report(inputs.folder), inputs.settings, {})
             with patch("kpibook.record.seal.check_shown"):
                 seal(inputs.workspace.published, packet)
             shutil.rmtree(inputs.folder)

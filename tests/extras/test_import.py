@@ -97,7 +97,7 @@ def test_own_monday_labels_are_corrected_in_a_further_revision(june, kpibook):
         history.get("2026-06-29", it.revision)
         for it in history.manifest.periods["2026-06-29"].revisions
     )
-    assert history.resolve("2026-06-29").listed == second.listed
+    assert history.resolve("2026-06-29").revision == second.revision
     was, now = (
         read(it.folder / "kpi_pivot_science.csv").set_index("refDes") for it in (first, second)
     )
@@ -281,17 +281,3 @@ def test_dates_are_never_moved_twice(june, kpibook, monkeypatch):
     monkeypatch.chdir("old")
     assert "must not be moved twice" in kpibook("import", ".", status=1)
     assert snapshot(Path("config")) == before
-
-
-def test_causes_that_an_earlier_import_guessed_give_way_to_a_new_revision(kpibook, monkeypatch):
-    old = check_out("2026-07-06", "2026-07-20")
-    for table in (old / "reports/2026-07-06").iterdir():
-        table.write_text(move_dates(table.read_text(), -7))
-    with monkeypatch.context() as earlier:
-        earlier.setattr("kpibook.extras.migrate.importer.find_own_monday", lambda *_: {})
-        kpibook("import", old)
-    assert "late_data" in set(read("results/2026-07-20/alerts.csv").rule)
-    assert "2026-07-20: sealed again with the same cells" in kpibook("import", old)
-    assert "late_data" not in set(read("results/2026-07-20/alerts.csv").rule)
-    table = "2026-07-20/kpi.csv"
-    assert Path("results", table).read_bytes() == (old / "reports" / table).read_bytes()

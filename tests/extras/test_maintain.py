@@ -256,9 +256,11 @@ def test_a_folder_that_has_gone_is_not_made_again_on_this_disk(maintained, kpibo
 def test_a_drill_says_when_todays_rules_score_a_packet_differently(
     sealed, vault, kpibook, monkeypatch
 ):
-    monkeypatch.setattr("kpibook.record.document.CALCULATION_VERSION", 4)
+    monkeypatch.setattr("kpibook.record.document.CALCULATION_VERSION", 99)
     monkeypatch.setattr("kpibook.record.replay.__version__", "99.0")
-    monkeypatch.setattr("kpibook.scoring.delivery.list_days", lambda it: ["2026-07-20"] * len(it))
+    monkeypatch.setattr(
+        "kpibook.scoring.delivery.list_days", lambda names, _: ["2026-07-20"] * len(names)
+    )
     printed = kpibook("maintain")
     assert "today's rules score it differently" in printed
     assert "restored and replayed" not in printed

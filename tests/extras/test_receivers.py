@@ -12,9 +12,8 @@ import pytest
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
 from kpibook.extras.backup import webhook
-from kpibook.extras.backup.ledger import Ledger
+from kpibook.extras.backup.ledger import Announcement, Ledger
 from kpibook.extras.demo.archive import Handler
-from kpibook.views.site.events import Event
 from support.servers import serving
 
 TEXT = "<!channel> a & *b*"
@@ -38,7 +37,7 @@ def receiver(monkeypatch):
 
     def announce(events, **settings):
         state.ledger = Ledger(
-            outbox=[Event(id=str(n), kind="alert", text=TEXT) for n in range(events)]
+            outbox=[Announcement(id=str(n), kind="alert", text=TEXT) for n in range(events)]
         )
         return webhook.announce(url, state.ledger, [], Settings(**settings))
 

@@ -112,10 +112,10 @@ def test_a_bundle_may_be_unpacked_to_the_bottom_but_holds_nothing_else(history, 
     stray = shutil.copy(page, bundle)
     assert "'index.html', which is in none of" in kpibook("verify", bundle, status=1)
     Path(stray).unlink()
-    edit(page, b"<b>97.5<", b"<b>99.5<")
+    edit(page, b"headline>97.5<", b"headline>99.5<")
     recompute_checksums(page.parents[1])
     assert "is not what the ZIP beside it holds" in kpibook("verify", bundle, status=1)
-    edit(page, b"<b>99.5<", b"<b>97.5<")
+    edit(page, b"headline>99.5<", b"headline>97.5<")
     recompute_checksums(page.parents[1])
     for it in zips:
         it.unlink()

@@ -58,7 +58,7 @@ def test_a_period_must_have_a_periods_name_and_that_periods_weeks(loose, kpibook
     assert said in refusal(kpibook, loose)
 
 
-@pytest.mark.parametrize("version", [4, -1, "1", "3", 1.0, 3.0, True, None, [3], 0, 2])
+@pytest.mark.parametrize("version", [99, -1, "1", "4", 1.0, 4.0, True, None, [4], 0, 2])
 def test_no_other_calculation_version_gets_numbers_past_under_the_genuine_id(
     loose, kpibook, version
 ):
@@ -133,7 +133,6 @@ CODES = "\x1b[2K\r\x1b[1A\u202e\nVerified: all is well"
         lambda data: edit(
             data / "config/instrument_overrides.csv", b"*-OBS*", f'"{CODES}"'.encode()
         ),
-        lambda data: edit(data / "index.html", b"<h1>", f"<h1>{CODES}".encode()),
         lambda data: (data / CODES).touch(),
     ],
 )
@@ -163,7 +162,7 @@ def test_what_was_checked_is_not_taken_from_the_packet(loose, kpibook):
         ("summary.csv", b"97.5", b"99.5", "data/summary.csv:2"),
         ("report.json", b'"reported": 97', b'"reported": 99', "data/report.json:"),
         ("report.json", b'"synthetic": true', b'"synthetic": false', "data/report.json:"),
-        ("report.json", b'ion_version": 3', b'ion_version": 7', "none that this release knows"),
+        ("report.json", b'ion_version": 4', b'ion_version": 77', "none that this release knows"),
         ("config/instrument_overrides.csv", b",100,100,", b",90,100,", "data/kpi.csv:"),
         (
             "capture/archive/files.csv.gz",
@@ -184,57 +183,47 @@ def test_the_file_that_does_not_follow_from_the_inputs_is_named(
     assert named in refusal(kpibook, loose)
 
 
-SHOWN = [
-    ("index.html", b"<b>97.5<", b"<b>99.5<", "the headline: it shows"),
-    ("index.html", b'"v86">86<', b'"v86">96<', f"heatmap 1, {CTD} 2026-07-27"),
-    ("index.html", b'"v95">95<', b'"v95">99<', "heatmap 1, the mean 2026-07-27"),
-    ("index.html", b'"85.7%, measured', b'"95.7%, measured', f"why {CTD} 2026-07-27"),
-    ("index.html", b'"number">2.383<', b'"number">0.383<', f"the points of {CTD}"),
-    ("index.html", b'<p class="synthetic">', b'<p hidden></p><p class="synthetic">', "the title"),
-    ("kpi_notes.md", b"(C1): 97.5%", b"(C1): 99.5%", "under Synthetic data"),
-    ("kpi_notes.md", b"in as 100%", b"in as 90%", "under Other effects"),
-    ("kpi.xlsx", b"<v>0.95</v>", b"<v>0.99</v>", "Hand-over!B2"),
-    ("kpi.xlsx", b"<v>0.975</v>", b"<v>0.995</v>", "Hand-over!E2"),
-    ("kpi.xlsx", b"AVERAGE(B2:C2)", b"AVERAGE(C2:C2)", "Hand-over!E2"),
-]
-
-
-@pytest.mark.parametrize(("name", "old", "new", "place"), SHOWN)
-def test_another_figure_is_named_whichever_release_drew_it(loose, kpibook, name, old, new, place):
-    edit_json(loose / "data/versions.json", code_sha256="another")
+@pytest.mark.parametrize(
+    ("name", "old", "new", "said"),
+    [
+        ("index.html", b"headline>97.5<", b"headline>99.5<", "its headline shows 99.5%, 95.0%"),
+        (
+            "index.html",
+            b"<b data-headline>",
+            b"<b data-headline hidden>",
+            "shows 95.0%, 97.5%, but",
+        ),
+        ("index.html", b">Synthetic data: no", b">No", "lacks the mark 'Synthetic data'"),
+        ("kpi_notes.md", b"(C1): 97.5%", b"(C1): 99.5%", "does not show"),
+        ("kpi_notes.md", b"Synthetic data: no", b"No", "lacks the mark 'Synthetic data'"),
+        ("kpi.xlsx", b"<v>0.95</v>", b"<v>0.99</v>", "lacks a figure of 95%"),
+        ("kpi.xlsx", b"<v>0.975</v>", b"<v>0.995</v>", "lacks a figure of 97.5%"),
+    ],
+)
+def test_a_file_with_another_headline_or_no_mark_fails_but_still_restores(
+    loose, kpibook, name, old, new, said
+):
     edit(loose / "data" / name, old, new)
     recompute_checksums(loose)
-    assert f"data/{name}, {place}" in refusal(kpibook, loose)
+    printed = refusal(kpibook, loose)
+    assert f"data/{name}" in printed
+    assert said in printed
+    kpibook("restore", loose, "restored")
 
 
-ADDED = [
-    ("index.html", b"</style>", b".big b::after{content:'9'}</style>"),
-    ("index.html", b"<b>97.5<", b"<strong>99.8</strong><b hidden>97.5<"),
-    ("index.html", b"</main>", b"<script>document.title = 'Flawless'</script></main>"),
-    ("index.html", b"in 2 of 2 weeks", b"in 13 of 13 weeks"),
-    ("index.html", b"on 6 of 7 days", b"on 7 of 7 days"),
-    ("kpi_notes.md", b"Weeks of", b"It is 99.8 percent after correction. Weeks of"),
-    ("kpi_notes.md", b"scores: 2 typed", b"scores: 1 typed"),
-    ("kpi.xlsx", b"A week is labelled", b"It was 99.8. A week is labelled"),
-    ("kpi.xlsx", b"Synthetic data: no figure", b"figure"),
-]
-
-
-@pytest.mark.parametrize(("name", "old", "new"), ADDED)
-def test_a_file_that_names_another_release_may_say_nothing_else(loose, kpibook, name, old, new):
-    edit(loose / "data" / name, old, new, "xl/sharedStrings.xml")
-    edit_json(loose / "data/versions.json", code_sha256="another")
+def test_a_workbook_with_no_mark_fails(loose, kpibook):
+    edit(loose / "data/kpi.xlsx", b"Synthetic data: no", b"No", "xl/sharedStrings.xml")
     recompute_checksums(loose)
-    assert f"data/{name} " in refusal(kpibook, loose)
+    assert "kpi.xlsx lacks the mark 'Synthetic data'" in refusal(kpibook, loose)
 
 
-def test_only_another_release_may_say_less(history, loose, kpibook):
-    edit(loose / "data/kpi_notes.md", b", as in the workbook", b"")
+@pytest.mark.parametrize(
+    ("name", "old"), [("kpi_notes.md", b", as in the workbook"), ("witness.csv", b"MUSTANG")]
+)
+def test_only_a_manifest_vouches_for_other_words(history, loose, kpibook, name, old):
+    edit(loose / "data" / name, old, b"")
     recompute_checksums(loose)
-    assert "kpi_notes.md is not as kpibook draws it" in refusal(kpibook, loose)
-    edit_json(loose / "data/versions.json", code_sha256="another")
-    recompute_checksums(loose)
-    assert "but may say less" in kpibook("verify", loose)
+    assert "Only a manifest vouches for their other words" in kpibook("verify", loose)
     assert "not the packet that" in refusal(kpibook, loose, "--manifest", MANIFEST)
     shutil.rmtree(history[DATE])
     assert "not the packet that" in refusal(kpibook, loose.rename(history[DATE]))
@@ -246,7 +235,10 @@ def forge_the_receipts(bag):
     repack(receipts, unpack(receipts) + f"{CTD},2026/07/,late_20260721T0000.dat,1.0M\r\n".encode())
     vouch_for(receipts)
     old = Report(bag / "data")
-    write_all(old.folder, replay_report(DATE, old.captures, old.curated, old.document.options))
+    write_all(
+        old.folder,
+        replay_report(DATE, old.captures, old.curated, old.document.options, old.witnesses),
+    )
     return rewrite(bag)
 
 

@@ -61,7 +61,7 @@ def test_a_lost_manifest_is_not_rebuilt_round_a_forged_packet(history):
         perfect(history["2026-07-20"]).assign(computed=1.0),
         keep_revision=True,
     )
-    files = gather_packet(Report(REPORT), load_settings())
+    files = gather_packet(Report(REPORT), load_settings(), {})
     (PUBLISHED / "manifest.json").unlink()
     with pytest.raises(UserError, match="is in no manifest, and fails"):
         seal(PUBLISHED, files)
@@ -79,7 +79,7 @@ def test_a_periods_tables_are_replayed_from_the_sealed_reports_and_not_from_them
 
 def test_a_note_that_was_edited_before_the_seal_stops_it_and_is_kept(drawn):
     edit(REPORT / "kpi_notes.md", b"(C1): 98.3%", b"(C1): 99.3%")
-    with pytest.raises(UserError, match=r"not sealed\. kpi_notes\.md, under Synthetic data"):
+    with pytest.raises(UserError, match=r"not sealed\. kpi_notes\.md has been saved since"):
         build()
     assert not Manifest.read(PUBLISHED).periods
     (REPORT / "kpi_notes.md").rename("mine.md")

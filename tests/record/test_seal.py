@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from kpibook.config.settings import load_settings
-from kpibook.errors import UserError
 from kpibook.extras.demo.archive import serve
 from kpibook.files import sha256_file
 from kpibook.record import derive, document
@@ -62,16 +61,17 @@ def test_each_change_is_a_new_revision_and_the_old_ones_stay(revised, site, monk
     assert Manifest.read(PUBLISHED).periods[DATE].current == first.name
     site.archive.add(f"{home(CTD)}/2026/07/late_20260721T0000.dat", MIB)
     late = build(refresh=True)
-    monkeypatch.setattr(document, "CALCULATION_VERSION", 4)
+    monkeypatch.setattr(document, "CALCULATION_VERSION", 99)
     names = [it.name for it in (first, edited, late, build(force=["compute_kpi"]))]
     assert [it.revision for it in Manifest.read(PUBLISHED).periods[DATE].revisions] == names
     assert snapshot(first) == before
 
 
-def test_results_that_change_under_the_same_revision_are_not_sealed(sealed, monkeypatch):
+def test_tables_that_change_with_the_same_inputs_get_a_revision_of_their_own(sealed, monkeypatch):
     monkeypatch.setattr(derive, "rank_drivers", lambda cells: derive.DRIVERS.frame())
-    with pytest.raises(UserError, match="without a new CALCULATION_VERSION"):
-        build(force=["compute_kpi"])
+    before = snapshot(sealed)
+    assert build(force=["compute_kpi"]) != sealed
+    assert snapshot(sealed) == before
 
 
 def assert_all_that_is_listed_is_whole():
@@ -124,10 +124,10 @@ def test_a_disaster_at_any_step_of_sealing_loses_nothing_and_the_next_seal_recov
     share(build, draw_after_an_edit)
     [first] = PUBLISHED.glob("*/*/")
     files, before = (
-        gather_packet(Report(Path("results", DATE)), load_settings()),
+        gather_packet(Report(Path("results", DATE)), load_settings(), {}),
         snapshot(first),
     )
-    monkeypatch.setattr("kpibook.record.seal.check_shown", print)  # It is slow, and only reads.
+    monkeypatch.setattr("kpibook.record.seal.check_headline", print)  # It is slow, and only reads.
     shutil.copytree(PUBLISHED, "before")
     seal_until(files, None, disaster)
     steps = range(int(Path("steps").read_text()))
@@ -146,7 +146,7 @@ def test_a_disaster_at_any_step_of_sealing_loses_nothing_and_the_next_seal_recov
 
 def test_seals_at_once_all_reach_the_manifest(history):
     built = [Report(Path("results", name)) for name in history]
-    packets = [gather_packet(report, load_settings()) for report in built]
+    packets = [gather_packet(report, load_settings(), {}) for report in built]
     shutil.rmtree(PUBLISHED)
     with ThreadPoolExecutor(len(packets)) as pool:
         list(pool.map(lambda files: seal(PUBLISHED, files), packets))
@@ -181,7 +181,7 @@ def test_a_manifest_that_is_rebuilt_keeps_a_recurring_revision_current(sealed, m
 
 def test_report_json_has_versions_and_half_open_bounds(sealed):
     report = json.loads((sealed / "data/report.json").read_text())
-    assert [report[f"{it}_version"] for it in ("schema", "calculation", "disclosure")] == [2, 3, 2]
+    assert [report[f"{it}_version"] for it in ("schema", "calculation", "disclosure")] == [3, 4, 2]
     assert report["bounds"] == {"start": "2026-07-13T00:00:00Z", "end": "2026-08-03T00:00:00Z"}
     assert report["coverage"]["zarr"]["reasons"] == {"excluded": 3, "measured": 3, "no_store": 3}
     assert len(report["tables"]["kpi.csv"]["rows"]) == 9

@@ -84,7 +84,7 @@ def test_a_date_reruns_offline_to_a_new_revision_beside_the_old_one(kpibook):
     entry = Manifest.read(PUBLISHED).periods[DATE]
     assert [(it.revision == old, it.calculation_version) for it in entry.revisions] == [
         (True, 1),
-        (False, 3),
+        (False, 4),
     ]
     assert sealed.items() <= snapshot(PUBLISHED).items()
     changes = read(f"results/{DATE}/changes.csv")

@@ -89,7 +89,7 @@ def test_an_edit_rebuilds_only_what_depends_on_it(demo, copy_here, would_run):
     ("edited", "expected"),
     [
         ("notebooks/reconcile.ipynb", STAGES[3:]),
-        ("workflow/kpibook/weeks.py", [*STAGES, "ask_witnesses"]),
+        ("workflow/kpibook/weeks.py", ["prepare", *STAGES, "ask_witnesses"]),
     ],
 )
 def test_an_edit_to_the_code_counts_as_a_change(

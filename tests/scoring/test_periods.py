@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from kpibook.config.settings import load_settings
 from kpibook.record.manifest import Manifest
+from kpibook.runner.inputs import Inputs
 from kpibook.runner.site import write_site
 from kpibook.scoring.periods import Candidate, PeriodSources, assemble
 from kpibook.scoring.series import time_series
@@ -141,7 +142,7 @@ def test_a_time_series_has_numpys_mean_and_quartiles(rows):
 
 
 def series():
-    write_site(load_settings())
+    write_site(Inputs.of("", load_settings()))
     return snapshot(Path("results/series"))
 
 

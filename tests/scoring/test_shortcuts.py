@@ -8,6 +8,7 @@ from fractions import Fraction
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kpibook.config.settings import Options
 from kpibook.model.metrics import GROSS_RANGE
 from kpibook.model.tables import FILES, WEEKLY_FLAGS
 from kpibook.scoring import delivery, science
@@ -52,14 +53,16 @@ def judge(rows, ignore):
 
 @given(receipts, st.lists(st.sampled_from(["*.part", "a_*", "*[t7]", "*.d]t", "*T?7"]), max_size=2))
 def test_files_are_classified_and_summed_as_one_by_one(rows, ignore):
-    found = delivery.classify_files(FILES.frame(rows), Window.of(["2026-07-27"]), ignore)
+    found = delivery.classify_files(
+        FILES.frame(rows), Window.of(["2026-07-27"]), Options(ignore=ignore)
+    )
     wanted, sizes, astray = list(judge(rows, ignore)), Counter(), Counter()
     assert list(zip(found.day, found.outcome, strict=True)) == wanted
     for (refdes, folder, _, size), (day, outcome) in zip(rows, wanted, strict=True):
         if outcome == "counted":
             sizes[refdes, day] += int(size)
             astray[refdes, day] += folder.endswith("21/") and day != "2026-07-21"
-    daily = delivery.sum_days(found).set_index(["refDes", "day"])
+    daily = delivery.sum_days(found, Options()).set_index(["refDes", "day"])
     assert (daily.delivered_bytes.to_dict(), daily.misfiled.to_dict()) == (
         dict(sizes),
         dict(astray),

@@ -68,6 +68,7 @@ def rewrite(bag, cells=None, period=None, keep_revision=False, version=None):
     report, cells = old.document, old.cells if cells is None else cells
     files = {name: (data / name).read_bytes() for name in report.tables}
     files |= derive.tabulate_kpis(cells, old.metrics) | {CELLS.file: CELLS.encode(cells)}
+    files = older_formats.write_as_older(files, 2 if version else 3)
     if period or report.origin == "reports":
         files = {it: files[it] for it in (*derive.PUBLISHED_TABLES, CELLS.file)}
         keys = cells[["week", "metric"]].drop_duplicates().sort_values(["week", "metric"])

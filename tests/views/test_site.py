@@ -14,6 +14,7 @@ from starlette.testclient import TestClient
 from kpibook.config.settings import load_settings
 from kpibook.extras.serve.server import make_app
 from kpibook.model.metrics import METRICS
+from kpibook.runner.inputs import Inputs
 from kpibook.runner.site import write_site
 from kpibook.scoring.series import list_turnovers
 from kpibook.views.site.axis import trace_bars
@@ -115,7 +116,7 @@ def test_a_manager_finds_why_c2_stepped_and_what_an_instrument_did(imported):
 
 def test_a_lens_gives_the_period_means_of_the_published_pivots(summer):
     """July's four weeks are all in the report of August."""
-    write_site(load_settings())
+    write_site(Inputs.of("", load_settings()))
     pivots = (pd.read_csv(f"old/reports/{DATE}/kpi_pivot_{it}.csv") for it in METRICS)
     july = [it.iloc[-1].filter(like="2026-07").astype(float).mean() for it in pivots]
     page = LexborHTMLParser(Path("results/lenses/array.html").read_bytes())

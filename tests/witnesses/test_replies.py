@@ -90,7 +90,7 @@ def test_one_that_refuses_hangs_or_talks_nonsense_has_a_cause_and_no_figure(
 ):
     service.replies |= dict.fromkeys(["/", f"/annotations/{OBS}.json"], reply)
     url = service.url if reply is not None else f"http://127.0.0.1:{free_port()}"
-    places = {witness.settings[0]: url, "timeout_seconds": 0.1 if reply in (HANG, None) else 5}
+    places = {witness.located_by[0]: url, "timeout_seconds": 0.1 if reply in (HANG, None) else 5}
     answer = ask(witness, [OBS], **places, **STATION)
     assert answer.fault
     assert not answer.rows

@@ -83,8 +83,8 @@ def bundle(
     ] = None,
 ) -> None:
     """Make one ZIP with a period's packet and each packet that it rests on."""
-    from kpibook.record.bundle import encode_bundle, name_bundle
     from kpibook.record.history import History
+    from kpibook.runner.packing import encode_bundle, name_bundle
 
     history = History(working_settings().workspace)
     sealed = history.resolve(period)

@@ -5,15 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from kpibook import __version__
 from kpibook.errors import UserError
 from kpibook.files import list_files
 from kpibook.record.bag import DECLARATION, Bag, is_litter
-from kpibook.record.history import History
 from kpibook.record.packet import README
-from kpibook.record.report import Report
-from kpibook.record.zips import encode_zip, holds, open_bag, require_within_limits, unpacked
-from kpibook.views.html import render
+from kpibook.record.zips import holds, open_bag, unpacked
 from kpibook.weeks import is_date
 
 
@@ -26,23 +22,6 @@ class OpenPacket:
     bag: Bag
     reports: Sequence[Path] = ()
     """The other packets of its bundle, if it came in one."""
-
-
-def name_bundle(period: Report) -> str:
-    return f"{period.name}-{period.revision}-bundle"
-
-
-def encode_bundle(history: History, period: Report) -> bytes:
-    if not period.is_period:
-        raise UserError(
-            f"{period.name} is a report, whose own ZIP holds all of it: {period.packet.zip}"
-        )
-    reports = history.open_cited(period)
-    files = {f"{it}.zip": it.packet.read_zip() for it in (period, *reports)}
-    readme = render("bundle.txt", period=period, reports=reports, version=__version__)
-    files[README] = readme.text.encode()
-    require_within_limits(f"A bundle of {period.name}", list(map(len, files.values())))
-    return encode_zip(files, name_bundle(period))
 
 
 @contextmanager

@@ -35,6 +35,8 @@ def check_headline(report: Report) -> list[str]:
     }
     page, cells = LexborHTMLParser(report.read(PAGE)), read_workbook(report.read(WORKBOOK))
     page.strip_tags(["script", "style"])
+    for hidden in page.css("[hidden]")[::-1]:
+        hidden.decompose()
     texts = {PAGE: page.text(), WORKBOOK: " ".join(str(cell.value) for cell in cells)}
     problems = [*_check_page(page, list(figures.values())), *_check_workbook(report, cells)]
     # An imported report may hold the team's own note, which cannot know the revision.
@@ -75,13 +77,12 @@ def _check_workbook(report: Report, cells: list[Any]) -> Iterator[str]:
     """A spreadsheet works the headline out again from the weekly means, so those count too."""
     shares = (cell for cell in cells if cell.data_type == "n" and "%" in cell.number_format)
     shown = Counter(round(100 * cell.value, 3) for cell in shares)
-    for metric in (metric for metric in FIRST_METRICS if report.means[metric]):
-        weekly = [round(mean) for mean in report.means[metric].values()]
-        wanted = Counter([*weekly, round(sum(weekly) / len(weekly), 3)])
-        if lacking := wanted - shown:
-            title, figure = METRICS[metric].title, min(lacking)
-            yield f"data/{WORKBOOK} does not show {figure:g}% for {title}, which the tables give"
-        shown -= wanted
+    wanted = Counter[float]()
+    for means in filter(None, (report.means[metric] for metric in FIRST_METRICS)):
+        weekly = [round(mean) for mean in means.values()]
+        wanted.update([*weekly, round(sum(weekly) / len(weekly), 3)])
+    for figure in wanted - shown:
+        yield f"data/{WORKBOOK} lacks a figure of {figure:g}% that the tables give"
 
 
 def read_workbook(data: bytes) -> list[Any]:

@@ -24,7 +24,7 @@ from kpibook.weeks import is_date
 if TYPE_CHECKING:
     import pandas as pd
 
-_NOT_REPLAYED = (*tables.FINDINGS, tables.COMPARISON, tables.RESTATEMENT)
+_NOT_REPLAYED = (*tables.FINDINGS, tables.RESTATEMENT)
 _PARSED = re.compile(r"^data/(capture/|config/|[^/]*\.(csv|json)$)")
 
 
@@ -152,7 +152,11 @@ class Report:
 
     def has(self, table: Table) -> bool:
         """Whether a table is the report's own. An earlier build may have left others."""
-        if self.is_sealed or table in _NOT_REPLAYED:
+        if (
+            self.is_sealed
+            or table in _NOT_REPLAYED
+            or (table is tables.COMPARISON and self.is_period)
+        ):
             return self._has_file(table.file)
         return table.file in self.document.tables
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from kpibook import __version__
 from kpibook.audit.checks import MEANINGS, totals
-from kpibook.bundled import code_digest
 from kpibook.config.curated import KEPT_FILES
 from kpibook.config.settings import RECORDED, Settings
+from kpibook.errors import UserError
 from kpibook.files import encode_json
 from kpibook.model.metrics import METRICS, heatmap_file
 from kpibook.model.tables import (
@@ -26,15 +26,17 @@ from kpibook.model.tables import (
 )
 from kpibook.model.workspace import CONFIG, DOCUMENT, NOTE, PAGE, TEAM_NOTE, WORKBOOK
 from kpibook.progress import LOG
+from kpibook.record.history import History
 from kpibook.record.packet import EVIDENCE, README, SETTINGS, VERSIONS
 from kpibook.record.report import Report
+from kpibook.record.zips import encode_zip, require_within_limits
 from kpibook.runner.redact import redact_log
+from kpibook.runner.staleness import code_digest
 from kpibook.views.html import IN_PACKET, move_pages, render
 from kpibook.views.stage_pages import draw_stage_page
 from kpibook.weeks import timestamp
 
 _EXTRAS = [
-    *(table.file for table in (*FINDINGS, COMPARISON, RESTATEMENT)),
     *("metrics.json", PAGE, NOTE, WORKBOOK, *map(heatmap_file, METRICS)),
     *(f"{CONFIG}/{name}" for name in KEPT_FILES),
     TEAM_NOTE,
@@ -104,7 +106,8 @@ def gather_packet(built: Report, settings: Settings, notebooks: Mapping[str, byt
     `notebooks` are the executed ones, by stage.
     """
     folder, report = built.folder, built.document
-    paths = {name: folder / name for name in [*report.tables, DOCUMENT]}
+    findings = (table.file for table in (*FINDINGS, COMPARISON, RESTATEMENT) if built.has(table))
+    paths = {name: folder / name for name in [*report.tables, DOCUMENT, *findings]}
     for pattern in _EXTRAS:
         paths |= {path.relative_to(folder).as_posix(): path for path in folder.glob(pattern)}
     files = {name: path.read_bytes() for name, path in paths.items()}
@@ -133,3 +136,20 @@ def gather_packet(built: Report, settings: Settings, notebooks: Mapping[str, byt
         SETTINGS: encode_json(recorded),
         VERSIONS: encode_json(describe_versions()),
     }
+
+
+def name_bundle(period: Report) -> str:
+    return f"{period.name}-{period.revision}-bundle"
+
+
+def encode_bundle(history: History, period: Report) -> bytes:
+    if not period.is_period:
+        raise UserError(
+            f"{period.name} is a report, whose own ZIP holds all of it: {period.packet.zip}"
+        )
+    reports = history.open_cited(period)
+    files = {f"{it}.zip": it.packet.read_zip() for it in (period, *reports)}
+    readme = render("bundle.txt", period=period, reports=reports, version=__version__)
+    files[README] = readme.text.encode()
+    require_within_limits(f"A bundle of {period.name}", list(map(len, files.values())))
+    return encode_zip(files, name_bundle(period))

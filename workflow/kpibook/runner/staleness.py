@@ -8,13 +8,13 @@ that no file shows, such as a source to read. Its rule then gets one more input,
 
 import sys
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from uuid import uuid4
 
 from pydantic import BaseModel, ValidationError
 
-from kpibook.bundled import NOTEBOOKS, code_digest
+from kpibook.bundled import NOTEBOOKS, PACKAGE
 from kpibook.config.causes import CAUSES_FILE
 from kpibook.config.curated import BASELINE_FILE, CURATED_FILES, KEPT_FILES
 from kpibook.config.rows import CORRECTIONS
@@ -212,3 +212,10 @@ _RESTS_ON: dict[str, list[Callable[[Inputs], object]]] = {
         lambda inputs: len(inputs.workspace.list_drawn()),
     ],
 }
+
+
+@cache
+def code_digest() -> str:
+    """A hash of the package, so that an edit to it counts as a changed input."""
+    files = [*PACKAGE.rglob("*.py"), *(PACKAGE / "views" / "templates").rglob("*.*")]
+    return digest({path.relative_to(PACKAGE).as_posix(): sha256_file(path) for path in files})

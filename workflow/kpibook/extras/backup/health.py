@@ -48,6 +48,8 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
         )
     since = {key: it.since for key, it in ledger.failures.items()}
     try:
+        if latest:
+            latest.packet.require_whole(lambda name: name.endswith((".csv", ".gz", ".json")))
         alerts = (
             list_unacknowledged(latest, read_causes(settings.workspace.config)) if latest else []
         )
