@@ -14,9 +14,9 @@ import pytest
 from kpibook.api import open_report
 from kpibook.bundled import ROOT
 from kpibook.errors import UserError
-from kpibook.record.bundle import open_packet
 from kpibook.record.manifest import Manifest
 from kpibook.record.seal import admit
+from kpibook.record.zips import open_packet
 from support.cuts import cut_off_before
 from support.observatory import CAMERA, CTD, DATE, Observatory
 from support.quick import build

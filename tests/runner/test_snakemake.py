@@ -12,6 +12,8 @@ import pytest
 
 from kpibook.errors import UserError
 from kpibook.record.report import Report
+from kpibook.runner.evidence import require_replays
+from kpibook.runner.stage import Stage
 from support.commands import environment
 from support.observatory import CAMERA, CTD, DATE, OBS, WEEKS, add_row
 from support.quick import build, find_packet, make, score
@@ -180,12 +182,12 @@ def test_a_placed_table_is_no_output(site, kpibook):
 
 def test_a_table_that_was_edited_after_its_job_is_not_sealed(drawn):
     path = REPORT / "summary.csv"
-    was = path.stat()
-    path.write_bytes(path.read_bytes().replace(b"technical,98", b"technical,99"))
+    was, computed = path.stat(), path.read_bytes()
+    path.write_bytes(computed.replace(b"technical,98", b"technical,99"))
     os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
     with pytest.raises(UserError, match=r"summary.csv:2 has .*99"):
-        build()
-    assert not Path("results/published").exists()
+        require_replays(Stage.open(DATE))
+    assert (build() / "data/summary.csv").read_bytes() == computed
 
 
 def test_touch_hides_no_edit(scored, folder, snakemake):

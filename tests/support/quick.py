@@ -36,7 +36,7 @@ def install(monkeypatch):
     memo.install(monkeypatch)
     monkeypatch.setattr("kpibook.runner.warm.start", lambda: None)
     monkeypatch.setattr("snakemake.executors.local.Executor.cached_or_run", _run_job)
-    monkeypatch.setattr("kpibook.runner.notebook.execute", run_cells)
+    monkeypatch.setattr("kpibook.runner.jobs.execute", run_cells)
     monkeypatch.setattr("kpibook.views.show.figure", lambda *_: None)
     for plot in ("plot_instruments_by_day", "plot_weekly_means"):
         monkeypatch.setattr(f"kpibook.views.plots.{plot}", lambda *_: None)

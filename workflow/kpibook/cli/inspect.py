@@ -62,7 +62,7 @@ def diagnose(
     from kpibook.api import open_report
     from kpibook.extras.diagnose.limits import parse_trial
     from kpibook.files import write_atomic
-    from kpibook.runner.isolation import import_plain_matplotlib
+    from kpibook.runner.startup import import_plain_matplotlib
 
     import_plain_matplotlib()
     if week and (start or end):

@@ -50,8 +50,8 @@ def verify(
     Exits with 0 if all is so, with 1 if not, and with 3 if the packet is of an earlier calculation
     version and today's rules give other cells.
     """
-    from kpibook.record.bundle import open_packet
     from kpibook.record.verify import fetch_manifest, verify_packet
+    from kpibook.record.zips import open_packet
 
     try:
         trusted = None if manifest is None else fetch_manifest(manifest)

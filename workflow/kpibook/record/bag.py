@@ -69,7 +69,7 @@ class Bag:
 
     @cached_property
     def checksums(self) -> dict[str, str]:
-        """Of each file that belongs to the bag, by its name."""
+        """The checksum of each file that belongs to the bag, by its name."""
         tags = self._found.get(TAG_MANIFEST)
         listed = {TAG_MANIFEST: self.vouched or sha256(tags.read_bytes() if tags else b"")}
         for name in (TAG_MANIFEST, MANIFEST):
@@ -95,11 +95,15 @@ class Bag:
         return {name: self.read(name) for name in self.checksums}
 
     def check(self, matters: Callable[[str], object] = bool) -> list[str]:
-        """What is wrong with those of its files that matter. Nothing, if they are whole."""
+        """What is wrong with the bag's files that matter. The list is empty if they are whole."""
         if links := [path for path in self.folder.rglob("*") if path.is_symlink()]:
             return [f"{link.relative_to(self.folder)} is a link, not a file" for link in links]
         try:
-            names = {*self.checksums, DECLARATION, *(it for it in self._found if not is_litter(it))}
+            names = {
+                *self.checksums,
+                DECLARATION,
+                *(name for name in self._found if not is_litter(name)),
+            }
         except UserError as error:
             return [str(error)]
         problems = []

@@ -85,13 +85,14 @@ class Heading:
 def derive_tables(captures: Captures, curated: Curated, options: Options) -> Frames:
     with ThreadPoolExecutor(2) as pool:  # One's receipts are unpacked while the other's are summed.
         derived = pool.map(
-            lambda it: it.source.method.derive(it, curated, options), captures.values()
+            lambda capture: capture.source.method.derive(capture, curated, options),
+            captures.values(),
         )
         return {table: frame for frames in derived for table, frame in frames.items()}
 
 
 def adjust_tables(captures: Captures, tables: Frames, curated: Curated) -> Frames:
-    """As other curated files would have them. Those only say what a folder that is 404 means."""
+    """The derived tables under other curated files, which decide whether a 404 means 0 bytes."""
     if not (archive := captures[ARCHIVE]).absent:
         return tables
     return tables | {WEEKLY_DELIVERY: sum_weeks(archive, tables[DAILY_DELIVERY], curated)}
@@ -110,13 +111,13 @@ def join_cells(
     """
     archive, zarr = captures[ARCHIVE], captures.get(ZARR)
     delivered = {
-        (it.refDes, it.week): it.delivered_bytes for it in records(tables[WEEKLY_DELIVERY])
+        (row.refDes, row.week): row.delivered_bytes for row in records(tables[WEEKLY_DELIVERY])
     }
     instruments = sorted({refdes for refdes, _ in delivered})
     weeks = sorted({week for _, week in delivered})
     curated.check(instruments, weeks if strict else ())
     scanned = zarr if zarr and zarr.has_receipts else None
-    outcomes = {it.refDes: it.outcome for it in records(scanned.load(STORES))} if scanned else {}
+    outcomes = {row.refDes: row.outcome for row in records(scanned.load(STORES))} if scanned else {}
     withheld = scanned.withheld() if scanned else {}
 
     def why_no_science(refdes: str, week: str) -> str:
@@ -135,7 +136,7 @@ def join_cells(
         weeks,
         delivered,
         "unobserved" if archive.has_receipts else "not_recorded",
-        {(it.refDes, it.week): (it.pct_science, it.pct_climatology) for it in scores},
+        {(row.refDes, row.week): (row.pct_science, row.pct_climatology) for row in scores},
         why_no_science,
         zarr is not None,
         _delivery_detail(tables[DAILY_DELIVERY], delivered) if archive.has_receipts else {},

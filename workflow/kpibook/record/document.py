@@ -91,9 +91,9 @@ class Document(BaseModel, frozen=True):
     causes: list[Cause] = []
     """The rows of `causes.csv` that touch its weeks."""
     witnesses: dict[str, str] = {}
-    """For each witness that has something to say of it, the checksum of that."""
+    """The checksum of each witness's answer, if that says anything of the report."""
     headline: dict[str, Figures]
-    """Its keys are the metrics that the report has."""
+    """The figures of each metric. The keys say which metrics the report has."""
     tables: dict[str, dict[str, Any]]
 
     @classmethod
@@ -108,7 +108,7 @@ class Document(BaseModel, frozen=True):
             raise damaged_file(path) from None
 
     def encode(self) -> bytes:
-        """Indented for reading, but for the tables, which take a line each."""
+        """The JSON, indented for reading, except that each table takes one line."""
         empty = {key: True for key in ("restates", "causes", "witnesses") if not getattr(self, key)}
         absent = empty | older_formats.list_absent_keys(self.schema_version)
         values = self.model_dump(mode="json", exclude=absent)
@@ -128,8 +128,8 @@ class Document(BaseModel, frozen=True):
         """The headline, as the commands print it."""
         return ", ".join(
             f"{METRICS[metric].title} "
-            + ("not scored" if it.reported is None else f"{it.reported:.1f}%")
-            for metric, it in self.headline.items()
+            + ("not scored" if figures.reported is None else f"{figures.reported:.1f}%")
+            for metric, figures in self.headline.items()
         )
 
     @property

@@ -28,9 +28,9 @@ def derive_imported(
     """
     if ARCHIVE not in captures or ARCHIVE.weekly_file not in published:
         raise UserError(f"{name} has no {ARCHIVE.weekly_file}.")
-    for it, capture in captures.items():
-        if capture.read_weekly() != published.get(it.weekly_file):
-            raise UserError(f"{name}/{it.weekly_file} is not the table that its capture holds.")
+    for origin, capture in captures.items():
+        if capture.read_weekly() != published.get(origin.weekly_file):
+            raise UserError(f"{name}/{origin.weekly_file} is not the table that its capture holds.")
     source = f"{name}/{KPI.file}"
     sheet = parse_sheet(published[KPI.file], source, KPI.columns[:7], KPI.columns[7:])
     rows = index_rows(sheet)

@@ -39,7 +39,10 @@ class Revision(BaseModel):
     reconciled: bool
     headline: dict[str, Figures]
     sha256: dict[str, str]
-    """Of the ZIP, and of the files in the bag that readers start from."""
+    """The checksums of the ZIP, and of the files in the bag that readers start from."""
+
+    def touches(self, weeks: Sequence[str]) -> bool:
+        return bool(weeks) and self.first_week <= weeks[-1] and weeks[0] <= self.last_week
 
     def find_reported(self, metric: str) -> float | None:
         """A metric's headline. It is None if that was not scored, or is newer than the report."""
@@ -58,11 +61,11 @@ class Entry(BaseModel):
 
     def find(self, revision: str | None = None) -> Revision | None:
         wanted = revision or self.current
-        return next((it for it in self.revisions if it.revision == wanted), None)
+        return next((listed for listed in self.revisions if listed.revision == wanted), None)
 
     @property
     def now(self) -> Revision:
-        return next(it for it in self.revisions if it.revision == self.current)
+        return next(listed for listed in self.revisions if listed.revision == self.current)
 
 
 class Manifest(BaseModel):
@@ -98,15 +101,21 @@ class Manifest(BaseModel):
 
     @property
     def weeks(self) -> set[str]:
-        spans = ((it.first_week, it.last_week) for it in self.reports.values())
+        spans = ((listed.first_week, listed.last_week) for listed in self.reports.values())
         return {week for span in spans for week in weeks_between(*span)}
 
     def every_revision(self) -> list[tuple[str, Revision]]:
-        return [(name, it) for name, entry in self.periods.items() for it in entry.revisions]
+        return [
+            (name, listed) for name, entry in self.periods.items() for listed in entry.revisions
+        ]
 
     def list_sent(self, name: str | None = None) -> list[Sending]:
         """The records that stand, of one name or of all."""
-        return [it for it in self.sendings if name in (None, it.name) and not it.withdrawn_at]
+        return [
+            sending
+            for sending in self.sendings
+            if name in (None, sending.name) and not sending.withdrawn_at
+        ]
 
     def last_sent(self, name: str) -> Sending | None:
         return next(reversed(self.list_sent(name)), None)
@@ -116,15 +125,12 @@ class Manifest(BaseModel):
         entry = self.periods.get(name)
         if before := entry and (entry.previous if entry.current == revision else entry.current):
             return name, before
-        earlier = [it for it in self.reports if it < name and is_date(name)]
+        earlier = [other for other in self.reports if other < name and is_date(name)]
         return (earlier[-1], self.periods[earlier[-1]].current) if earlier else None
 
     def touching(self, weeks: Sequence[str]) -> dict[str, Revision]:
-        return {
-            name: it
-            for name, it in self.reports.items()
-            if weeks and it.first_week <= weeks[-1] and weeks[0] <= it.last_week
-        }
+        """The current revision of each dated report that holds any of these weeks."""
+        return {name: listed for name, listed in self.reports.items() if listed.touches(weeks)}
 
     def require_touched(self, name: str, weeks: Sequence[str]) -> None:
         """Raise unless a report holds one of a period's weeks."""
@@ -138,15 +144,13 @@ class Manifest(BaseModel):
 
     def basis(self, weeks: Sequence[str], name: str = "", causes: Sequence[Cause] = ()) -> str:
         """A hash of the reports that hold these weeks, their causes, and what was last sent."""
-        reports, sent = {date: it.revision for date, it in self.touching(weeks).items()}, []
-        if sending := self.last_sent(name):
-            sent.append(sending.sent.model_dump())
-        return digest([weeks, reports, *sent, *(it.key for it in choose_causes(causes, weeks))])[
-            :16
-        ]
+        reports = {day: listed.revision for day, listed in self.touching(weeks).items()}
+        sent = [sending.sent.model_dump()] if (sending := self.last_sent(name)) else []
+        keys = [cause.key for cause in choose_causes(causes, weeks)]
+        return digest([weeks, reports, *sent, *keys])[:16]
 
     def is_behind(self, period: Period, causes: Sequence[Cause]) -> bool:
-        """Whether it was never built, or the rules or anything in its `basis` has changed since."""
+        """Whether a period was never built, or the rules or its `basis` have changed since."""
         entry = self.periods.get(period.name)
         weeks = period.weeks(() if period.first_day else self.weeks)
         return (
@@ -158,9 +162,11 @@ class Manifest(BaseModel):
     def periods_behind(self, year_start: int, causes: Sequence[Cause] = ()) -> list[str]:
         known = self.weeks
         months = {date.fromisoformat(week).replace(day=1) for week in known}
-        periods = {it for month in months for it in Period.holding(month, year_start).values()}
+        periods = {
+            period for month in months for period in Period.holding(month, year_start).values()
+        }
         periods |= {Period.parse("all")} if known else set()
-        return sorted(it.name for it in periods if self.is_behind(it, causes))
+        return sorted(period.name for period in periods if self.is_behind(period, causes))
 
     def add(self, name: str, revision: Revision, *, current: bool = True) -> Entry:
         """List a revision if it is new. One that recurs only becomes current again."""
@@ -184,7 +190,7 @@ class Manifest(BaseModel):
             default=None,
         )
         for name, entry in self.periods.items():
-            marked = [it.revision for it in self.list_sent(name) if it.revision]
+            marked = [sending.revision for sending in self.list_sent(name) if sending.revision]
             entry.sent = list(dict.fromkeys(reversed(marked)))[::-1]
         return encode_json(self.model_dump(mode="json"))
 

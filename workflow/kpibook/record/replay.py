@@ -46,18 +46,18 @@ class Verdict:
 
     report: Document
     release: str
-    """Of the kpibook that sealed it."""
+    """The release of kpibook that sealed the packet."""
     cells: pd.DataFrame
-    """Without any reminders that it was sealed with."""
+    """The sealed cells, in today's format."""
     sources: pd.DataFrame
     captures: list[Capture]
     witnesses: derive.Captures
     notes: list[str] = field(default_factory=list)
     """What was checked. None of the packet's own words are among them."""
     rescored: pd.DataFrame | None = None
-    """Its cells by today's rules, if it was scored by earlier ones."""
+    """The cells by today's rules, if the packet was scored by earlier ones."""
     differences: list[str] = field(default_factory=list)
-    """Where those differ from the sealed cells."""
+    """A line for each cell that today's rules score differently."""
     is_followed: bool = False
     """Whether a period's cells were held to its reports."""
 
@@ -114,7 +114,7 @@ def replay_bag(bag: Bag) -> Verdict:
 
 
 def replay_whole(bag: Bag, report: Document) -> Verdict:
-    """The same for a bag that `read_document` has checked, and has given `report` for."""
+    """Replay a bag that `read_document` has checked, and has given `report` for."""
     sealed = Report(bag.folder / "data")
     sealed.document = report
     with parsing(bag):
@@ -239,10 +239,10 @@ def list_differences(sealed: pd.DataFrame, today: pd.DataFrame) -> list[str]:
     then = then.fillna({"days_with_data": now.days_with_data})
     lines = []
     for key, old, new in zip(then.index, records(then), records(now), strict=True):
-        moved = [it for it in then.columns if getattr(old, it) != getattr(new, it)]
+        moved = [column for column in then.columns if getattr(old, column) != getattr(new, column)]
         if "value" in moved:
             was, is_now = (
-                it.reason or "absent" if it.value is None else it.value for it in (old, new)
+                cell.reason or "absent" if cell.value is None else cell.value for cell in (old, new)
             )
             lines.append(f"{' '.join(key)}: sealed as {was}, and now {is_now}")
         elif moved:

@@ -11,14 +11,13 @@ from kpibook.files import read_json, sha256, sha256_file, staging, sweep_scratch
 from kpibook.model.tables import Files
 from kpibook.model.workspace import DOCUMENT
 from kpibook.record.bag import DECLARATION, TAG_MANIFEST, Bag, encode_bag, write_files
-from kpibook.record.bundle import OpenPacket
 from kpibook.record.document import Document
 from kpibook.record.headline import check_headline
 from kpibook.record.manifest import FILE, MEND, Manifest, Revision, edit_manifest
 from kpibook.record.packet import EVIDENCE, README, require_whole
 from kpibook.record.replay import replay_bag
 from kpibook.record.report import Report
-from kpibook.record.zips import encode_zip, holds, open_bag
+from kpibook.record.zips import OpenPacket, encode_zip, holds, open_bag
 
 KEY_FILES = (TAG_MANIFEST, f"data/{DOCUMENT}", "data/cells.csv")
 
@@ -84,8 +83,10 @@ def _recover(published: Path, bag: Path, manifest: Manifest) -> None:
         with open_bag(bag.with_suffix(".zip")) as unpacked:
             _write_bag(bag, require_whole(unpacked, bag.with_suffix(".zip")).read_all())
     if not (published / FILE).exists():
-        found = [it.parent for it in published.glob(f"*/[0-9a-f]*/{DECLARATION}")]
-        listed = [(it.parent.name, _read_back(_require_sound(it), manifest)) for it in found]
+        found = [path.parent for path in published.glob(f"*/[0-9a-f]*/{DECLARATION}")]
+        listed = [
+            (folder.parent.name, _read_back(_require_sound(folder), manifest)) for folder in found
+        ]
         for name, revision in sorted(listed, key=lambda pair: pair[1].sealed_at):
             manifest.add(name, revision)
         # The last to be sealed may since have given way to an earlier one that recurred.
@@ -122,7 +123,8 @@ def _read_back(folder: Path, manifest: Manifest) -> Revision:
     if not archive.exists():
         layouts = (encode_zip(bag.read_all(), folder.name, plain) for plain in (False, True))
         data = next(
-            (it for it in layouts if not listed or sha256(it) == listed.sha256["zip"]), None
+            (layout for layout in layouts if not listed or sha256(layout) == listed.sha256["zip"]),
+            None,
         )
         if data is None:
             raise UserError(f"{archive} is missing, and this zlib would make other bytes. {MEND}")

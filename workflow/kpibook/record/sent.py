@@ -15,7 +15,7 @@ class Sent(BaseModel):
     """The revision that was sent. For a workbook, one that has the same figures, if any does."""
     from_workbook: bool = False
     figures: dict[str, dict[str, float | None]] = {}
-    """In percent, by metric and by the date of the column. A blank cell is None."""
+    """The figures in percent, by metric and by the date of the column. A blank cell is None."""
     averages: dict[str, float | None] = {}
     basis: list[str] = []
     """With no revision, the reports that give most of the figures, as NAME/REVISION."""
@@ -23,25 +23,27 @@ class Sent(BaseModel):
     def weekly(self, metric: str) -> dict[str, Fraction]:
         own, extra = self.figures.get(metric, {}), self.list_extra(metric)
         return {
-            day: Fraction(str(it)) for day, it in own.items() if it is not None and day not in extra
+            day: Fraction(str(figure))
+            for day, figure in own.items()
+            if figure is not None and day not in extra
         }
 
     def list_extra(self, metric: str) -> list[str]:
         """The dates of the columns that are no week's label."""
-        return [it for it in self.figures.get(metric, {}) if date.fromisoformat(it).weekday()]
+        return [day for day in self.figures.get(metric, {}) if date.fromisoformat(day).weekday()]
 
     def explain_average(self, metric: str) -> str | None:
         """The cause, if the average that was sent is not the mean of the weekly figures."""
         average, cells = self.averages.get(metric), list(self.figures.get(metric, {}).values())
-        filled = [it for it in cells if it is not None]
+        filled = [cell for cell in cells if cell is not None]
         if average is None or _is_mean(average, self.weekly(metric).values()):
             return None
         if _is_mean(average, filled):
             return "extra_column"
-        return "blank_column" if _is_mean(average, [it or 0 for it in cells]) else "unknown"
+        return "blank_column" if _is_mean(average, [cell or 0 for cell in cells]) else "unknown"
 
     def is_sound(self, metric: str) -> bool:
-        """Whether its average follows from the figures that were filled in."""
+        """Whether a metric's average follows from the figures that were filled in."""
         return self.explain_average(metric) in (None, "extra_column")
 
     def has_average(self, metric: str, reported: float | None) -> bool:
@@ -77,7 +79,7 @@ class Sending(Sent):
     id: str = Field(default_factory=lambda: uuid.uuid4().hex[:16])
     name: str
     recorded_at: str | None = None
-    """None for a mark that was made under version 1 of the manifest."""
+    """The time is None for a mark that was made under version 1 of the manifest."""
     withdrawn_at: str | None = None
     workbook_sha256: str | None = None
 

@@ -14,7 +14,6 @@ from kpibook.errors import UserError, count, name_some, raise_all
 from kpibook.model.tables import CELLS, records
 from kpibook.model.workspace import DOCUMENT, PUBLISHED
 from kpibook.record.bag import TAG_MANIFEST, Bag
-from kpibook.record.bundle import OpenPacket, open_packet
 from kpibook.record.derive import encode_period
 from kpibook.record.document import REVISION_PATTERN, Document
 from kpibook.record.headline import check_headline
@@ -29,6 +28,7 @@ from kpibook.record.replay import (
     replay_whole,
 )
 from kpibook.record.report import Report
+from kpibook.record.zips import OpenPacket, open_packet
 from kpibook.scoring.periods import Candidate, PeriodSources, assemble
 from kpibook.weeks import is_date
 
@@ -54,7 +54,7 @@ def verify_packet(
 
 
 def fetch_manifest(location: str) -> Manifest:
-    """From a file, or from an HTTP(S) URL, which may hold a secret and so is not repeated."""
+    """Read a manifest from a file or a URL. No message repeats the URL, which may hold a secret."""
     from kpibook.sources.http import FetchError, fetch_url  # httpx is slow to import.
 
     try:
@@ -96,17 +96,19 @@ def _hold_to(manifest: Manifest, label: str, bag: Bag, report: Document) -> str:
     if listed.sha256.get(TAG_MANIFEST) != bag.checksums[TAG_MANIFEST]:
         raise UserError(f"This is not the packet that {label.lower()} lists: its checksums differ.")
     state = "the current revision" if entry.current == report.revision else "since superseded"
-    sent = ", and as sent to the funder" * (report.revision in entry.sent)
+    sent = ", and as sent to the funder" if report.revision in entry.sent else ""
     return f"{label} lists this very packet, as {state}{sent}."
 
 
 def _find_report(packet: OpenPacket, name: str, revision: str) -> Path | None:
-    """In its bundle, as in `published/` or an archive copy, or else in the period's own folder."""
-    if bundled := [it for it in packet.reports if (it.parent.name, it.stem) == (name, revision)]:
+    """Find a period's report in the bundle, where `published/` has it, or beside the period."""
+    if bundled := [
+        place for place in packet.reports if (place.parent.name, place.stem) == (name, revision)
+    ]:
         return bundled[0]
     period = packet.place
     here = Path(os.path.abspath(period)).parent
-    places = (it / revision for it in (here.parent / name, here / name, here))
+    places = (folder / revision for folder in (here.parent / name, here / name, here))
     kinds = ("", ".zip") if period.is_dir() else (".zip", "")
     found = (place.with_suffix(kind) for place in places for kind in kinds)
     return next(filter(Path.exists, found), None)
@@ -117,17 +119,19 @@ def _verify_reports(
 ) -> list[Verdict]:
     """Each report that `sources.csv` names, latest first."""
     cited = Report(packet.bag.folder / "data").list_cited()[::-1]
-    is_sound = all(is_date(name) and re.match(REVISION_PATTERN, it) for name, it in cited)
+    is_sound = all(
+        is_date(name) and re.match(REVISION_PATTERN, revision) for name, revision in cited
+    )
     if not cited or not is_sound or len(dict(cited)) < len(cited):
         raise UserError("data/sources.csv does not name one revision of each of some reports.")
-    places = {"/".join(it): _find_report(packet, *it) for it in cited}
+    places = {"/".join(key): _find_report(packet, *key) for key in cited}
     if missing := [key for key, place in places.items() if place is None]:
         raise UserError(
             f"The period rests on {count(len(missing), 'report')} that could not be found: "
             f"{name_some(missing)}. Verify it inside published/, or ask for the ZIP that "
             f"`kpibook bundle {period.report.name}` makes."
         )
-    if extra := [it for it in packet.reports if it not in places.values()]:
+    if extra := [place for place in packet.reports if place not in places.values()]:
         raise UserError(f"The bundle holds {extra[0].name!r}, which the period does not rest on.")
     verdicts = []
     for key, place in places.items():
@@ -143,19 +147,24 @@ def _verify_reports(
 
 def _check_chain(period: Verdict, reports: Sequence[Verdict]) -> None:
     report = period.report
-    raise_all(list(_find_contradictions(period, {it.report.name: it.cells for it in reports})))
+    raise_all(
+        list(_find_contradictions(period, {part.report.name: part.cells for part in reports}))
+    )
 
     def join(cells: Sequence[pd.DataFrame]) -> tuple[pd.DataFrame, pd.DataFrame]:
-        pairs = zip((it.report for it in reports), cells, strict=True)
-        return assemble((Candidate(it.name, it.revision, own) for it, own in pairs), report.weeks)
+        pairs = zip((part.report for part in reports), cells, strict=True)
+        return assemble(
+            (Candidate(document.name, document.revision, own) for document, own in pairs),
+            report.weeks,
+        )
 
-    captures = {it.report.name: it.captures for it in reports}
-    if report.name == "all" and any({*it.report.weeks} - {*report.weeks} for it in reports):
+    captures = {part.report.name: part.captures for part in reports}
+    if report.name == "all" and any({*part.report.weeks} - {*report.weeks} for part in reports):
         raise UserError("It lacks weeks that its reports hold, so it is not the whole record.")
     if period.is_earlier:
-        is_as_given = report.synthetic == any(it.report.synthetic for it in reports)
+        is_as_given = report.synthetic == any(part.report.synthetic for part in reports)
     else:
-        cells, sources = join([it.cells for it in reports])
+        cells, sources = join([part.cells for part in reports])
         files = encode_period(
             report.name,
             report.weeks,
@@ -169,16 +178,18 @@ def _check_chain(period: Verdict, reports: Sequence[Verdict]) -> None:
         is_as_given = Document.model_validate_json(files[DOCUMENT]) == report
     if not is_as_given:
         raise UserError("Its reports give another period: it lacks cells or marks that they have.")
-    names, period.is_followed = name_some([it.report.name for it in reports[::-1]], 12), True
+    names, period.is_followed = name_some([part.report.name for part in reports[::-1]], 12), True
     period.notes.append(
         f"Each cell is as in the report that it came from, and each of those was replayed: {names}."
     )
-    if trusted := [it.report.name for it in reports[::-1] if it.report.origin != "receipts"]:
+    if trusted := [part.report.name for part in reports[::-1] if part.report.origin != "receipts"]:
         period.notes.append(
             f"Tables that have no receipts are taken on trust in {name_some(trusted, 12)}."
         )
-    if earlier := [it for it in (period, *reports) if it.is_earlier]:
-        today, _ = join([it.cells if it.rescored is None else it.rescored for it in reports])
+    if earlier := [part for part in (period, *reports) if part.is_earlier]:
+        today, _ = join(
+            [part.cells if part.rescored is None else part.rescored for part in reports]
+        )
         period.differences = list_differences(period.cells, today)
         period.release = earlier[0].release
         period.notes.append(
@@ -189,7 +200,9 @@ def _check_chain(period: Verdict, reports: Sequence[Verdict]) -> None:
 
 def _find_contradictions(period: Verdict, reports: Mapping[str, pd.DataFrame]) -> Iterator[str]:
     sources = PeriodSources(period.sources)
-    named = [(found := sources.find(it)) and found.report for it in period.cells[KEY].itertuples()]
+    named = [
+        (found := sources.find(cell)) and found.report for cell in period.cells[KEY].itertuples()
+    ]
     for name, taken in period.cells.groupby(pd.Series(named, dtype=object).fillna("")):
         given = reports.get(str(name), CELLS.frame())
         matched = taken.merge(given.drop_duplicates(), how="left", indicator=True)

@@ -54,7 +54,7 @@ class BaselineCrawl:
 
     @property
     def observed(self) -> list[str]:
-        return [it for it in self.listings.refDes.unique() if it not in self.unobserved]
+        return [refdes for refdes in self.listings.refDes.unique() if refdes not in self.unobserved]
 
     @property
     def weekly(self) -> pd.DataFrame:
@@ -83,11 +83,11 @@ def survey_archive(
     else:
         raise stage.refuse("baseline crawl")
     unobserved: dict[str, str] = {}
-    for it in records(listings[listings.outcome != "read"]):
-        if it.outcome == "failed":
-            unobserved.setdefault(it.refDes, it.cause)
-        elif old.baseline.get(it.refDes, 0) != 0:
-            unobserved[it.refDes] = f"{it.cause}, though it may have data"
+    for listing in records(listings[listings.outcome != "read"]):
+        if listing.outcome == "failed":
+            unobserved.setdefault(listing.refDes, listing.cause)
+        elif old.baseline.get(listing.refDes, 0) != 0:
+            unobserved[listing.refDes] = f"{listing.cause}, though it may have data"
     daily = daily[~daily.refDes.isin(list(unobserved)) & (daily.delivered_bytes > 0)]
     if daily.empty:
         raise UserError(
@@ -115,7 +115,7 @@ def _crawl(stage: Stage, window: Window, replies: Replies) -> tuple[pd.DataFrame
 
 
 def drop_marked_weeks(daily: pd.DataFrame, curated: Curated) -> pd.DataFrame:
-    """Without the weeks under a status row, which do not show the original capacity."""
+    """Leave out the weeks under a status row, which do not show the original capacity."""
     keys = zip(daily.refDes, daily.day.map(week_of), strict=True)
     return daily.loc[[curated.terms(*key).status is None for key in keys]]
 
@@ -203,18 +203,18 @@ def _summarise(
         lines += ["", *(f"| {' | '.join(row)} |" for row in rows)]
     for has_row, effect in ((True, "keep their old rows"), (False, "have no baseline yet")):
         named = [
-            f"{it} ({why})"
-            for it, why in survey.unobserved.items()
-            if (new.baseline[it] is not None) == has_row
+            f"{refdes} ({why})"
+            for refdes, why in survey.unobserved.items()
+            if (new.baseline[refdes] is not None) == has_row
         ]
         if named:
             lines += ["", f"These could not be observed, and {effect}: {name_some(named, 12)}."]
     lines += ["", survey.unparsed] if survey.unparsed else []
     for has_row, effect in _THIN.items():
         named = [
-            f"{it} ({count(weeks, 'week')})"
-            for it, weeks in thin.items()
-            if bool(new.baseline[it]) == has_row
+            f"{refdes} ({count(weeks, 'week')})"
+            for refdes, weeks in thin.items()
+            if bool(new.baseline[refdes]) == has_row
         ]
         if named:
             lines += [

@@ -44,7 +44,9 @@ def choose_example(
             f"This report has no week labelled {name_week(week)}. Choose another `week`."
         )
     found = cells[fits & (cells.metric == metric) & (cells.reason == "measured")]
-    return found.sort_values("value", key=lambda it: it.mask(it == 0), kind="stable").head(1)
+    return found.sort_values(
+        "value", key=lambda values: values.mask(values == 0), kind="stable"
+    ).head(1)
 
 
 def write_report(stage: Stage, files: Files) -> Document:

@@ -107,6 +107,8 @@ def seal_report(inputs: Inputs) -> Path:
     }
     files = gather_packet(built, inputs.settings.model_copy(update=named), notebooks)
     replayed = read_json(inputs.folder / REPLAYED)
-    if changed := [name for name, it in replayed.items() if sha256(files.get(name, b"")) != it]:
+    if changed := [
+        name for name, checksum in replayed.items() if sha256(files.get(name, b"")) != checksum
+    ]:
         raise UserError(f"{inputs.folder / changed[0]} changed after it was replayed. Run again.")
     return seal(inputs.workspace.published, files, basis=inputs.basis)

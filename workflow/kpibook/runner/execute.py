@@ -1,15 +1,26 @@
-"""Execute a notebook with papermill."""
+"""Execute a notebook with papermill, on a kernel of the interpreter that is running."""
 
 import ast
 import logging
+import math
+import os
+import signal
 import sys
-from collections.abc import Callable, Mapping
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from queue import Empty
+from typing import Any, cast
+
+from jupyter_client.asynchronous.client import AsyncKernelClient
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import KernelManager
 
 from kpibook.errors import UserError, describe_exit
-from kpibook.runner.kernel import read_exit_status, start_kernel
-from kpibook.runner.startup import trim_overhead
+from kpibook.runner.relay import KERNEL
+from kpibook.runner.startup import choose_socket_folder, make_plain_environment, trim_overhead
 
 
 def execute(
@@ -59,7 +70,7 @@ def _read(path: Path) -> Any:
 
 
 def complete_parameters(template: Path, given: Mapping[str, object]) -> dict[str, object]:
-    """With the template's defaults for the rest. papermill would only warn of a misspelt one."""
+    """Add the template's defaults, and refuse a misspelt name, of which papermill only warns."""
     import papermill
 
     declared = papermill.inspect_notebook(str(template))
@@ -67,17 +78,20 @@ def complete_parameters(template: Path, given: Mapping[str, object]) -> dict[str
         raise UserError(
             f"{template}: the parameters cell lacks '{unknown[0]}'. Restore it from git."
         )
-    return {name: given.get(name, ast.literal_eval(it["default"])) for name, it in declared.items()}
+    return {
+        name: given.get(name, ast.literal_eval(declaration["default"]))
+        for name, declaration in declared.items()
+    }
 
 
 def encode_notebook(notebook: Any, redact: Callable[[str], str]) -> bytes:
-    """Make it fit to keep: with no local path, and only the parameters cell that counted."""
+    """A notebook that is fit to keep: with no local path, and only the parameters that counted."""
     import nbformat
 
     for key in ("input_path", "output_path"):
         notebook.metadata.get("papermill", {}).pop(key, None)
     notebook.cells = [
-        it for it in notebook.cells if "parameters" not in it.metadata.get("tags", ())
+        cell for cell in notebook.cells if "parameters" not in cell.metadata.get("tags", ())
     ]
     for cell in notebook.cells:
         if "injected-parameters" in cell.metadata.get("tags", ()):
@@ -90,3 +104,57 @@ def encode_notebook(notebook: Any, redact: Callable[[str], str]) -> bytes:
         if "traceback" in output:
             output.traceback = list(map(redact, output.traceback))
     return str(nbformat.writes(notebook) + "\n").encode()
+
+
+class _Client(AsyncKernelClient):
+    async def wait_for_ready(self, timeout: float | None = None) -> None:
+        """The stock one then waits 0.2 s to drain messages, which papermill passes over anyway."""
+        deadline = time.monotonic() + (timeout or math.inf)
+        while time.monotonic() < deadline and await self.is_alive():
+            self.kernel_info()
+            with suppress(Empty):
+                await self.get_shell_msg(timeout=1)
+                await self.get_iopub_msg(timeout=0.05)
+                return
+        raise UserError("The kernel did not start. Any error of its own is above.")
+
+
+class _Manager(KernelManager):
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        argv = [sys.executable, "-P", "-m", __package__, KERNEL, "-f", "{connection_file}"]
+        argv += ["--HistoryManager.enabled=False", "--IPKernelApp.log_level=ERROR"]
+        argv += [f"--IPKernelApp.parent_handle={os.getpid()}"]
+        # Every notebook needs these, and they load while the caller imports papermill.
+        argv += ["--IPKernelApp.exec_lines=import kpibook.runner.stage, kpibook.views.show"]
+        return KernelSpec(argv=argv, language="python")
+
+
+def read_exit_status(manager: KernelManager) -> int:
+    """How a kernel that has died ended."""
+    return int(cast(Any, manager.provisioner).process.wait())
+
+
+@contextmanager
+def start_kernel(temporary: Path) -> Iterator[KernelManager]:
+    """On sockets in a private folder, as parallel kernels race for TCP ports.
+
+    The notebook has `temporary` as its temporary folder.
+    """
+    with tempfile.TemporaryDirectory(prefix="kpibook", dir=choose_socket_folder()) as scratch:
+        manager = _Manager(
+            transport="ipc",
+            ip=f"{scratch}/ipc",
+            connection_file=f"{scratch}/kernel.json",
+            client_factory=_Client,
+        )
+        # With no IPython folder, none of the user's start-up files can change a report.
+        manager.start_kernel(
+            env=make_plain_environment() | {"IPYTHONDIR": scratch, "TMPDIR": str(temporary)}
+        )
+        try:
+            yield manager
+        finally:
+            if manager.has_kernel:  # Else it is first interrupted, and may print that it was.
+                manager.signal_kernel(signal.SIGKILL)
+            manager.shutdown_kernel(now=True)  # A graceful one stalls for seconds.

@@ -19,8 +19,8 @@ def init_folder(folder: Path) -> list[str]:
     }
     files |= {f"profiles/{name}": path for name, path in list_files(bundled.PROFILES).items()}
     files |= {
-        f".github/workflows/{name}": it
-        for name, it in list_files(bundled.ROOT / ".github/workflows").items()
+        f".github/workflows/{name}": path
+        for name, path in list_files(bundled.ROOT / ".github/workflows").items()
     }
     files |= {
         "Snakefile": bundled.SCAFFOLD / "Snakefile",

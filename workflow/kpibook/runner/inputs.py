@@ -5,30 +5,74 @@ from datetime import date
 from functools import cached_property
 from pathlib import Path
 
+from pydantic import BaseModel, ValidationError
+
+from kpibook import older_formats
 from kpibook.config.catalog import Catalog
 from kpibook.config.curated import BASELINE_FILE, Curated
 from kpibook.config.settings import Options, Settings
 from kpibook.config.sheet import read_bytes
 from kpibook.errors import UserError, raise_all
-from kpibook.files import sha256, staging, sweep_scratch, write_all, write_atomic
-from kpibook.model.workspace import Workspace
+from kpibook.files import encode_json, sha256, staging, sweep_scratch, write_all, write_atomic
+from kpibook.model.workspace import JOBS, Workspace
 from kpibook.record.manifest import Manifest
 from kpibook.record.packet import Packet
 from kpibook.record.report import Report
-from kpibook.runner import earlier
-from kpibook.runner.placed import Derived, describe_table
 from kpibook.sources import ARCHIVE, SOURCES, WITNESSES, ZARR, policy
-from kpibook.sources.capture import Capture, Earlier
+from kpibook.sources.capture import Capture, Earlier, list_superseded
 from kpibook.sources.faults import Replies
+from kpibook.sources.removals import find_dropped, find_unplaced
 from kpibook.sources.source import Source
-from kpibook.weeks import Period, Window, is_date
+from kpibook.weeks import Period, Window, is_date, weeks_between
 
 CHECK_CATALOG = "check config/ against the catalog"
 
 
+class Derived(BaseModel):
+    """What kpibook has written as a source's weekly table in a report's folder."""
+
+    sha256: set[str] = set()
+    decompose: bool = False
+    """Whether the last table had `pct_climatology`."""
+
+    @classmethod
+    def recall(cls, report: Path, source: Source, packet: Report | None) -> "Derived":
+        """Read the jobs' note. Without one, go by the table, the report and its packet."""
+        documents = [
+            stored.document
+            for stored in (Report(report), packet)
+            if stored
+            and stored.is_built
+            and stored.document.coverage[source.name].kind == "receipts"
+        ]
+        try:
+            derived = cls.model_validate_json((report / JOBS / f"{source}.json").read_bytes())
+        except (FileNotFoundError, ValidationError):
+            table = report / source.weekly_file
+            derived = cls(
+                sha256=set(older_formats.list_derived_checksums(report)),
+                decompose=_is_decomposed(read_bytes(table))
+                if table.exists()
+                else any(document.options.decompose for document in documents[:1]),
+            )
+        derived.sha256 |= {document.tables[source.weekly_file]["sha256"] for document in documents}
+        return derived
+
+    def note(self, report: Path, source: Source, table: bytes | None = None) -> None:
+        """Note a table before it is written, so that a kill cannot leave it unexplained."""
+        known = self.sha256 if table is None else self.sha256 | {sha256(table)}
+        decompose = self.decompose if table is None else _is_decomposed(table)
+        note = {"sha256": sorted(known), "decompose": decompose}
+        write_atomic(report / JOBS / f"{source}.json", encode_json(note))
+
+
+def _is_decomposed(table: bytes) -> bool:
+    return b"pct_climatology" in table.partition(b"\n")[0]
+
+
 @dataclass
 class Inputs:
-    """Only `prepare` writes. Until it has run, the rest answers as if it had."""
+    """A report's inputs. Only `prepare` writes, and the other calls answer as if it had run."""
 
     name: str
     """A date or a period."""
@@ -74,7 +118,9 @@ class Inputs:
 
     @cached_property
     def derived(self) -> dict[Source, Derived]:
-        return {it: Derived.recall(self.folder, it, self.sealed) for it in SOURCES.values()}
+        return {
+            source: Derived.recall(self.folder, source, self.sealed) for source in SOURCES.values()
+        }
 
     @cached_property
     def options(self) -> Options:
@@ -84,9 +130,13 @@ class Inputs:
 
     @cached_property
     def captures(self) -> dict[Source, Capture]:
-        """Its own, or one that it has lost and its packet keeps, or a newly placed table."""
+        """Each scored source's capture: the date's own, its packet's, or a newly placed table."""
         own = Report(self.folder).captures
-        found = {it: self._find_capture(it, own) for it in SOURCES.values() if is_date(self.name)}
+        found = {
+            source: self._find_capture(source, own)
+            for source in SOURCES.values()
+            if is_date(self.name)
+        }
         return {source: capture for source, capture in found.items() if capture}
 
     @cached_property
@@ -131,7 +181,7 @@ class Inputs:
             # Those that were accepted for the table before this one stay accepted.
             known = set(before.dropped if before else ()) - set(placed.instruments)
             expected, accept = set(self.curated.baseline) - known, self.settings.accept_removals
-            lacking = earlier.find_unplaced(table, placed.instruments, expected, accept)
+            lacking = find_unplaced(table, placed.instruments, expected, accept)
             placed.dropped = sorted({*known, *lacking})
         placed.folder = self.folder
         return placed
@@ -157,7 +207,7 @@ class Inputs:
             )
         if not self.decide(source).gives_receipts:
             advice = f"To read the source, run: kpibook run --date {self.name} --refresh"
-            if any(it.kind == "imported" for it in self.captures.values()):
+            if any(capture.kind == "imported" for capture in self.captures.values()):
                 advice = policy.KEEP_IMPORTED
             raise UserError(f"{self.name} has no {source} receipts to derive tables from. {advice}")
 
@@ -183,14 +233,35 @@ class Inputs:
         return policy.Decision("read" if why else "reuse", why, decisions[ARCHIVE].window, kept)
 
     def list_earlier(self, window: Window) -> list[Earlier]:
-        return earlier.list_earlier(self.workspace, self.name, self.captures.values(), window)
+        """The date's own captures and the sealed ones, latest first. In a tie its own lead.
+
+        A revision that is no longer current counts too: its successor may have had a gap there. If
+        none holds a week of the window, the latest report stands in.
+        """
+        report, weeks = self.workspace.report(self.name), window.weeks
+        folders = (path for name in SOURCES for path in sorted(list_superseded(report, name))[::-1])
+        captures = [*self.captures.values(), *filter(None, map(Capture.read, folders))]
+        earlier = [Earlier(self.name, capture) for capture in captures]
+        revisions = [
+            (name, listed)
+            for name, listed in self.manifest.every_revision()
+            if is_date(name) and listed.touches(weeks)
+        ] or list(self.manifest.reports.items())[-1:]
+        for name, listed in reversed(revisions):
+            sealed = Report.open_sealed(Packet(self.workspace, name, listed))
+            earlier += [Earlier(name, capture) for capture in sealed.captures.values()]
+        # A science table without receipts has no counts, and names only instruments that had data.
+        usable = (
+            old for old in earlier if old.capture.has_receipts or old.capture.source.is_primary
+        )
+        return sorted(usable, key=lambda old: old.seen_at, reverse=True)
 
     @property
     def needs_baseline(self) -> bool:
         return BASELINE_FILE not in self.curated.data and "baseline" in self.settings.may_read
 
     def check_catalog(self, window: Window, replies: Replies) -> tuple[Catalog, list[str]]:
-        """Fetch the catalog, and raise every slip at once. Gives it, and who has left it."""
+        """Fetch the catalog, and raise every slip at once. Also gives who has left it."""
         from kpibook.sources.catalog import fetch_catalog  # httpx is slow to import.
 
         try:
@@ -199,15 +270,15 @@ class Inputs:
             raise_all([*self.curated.problems, str(error)])
             raise
         before, accept = self.list_earlier(window), self.settings.accept_removals
-        dropped = earlier.find_dropped(self.name, catalog.stores, before, accept)
+        dropped = find_dropped(self.name, catalog.stores, before, accept)
         self.curated.check(catalog.stores, window.weeks)
         return catalog, dropped
 
     def list_chores(self, is_dry_run: bool = False) -> list[str]:
         """What the `prepare` job has to do. Slips are raised now, unless it will find them all."""
-        chores = ["clear what a kill left"] * any(self.folder.glob("capture/.*.tmp"))
+        chores = ["clear what a kill left"] if any(self.folder.glob("capture/.*.tmp")) else []
         decisions = [self.decide(source) for source in SOURCES.values()]
-        if not any(it.action == "read" for it in decisions):
+        if not any(decision.action == "read" for decision in decisions):
             kept, weeks = self.captures.get(ARCHIVE) or decisions[0].base, decisions[0].window.weeks
             self.curated.check(kept.instruments if kept else (), weeks if kept else ())
         elif is_dry_run:
@@ -238,3 +309,18 @@ class Inputs:
                 write_atomic(self.folder / source.weekly_file, capture.read_weekly())
         for source, derived in self.derived.items():
             derived.note(self.folder, source)
+
+
+def describe_table(
+    source: Source, data: bytes, name: str, synthetic: bool, placed_on: date | None = None
+) -> Capture:
+    """A table that was not placed on a date is imported, and is taken as it was published."""
+    keys = list(source.parse_weekly(data, name, placed_on))
+    weeks = sorted({week for _, week in keys})
+    return Capture(
+        source=source,
+        kind="placed" if placed_on else "imported",
+        window=Window.of(weeks_between(weeks[0], weeks[-1])) if weeks else None,
+        instruments=sorted({refdes for refdes, _ in keys}),
+        synthetic=synthetic,
+    )

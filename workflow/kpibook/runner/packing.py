@@ -40,7 +40,7 @@ _EXTRAS = [
     *("metrics.json", PAGE, NOTE, WORKBOOK, *map(heatmap_file, METRICS)),
     *(f"{CONFIG}/{name}" for name in KEPT_FILES),
     TEAM_NOTE,
-    *(f"baseline/{it.file}" for it in (BASELINE, BASELINE_DAYS, LISTINGS, WEEKLY_DELIVERY)),
+    *(f"baseline/{table.file}" for table in (BASELINE, BASELINE_DAYS, LISTINGS, WEEKLY_DELIVERY)),
     *("baseline/summary.md", f"baseline/replaced-{'[0-9a-f]' * 8}.csv"),
 ]
 _REPLAYS = {
@@ -96,7 +96,9 @@ def describe_versions() -> dict[str, Any]:
         "kpibook": __version__,
         "code_sha256": code_digest(),
         "python": platform.python_version(),
-        "libraries": dict(sorted((it.name.lower(), it.version) for it in metadata.distributions())),
+        "libraries": dict(
+            sorted((library.name.lower(), library.version) for library in metadata.distributions())
+        ),
     }
 
 
@@ -148,7 +150,7 @@ def encode_bundle(history: History, period: Report) -> bytes:
             f"{period.name} is a report, whose own ZIP holds all of it: {period.packet.zip}"
         )
     reports = history.open_cited(period)
-    files = {f"{it}.zip": it.packet.read_zip() for it in (period, *reports)}
+    files = {f"{report}.zip": report.packet.read_zip() for report in (period, *reports)}
     readme = render("bundle.txt", period=period, reports=reports, version=__version__)
     files[README] = readme.text.encode()
     require_within_limits(f"A bundle of {period.name}", list(map(len, files.values())))

@@ -14,10 +14,18 @@ from kpibook.progress import log
 from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
 from kpibook.sources import ARCHIVE, WITNESSES
-from kpibook.sources.capture import CATALOG, REPLY, UNFINISHED, Capture, Reading
+from kpibook.sources.capture import (
+    CATALOG,
+    REPLY,
+    UNFINISHED,
+    Capture,
+    Reading,
+    discard,
+    list_superseded,
+    set_aside,
+)
 from kpibook.sources.faults import Replies
 from kpibook.sources.gaps import describe_gaps, list_gaps
-from kpibook.sources.kept import discard, list_superseded, set_aside
 from kpibook.sources.removals import find_removals, holds_all_of
 from kpibook.sources.source import Question, Source
 from kpibook.weeks import Window, timestamp
@@ -49,7 +57,7 @@ def read_source(
     capture.dropped = sorted({*dropped, *(current.dropped if current else ())} - {*catalog.stores})
 
     curated = inputs.curated.check()
-    earlier = [it for it in inputs.list_earlier(window) if it.capture.source is source]
+    earlier = [before for before in inputs.list_earlier(window) if before.capture.source is source]
     reading = Reading(capture, window, catalog, base, earlier, settings, curated, replies, threads)
     try:
         receipts = source.method.read(reading)

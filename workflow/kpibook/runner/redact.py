@@ -31,7 +31,11 @@ def _spellings(location: str) -> list[str]:
     if "://" in location and not location.startswith("file:"):
         return [location, urlsplit(location).hostname or location]
     path = local_path(location)
-    return [str(it) for it in (path, path.resolve()) if len(it.parts) > 1 and it != Path.cwd()]
+    return [
+        str(spelling)
+        for spelling in (path, path.resolve())
+        if len(spelling.parts) > 1 and spelling != Path.cwd()
+    ]
 
 
 def make_redactor(settings: Settings) -> Callable[[str], str]:
@@ -66,4 +70,4 @@ def hide_settings(arguments: Sequence[str]) -> list[str]:
     """A command line without the value of any setting that may hold a secret."""
     private = Settings.model_fields.keys() - {*RECORDED, "refresh", "may_read"}
     setting = re.compile(rf"({'|'.join(sorted(private))})\s*=.*", re.DOTALL)
-    return [setting.sub(r"\1=<hidden>", it) for it in arguments]
+    return [setting.sub(r"\1=<hidden>", argument) for argument in arguments]

@@ -13,7 +13,7 @@ import sys
 from contextlib import suppress
 
 VARIABLE = "KPIBOOK_WARM"
-"""It holds the path of the warm process's socket. Set to nothing, it turns that process off."""
+"""The variable with the path of the warm process's socket. An empty one turns that process off."""
 KERNEL = "kernel"
 
 
@@ -30,8 +30,11 @@ def main() -> None:
 
 
 def run_here() -> None:
-    from kpibook.runner.isolation import import_plain_matplotlib, make_plain_environment
-    from kpibook.runner.startup import spare_collections
+    from kpibook.runner.startup import (
+        import_plain_matplotlib,
+        make_plain_environment,
+        spare_collections,
+    )
 
     variables = make_plain_environment()
     os.environ.clear()

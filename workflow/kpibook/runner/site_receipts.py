@@ -13,7 +13,7 @@ from kpibook.model.workspace import RECEIPTS, Workspace
 from kpibook.record.document import Mark
 from kpibook.record.report import Report
 from kpibook.sources import SOURCES
-from kpibook.sources.kept import RECORD
+from kpibook.sources.capture import RECORD
 from kpibook.views.html import render
 from kpibook.views.site.frame import Frame, Pages, draw_redirect
 from kpibook.views.site.receipts import INDEX, draw_receipts

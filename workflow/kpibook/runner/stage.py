@@ -39,8 +39,10 @@ TICKET = "kpibook.ticket"
 def load_job_settings(parameters: dict[str, Any], config: Path = CONFIG) -> Settings:
     """A parameter that is None takes the value in `config.yaml`."""
     private = json.loads(os.environ.get(PRIVATE_VARIABLE, "{}"))
-    values = {key: it for key, it in private.items() if it is not None}
-    values |= {key: it for key in Settings.model_fields if (it := parameters.get(key)) is not None}
+    values = {key: value for key, value in private.items() if value is not None}
+    values |= {
+        key: value for key in Settings.model_fields if (value := parameters.get(key)) is not None
+    }
     return load_settings(values, config / settings.FILE.name)
 
 
@@ -61,7 +63,9 @@ class Stage(Inputs):
         if not start.is_dir():
             raise UserError(f"The workspace {workspace} does not exist. Give a working folder.")
         is_asked = given.get("read_source") is True
-        bag = next((it for it in (start, *start.parents) if (it / "bagit.txt").exists()), None)
+        bag = next(
+            (folder for folder in (start, *start.parents) if (folder / "bagit.txt").exists()), None
+        )
         if bag and not is_asked and (packet := Report(bag / "data")).document.name == name:
             # A notebook in a packet works from that packet's own inputs, wherever it lies.
             results = bag.parents[2] if bag.parent.parent.name == PUBLISHED else bag
@@ -98,7 +102,7 @@ class Stage(Inputs):
             filed = load_job_settings({}, self.workspace.config)
         except UserError:  # The file's slip is in a value that a parameter has replaced.
             return
-        for key in (it for it in settings.RECORDED if it in filed.model_fields_set):
+        for key in (key for key in settings.RECORDED if key in filed.model_fields_set):
             if getattr(filed, key) != getattr(self.settings, key):
                 print(f"The parameter `{key}` overrides config.yaml. Set it to None to use that.")
 

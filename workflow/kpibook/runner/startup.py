@@ -1,4 +1,4 @@
-"""What makes a process start sooner."""
+"""How a job or a kernel starts: soon, and without the user's own settings for Python."""
 
 import atexit
 import gc
@@ -7,10 +7,11 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import chdir
 from functools import partial
 from importlib import import_module
 
-from kpibook.runner.isolation import import_plain_matplotlib
+from kpibook.bundled import PACKAGE
 
 _LONGEST_FOLDER = 70
 """A socket's whole path holds about 100 bytes, and clusters often set a longer TMPDIR."""
@@ -65,3 +66,26 @@ def list_warm_ups() -> list[Callable[[], object]]:
         lambda: import_module("kpibook.runner.packing").describe_versions(),
         *load(_READING),
     ]
+
+
+_USERS_OWN = ("PYTHONSTARTUP", "PYTHONWARNINGS", "PYTHONDEVMODE", "PYTHONINSPECT", "JUPYTER")
+"""The starts of variables' names. zarr's and dask's settings are dealt with where they are used."""
+_OURS = {
+    "JUPYTER_PREFER_ENV_PATH": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # With an arena for each of its many threads, a scan would keep a gigabyte that it has freed.
+    "MALLOC_ARENA_MAX": "2",
+}
+
+
+def make_plain_environment() -> dict[str, str]:
+    """The environment variables of a job or a kernel."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_USERS_OWN)}
+    return kept | _OURS
+
+
+def import_plain_matplotlib() -> None:
+    """Import matplotlib with its own defaults. It looks for a matplotlibrc only at that moment."""
+    os.environ.update(MATPLOTLIBRC=os.devnull, MPLBACKEND="agg")
+    with chdir(PACKAGE):  # A file in the current folder would beat the variable.
+        import_module("matplotlib")

@@ -23,8 +23,7 @@ from typing import IO, NoReturn
 
 from kpibook.errors import describe_exit
 from kpibook.runner import relay, supervisor
-from kpibook.runner.isolation import make_plain_environment
-from kpibook.runner.startup import choose_socket_folder, list_warm_ups
+from kpibook.runner.startup import choose_socket_folder, list_warm_ups, make_plain_environment
 
 
 def start() -> None:

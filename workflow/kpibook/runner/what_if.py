@@ -29,7 +29,7 @@ WHAT_IF = "what-if"
 COMPARISON_TEXT = "comparison.txt"
 
 Scorer = Callable[[Curated], pd.DataFrame]
-"""From curated files to the cells of a date or a period."""
+"""A function that gives the cells of a date or a period under some curated files."""
 
 
 def open_scorer(inputs: Inputs) -> Scorer:

@@ -1,5 +1,7 @@
 """A capture on disk: `results/<date>/capture/<source>/`, replaced whole or not at all."""
 
+import shutil
+import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,16 +19,24 @@ from kpibook.config.settings import Settings
 from kpibook.config.sheet import read_bytes
 from kpibook.config.weekly import Key
 from kpibook.errors import UserError, damaged_file
-from kpibook.files import read_json, read_sealed, sha256, sha256_file
+from kpibook.files import (
+    encode_json,
+    read_json,
+    read_sealed,
+    sha256,
+    sha256_file,
+    staging,
+    write_all,
+)
 from kpibook.model.tables import Files, Frames, Table, encode_csv, encode_frames
 from kpibook.sources import SOURCES, WITNESSES, ZARR
 from kpibook.sources.faults import Remedy, Replies
-from kpibook.sources.kept import OUTGOING, RECORD, swap_in
 from kpibook.sources.source import Source
 from kpibook.weeks import WEEK, Window, timestamp
 
 if TYPE_CHECKING:
     import pandas as pd
+
 
 CATALOG, REPLY = "catalog.csv", "reply.txt"
 UNFINISHED = ".unfinished"
@@ -91,7 +101,7 @@ class Capture(BaseModel):
     dropped: list[str] = []
     """Instruments that were expected here, and whose going the user has accepted."""
     sha256: dict[str, str] = {}
-    """Of each file of receipts."""
+    """The checksum of each file of receipts."""
     notebooks: dict[str, str] = {}
     """The checksum of each notebook that read the source."""
     # For a witness.
@@ -175,13 +185,14 @@ class Capture(BaseModel):
         return read_bytes(self.folder / self.source.weekly_file)
 
     def read_notebooks(self) -> Files:
-        """Those that read the source, but for any that somebody has saved since."""
+        """The notebooks that read the source, except any that somebody has saved since."""
         names = (f"attempt-{number}.ipynb" for number in range(1, self.attempts + 1))
         checksums = self.notebooks or {
             name: sha256_file(self.folder / name) for name in names if (self.folder / name).exists()
         }
         found = {
-            name: read_sealed(self.folder / Path(name).name, it) for name, it in checksums.items()
+            name: read_sealed(self.folder / Path(name).name, checksum)
+            for name, checksum in checksums.items()
         }
         return {name: data for name, data in found.items() if data}
 
@@ -201,7 +212,7 @@ class Capture(BaseModel):
         return {self.source.weekly_file: self.read_weekly()}
 
     def fingerprint(self) -> list[object]:
-        """What it observed, without when, where, or how many tries it took."""
+        """What the capture observed, without when, where, or how many tries it took."""
         source = self.source
         if self.has_receipts:
             outcomes = encode_csv(source.answers.read(self.folder, source.outcome_columns))
@@ -230,13 +241,13 @@ class Capture(BaseModel):
     @property
     def accepted(self) -> list[str]:
         """The instruments whose removals, or whose going, the user has accepted."""
-        return sorted({*self.dropped, *(it.refdes for it in self.list_accepted())})
+        return sorted({*self.dropped, *(loss.refdes for loss in self.list_accepted())})
 
     def _list_shortfalls(self) -> list[Loss | Removal]:
         return [*self.losses, *self.removals]
 
     def list_accepted(self) -> list[Loss | Removal]:
-        return [it for it in self._list_shortfalls() if it.accepted]
+        return [loss for loss in self._list_shortfalls() if loss.accepted]
 
     @cached_property
     def two_readings(self) -> list[Loss]:
@@ -253,9 +264,9 @@ class Capture(BaseModel):
     def withheld(self) -> dict[str, set[str]]:
         """By refDes, the weeks that have receipts, but no figure that can be trusted."""
         weeks: dict[str, set[str]] = defaultdict(set)
-        for it in (*self._list_shortfalls(), *self.two_readings):
-            if not it.accepted:
-                weeks[it.refdes].update(it.weeks)
+        for loss in (*self._list_shortfalls(), *self.two_readings):
+            if not loss.accepted:
+                weeks[loss.refdes].update(loss.weeks)
         return dict(weeks)
 
     def list_known(self, curated: Curated) -> set[Key]:
@@ -265,24 +276,31 @@ class Capture(BaseModel):
     def _list_unknown(self, curated: Curated) -> set[Key]:
         """The figure of a missing folder is 0 if nothing is expected, and else unknown."""
         absent = ((refdes, week) for refdes in self.absent for week in self.weeks)
-        return self._list_faults() | {it for it in absent if not curated.terms(*it).expects_nothing}
+        return self._list_faults() | {
+            key for key in absent if not curated.terms(*key).expects_nothing
+        }
 
     def _list_faults(self, with_two_readings: bool = True) -> set[Key]:
         lost = [*self._list_shortfalls(), *(self.two_readings if with_two_readings else ())]
-        weeks = [*self.gaps.items(), *((it.refdes, it.weeks) for it in lost if not it.accepted)]
+        weeks = [
+            *self.gaps.items(),
+            *((loss.refdes, loss.weeks) for loss in lost if not loss.accepted),
+        ]
         return {(refdes, week) for refdes, own in weeks for week in own}
 
     def unread(self, with_two_readings: bool = True) -> set[Key]:
         """Each instrument and week that the capture cannot speak for."""
-        absent = {(it, week) for it in self.absent for week in self.weeks}
+        absent = {(refdes, week) for refdes in self.absent for week in self.weeks}
         return self._list_faults(with_two_readings) | absent
 
     def list_observed(self) -> set[Key]:
-        accepted = {it.key for it in self.removals if it.accepted}  # Its folder may be 404.
+        accepted = {
+            removal.key for removal in self.removals if removal.accepted
+        }  # Its folder may be 404.
         return self.list_keys() - self.unread() | accepted
 
     def unobserved(self, curated: Curated) -> set[Key]:
-        """Those of them that a score rests on."""
+        """Each instrument and week that has no figure, though a score needs one."""
         return {
             (refdes, week)
             for refdes, week in self._list_unknown(curated)
@@ -293,9 +311,9 @@ class Capture(BaseModel):
         """Write this capture in full, then swap it in. Any that was there is set aside."""
         folder = report / "capture" / f"{self.source}{suffix}"
         self.sha256 = {
-            name: sha256(it) for name, it in files.items() if ".csv" in name or name == REPLY
+            name: sha256(data) for name, data in files.items() if ".csv" in name or name == REPLY
         }
-        self.notebooks = {name: sha256(it) for name, it in files.items() if ".ipynb" in name}
+        self.notebooks = {name: sha256(data) for name, data in files.items() if ".ipynb" in name}
         swap_in(folder, self, files)
         return self.model_copy(update={"folder": folder})
 
@@ -318,7 +336,7 @@ class Reading:
     """One read of one source, as its reader is given it."""
 
     capture: Capture
-    """The new one. The reader notes in it what could not be read."""
+    """The new capture. The reader notes in it what could not be read."""
     window: Window
     catalog: Catalog
     base: Capture | None
@@ -351,3 +369,40 @@ def find_captures(report: Path, sources: Mapping[str, Source]) -> dict[Source, C
 def is_current(report: date, last_week: date, day: date) -> bool:
     """Whether the state of things on `day` has a bearing on a report."""
     return day <= report + WEEK and day < last_week + 2 * WEEK
+
+
+RECORD = "capture.json"
+OUTGOING = ".outgoing"
+"""The suffix of a capture in the moment that it is being replaced."""
+SUPERSEDED = ".superseded-"
+"""The suffix of a capture that is kept because it holds something that its successor lacks."""
+
+
+def swap_in(folder: Path, record: BaseModel, files: Mapping[str, bytes]) -> None:
+    """Write a capture's folder, and set aside the old one. One with a suffix is not in force."""
+    outgoing = folder.with_suffix(OUTGOING)
+    with staging(folder) as fresh:
+        write_all(fresh, {**files, RECORD: encode_json(record.model_dump(mode="json"))})
+        if folder.exists() and folder.suffix:
+            set_aside(folder)
+        elif folder.exists():
+            set_aside(outgoing)
+            folder.rename(outgoing)
+        fresh.rename(folder)
+    if not folder.suffix:
+        set_aside(outgoing)
+
+
+def set_aside(folder: Path) -> None:
+    if folder.exists():
+        stamp = timestamp().replace(":", "")
+        folder.rename(folder.with_suffix(f"{SUPERSEDED}{stamp}-{uuid.uuid4().hex[:8]}"))
+
+
+def list_superseded(report: Path, name: object) -> set[Path]:
+    return set(report.glob(f"capture/{name}{SUPERSEDED}*"))
+
+
+def discard(folder: Path) -> None:
+    """Delete a capture. It is renamed first, so that a kill cannot leave half of it."""
+    shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}.tmp")))

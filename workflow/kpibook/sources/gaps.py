@@ -12,28 +12,28 @@ from kpibook.sources.faults import Remedy, mention_reply, reply_path
 from kpibook.weeks import name_weeks
 
 _MOST_LINES = 12
-"""For one piece of advice. The capture has the rest."""
+"""The most gaps that a message lists for one piece of advice. The capture has the rest."""
 
 
 @dataclass(frozen=True)
 class Gap:
     text: str
     advice: str = ""
-    """Empty if there is nothing to do but run again."""
+    """The advice is empty if there is nothing to do but run again."""
     may_pass: bool = False
 
 
 def list_gaps(capture: Capture, instruments: Collection[str]) -> list[Gap]:
-    """One for each cause, naming those of the instruments that it struck."""
+    """A gap for each cause, which names those of these instruments that it struck."""
     struck: dict[tuple[str, Remedy], set[str]] = defaultdict(set)
     receipts = capture.load(capture.source.answers)
     for row in records(receipts[receipts.cause != ""]):
         struck[row.cause, Remedy(row.mend or Remedy.RERUN)].add(row.refDes)
-    for loss in (it for it in (*capture.losses, *capture.two_readings) if not it.accepted):
+    for loss in (loss for loss in (*capture.losses, *capture.two_readings) if not loss.accepted):
         cause = f"{loss.cause}, for {name_weeks(loss.weeks)}"
         struck[cause, loss.mend].add(loss.refdes)
     removed: dict[str, list[Removal]] = defaultdict(list)
-    for removal in (it for it in capture.removals if not it.accepted):
+    for removal in (removal for removal in capture.removals if not removal.accepted):
         removed[removal.refdes].append(removal)
     unnamed = set(receipts.refDes[receipts.outcome == "no_store"])
     for refdes, removals in removed.items():
@@ -55,9 +55,10 @@ def list_gaps(capture: Capture, instruments: Collection[str]) -> list[Gap]:
 def list_accepted(capture: Capture) -> list[str]:
     """A line for each thing that --accept-removals let through."""
     lines = [f"{refdes} has left" for refdes in capture.dropped]
-    lines += [f"{it.refdes}: {it.cause}" for it in capture.losses if it.accepted]
+    lines += [f"{loss.refdes}: {loss.cause}" for loss in capture.losses if loss.accepted]
     for refdes, removals in groupby(
-        (it for it in capture.removals if it.accepted), lambda it: it.refdes
+        (removal for removal in capture.removals if removal.accepted),
+        lambda removal: removal.refdes,
     ):
         lines.append(f"{refdes}: {describe_removals(capture, list(removals))}")
     return lines
@@ -65,10 +66,13 @@ def list_accepted(capture: Capture) -> list[str]:
 
 def describe_removals(capture: Capture, removals: list[Removal]) -> str:
     spell = capture.source.format_amount
-    before, after = sum(it.before for it in removals), sum(it.after for it in removals)
-    reports = " and ".join(sorted({it.seen_in for it in removals}))
+    before, after = (
+        sum(removal.before for removal in removals),
+        sum(removal.after for removal in removals),
+    )
+    reports = " and ".join(sorted({removal.seen_in for removal in removals}))
     return (
-        f"{spell(after)} in {name_weeks([it.week for it in removals])}, "
+        f"{spell(after)} in {name_weeks([removal.week for removal in removals])}, "
         f"where the report of {reports} had {spell(before)}"
     )
 
@@ -81,7 +85,7 @@ def _advise(capture: Capture, mend: Remedy) -> str:
 
 
 def describe_gaps(opening: str, gaps: Sequence[Gap], again: str, otherwise: str) -> str:
-    """One message. `again` says how to run again, and `otherwise` what accepting the gaps does."""
+    """The gaps as a message. `again` says how to rerun, and `otherwise` what accepting does."""
     lines = [opening]
     for advice in sorted({gap.advice for gap in gaps}, reverse=True):
         texts = [f"  {gap.text}" for gap in gaps if gap.advice == advice]

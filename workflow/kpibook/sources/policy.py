@@ -45,7 +45,11 @@ class Decision:
 
 def choose_window(day: date, captures: Mapping[Source, Capture], settings: Settings) -> Window:
     """Each bound as given, else as captured, else by default. It gains a week that is now over."""
-    windows = (it.window for it in captures.values() if it.source.is_primary or it.has_receipts)
+    windows = (
+        capture.window
+        for capture in captures.values()
+        if capture.source.is_primary or capture.has_receipts
+    )
     known = next(windows, None)
     start = settings.start or (known.start if known else shift_month(day, -3))
     end = settings.end or (known.end if known else day)

@@ -1,10 +1,12 @@
 """Hold a capture against earlier ones: sources lose things by accident more than on purpose."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import takewhile
+from pathlib import Path
 
 from kpibook.config.settings import Options
 from kpibook.config.weekly import Key
+from kpibook.errors import UserError, count, name_some
 from kpibook.sources.capture import Capture, Earlier, Loss, Removal
 from kpibook.sources.faults import Remedy
 
@@ -15,18 +17,18 @@ def find_removals(
     """Hold each of the `known` weeks against the latest earlier capture that observed it."""
     unjudged, removals, weigh = set(known), [], capture.source.method.weigh
     amounts = weigh(capture, options) if earlier else {}
-    for it in earlier:
-        noted = {removal.key: removal for removal in it.capture.removals}
-        shared = unjudged & (it.capture.list_observed() | noted.keys())
-        held = weigh(it.capture, options) if shared else {}
+    for before in earlier:
+        noted = {removal.key: removal for removal in before.capture.removals}
+        shared = unjudged & (before.capture.list_observed() | noted.keys())
+        held = weigh(before.capture, options) if shared else {}
         for key in shared & held.keys():
             unjudged.remove(key)
             after, old = amounts[key], noted.get(key)
             # One that nobody accepted still stands for what was there before it. One that
             # was accepted stays on record for as long as the data stay away.
             if old is None or (old.accepted and 2 * after < held[key]):
-                place = {"refdes": key[0], "week": key[1], "seen_in": it.report}
-                old = Removal(**place, before=held[key], after=after, seen_at=it.seen_at)  # type: ignore[arg-type]
+                place = {"refdes": key[0], "week": key[1], "seen_in": before.report}
+                old = Removal(**place, before=held[key], after=after, seen_at=before.seen_at)  # type: ignore[arg-type]
             if 2 * after < old.before:
                 removals.append(old.model_copy(update={"after": after}))
     removals.sort(key=lambda removal: removal.key)
@@ -37,12 +39,12 @@ def find_removals(
 def _find_sequels(capture: Capture, removals: list[Removal], empty: set[Key]) -> list[Loss]:
     """Newer weeks that are empty too. A folder that went took them along, unseen."""
     losses = []
-    for it in removals:
-        later = [(it.refdes, week) for week in capture.weeks if week > it.week]
+    for removal in removals:
+        later = [(removal.refdes, week) for week in capture.weeks if week > removal.week]
         weeks = [week for _, week in takewhile(empty.__contains__, later)]
-        if weeks and not (it.after or it.accepted):
+        if weeks and not (removal.after or removal.accepted):
             cause = "no files follow those that have gone"
-            losses.append(Loss(refdes=it.refdes, weeks=weeks, cause=cause, mend=Remedy.ACCEPT))
+            losses.append(Loss(refdes=removal.refdes, weeks=weeks, cause=cause, mend=Remedy.ACCEPT))
     return losses
 
 
@@ -53,3 +55,39 @@ def holds_all_of(new: Capture, old: Capture) -> bool:
         return False
     then, now = map(new.source.method.itemise, (old, new))
     return then.empty or bool((now.reindex(then.index, fill_value=-1) >= then).all())
+
+
+_ACCEPT = "add --accept-removals (accept_removals=true)"
+
+
+def find_dropped(
+    report: str, instruments: Collection[str], earlier: Sequence[Earlier], is_accepted: bool
+) -> list[str]:
+    """The instruments that the catalog has lost. Unless that is accepted, it stops the run.
+
+    It is held against the date's own capture too, since what a later report accepted may be an
+    instrument that was still at work on this date.
+    """
+    dropped: set[str] = set()
+    for before in [*earlier[:1], *[other for other in earlier if other.report == report][:1]]:
+        dropped |= set(before.capture.instruments) - set(instruments)
+        if dropped and not is_accepted:
+            raise UserError(
+                f"The catalog has lost {count(len(dropped), 'instrument')} since the report of "
+                f"{before.report}: {name_some(sorted(dropped), 40)}. If that is a slip, ask the "
+                f"catalog's keepers, or set `sites` to a good copy. If it is meant, {_ACCEPT}."
+            )
+    return sorted(dropped)
+
+
+def find_unplaced(
+    table: Path, instruments: Collection[str], baseline: Collection[str], is_accepted: bool
+) -> list[str]:
+    """The baseline's instruments that a placed table lacks. Unless accepted, that stops the run."""
+    lacking = sorted(set(baseline) - set(instruments))
+    if lacking and not is_accepted:
+        raise UserError(
+            f"{table} lacks {count(len(lacking), 'instrument')} of the baseline: "
+            f"{name_some(lacking, 40)}. Add the rows. If they are meant to be gone, {_ACCEPT}."
+        )
+    return lacking

@@ -87,7 +87,7 @@ class Source:
     parse_weekly: Callable[[bytes, str, date | None], Mapping[Key, object]] = lambda *_: {}
     format_amount: Callable[[int], str] = str
     is_primary: bool = False
-    """Whether it gives a report its instruments and weeks, so that an empty week scores 0."""
+    """Whether the source gives a report its instruments and weeks, so that an empty week is 0."""
 
     # For a witness.
     locate: Callable[[Settings], str | None] = lambda _: None

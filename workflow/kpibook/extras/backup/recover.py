@@ -12,12 +12,12 @@ from kpibook.extras.backup.copies import fetch_packet, label_copies, list_revisi
 from kpibook.extras.backup.targets import Target, list_facts, open_target
 from kpibook.files import read_sealed
 from kpibook.model.workspace import Workspace
-from kpibook.record.bundle import open_packet
 from kpibook.record.manifest import FILE, Entry, Manifest, Revision, edit_manifest
 from kpibook.record.packet import Packet
 from kpibook.record.replay import replay_bag
 from kpibook.record.report import Report
 from kpibook.record.seal import admit
+from kpibook.record.zips import open_packet
 from kpibook.runner.folders import unpack_report
 from kpibook.runner.inputs import Inputs
 from kpibook.weeks import timestamp

@@ -12,7 +12,6 @@ from kpibook.config.settings import FILE, load_settings
 from kpibook.errors import UserError
 from kpibook.files import read_json, write_all, write_atomic
 from kpibook.model.workspace import CONFIG, Workspace
-from kpibook.record.bundle import open_packet
 from kpibook.record.document import Document
 from kpibook.record.manifest import Manifest
 from kpibook.record.packet import SETTINGS
@@ -20,6 +19,7 @@ from kpibook.record.replay import Verdict, replay_bag
 from kpibook.record.report import Report
 from kpibook.record.seal import admit
 from kpibook.record.verify import verify_packet
+from kpibook.record.zips import open_packet
 from kpibook.runner.folders import init_folder, unpack_report
 from kpibook.runner.inputs import Inputs
 

@@ -14,7 +14,6 @@ from kpibook.extras.doctor.witnesses import judge_witnesses, plan_questions
 from kpibook.model.instruments import short_code
 from kpibook.model.metrics import C3
 from kpibook.runner.baseline import MONTHS
-from kpibook.runner.earlier import find_dropped
 from kpibook.runner.inputs import Inputs
 from kpibook.sources import SOURCES
 from kpibook.sources.catalog import fetch_catalog
@@ -22,6 +21,7 @@ from kpibook.sources.deadline_pool import DeadlinePool
 from kpibook.sources.faults import Replies, mention_reply
 from kpibook.sources.http import Server
 from kpibook.sources.policy import Decision
+from kpibook.sources.removals import find_dropped
 from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.origin import Origin
 from kpibook.sources.zarr.scan import attempt

@@ -28,13 +28,12 @@ from kpibook.record.packet import README
 from kpibook.record.report import Report
 from kpibook.record.seal import seal
 from kpibook.runner.folders import init_folder, unpack_report
-from kpibook.runner.inputs import Inputs
+from kpibook.runner.inputs import Inputs, describe_table
 from kpibook.runner.packing import gather_packet
-from kpibook.runner.placed import describe_table
 from kpibook.runner.reconcile import Reconciliation
 from kpibook.runner.redact import redact_log
 from kpibook.sources import ARCHIVE, SOURCES
-from kpibook.sources.kept import discard
+from kpibook.sources.capture import discard
 from kpibook.views.files import draw_files
 from kpibook.views.page import draw_sections
 from kpibook.weeks import WEEK, describe_runs, is_date

@@ -34,9 +34,12 @@ def read(reading: Reading) -> Frames:
     capture, base = reading.capture, reading.base
     stores, window = reading.catalog.stores, reading.window
     if base and base.window:
-        stores, window = {it: stores[it] for it, _ in sorted(base.unread())}, base.window
-    kept = (it for it in (base, *(it.capture for it in reading.earlier)) if it)
-    known = next((it.load(OUTLINES) for it in kept if it.holds(OUTLINES)), None)
+        stores, window = (
+            {refdes: stores[refdes] for refdes, _ in sorted(base.unread())},
+            base.window,
+        )
+    kept = (other for other in (base, *(before.capture for before in reading.earlier)) if other)
+    known = next((other.load(OUTLINES) for other in kept if other.holds(OUTLINES)), None)
     found = scan_stores(stores, window, reading.settings, reading.threads, reading.replies, known)
     tables = reading.merge(
         {
@@ -52,7 +55,7 @@ def read(reading: Reading) -> Frames:
     capture.losses = [
         *_list_losses(found.lost),
         *_find_once_written(reading, tables[FLAGS], found.unwritten),
-        *(it for it in (base.losses if base else ()) if it.refdes not in stores),
+        *(loss for loss in (base.losses if base else ()) if loss.refdes not in stores),
     ]
     return tables
 
@@ -81,14 +84,14 @@ def _find_once_written(
     """
     unjudged = {(r, week, name) for (r, name), weeks in unwritten.items() for week in weeks}
     now, lost = _count_by_parameter(flags) if unjudged else {}, defaultdict(list)
-    for it in reading.earlier if unjudged else ():
-        observed = it.capture.list_observed()
+    for before in reading.earlier if unjudged else ():
+        observed = before.capture.list_observed()
         shared = {key for key in unjudged if key[:2] in observed}
-        then = _count_by_parameter(it.capture.load(FLAGS)) if shared else {}
+        then = _count_by_parameter(before.capture.load(FLAGS)) if shared else {}
         unjudged -= shared
         for key in sorted(shared & then.keys()):
             if any(map(int.__lt__, now.get(key, (0, 0)), then[key])):
-                lost[key[0], key[2], it.report].append(key[1])
+                lost[key[0], key[2], before.report].append(key[1])
     cause = "the first chunks of the flags of {} have gone since the report of {}"
     accepted = reading.settings.accept_removals
     return [
@@ -104,7 +107,7 @@ def _find_once_written(
 
 
 def _count_by_parameter(flags: pd.DataFrame) -> dict[tuple[str, str, str], tuple[int, int]]:
-    """By refDes, week and parameter: its gross-range flags, and those that are its own digits."""
+    """Each parameter's gross-range flags by week, and how many of them are its own digits."""
     days = flags[flags.test == GROSS_RANGE]
     total = science.count_present(days) + days.flag_9
     both = pd.DataFrame({"total": total, "own": total - days.from_results})
@@ -119,7 +122,7 @@ def list_two_readings(capture: Capture) -> list[Loss]:
         Loss(
             refdes=refdes,
             weeks=[week],
-            cause=cause.format(*(it if it is not None else "blank" for it in scores)),
+            cause=cause.format(*(score if score is not None else "blank" for score in scores)),
             mend=Remedy.TELL_KEEPERS,
         )
         for (refdes, week), scores in found.items()
@@ -131,7 +134,9 @@ def load_flags(capture: Capture | None) -> pd.DataFrame:
     if capture is None:
         return FLAGS.frame()
     flags = capture.load(FLAGS)
-    return flags[flags.day.isin([it for it in flags.day.unique() if week_of(it) in capture.weeks])]
+    return flags[
+        flags.day.isin([day for day in flags.day.unique() if week_of(day) in capture.weeks])
+    ]
 
 
 def score_weeks(
