@@ -14,6 +14,7 @@ from kpibook.errors import UserError
 from kpibook.extras.backup import webhook
 from kpibook.extras.backup.ledger import Announcement, Ledger
 from kpibook.extras.demo.archive import Handler
+from kpibook.sources import http
 from support.servers import serving
 
 TEXT = "<!channel> a & *b*"
@@ -41,7 +42,8 @@ def receiver(monkeypatch):
         )
         return webhook.announce(url, state.ledger, [], Settings(**settings))
 
-    monkeypatch.setattr(webhook, "time", SimpleNamespace(sleep=sleep))
+    for module in (webhook, http):
+        monkeypatch.setattr(module, "time", SimpleNamespace(sleep=sleep))
     state.announce = announce
     with serving(Hook) as url:
         yield state

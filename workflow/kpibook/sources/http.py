@@ -1,19 +1,19 @@
-"""Polite, bounded GETs from one server."""
+"""Polite, bounded GETs from one server, and the one way in which any request is tried again."""
 
 import gzip
 import io
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
 from urllib.parse import quote
 
 import httpx
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential
 
 from kpibook import __version__
 from kpibook.config.locations import local_path
@@ -26,6 +26,7 @@ MAX_PAGE_BYTES = 32 * 2**20
 MAX_RETRY_AFTER_SECONDS = 45
 TRIES = 3
 BACKOFF_SECONDS = 0.5
+BUSY = (429, 503)
 _MAX_REDIRECTS = 3
 _SHORTEST_SECRET = 6
 
@@ -33,16 +34,33 @@ _SHORTEST_SECRET = 6
 class FetchError(SourceError):
     """Why a page could not be had."""
 
-    def __init__(
-        self,
-        cause: str,
-        mend: Remedy = Remedy.RERUN,
-        reply: bytes | None = None,
-        *,
-        status: int | None = None,
-    ) -> None:
-        super().__init__(cause, mend, reply)
-        self.status, self.tries = status, 0
+    status: int | None = None
+    pause = 0.0
+    """The seconds that the reply's Retry-After asks for."""
+    tries = 0
+
+    @classmethod
+    def of(cls, response: httpx.Response) -> "FetchError":
+        status = response.status_code
+        error = cls(f"HTTP {status}", Remedy.RERUN if is_passing(status) else Remedy.TELL_KEEPERS)
+        error.status, error.pause = status, _read_retry_after(response) if status in BUSY else 0
+        return error
+
+
+def retry(
+    request: Callable[[], T],
+    is_worth_retrying: Callable[[BaseException], bool],
+    backoff: Callable[[RetryCallState], float],
+    is_hopeless: Callable[[RetryCallState], bool] = lambda state: state.attempt_number >= TRIES,
+) -> T:
+    """Between tries, wait for the longer of the back-off and any pause that was asked for."""
+
+    def wait(state: RetryCallState) -> float:
+        error = state.outcome.exception() if state.outcome else None
+        return max(backoff(state), error.pause if isinstance(error, FetchError) else 0)
+
+    condition = retry_if_exception(is_worth_retrying)
+    return Retrying(time.sleep, is_hopeless, wait, condition, reraise=True)(request)
 
 
 def is_passing(status: int) -> bool:
@@ -73,7 +91,7 @@ class Server:
     ) -> None:
         self.timeout, self.anywhere, self.max_bytes = timeout, anywhere, max_bytes
         self.max_seconds = max_seconds or 2 * timeout
-        """For the body of one reply."""
+        """How long the body of one reply may take."""
         self.answered = False
         self._last_answer = time.monotonic()
         self._resume_at = 0.0
@@ -97,17 +115,16 @@ class Server:
             while (pause := self._resume_at - time.monotonic()) > 0:
                 time.sleep(pause)
             tries += 1
-            with self._watch():
-                return parse(self._download(url))
+            try:
+                page = parse(self._download(url))
+            except FetchError as error:
+                self._note_failure(error)
+                raise
+            self.answered, self._last_answer = True, time.monotonic()
+            return page
 
-        retrying = Retrying(
-            retry=retry_if_exception(self._is_worth_retrying),
-            stop=stop_after_attempt(TRIES),
-            wait=wait_exponential(multiplier=BACKOFF_SECONDS),
-            reraise=True,
-        )
         try:
-            return retrying(attempt), tries
+            return retry(attempt, self._is_worth_retrying, wait_exponential(BACKOFF_SECONDS)), tries
         except FetchError as error:
             error.tries = tries
             raise
@@ -124,17 +141,16 @@ class Server:
     def _is_worth_retrying(self, error: BaseException) -> bool:
         return isinstance(error, FetchError) and error.mend.may_pass and not self._dead
 
-    @contextmanager
-    def _watch(self) -> Iterator[None]:
-        try:
-            yield
-        except FetchError as error:
-            if error.status == httpx.codes.NOT_FOUND:
-                self.answered, self._last_answer = True, time.monotonic()
-            elif time.monotonic() - self._last_answer > 2 * self.timeout and error.mend.may_pass:
-                self._dead = self._dead or f"the server stopped answering: {error}"
-            raise
-        self.answered, self._last_answer = True, time.monotonic()
+    def _note_failure(self, error: FetchError) -> None:
+        now = time.monotonic()
+        if error.status == httpx.codes.NOT_FOUND:
+            self.answered, self._last_answer = True, now
+        elif error.pause and now + error.pause - self._last_answer > MAX_RETRY_AFTER_SECONDS:
+            self._dead = f"{error}: the server asks for a pause of {error.pause:.0f} s"
+            raise FetchError(self._dead) from None
+        elif now - self._last_answer > 2 * self.timeout and error.mend.may_pass:
+            self._dead = self._dead or f"the server stopped answering: {error}"
+        self._resume_at = max(self._resume_at, now + error.pause)
 
     def _client(self) -> httpx.Client:
         if (thread := threading.get_ident()) not in self._clients:
@@ -149,9 +165,10 @@ class Server:
         try:
             for _ in range(_MAX_REDIRECTS + 1):
                 with self._client().stream("GET", url) as response:
-                    if not response.has_redirect_location:
-                        self._check_status(response)
+                    if response.status_code == httpx.codes.OK:
                         return self._read_body(response)
+                    if not response.has_redirect_location:
+                        raise FetchError.of(response)
                     url = self._follow(url, url.join(response.headers["Location"]))
         except httpx.TimeoutException:
             raise FetchError("timed out") from None
@@ -173,19 +190,6 @@ class Server:
         if target.path.split("/")[-4:] != url.path.split("/")[-4:]:
             raise FetchError("redirected to another folder", Remedy.CHECK_FOLDER)
         return target
-
-    def _check_status(self, response: httpx.Response) -> None:
-        status = response.status_code
-        if status == httpx.codes.OK:
-            return
-        if status in (429, 503) and (pause := read_retry_after(response)):
-            resume_at = time.monotonic() + pause
-            if resume_at - self._last_answer > MAX_RETRY_AFTER_SECONDS:
-                self._dead = f"HTTP {status}: the server asks for a pause of {pause:.0f} s"
-                raise FetchError(self._dead, status=status)
-            self._resume_at = max(self._resume_at, resume_at)
-        mend = Remedy.RERUN if is_passing(status) else Remedy.TELL_KEEPERS
-        raise FetchError(f"HTTP {status}", mend, status=status)
 
     def _read_body(self, response: httpx.Response) -> bytes:
         """A reply's body. It is unpacked here, since httpx would unpack it with no limit."""
@@ -227,22 +231,22 @@ def fetch_location(location: str, timeout: float, **query: str) -> bytes:
     if location.startswith(("http://", "https://")):
         url = httpx.URL(location)
         reply = fetch_url(str(url.copy_merge_params(query)), timeout)
-        own = [url.password, *(it for key, it in url.params.multi_items() if key not in query)]
+        given = [value for key, value in url.params.multi_items() if key not in query]
         # The reply is kept, and a page of errors may repeat the request.
-        for secret in (it for it in own if len(it) >= _SHORTEST_SECRET):
+        for secret in (text for text in (url.password, *given) if len(text) >= _SHORTEST_SECRET):
             for spelling in (secret, quote(secret, safe="")):
                 reply = reply.replace(spelling.encode(), b"(hidden)")
         return reply
     if not (path := local_path(location)).is_file():
-        raise FetchError(
-            "it is no file, and no URL that starts with http", status=httpx.codes.NOT_FOUND
-        )
+        missing = FetchError("it is no file, and no URL that starts with http")
+        missing.status = httpx.codes.NOT_FOUND
+        raise missing
     if path.stat().st_size > MAX_PAGE_BYTES:
         raise FetchError(f"it is over the limit of {MAX_PAGE_BYTES >> 20} MiB", Remedy.TELL_KEEPERS)
     return path.read_bytes()
 
 
-def read_retry_after(response: httpx.Response) -> float:
+def _read_retry_after(response: httpx.Response) -> float:
     """The pause that a reply asks for, given in seconds or as a date."""
     text = response.headers.get("Retry-After", "").strip()
     try:

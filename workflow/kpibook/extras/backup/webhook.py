@@ -3,6 +3,7 @@
 import html
 import re
 import time
+from functools import partial
 from typing import Any
 
 import httpx
@@ -10,7 +11,7 @@ import httpx
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError, count
 from kpibook.extras.backup.ledger import Announcement, Ledger
-from kpibook.sources.http import MAX_RETRY_AFTER_SECONDS, TRIES, read_retry_after
+from kpibook.sources.http import MAX_RETRY_AFTER_SECONDS, FetchError, retry
 
 VARIABLE = "KPIBOOK_WEBHOOK_URL"
 """In the environment, since such a URL is itself the secret."""
@@ -27,9 +28,9 @@ def announce(url: str, ledger: Ledger, alerts: list[dict[str, str]], settings: S
     """An event leaves the outbox only when it is accepted. Its id lets a receiver drop a repeat."""
     known = {*ledger.announced, *(event.id for event in ledger.outbox)}
     ledger.outbox += [
-        Announcement(id=it.id, kind="failure", text=it.message)
-        for it in ledger.failures.values()
-        if it.id not in known
+        Announcement(id=failure.id, kind="failure", text=failure.message)
+        for failure in ledger.failures.values()
+        if failure.id not in known
     ]
     for alert in alerts:
         # One that has got worse since it was acknowledged is news again.
@@ -39,12 +40,16 @@ def announce(url: str, ledger: Ledger, alerts: list[dict[str, str]], settings: S
             ledger.outbox.append(Announcement(id=key, kind="alert", text=text))
     waiting = len(ledger.outbox)
     while ledger.outbox:
-        if cause := _post(url, ledger.outbox[0], settings):
+        post = partial(_post, url, ledger.outbox[0], settings)
+        try:
+            retry(post, _is_busy, backoff=lambda _: PAUSE_SECONDS)
+        except FetchError as cause:
             raise UserError(
                 f"The webhook failed ({cause}). Its events wait for the next run. Check {VARIABLE}."
-            )
+            ) from None
         ledger.announced.append(ledger.outbox.pop(0).id)
-        time.sleep(PAUSE_SECONDS * bool(ledger.outbox))
+        if ledger.outbox:
+            time.sleep(PAUSE_SECONDS)
     return f"Announced {count(waiting, 'event')}."
 
 
@@ -54,7 +59,7 @@ def choose_format(url: str) -> str:
 
 
 def _shape(event: Announcement, form: str) -> dict[str, Any]:
-    """In each, the text stays text: it can hold a curated note, which must not ping or link."""
+    """The text always stays text: it can hold a curated note, which must not ping or link."""
     if form == "slack":
         return event.model_dump() | {"text": html.escape(event.text, quote=False), "mrkdwn": False}
     if form == "teams":
@@ -65,22 +70,20 @@ def _shape(event: Announcement, form: str) -> dict[str, Any]:
     return event.model_dump()
 
 
-def _post(url: str, event: Announcement, settings: Settings) -> str | None:
-    """Why it was not accepted, in words that do not hold the URL."""
-    headers = {"Idempotency-Key": event.id}
-    for tries in range(1, TRIES + 1):
-        try:
-            body = _shape(event, settings.webhook_format or choose_format(url))
-            with httpx.stream(
-                "POST", url, json=body, headers=headers, timeout=settings.timeout_seconds
-            ) as reply:
-                pause = read_retry_after(reply)  # The body could be any size, and is never read.
-        except (httpx.HTTPError, httpx.InvalidURL):
-            return "no answer"
-        if pause > MAX_RETRY_AFTER_SECONDS and not reply.is_success:
-            return f"HTTP {reply.status_code}: it asks for a pause of {pause:.0f} s"
-        is_busy = reply.status_code == 429 or (reply.status_code == 503 and pause)
-        if not is_busy or tries == TRIES:
-            break
-        time.sleep(max(pause, PAUSE_SECONDS))
-    return None if reply.is_success else f"HTTP {reply.status_code}"
+def _is_busy(error: BaseException) -> bool:
+    return isinstance(error, FetchError) and (error.status == 429 or error.pause > 0)
+
+
+def _post(url: str, event: Announcement, settings: Settings) -> None:
+    """Raises a FetchError, whose words do not hold the URL, unless the event is accepted."""
+    headers, timeout = {"Idempotency-Key": event.id}, settings.timeout_seconds
+    try:
+        body = _shape(event, settings.webhook_format or choose_format(url))
+        with httpx.stream("POST", url, json=body, headers=headers, timeout=timeout) as reply:
+            if reply.is_success:  # The body could be any size, and is never read.
+                return
+    except (httpx.HTTPError, httpx.InvalidURL):
+        raise FetchError("no answer") from None
+    if (error := FetchError.of(reply)).pause > MAX_RETRY_AFTER_SECONDS:
+        raise FetchError(f"{error}: it asks for a pause of {error.pause:.0f} s")
+    raise error
