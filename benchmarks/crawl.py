@@ -78,7 +78,9 @@ def archive_server(days: int, small: bool, times: int = 1) -> Iterator[str]:
 
 
 def crawl_alone(url: str, small: bool) -> list[int]:
-    listings = crawl([(it, "") for it in instruments(small)], QUARTER, Settings(archive_url=url))
+    listings = crawl(
+        [(refdes, "") for refdes in instruments(small)], QUARTER, Settings(archive_url=url)
+    )
     sizes = [size_range(size)[0] for size in file_receipts(listings)["size"]]
     return [len(sizes), sum(sizes)]
 
@@ -106,7 +108,7 @@ def _time_commands(folder: Path, url: str) -> Iterator[Row]:
     names, store = instruments(False), Shape("short", 32_000_000).build(folder, False)
     stores = dict.fromkeys(names, "") | dict.fromkeys(names[-80:], store.name)
     work = new_working_folder(folder / "doctor", stores, archive_url=url, zarr_url=str(folder))
-    rows = "".join(f"{it},{0 if 'OBS' in it else 2**20}\n" for it in names)
+    rows = "".join(f"{name},{0 if 'OBS' in name else 2**20}\n" for name in names)
     (work / "config/original_expected.csv").write_text(f"refDes,original_p95_weekly_bytes\n{rows}")
     yield "`kpibook doctor`, with 80 stores", command("kpibook", "doctor", cwd=work), ""
     yield "`crawl_archive`, with no earlier capture", command("crawl_archive", cwd=work), ""

@@ -25,7 +25,7 @@ def with_ioos_qc(path: str) -> float:
 
     quarter = xr.open_zarr(path).sel(time=slice("2026-05-04", "2026-08-02"))
     shares = []
-    for name in (it for it in quarter.data_vars if "qartod" not in str(it)):
+    for name in (name for name in quarter.data_vars if "qartod" not in str(name)):
         values = quarter[name].load()
         passes = values.copy(data=np.asarray(gross_range_test(values.to_numpy(), (0, 16))) != 4)
         shares.append(passes.resample(time="W-MON", closed="left").mean(...).to_numpy())
@@ -38,7 +38,7 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
         work = new_working_folder(
             folder / "diagnose", {CTD: store.name}, zarr_url=folder, qc_lookup_url=".", may_read=[]
         )
-        limits = format_limits((CTD, f"p{it}", [0, 13]) for it in range(shape.parameters))
+        limits = format_limits((CTD, f"p{n}", [0, 13]) for n in range(shape.parameters))
         (work / "ctdpf_qartod_gross_range_test_values.csv").write_bytes(limits)
         (work / "config/original_expected.csv").write_text(
             f"refDes,original_p95_weekly_bytes\n{CTD},1"
@@ -47,11 +47,11 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
         (report := work / "results/2026-08-03").mkdir(parents=True)
         (report / "weekly_delivery.csv").write_text(f"refDes,week,delivered_bytes\n{rows}")
         command("compute_kpi", cwd=work)
-        trials = [f"--limits=p{it}=0:16" for it in range(shape.parameters)]
+        trials = [f"--limits=p{n}=0:16" for n in range(shape.parameters)]
         ours, remark = command("kpibook", "diagnose", CTD, *trials, cwd=work), ""
         if not number:
             theirs = call(with_ioos_qc, store)
-            mean = next(it for it in ours.result.splitlines() if it.startswith("  Mean"))
+            mean = next(line for line in ours.result.splitlines() if line.startswith("  Mean"))
             assert float(mean.split()[-1]) == theirs.result
             yield "xarray with ioos_qc, without start-up or a picture", theirs, ""
             remark = f"{theirs.seconds / ours.seconds:.1f} times as fast, with the same C2"

@@ -35,7 +35,7 @@ def _append_month(store: Path) -> None:
     for path in [
         store / ".zmetadata",
         *store.glob("*/.zarray"),
-        max(store.glob("time/[0-9]*"), key=lambda it: int(it.name)),
+        max(store.glob("time/[0-9]*"), key=lambda path: int(path.name)),
     ]:
         data = path.read_bytes()
         path.unlink()  # It is a link to the first month's.
@@ -99,7 +99,7 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
     stores = {f"SY01BNCH-LJ01A-{n:02}-CTDPFB9{n:02}": f"s{n}" for n in range(len(sources))}
     for name, source in zip(stores.values(), sources, strict=True):
         _link(source, bucket / name)
-    axes = sum(it.stat().st_size for source in sources for it in source.glob("time/[0-9]*"))
+    axes = sum(path.stat().st_size for source in sources for path in source.glob("time/[0-9]*"))
     own = sources.count(long) * _weigh_window(long)
 
     with far_server(bucket) as (endpoint, take_counts):
@@ -142,7 +142,7 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
             _link(source, later := folder / "far-later")
             _append_month(later)
             for name in (
-                it for it, kind in zip(stores.values(), sources, strict=True) if kind is source
+                name for name, kind in zip(stores.values(), sources, strict=True) if kind is source
             ):
                 _link(later, bucket / name)
         yield "Five weeks later, after those weeks were appended", *scan(work, NEXT)[:2]

@@ -59,7 +59,8 @@ def _write(shape: Shape, path: Path, shrink: int) -> None:
     full = (records,) if shape.bins == 1 else (records, shape.bins)
     for number in range(shape.parameters):
         gross, climate = (
-            _flags(random, _PATTERN // shrink, *it) for it in ((4, 0.02 * (number + 1)), (3, 0.1))
+            _flags(random, _PATTERN // shrink, *kind)
+            for kind in ((4, 0.02 * (number + 1)), (3, 0.1))
         )
         patterns = {
             "_qartod_executed": join_digits(gross, climate),

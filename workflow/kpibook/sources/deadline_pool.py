@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from multiprocessing import TimeoutError as NoAnswer
 from multiprocessing.pool import ThreadPool
 from typing import Generic, TypeVar
 
@@ -17,12 +16,8 @@ class DeadlinePool(Generic[T]):
         self._pending = {name: self._pool.apply_async(task) for name, task in tasks.items()}
 
     def collect(self) -> dict[str, T | None]:
-        """None for a task that had no answer in time."""
-        found: dict[str, T | None] = dict.fromkeys(self._pending)
+        """Each task's result, or None if it had none in time."""
         with self._pool:
-            for name, result in self._pending.items():
-                try:
-                    found[name] = result.get(max(self._deadline - time.monotonic(), 0))
-                except NoAnswer:
-                    continue
-        return found
+            for job in self._pending.values():
+                job.wait(max(self._deadline - time.monotonic(), 0))
+            return {name: job.get() if job.ready() else None for name, job in self._pending.items()}

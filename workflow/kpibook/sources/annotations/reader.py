@@ -34,15 +34,17 @@ class AnnotationRow(NamedTuple):
 
 def ask(location: str, question: Question) -> Answer:
     objects = Objects(Origin.of(question.settings), FOLDER)
-    reads = {it: partial(_read, objects, it, question.window) for it in question.instruments}
-    seconds = 2 * question.settings.timeout_seconds
-    found = DeadlinePool(reads, seconds, _AT_ONCE).collect().values()
-    faults = [it or SourceError("timed out") for it in found if not isinstance(it, list)]
+    window, seconds = question.window, 2 * question.settings.timeout_seconds
+    reads = {refdes: partial(_read, objects, refdes, window) for refdes in question.instruments}
+    results = DeadlinePool(reads, seconds, _AT_ONCE).collect().values()
+    faults = [fault or SourceError("timed out") for fault in results if not isinstance(fault, list)]
     if faults and len(faults) == len(reads):
         raise faults[0]
     # A note on a whole site or node is in the file of each instrument there.
-    rows = {(row.id, row.subject): row for it in found if isinstance(it, list) for row in it}
-    if not (files := sum(it is not None for it in objects.versions.values())):
+    rows = {
+        (row.id, row.subject): row for file in results if isinstance(file, list) for row in file
+    }
+    if not (files := sum(version is not None for version in objects.versions.values())):
         raise faults[0] if faults else SourceError("no instrument has a file", Remedy.CHECK_STORE)
     fault = None
     if faults:
@@ -87,4 +89,4 @@ def _format_time(milliseconds: float) -> str:
 def _clean(text: str) -> str:
     words = " ".join(text.encode("utf-8", "replace").decode().replace("\0", " ").split())
     words = _ADDRESS.sub("[address removed]", words[: 2 * _LONGEST_TEXT])
-    return words[:_LONGEST_TEXT] + " [...]" * (len(words) > _LONGEST_TEXT)
+    return f"{words[:_LONGEST_TEXT]} [...]" if len(words) > _LONGEST_TEXT else words

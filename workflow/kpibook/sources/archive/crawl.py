@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import httpx
 import pandas as pd
@@ -21,9 +22,9 @@ from kpibook.sources.http import FetchError, Server, join_folder
 from kpibook.weeks import Window, timestamp
 
 MAX_DEPTH = 6
-"""Folders below an instrument's own. `YYYY/MM/DD/addendum/` is 4."""
+"""How deep folders may lie below an instrument's. `YYYY/MM/DD/addendum/` is 4."""
 MAX_LISTINGS_A_DAY = 10
-"""For one instrument, on average over the window. A hydrophone has 2."""
+"""The limit for one instrument, on average over the window. A hydrophone has 2."""
 
 
 @dataclass
@@ -121,25 +122,21 @@ def read_listing(
         outcome, mend = "failed", error.mend
         if error.status == httpx.codes.NOT_FOUND:
             # Below the top, the parent has just listed this folder, so a 404 is a failure.
-            outcome, mend = (
-                ("failed", Remedy.REFRESH) if folder else ("absent", Remedy.CHECK_FOLDER)
-            )
+            outcome = "failed" if folder else "absent"
+            mend = Remedy.REFRESH if folder else Remedy.CHECK_FOLDER
         return Listing(refdes, folder, outcome, str(error), mend, error.tries), []
     if not folder and not any(map(is_year, index.folders)):
         cause = "the folder lists no year"
         return Listing(refdes, folder, "absent", cause, Remedy.CHECK_FOLDER, tries), []
     files = sorted(index.files)
-    names, sizes = "/".join(name for name, _ in files), "/".join(size for _, size in files)
-    listing = Listing(
-        refdes, folder, "read", tries=tries, files=len(files), names=names, sizes=sizes
-    )
+    listing = Listing(refdes, folder, "read", tries=tries, files=len(files))
+    listing.names = "/".join(name for name, _ in files)
+    listing.sizes = "/".join(size for _, size in files)
     return listing, [folder + child for child in index.folders]
 
 
 def listing_receipts(listings: Iterable[Listing]) -> pd.DataFrame:
-    return LISTINGS.frame(
-        [getattr(it, column.lower()) for column in LISTINGS.columns] for it in listings
-    )
+    return LISTINGS.frame(map(attrgetter(*map(str.lower, LISTINGS.columns)), listings))
 
 
 def file_receipts(listings: Iterable[Listing]) -> pd.DataFrame:

@@ -40,14 +40,16 @@ def parse_index(page: bytes, url: str) -> Index:
 
 def _find_listing(page: bytes) -> LexborNode:
     """The block that the server wrote. What lies round it is the site's, and may be anything."""
-    found = [it for it in LexborHTMLParser(page).css("pre, table") if _opens_a_listing(it)]
-    if len(found) != 1:
+    blocks = [
+        block for block in LexborHTMLParser(page).css("pre, table") if _opens_a_listing(block)
+    ]
+    if len(blocks) != 1:
         raise NotAnIndex("the page is not an index")
     # Without Content-Length, an end tag that never came is the only sign of a cut.
-    text, tag = page.lower(), str(found[0].tag).encode()
+    text, tag = page.lower(), str(blocks[0].tag).encode()
     if not text.rfind(b"<" + tag) < text.rfind(b"</" + tag) < text.rfind(b"</html>"):
         raise NotAnIndex("the page was cut off")
-    return found[0]
+    return blocks[0]
 
 
 def _opens_a_listing(block: LexborNode) -> bool:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from contextlib import suppress
+from itertools import dropwhile
 from typing import Any
 
 import httpx
@@ -21,11 +22,11 @@ _COLUMNS = {"value", "target", "start"}
 _TITLE = "percent availability metric"
 
 Figures = dict[tuple[str, str, str], float]
-"""By station, channel and day."""
+"""The percentage that is available, by station, channel and day."""
 
 
 def _name_fast_channel(refdes: str) -> str:
-    """The 200 Hz one. MUSTANG has no hydrophone's, so its station's seismometer stands in."""
+    """The 200 Hz channel. MUSTANG has no hydrophone's, so its station's seismometer stands in."""
     return "EHZ" if class_of(refdes) == "OBSSP" else "HHZ"
 
 
@@ -54,9 +55,9 @@ def ask(location: str, question: Question) -> Answer:
         if error.status != httpx.codes.NO_CONTENT:
             raise
         reply = b""
-    found = parse_reply(reply)
+    figures = parse_reply(reply)
     rows: list[tuple[Any, ...]] = [
-        (refdes, station, day, *(found.get((station, it, day)) for it in channels))
+        (refdes, station, day, *(figures.get((station, channel, day)) for channel in channels))
         for refdes, station in stations.items()
         for channels in [(SLOW, _name_fast_channel(refdes))]
         for day in map(str, window.days)
@@ -71,34 +72,30 @@ def ask(location: str, question: Question) -> Answer:
 def parse_reply(reply: bytes) -> Figures:
     """Where a day comes twice, the figure that was loaded last holds."""
     nonsense = SourceError("the reply is not a table of availability", Remedy.SEND_REPLY, reply)
+    text = io.StringIO(reply.decode("utf-8-sig", "replace"), newline="")
     try:
-        lines = csv.reader(
-            io.StringIO(reply.decode("utf-8-sig", "replace"), newline=""), skipinitialspace=True
-        )
-        rows = [[cell.strip() for cell in line] for line in lines if any(line)]
+        lines = filter(any, csv.reader(text, skipinitialspace=True))
+        rows = [[cell.strip().lower() for cell in line] for line in lines]
     except csv.Error:
         raise nonsense from None
-    headers = ([cell.lower() for cell in row] for row in rows)
-    place, header = next(((n, it) for n, it in enumerate(headers) if {*it} >= _COLUMNS), (0, []))
-    if not header:
-        if [cell.lower() for row in rows for cell in row] in ([], [_TITLE]):
-            return {}
+    if rows in ([], [[_TITLE]]):
+        return {}
+    if not (table := list(dropwhile(lambda row: not _COLUMNS.issubset(row), rows))):
         raise nonsense
-    body = [
-        dict(zip(header, it, strict=True)) for it in rows[place + 1 :] if len(it) == len(header)
-    ]
+    header, *body = table
+    named = [dict(zip(header, row, strict=True)) for row in body if len(row) == len(header)]
     figures: Figures = {}
-    for row in sorted(body, key=lambda it: _list_numbers(it.get("lddate", ""))):
+    for row in sorted(named, key=lambda row: _list_numbers(row.get("lddate", ""))):
         with suppress(ValueError):  # A row that cannot be read leaves its day unknown.
             network, station, _, channel, *_ = row["target"].upper().split(".")
             year, month, day, *_ = _list_numbers(row["start"])
             # Overlapping records can take it a little over 100.
             if network == NETWORK and 0 <= (value := float(row["value"])) <= 101:
                 figures[station, channel, f"{year}-{month:02}-{day:02}"] = min(value, 100)
-    if rows[place + 1 :] and not figures:
+    if body and not figures:
         raise nonsense
     return figures
 
 
 def _list_numbers(time: str) -> list[int]:
-    return [int(it) for it in re.findall(r"[0-9]{1,4}", time)[:6]]
+    return [int(digits) for digits in re.findall(r"[0-9]{1,4}", time)[:6]]

@@ -15,7 +15,7 @@ _LONGEST_STATUS = 60
 def ask(location: str, question: Question) -> Answer:
     reply = fetch_location(location, question.settings.timeout_seconds)
     try:
-        pairs = {name.strip().upper(): it for name, it in _find_pairs(json.loads(reply))}
+        pairs = {name.strip().upper(): status for name, status in _find_pairs(json.loads(reply))}
     except (ValueError, RecursionError):
         raise SourceError("the reply is not JSON", Remedy.SEND_REPLY, reply) from None
     rows = [
@@ -25,11 +25,8 @@ def ask(location: str, question: Question) -> Answer:
     ]
     if not rows:
         raise SourceError("the reply has the status of no instrument", Remedy.SEND_REPLY, reply)
-    return Answer(
-        rows,
-        f"the status of {len(rows)} of {count(len(question.instruments), 'instrument')}",
-        reply,
-    )
+    asked = count(len(question.instruments), "instrument")
+    return Answer(rows, f"the status of {len(rows)} of {asked}", reply)
 
 
 def _find_pairs(value: object, name: str = "") -> Iterator[tuple[str, str]]:
@@ -37,9 +34,9 @@ def _find_pairs(value: object, name: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(value, str):
         yield name, value
     elif isinstance(value, list):
-        yield from (pair for it in value for pair in _find_pairs(it))
+        yield from (pair for item in value for pair in _find_pairs(item))
     elif isinstance(value, dict):
-        fields = {re.sub(r"[^a-z]", "", key.lower()): it for key, it in value.items()}
+        fields = {re.sub(r"[^a-z]", "", key.lower()): item for key, item in value.items()}
         if isinstance(status := fields.get("operationalstatus", fields.get("status")), str):
             yield str(fields.get("refdes", fields.get("referencedesignator", name))), status
-        yield from (pair for key, it in value.items() for pair in _find_pairs(it, key))
+        yield from (pair for key, item in value.items() for pair in _find_pairs(item, key))
