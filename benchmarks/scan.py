@@ -13,10 +13,10 @@ from numcodecs import blosc
 from benchmarks.measure import THREADS, Row, call, command, new_working_folder
 from benchmarks.stores import Shape
 from kpibook.config.settings import Settings
+from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.origin import Origin
-from kpibook.sources.zarr.scan import scan_stores
-from kpibook.sources.zarr.store import survey_store
-from kpibook.sources.zarr.tally import tally_chunk
+from kpibook.sources.zarr.scan import scan_stores, scan_survey
+from kpibook.sources.zarr.store import read_layout
 from kpibook.weeks import Window
 
 CTD = Shape("ctd", 320_000_000)
@@ -65,10 +65,12 @@ def with_xarray(paths: list[str]) -> dict[str, float]:
 
 def _what_is_fetched(store: Path) -> tuple[list[Path], float]:
     """The chunks that hold the window, and the share of the time axis's bytes that is fetched."""
-    survey = survey_store(Origin(str(store.parent)), store.name, window(13).days)
-    whole = [store / key for n in survey.chunks for key in tally_chunk(survey, n).objects.versions]
-    fetched = sum(survey.objects.fetched) - (store / ".zmetadata").stat().st_size
-    fetched += sum(path.stat().st_size for path in whole if path.parent.name == "time")
+    objects = Objects(Origin(str(store.parent)), store.name)
+    scan_survey("x", read_layout(objects, window(13).days), window(13))
+    read = [store / key for key in objects.versions]
+    whole = [path for path in read if path.name != ".zmetadata"]
+    fetched = sum(objects.fetched)
+    fetched -= sum(path.stat().st_size for path in read if path.parent.name != "time")
     return whole, fetched / sum(path.stat().st_size for path in store.glob("time/[0-9]*"))
 
 

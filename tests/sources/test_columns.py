@@ -8,9 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numcodecs import Blosc, VLenUTF8
 
-from kpibook.sources.zarr import flags, strings
-from kpibook.sources.zarr.blosc import BloscChunk
-from kpibook.sources.zarr.strings import unpack_short_strings
+from kpibook.sources.zarr import blosc, flags
+from kpibook.sources.zarr.blosc import BloscChunk, unpack_short_strings
 
 
 @settings(max_examples=150)
@@ -114,7 +113,7 @@ def packed(texts):
 )
 def test_short_strings_unpack_across_slabs(texts):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(strings, "_SLAB_BYTES", 23)
+        patch.setattr(blosc, "_STRINGS_BYTES", 23)
         assert unpack_short_strings(packed(texts), (len(texts),)).astype(str).tolist() == texts
 
 
@@ -129,7 +128,7 @@ def test_rows_of_a_padded_array_unpack_whichever_of_them_differ(row, exceptions)
     for place, text in exceptions:
         texts[place % len(texts)] = text
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(strings, "_SLAB_BYTES", 1500)
+        patch.setattr(blosc, "_STRINGS_BYTES", 1500)
         found = unpack_short_strings(packed(texts), (400, len(row)))
     assert [it.decode() for it in found.ravel()] == texts
 
@@ -144,6 +143,8 @@ def test_other_strings_are_unpacked_rightly_or_left_to_zarr(texts):
 
 def test_no_other_byte_or_letter_passes_for_a_flag():
     numbers = flags.result_digits(np.arange(256, dtype="u1"))
-    assert flags.count_flags(numbers).tolist() == [[1, 1, 1, 1, 1, 251]]
+    assert flags.count_flags_between(numbers, np.array([0, 256])).tolist() == [[1, 1, 1, 1, 1, 251]]
     letters = flags.executed_digits(np.array([chr(code) for code in range(1, 2000)]), 1)[0]
-    assert flags.count_flags(letters).tolist() == [[1, 1, 1, 1, 1, 1994]]
+    assert flags.count_flags_between(letters, np.array([0, 1999])).tolist() == [
+        [1, 1, 1, 1, 1, 1994]
+    ]

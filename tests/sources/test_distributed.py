@@ -17,13 +17,13 @@ from support.servers import free_port, running
 # The first worker dies in the middle of its second task, with no goodbye.
 DIES_PART_WAY = """
 import itertools, os, signal
-from kpibook.sources.zarr import tally
-calls, find_bounds = itertools.count(), tally.find_bounds
+from kpibook.sources.zarr import timeaxis
+calls, find_bounds = itertools.count(), timeaxis.find_bounds
 def select_or_die(*arguments):
     if next(calls) == 1:
         os.kill(os.getpid(), signal.SIGKILL)
     return find_bounds(*arguments)
-tally.find_bounds = select_or_die
+timeaxis.find_bounds = select_or_die
 """
 
 

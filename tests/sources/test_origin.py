@@ -131,7 +131,7 @@ def test_ten_seconds_of_slow_down_in_the_middle_of_a_scan_lose_nothing(s3, bucke
 
 def test_a_server_that_stays_busy_is_waited_for_once_and_not_for_each_store(s3, monkeypatch):
     monkeypatch.setattr(origin, "PATIENCE_SECONDS", 3)
-    monkeypatch.setattr("kpibook.sources.zarr.scheduler.STORES_AT_ONCE", 2)
+    monkeypatch.setattr("kpibook.sources.zarr.scan.STORES_AT_ONCE", 2)
     asked = []
     with in_front_of(s3.meta.endpoint_url, lambda path, _: asked.append(path) or 503) as endpoint:
         found = scan(*"abcd", url="s3://busy", s3_endpoint=endpoint)

@@ -14,7 +14,7 @@ from kpibook.config.settings import Settings
 from kpibook.extras.demo.stores import write_store
 from kpibook.model.tables import OUTLINES, STORES
 from kpibook.sources import ZARR
-from kpibook.sources.zarr import pacing
+from kpibook.sources.zarr import origin
 from kpibook.sources.zarr.scan import scan_stores
 from kpibook.weeks import Window, weeks_between
 from support.observatory import DATE
@@ -122,4 +122,4 @@ def test_many_requests_are_in_flight_but_no_more_than_the_cap():
     write_store(Path("s"), hourly(), 4)
     with far_server(Path.cwd()) as (endpoint, take_counts):
         assert scan(url="s3://bucket", s3_endpoint=endpoint).stores.outcome[0] == "read"
-        assert 8 < take_counts()["connections"] <= pacing.S3_CONNECTIONS
+        assert 8 < take_counts()["connections"] <= origin.S3_CONNECTIONS

@@ -15,7 +15,7 @@ from zarr.codecs import BloscCodec
 from kpibook.config.settings import Settings
 from kpibook.extras.demo.stores import TESTS, write_store
 from kpibook.scoring.science import score_weeks, sum_flag_weeks
-from kpibook.sources.zarr import pacing, slabs
+from kpibook.sources.zarr import origin, timeaxis
 from kpibook.sources.zarr import scan as scan_module
 from kpibook.sources.zarr import tally as tally_module
 from kpibook.sources.zarr.scan import scan_stores
@@ -89,7 +89,7 @@ def test_any_damaged_store_is_counted_as_a_whole_array_oracle_counts_it(store, s
     arrays, rows, place = store
     order = {EXECUTED: {"tests_executed": [TESTS, "climatology_test, gross_range_test"][place]}}
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(slabs, "_SLAB_ITEMS", slab_items)
+        patch.setattr(timeaxis, "_SLAB_ITEMS", slab_items)
         write_store(Path(folder, "s"), arrays, rows, order)
         assert_matches_oracle(scan(url=folder), arrays, place)
 
@@ -339,7 +339,7 @@ def test_a_big_chunk_runs_alone_and_one_past_the_limit_is_refused(monkeypatch):
     metadata = json.loads(Path("c/.zmetadata").read_text())
     metadata["metadata"][f"{EXECUTED}/.zarray"] |= {"chunks": [2**33], "compressor": None}
     Path("c/.zmetadata").write_text(json.dumps(metadata))
-    only_one, count = threading.Lock(), tally_module._count_parameter
+    only_one, count = threading.Lock(), tally_module.FlagReader.read
 
     def tally_alone(*arguments):
         assert only_one.acquire(blocking=False)
@@ -349,8 +349,8 @@ def test_a_big_chunk_runs_alone_and_one_past_the_limit_is_refused(monkeypatch):
         finally:
             only_one.release()
 
-    monkeypatch.setattr(pacing, "ALONE_BYTES", 1000)
-    monkeypatch.setattr(tally_module, "_count_parameter", tally_alone)
+    monkeypatch.setattr(origin, "ALONE_BYTES", 1000)
+    monkeypatch.setattr(tally_module.FlagReader, "read", tally_alone)
     assert scan("a", "b", "c").stores.cause.tolist() == [
         "",
         "",

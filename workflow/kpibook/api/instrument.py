@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from kpibook.api.report import LiveReport
-    from kpibook.extras.diagnose.diagnose import Diagnosis
+    from kpibook.extras.diagnose.findings import Diagnosis
     from kpibook.extras.diagnose.limits import Span
 
 T = TypeVar("T")

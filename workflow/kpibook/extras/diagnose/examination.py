@@ -1,7 +1,5 @@
 """Put the values behind one parameter's flags beside its limits."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,7 +7,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kpibook.extras.diagnose.limits import Limits
-from kpibook.extras.diagnose.values import DayPart
+from kpibook.sources.zarr import flags
+from kpibook.sources.zarr.columns import ENCODING_KEYS, Column, decode_as_xarray
+from kpibook.sources.zarr.metadata import Parameter
+from kpibook.sources.zarr.origin import missing_chunk
+from kpibook.sources.zarr.store import Survey
+from kpibook.sources.zarr.tally import FlagReader, Tally
+from kpibook.sources.zarr.timeaxis import Selection, as_numbers
 from kpibook.weeks import Window
 
 FAR, NEAR = 0.25, 0.05
@@ -40,72 +44,88 @@ def classify(values: Floats, low: Floats, high: Floats) -> tuple[NDArray[np.intp
     return kinds, np.where(kinds == outside, past, np.nan)
 
 
-@dataclass
 class Examination:
     """What has been seen of one parameter. Its size does not grow with the number of records."""
 
-    name: str
-    units: str
-    bins: int
-    window: Window
-    published: Limits | None
-    tried: Limits | None
-    counts: dict[str, NDArray[np.int64]] = field(init=False)
-    """By `store`, `published` and `tried`: each week's flags that are present, and that fail."""
-    by_bin: NDArray[np.int64] = field(init=False)
-    """The same two rows for the store's flags, by bin."""
-    first_day: int | None = None
-    """The first with any flag."""
-    passing: tuple[float, float] = (np.inf, -np.inf)
-    _failures: list[tuple[Any, ...]] = field(default_factory=list)
-    _points: dict[bool, list[Floats]] = field(default_factory=lambda: {False: [], True: []})
+    def __init__(
+        self, parameter: Parameter, units: str, window: Window, limits: dict[str, Limits]
+    ) -> None:
+        self.parameter, self.name, self.bins = parameter, parameter.name, parameter.main.bins
+        self.units, self.window, self.limits = units, window, limits
+        self.published, self.tried = limits.get("published"), limits.get("tried")
+        self.counts = {key: np.zeros((len(window.weeks), 2), int) for key in ("store", *limits)}
+        """By `store`, `published` and `tried`: each week's present and failing flags."""
+        self.by_bin = np.zeros((2, self.bins), int)
+        """The store's flags that are present, and that fail, by bin."""
+        self.first_day = len(window.days)
+        """The first day with any flag, counted from the window's first."""
+        self.passing = np.inf, -np.inf
+        self._failures: list[tuple[Any, ...]] = []
+        self._points: dict[bool, list[Floats]] = {False: [], True: []}
 
-    def __post_init__(self) -> None:
-        names = ["store", *self._list_limits()]
-        self.counts = {it: np.zeros((len(self.window.weeks), 2), np.int64) for it in names}
-        self.by_bin = np.zeros((2, self.bins), np.int64)
+    def read(self, survey: Survey, rows: Selection, time: Column) -> None:
+        """Add one time chunk's rows, a part of a day at a time, so that memory stays flat."""
+        array, reader = survey.arrays[self.name], FlagReader(survey, self.parameter, Tally())
+        column = Column(survey.objects, array, as_stored=True)
+        # As in xarray, a declared fill becomes NaN. A fill of NaN is not worth xarray's time.
+        declared = array.encoding(column.array.fill_value)
+        keys = [key for key in ENCODING_KEYS if key in declared]
+        encoding = {key: declared[key] for key in keys if np.any(declared[key] == declared[key])}
+        midnight, length = survey.edges[0], survey.edges[1] - survey.edges[0]
+        for slab in (part for whole in rows.split(self.bins) for part in whole.split_days()):
+            scored, values = flags.as_numbers(reader.read(slab)), column.read(slab.start, slab.stop)
+            if scored.any() and (
+                lost := [n for n in column.absent if n >= slab.start // column.rows]
+            ):
+                raise missing_chunk(column.keys(lost[0])[0])
+            values = decode_as_xarray(values, encoding) if encoding else values
+            values = values.astype(np.float64, copy=False).reshape(scored.shape)
+            times = (as_numbers(time.read(slab.start, slab.stop)) - midnight) / length
+            for day, index in slab.select_days():
+                self._add(day, times[index], values[index], scored[index])
 
-    def _list_limits(self) -> dict[str, Limits]:
-        return {key: it for key in ("published", "tried") if (it := getattr(self, key))}
-
-    def add(self, part: DayPart) -> None:
-        present, fails = (part.flags >= 1) & (part.flags <= 4), part.flags == 4
+    def _add(self, day: int, times: Floats, values: Floats, scored: NDArray[np.uint8]) -> None:
+        """`times` are in days since the window began. `values` and `scored` are rows of bins."""
+        present, fails = (scored >= 1) & (scored <= 4), scored == 4
         if not present.any():
             return
-        self.first_day = min(part.day, part.day if self.first_day is None else self.first_day)
-        by_bin = np.array([_count_by_bin(it) for it in (present, fails)])
+        self.first_day = min(day, self.first_day)
+        by_bin = np.array([_count_by_bin(present), _count_by_bin(fails)])
         self.by_bin += by_bin
-        self.counts["store"][part.day // 7] += by_bin.sum(axis=1)
-        tested = present & np.isfinite(part.values)
-        for key, limits in self._list_limits().items():
-            again = tested, tested & limits.fails(part.values)
-            self.counts[key][part.day // 7] += list(map(np.count_nonzero, again))
-        if len(good := part.values[passes := tested & ~fails]):
+        self.counts["store"][day // 7] += by_bin.sum(axis=1)
+        tested = present & np.isfinite(values)
+        for key, limits in self.limits.items():
+            again = tested, tested & limits.fails(values)
+            self.counts[key][day // 7] += list(map(np.count_nonzero, again))
+        if len(good := values[passes := tested & ~fails]):
             self.passing = min(self.passing[0], good.min()), max(self.passing[1], good.max())
-            self._keep_points(part, passes, False)
+            self._keep_points(times, good, passes, False)
         if by_bin[1].any():
-            self._failures += self._sort_failures(part, fails)
-            self._keep_points(part, tested & fails, True)
+            self._sort_failures(day, values[fails], fails)
+            self._keep_points(times, values[tested & fails], tested & fails, True)
 
-    def _sort_failures(self, part: DayPart, fails: NDArray[np.bool_]) -> Iterator[tuple[Any, ...]]:
+    def _sort_failures(self, day: int, values: Floats, fails: NDArray[np.bool_]) -> None:
         sides = (self.published.low, self.published.high) if self.published else (np.nan, np.nan)
-        values, low, high = (
-            np.broadcast_to(it, fails.shape)[fails] for it in (part.values, *sides)
+        kinds, past = classify(
+            values, *(np.broadcast_to(side, fails.shape)[fails] for side in sides)
         )
-        kinds, past = classify(values, low, high)
+        week, date = self.window.weeks[day // 7], str(self.window.days[day])
         for kind in np.flatnonzero(np.bincount(kinds)):
-            own, by = values[kinds == kind], past[kinds == kind]
-            extremes = (pick.reduce(it) for it in (own, by) for pick in (np.fmin, np.fmax))
-            yield part.day, KINDS[kind], len(own), *extremes
+            alike, by = values[kinds == kind], past[kinds == kind]
+            extremes = (pick.reduce(row) for row in (alike, by) for pick in (np.fmin, np.fmax))
+            self._failures.append((self.name, week, KINDS[kind], len(alike), date, date, *extremes))
 
-    def _keep_points(self, part: DayPart, chosen: NDArray[np.bool_], is_failing: bool) -> None:
+    def _keep_points(
+        self, times: Floats, values: Floats, chosen: NDArray[np.bool_], is_failing: bool
+    ) -> None:
         """Failures are thinned on their own, so that a rare one is never thinned away."""
         if len(places := np.flatnonzero(chosen)):
-            values, room = part.values.ravel()[places], _POINTS // (7 * len(self.window.weeks))
+            room = _POINTS // len(self.window.days)
             spread = np.linspace(0, len(places) - 1, min(len(places), room + 1)).astype(int)
             kept = np.unique([*spread, values.argmin(), values.argmax()])
-            times = part.times[places[kept] // self.bins]
-            self._points[is_failing].append(np.array([times, values[kept]]))
+            self._points[is_failing].append(
+                np.array([times[places[kept] // self.bins], values[kept]])
+            )
 
     def list_points(self, is_failing: bool) -> Floats:
         """A row of days since the window began, and a row of values."""
@@ -113,12 +133,8 @@ class Examination:
 
     def tabulate_failures(self) -> pd.DataFrame:
         """A row for each week and kind."""
-        days, weeks = self.window.days, self.window.weeks
-        rows = [
-            (self.name, weeks[day // 7], kind, size, str(days[day]), str(days[day]), *extremes)
-            for day, kind, size, *extremes in self._failures
-        ]
-        return merge_failures(pd.DataFrame(rows, columns=FAILURES), ["parameter", "week", "kind"])
+        failures = pd.DataFrame(self._failures, columns=FAILURES)
+        return merge_failures(failures, ["parameter", "week", "kind"])
 
 
 def merge_failures(failures: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -129,20 +145,3 @@ def merge_failures(failures: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 def _count_by_bin(chosen: NDArray[np.bool_]) -> NDArray[np.int64]:
     """Counting along an axis is many times slower than counting the whole."""
     return np.array([np.count_nonzero(chosen)]) if chosen.shape[1] == 1 else chosen.sum(axis=0)
-
-
-@dataclass
-class Findings:
-    """All that a diagnosis found."""
-
-    refdes: str
-    window: Window
-    examined: list[Examination]
-    weeks: pd.DataFrame
-    """C2 by week: as the `report` computed it, from the `store` now, and by other limits."""
-    failures: pd.DataFrame
-    sound: list[str]
-    """The parameters with no failure."""
-    remarks: list[str]
-    """What could not be had, and what the report adds."""
-    synthetic: bool

@@ -4,7 +4,6 @@ import ast
 import csv
 import io
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -33,24 +32,26 @@ _TRIAL = re.compile(
 class Limits:
     low: NDArray[np.float64]
     high: NDArray[np.float64]
-    """Each has one value, or one for each bin."""
+    """Each side has one value, or one for each bin."""
     name: str = ""
-    """Of the parameter that they are published for."""
+    """The name of the parameter that they are published for."""
 
     @classmethod
     def of(cls, span: Any, name: str = "") -> "Limits":
-        """From a `fail_span`, which is a pair, or a pair for each bin."""
+        """The limits in a `fail_span`, which is a pair, or a pair for each bin."""
         pairs = np.atleast_2d(np.array(span, float))
         if pairs.shape[1:] != (2,) or np.isnan(pairs).any():
             raise ValueError("not pairs of numbers")
         return cls(pairs.min(axis=1), pairs.max(axis=1), name)
 
     def __str__(self) -> str:
-        def spell(side: NDArray[np.float64]) -> str:
+        def format_side(side: NDArray[np.float64]) -> str:
             return f"{side[0]:g}" if len(set(side)) == 1 else f"({side.min():g} to {side.max():g})"
 
         is_uniform = len({*zip(self.low, self.high, strict=True)}) == 1
-        return f"{spell(self.low)} to {spell(self.high)}" + ", by bin" * (not is_uniform)
+        return f"{format_side(self.low)} to {format_side(self.high)}" + (
+            "" if is_uniform else ", by bin"
+        )
 
     def fails(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
         """`values` are rows of bins. One that is on a limit passes, and NaN is only missing."""
@@ -59,10 +60,10 @@ class Limits:
 
 def vary_limits(published: Limits | None, span: Span, name: str) -> Limits:
     sides = []
-    for given, own in zip(span, ("low", "high"), strict=True):
+    for given, side in zip(span, ("low", "high"), strict=True):
         if given is None and published is None:
             raise UserError(f"No limits are known for {name}, so give both: {name}=LOW:HIGH")
-        sides.append(getattr(published, own) if given is None else np.array([given], float))
+        sides.append(getattr(published, side) if given is None else np.array([given], float))
     low, high = np.broadcast_arrays(*sides)
     if not (low < high).all():
         raise UserError(f"The lower limit of {name} must be under its upper limit.")
@@ -77,7 +78,7 @@ def parse_trial(text: str) -> tuple[str, Span]:
             f"'{text}' is not a pair of limits. Write LOW:HIGH or PARAMETER=LOW:HIGH, as in "
             "pco2_seawater=200:1200. A side that you leave out stays as it is published."
         )
-    low, high = (float(it) if it else None for it in (match[2], match[3]))
+    low, high = (float(side) if side else None for side in (match[2], match[3]))
     return (match[1] or "").strip(), (low, high)
 
 
@@ -91,27 +92,22 @@ _OTHER_TABLES = {
 
 
 def fetch_limits(settings: Settings, refdes: str, store: str) -> dict[str, Limits]:
-    """By the published name of each parameter. Raises a SourceError if no table can be had."""
+    """Each parameter's limits, by its published name. With no table, raises a SourceError."""
     if (location := settings.locate("qc_lookup_url")) is None:
         raise SourceError("`qc_lookup_url` is off", Remedy.CHECK_STORE)
-    own = class_of(refdes).lower()
-    names = own, *_OTHER_TABLES.get(own, ())
-    tables = [it for name in names if (it := _fetch(location, name, settings)) is not None]
-    if not tables:
-        raise SourceError(f"`qc_lookup_url` has no table for {own}", Remedy.CHECK_STORE)
-    found: dict[str, list[tuple[bool, Limits]]] = defaultdict(list)
-    for stream, limits in (row for table in tables for row in _read_rows(table, refdes)):
-        found[limits.name].append((store.endswith(f"-{stream}"), limits))
-    fitting = {
-        name: [it for is_own, it in rows if is_own] or [it for _, it in rows]
-        for name, rows in found.items()
-    }
-    # Of rows that disagree, it cannot be known which one OOI applies.
-    return {
-        name: rows[0]
-        for name, rows in fitting.items()
-        if len({(*it.low, *it.high) for it in rows}) == 1
-    }
+    kind = class_of(refdes).lower()
+    replies = [_fetch(location, name, settings) for name in (kind, *_OTHER_TABLES.get(kind, ()))]
+    if not (tables := [reply for reply in replies if reply is not None]):
+        raise SourceError(f"`qc_lookup_url` has no table for {kind}", Remedy.CHECK_STORE)
+    rows = [row for table in tables for row in _read_rows(table, refdes)]
+    published = {}
+    for name in dict.fromkeys(limits.name for _, limits in rows):
+        named = [(stream, limits) for stream, limits in rows if limits.name == name]
+        fitting = [row for row in named if store.endswith(f"-{row[0]}")] or named
+        # Of rows that disagree, it cannot be known which one OOI applies.
+        if len({(*limits.low, *limits.high) for _, limits in fitting}) == 1:
+            published[name] = fitting[0][1]
+    return published
 
 
 def _fetch(location: str, name: str, settings: Settings) -> bytes | None:
@@ -135,13 +131,10 @@ def _read_rows(table: bytes, refdes: str) -> Iterator[tuple[str, Limits]]:
     rows = csv.DictReader(text, restval="", skipinitialspace=True)
     try:
         if not {*(rows.fieldnames or ())} >= _COLUMNS:
-            raise SourceError(
-                "the reply is not a table of limits, with commas and OOI's header",
-                Remedy.SEND_REPLY,
-                table,
-            )
+            cause = "the reply is not a table of limits, with commas and OOI's header"
+            raise SourceError(cause, Remedy.SEND_REPLY, table)
         for row in rows:
-            if "-".join(row[it].strip() for it in ("subsite", "node", "sensor")) == refdes:
+            if "-".join(row[key].strip() for key in ("subsite", "node", "sensor")) == refdes:
                 test = ast.literal_eval(row["qcConfig"])["qartod"]["gross_range_test"]
                 name = str(ast.literal_eval(row["parameters"])["inp"])
                 yield row["stream"].strip(), Limits.of(test["fail_span"], name)

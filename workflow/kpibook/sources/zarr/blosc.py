@@ -7,9 +7,10 @@ timestamps be had from about 2% of its bytes.
 Blosc2 does the decoding. It reads Blosc's format, and on Arm it unshuffles several times as fast.
 """
 
+import math
 import struct
 from collections.abc import Callable, Collection
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any
 
 import blosc2
@@ -21,12 +22,11 @@ _LENGTH = struct.Struct("<i")
 _SHUFFLED, _STORED, _BITSHUFFLED, _RESERVED, _UNSPLIT = 0x01, 0x02, 0x04, 0x08, 0x10
 _CODECS = 5
 _OPENING_BYTES = 2048
-_GROUP_BYTES, _GROUPS_AT_ONCE = 2**20, 4
-"""Blocks are decoded in groups, and a long read takes several: each call has a price."""
+_BATCH_BYTES = 2**22
+"""A long read decodes several blocks in one call, since each call has a price."""
+_STRINGS_BYTES, _LONGEST_STRING, _LEAST_PERIOD = 2**22, 8, 64
 
 Bytes = NDArray[np.uint8]
-Span = tuple[int, int]
-"""The start and stop of some stored bytes."""
 
 blosc2.set_releasegil(True)
 
@@ -44,7 +44,6 @@ class BloscChunk:
         # Blosc splits no block of wide or of few items, whatever the header says.
         if self._itemsize > 16 or self.block < 128 * self._itemsize:
             self._flags |= _UNSPLIT
-        self._group = 1
         self._last: tuple[int, range, Bytes] | None = None
         if not self._flags & _STORED:
             end = _HEADER.size + 4 * -(-self.size // self.block)
@@ -69,7 +68,6 @@ class BloscChunk:
         chunk = cls(data, lambda start, stop: data[start:stop])
         if chunk.stored_size != len(data):
             raise ValueError("the chunk is not as long as its header says")
-        chunk._group = max(_GROUP_BYTES // chunk.block, 1)
         return chunk
 
     @classmethod
@@ -100,37 +98,17 @@ class BloscChunk:
             return self._gather(start, stop, 4, self._decode_letters)
         return _narrow(self.read(4 * start, 4 * stop))
 
-    def guess_lowest_bytes(self) -> list[Span]:
-        """In order, where each block holds its items' lowest bytes, if it has not compressed them.
-
-        Shuffled by bytes, a block is one stream for each byte of an item, and the lowest is first.
-        """
-        if self._flags & (_SHUFFLED | _STORED | _BITSHUFFLED | _UNSPLIT) != _SHUFFLED:
-            return []
-        blocks = list(zip(self._starts, self._stops, strict=True))[: self.size // self.block]
-        spans = (
-            (start + _LENGTH.size, start + _LENGTH.size + self.block // self._itemsize, stop)
-            for start, stop in sorted(set(blocks))
-        )
-        return [(first, last) for first, last, stop in spans if last < stop]
-
-    @staticmethod
-    def is_whole_stream(data: Bytes, span: Span) -> bool:
-        """Whether the length that stands before one of those spans bears the guess out."""
-        return bool(_LENGTH.unpack_from(data.data, span[0] - _LENGTH.size)[0] == span[1] - span[0])
-
     def _gather(
         self, start: int, stop: int, shrink: int, decode: Callable[[range, Bytes], None]
     ) -> Bytes:
-        """Decode whole groups of blocks, keeping the last, since reads follow on."""
-        step, total, parts = self._group * self.block // shrink, self.size // shrink, []
+        """Decode whole blocks, keeping the last batch, since reads follow on."""
+        step, total, parts = self.block // shrink, self.size // shrink, []
+        batch, end = max(_BATCH_BYTES // self.block, 1), -(-min(stop, total) // step)
         while start < min(stop, total):
             if self._last is None or self._last[0] != shrink or start not in self._last[1]:
-                first = start // step
-                last = min((stop - 1) // step + 1, first + _GROUPS_AT_ONCE)
-                held = range(first * step, min(last * step, total))
-                out = np.empty(len(held), np.uint8)
-                decode(range(len(self._starts))[first * self._group : last * self._group], out)
+                blocks = range(start // step, min(start // step + batch, end))
+                held = range(blocks.start * step, min(blocks.stop * step, total))
+                decode(blocks, out := np.empty(len(held), np.uint8))
                 self._last = shrink, held, out
             _, held, out = self._last
             parts.append(out[start - held.start : stop - held.start])
@@ -138,7 +116,7 @@ class BloscChunk:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _decode(self, blocks: range, out: Bytes, without: int = 0) -> None:
-        bodies = [self._fetch(self._starts[it], self._stops[it]) for it in blocks]
+        bodies = [self._fetch(self._starts[number], self._stops[number]) for number in blocks]
         for number, body in zip(blocks, bodies, strict=True):
             self._check_streams(number, body)
         flags = self._flags & ~without | (_UNSPLIT if len(out) < self.block else 0)
@@ -188,3 +166,74 @@ class BloscChunk:
 
 def _narrow(wide: Bytes) -> Bytes:
     return np.asarray(np.minimum(wide.view("<u4"), 255), np.uint8)
+
+
+def unpack_short_strings(chunk: BloscChunk, shape: tuple[int, ...]) -> NDArray[np.bytes_] | None:
+    """Decode vlen-utf8 with no Python object for each string. None unless all are short and plain.
+
+    The format is a count, then a 4-byte length and the text of each string.
+    """
+    (total,) = struct.unpack("<I", chunk.read(0, 4).tobytes())
+    if total != math.prod(shape):
+        raise ValueError("the chunk is not of the shape that the metadata give")
+    bins = math.prod(shape[1:])
+    words, period = np.zeros(total, "<u4"), bins * -(-_LEAST_PERIOD // bins)
+    offset, done = 4, 0
+    while done < total:
+        slab = chunk.read(offset, min(offset + _STRINGS_BYTES, chunk.size))
+        read = _read_repeating(slab, period, words[done:])
+        if read is None:
+            starts, lengths = _find_strings(slab)
+            if not 0 < len(starts) <= total - done:
+                return None
+            words = words.astype("<u8", copy=False) if lengths.max() > 4 else words
+            letters = words[done : done + len(starts)].view(np.uint8).reshape(len(starts), -1)
+            for place in range(int(lengths.max())):
+                letters[:, place] = slab.take(starts + (4 + place), mode="clip")
+                letters[lengths <= place, place] = 0
+            read = int(starts[-1]) + 4 + int(lengths[-1]), len(starts)
+        offset, done = offset + read[0], done + read[1]
+    return words.view(f"S{words.itemsize}").reshape(shape) if offset == chunk.size else None
+
+
+def _find_strings(slab: Bytes) -> tuple[NDArray[np.intp], Bytes]:
+    """Where each whole string's length lies, and that length. None are found unless all are plain.
+
+    In short printable strings only the lengths have bytes under 32, so every fourth starts one.
+    """
+    starts = np.flatnonzero(slab < 32)[::4]
+    ends = starts + 4 + slab[starts]
+    whole = np.searchsorted(ends, len(slab), side="right")
+    starts, lengths = starts[:whole], slab[starts[:whole]]
+    is_plain = (starts == np.append(0, ends)[:whole]).all() and (lengths <= _LONGEST_STRING).all()
+    return (starts, lengths) if is_plain else (starts[:0], slab[:0])
+
+
+def _read_repeating(
+    slab: Bytes, period: int, out: NDArray[np.unsignedinteger]
+) -> tuple[int, int] | None:
+    """The bytes and the strings that were read, if the lengths repeat after `period` strings.
+
+    They do in a padded array, and each letter then lies at a known place.
+    """
+    starts, lengths = (
+        row[:period] for row in _find_strings(slab[: period * (4 + _LONGEST_STRING)])
+    )
+    if len(starts) < period or lengths.max() > 4:
+        return None
+    size = int(starts[-1]) + 4 + int(lengths[-1])
+    rows = min((len(slab) - 4) // size, len(out) // period)
+    # Every bit of a length must be as in the first row, and so must the top bit of a letter.
+    mask = np.full(size, 0x80, np.uint8)
+    mask[starts[:, None] + np.arange(4)] = 0xFF
+    table = slab[: rows * size].reshape(rows, size)
+    varies = np.bitwise_or.reduce(table) ^ np.bitwise_and.reduce(table)
+    if rows < 1 or (varies & mask).any():
+        return None
+    target, first = out[: rows * period].reshape(rows, period), 0
+    for length, run in groupby(lengths.tolist()):
+        count, start = len(list(run)), int(starts[first]) + 4
+        texts = np.ndarray((rows, count), "<u4", slab, start, (size, 4 + length))
+        np.bitwise_and(texts, 256**length - 1, out=target[:, first : first + count])
+        first += count
+    return rows * size, rows * period

@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpibook.sources.faults import Remedy
-from kpibook.sources.zarr.blosc import BloscChunk
+from kpibook.sources.zarr.blosc import BloscChunk, unpack_short_strings
 from kpibook.sources.zarr.flags import FLAGS
 from kpibook.sources.zarr.metadata import Array
 from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.origin import StoreError
-from kpibook.sources.zarr.strings import unpack_short_strings
 
 MAX_CHUNK_BYTES = 8 * 2**30
 WHOLE_CHUNK_BYTES = 128 * 2**20
@@ -44,7 +43,6 @@ class Column:
         self.objects, self.name, self._described = objects, array.name, array
         self.array: Any = array.open(objects)
         self.shape: tuple[int, ...] = array.shape or ()
-        self.bins = math.prod(self.shape[1:])
         self._file_shape: tuple[int, ...] = self.array.shards or self.array.chunks
         if 0 in (*self._file_shape, *self.array.chunks):
             raise array.refuse(f"the chunks of {array.name} have no length")
@@ -64,17 +62,13 @@ class Column:
         size = math.prod(self.array.chunks) * self._stored.itemsize
         self._is_read_in_parts = as_stored and size > WHOLE_CHUNK_BYTES
         self._held: tuple[int, Any] | None = None
+        self._ahead: dict[str, memoryview | None] = {}
         if self.working_bytes > MAX_CHUNK_BYTES:
             raise array.refuse(f"a chunk needs more than the limit of {MAX_CHUNK_BYTES >> 30} GiB")
 
     @property
     def has_one_letter(self) -> bool:
         return self.dtype.str[1:] in ("U1", "S1")
-
-    @property
-    def is_plain_float(self) -> bool:
-        """Whether its values are the 64-bit floats in its Blosc blocks, as they stand."""
-        return self.is_blosc and self._stored.str == "<f8" and not self._encoding
 
     @property
     def working_bytes(self) -> int:
@@ -90,7 +84,7 @@ class Column:
         parts = []
         for number in range(start // self.rows, (stop - 1) // self.rows + 1):
             offset = number * self.rows
-            with self.decoding(number):
+            with self._decoding(number):
                 if self._held is None or self._held[0] != number:
                     self._held = None
                     self._held = number, self._load(number)
@@ -102,7 +96,7 @@ class Column:
         """The first and last blocks among a chunk's first `length` rows, or all of those rows."""
         if not self.is_blosc:
             return [self.read(number * self.rows, number * self.rows + length)]
-        with self.decoding(number):
+        with self._decoding(number):
             chunk = BloscChunk.remote(partial(self.objects.probe, self.keys(number)[0]))
             if chunk is None:
                 self.absent.add(number)
@@ -118,10 +112,10 @@ class Column:
         across = zip(self.array.shape[1:], self._file_shape[1:], strict=True)
         first = number * self.rows // self._file_shape[0]
         places = itertools.product([first], *(range(-(-size // step)) for size, step in across))
-        return [f"{self.name}/{self.array.metadata.encode_chunk_key(it)}" for it in places]
+        return [f"{self.name}/{self.array.metadata.encode_chunk_key(place)}" for place in places]
 
     def count_unwritten(self, time_rows: int) -> int:
-        """The leading chunks that it lacks, if it has time's chunk length as late ones do."""
+        """How many leading chunks are absent, if they are as long as time's, as late ones are."""
         if self.rows != time_rows or any(self.objects.find_versions(self.keys(0))):
             return 0
         numbers = range(1, -(-self.shape[0] // self.rows))
@@ -133,13 +127,15 @@ class Column:
         """Fetch the first chunks of these rows now, so that decoding them need not wait."""
         numbers = range(start // self.rows, (stop - 1) // self.rows + 1)[:_CHUNKS_AHEAD]
         if self.is_blosc:
-            self.objects.fetch_ahead([self.keys(it)[0] for it in numbers])
+            keys = [self.keys(number)[0] for number in numbers]
+            chunks = self.objects.origin.pacer.ask_all(self.objects.get, keys)
+            self._ahead = dict(zip(keys, chunks, strict=True))
 
     def _count_rows(self) -> int:
         inner, width = self.array.chunks[0], math.prod(self.array.shape[1:])
         inside = self._file_shape[0] // inner
         most = min(max(_SHARD_ITEMS // max(inner * width, 1), 1), inside)
-        return int(inner * next(it for it in range(most, 0, -1) if inside % it == 0))
+        return int(inner * next(parts for parts in range(most, 0, -1) if inside % parts == 0))
 
     def _find_encoding(self, array: Array) -> dict[str, Any]:
         """The attributes that change what a stored number means here. OOI's arrays have none."""
@@ -164,9 +160,8 @@ class Column:
         whole_rows = all(map(int.__ge__, self.array.chunks[1:], self.array.shape[1:]))
         spec = self.array.metadata.to_dict()
         if self.array.metadata.zarr_format == 2:
-            codecs = [
-                codec["id"] for codec in [*(spec["filters"] or ()), spec["compressor"]] if codec
-            ]
+            steps = [*(spec["filters"] or ()), spec["compressor"]]
+            codecs = [codec["id"] for codec in steps if codec]
             plain = spec["order"] == "C" or self.array.ndim == 1
         else:
             codecs = [codec["name"] for codec in spec["codecs"] if codec["name"] != "bytes"]
@@ -175,7 +170,7 @@ class Column:
         return whole_rows and plain and codecs == expected
 
     @contextmanager
-    def decoding(self, number: int) -> Iterator[None]:
+    def _decoding(self, number: int) -> Iterator[None]:
         try:
             yield
         except (StoreError, MemoryError):
@@ -189,12 +184,14 @@ class Column:
             raise ValueError("the chunk is not of the shape that the metadata give")
 
     def _load(self, number: int) -> BloscChunk | NDArray[Any] | None:
+        key = self.keys(number)[0]
         chunk: BloscChunk | NDArray[Any] | None = None
         if self.is_blosc and self._is_read_in_parts:
-            if chunk := BloscChunk.remote(self.objects.open_in_parts(self.keys(number)[0])):
-                self._check_size(chunk)
-        elif self.is_blosc and (data := self.objects.get(self.keys(number)[0])) is not None:
-            chunk = BloscChunk.in_memory(data)
+            chunk = BloscChunk.remote(self.objects.open_in_parts(key))
+        elif self.is_blosc:
+            data = self._ahead.pop(key) if key in self._ahead else self.objects.get(key)
+            chunk = None if data is None else BloscChunk.in_memory(data)
+        if isinstance(chunk, BloscChunk):
             if self.is_varying:
                 chunk = unpack_short_strings(chunk, self.array.chunks)
             else:
@@ -206,7 +203,7 @@ class Column:
         return chunk
 
     def _is_absent(self, number: int) -> bool:
-        """Of a chunk that has been read."""
+        """Whether a chunk that has been asked for was not there."""
         return any(self.objects.versions.get(key, "") is None for key in self.keys(number))
 
     def _take(self, chunk: BloscChunk | NDArray[Any] | None, start: int, stop: int) -> NDArray[Any]:

@@ -17,7 +17,7 @@ CLASSES = len(FLAGS) + 1
 
 Digits = NDArray[np.uint8]
 
-_COMMONEST_FIRST = [FLAGS.index(it) for it in (1, 3, 4, 9, 2)]
+_COMMONEST_FIRST = [FLAGS.index(flag) for flag in (1, 3, 4, 9, 2)]
 _CLASS_OF = np.full(256, len(FLAGS), np.uint8)
 _CLASS_OF[list(DIGITS)] = range(len(FLAGS))
 
@@ -33,7 +33,7 @@ def result_digits(values: NDArray[Any]) -> Digits:
     if values.dtype.kind in "iuf":
         digits = np.zeros(values.shape, np.uint8)
         for flag, digit in zip(FLAGS, DIGITS, strict=True):
-            digits += (values == flag) * np.uint8(digit)
+            digits += (values == flag) * np.uint8(digit)  # Twice as fast as a mask.
         return digits
     codes, texts = _factorize(values)
     numbers = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce")
@@ -49,7 +49,7 @@ def executed_digits(values: NDArray[Any], tests: int) -> list[Digits]:
     letters = np.ascontiguousarray(values).view(np.uint8).reshape(*values.shape, -1)
     width = letters.shape[-1]
     digits = [
-        _take_letter(letters, place) if place < width else np.zeros(values.shape, np.uint8)
+        letters[..., place].copy() if place < width else np.zeros(values.shape, np.uint8)
         for place in range(tests)
     ]
     # The integer fill 255, once it is text, starts with a 2 that is no flag.
@@ -58,34 +58,26 @@ def executed_digits(values: NDArray[Any], tests: int) -> list[Digits]:
     return digits
 
 
-def _take_letter(letters: Digits, place: int) -> Digits:
-    """NumPy narrows whole words several times as fast as it copies every other byte."""
-    if (width := letters.shape[-1]) not in (2, 4, 8):
-        return letters[..., place].copy()
-    words = letters.view(f"<u{width}")[..., 0]
-    return (words >> 8 * place if place else words).astype(np.uint8)
-
-
 def find_doubt(counts: NDArray[np.int64], one_letter: bool) -> NDArray[np.bool_]:
     """For each row of counts by class, whether its digits need the aggregate flag beside them."""
     return np.asarray((counts[:, -1] > 0) | (one_letter & (counts[:, FLAGS.index(2)] > 0)))
 
 
-def find_doubtful_bins(own: Digits, one_letter: bool) -> slice:
+def find_doubtful_bins(digits: Digits, one_letter: bool) -> slice:
     """Of rows of digits, the bins outside which `choose_flags` would change nothing."""
-    if one_letter or own.shape[1] == 1:
+    if one_letter or digits.shape[1] == 1:
         return slice(None)
-    doubtful = np.flatnonzero((own.min(axis=0) < DIGITS[0]) | (own.max(axis=0) > DIGITS[3]))
+    doubtful = np.flatnonzero((digits.min(axis=0) < DIGITS[0]) | (digits.max(axis=0) > DIGITS[3]))
     return slice(doubtful[0], doubtful[-1] + 1) if len(doubtful) else slice(0, 1)
 
 
-def choose_flags(own: Digits, aggregate: Digits, one_letter: bool) -> Digits:
+def choose_flags(digits: Digits, aggregate: Digits, one_letter: bool) -> Digits:
     """A test's own digit, or the aggregate flag where it has none.
 
     Cut to one letter, the fill 255 is a 2, and only the aggregate's lack of a flag shows it.
     """
-    is_fill = (own == ord("2")) & ~is_flag(aggregate) if one_letter else np.False_
-    return np.where(is_flag(own) & ~is_fill, own, aggregate)
+    is_fill = (digits == ord("2")) & ~is_flag(aggregate) if one_letter else np.False_
+    return np.where(is_flag(digits) & ~is_fill, digits, aggregate)
 
 
 def _factorize(values: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:
@@ -101,13 +93,8 @@ def _factorize(values: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:
     return codes.reshape(values.shape), [text.removesuffix(".0") for text in texts]
 
 
-def count_flags(digits: Digits) -> NDArray[np.int64]:
-    """How many elements are in each class, as one row."""
-    return count_flags_between(digits, np.array([0, len(digits)]))
-
-
 def count_flags_between(digits: Digits, bounds: NDArray[np.intp]) -> NDArray[np.int64]:
-    """The same for the rows between each of these bounds and the next."""
+    """How many elements are in each class, for the rows between each bound and the next."""
     counts = np.zeros((len(bounds) - 1, CLASSES), np.int64)
     left, edges = counts[:, -1], bounds.tolist()
     left[:] = np.diff(bounds) * math.prod(digits.shape[1:])
@@ -115,13 +102,18 @@ def count_flags_between(digits: Digits, bounds: NDArray[np.intp]) -> NDArray[np.
         if not left.any():
             break
         matches = digits == DIGITS[number]
-        for it in np.flatnonzero(left).tolist():
-            counts[it, number] = np.count_nonzero(matches[edges[it] : edges[it + 1]])
+        for day in np.flatnonzero(left).tolist():
+            counts[day, number] = np.count_nonzero(matches[edges[day] : edges[day + 1]])
         left -= counts[:, number]
     return counts
 
 
 def count_flags_by_day(digits: Digits, days: NDArray[np.int16], length: int) -> NDArray[np.int64]:
-    """The same for rows in any order. A row whose day is -1 is not counted."""
+    """Each day's elements by class, for rows in any order. A row of day -1 is not counted."""
     slots = (days.astype(np.intp)[:, None] + 1) * CLASSES + _CLASS_OF[digits.reshape(len(days), -1)]
     return np.bincount(slots.ravel(), minlength=(length + 1) * CLASSES).reshape(-1, CLASSES)[1:]
+
+
+def as_numbers(digits: Digits) -> NDArray[np.uint8]:
+    """Each flag as a number. 0 is no flag."""
+    return np.where(is_flag(digits), digits - np.uint8(ord("0")), 0)

@@ -1,4 +1,4 @@
-"""What a zarr store says of its arrays.
+"""What a zarr store says of its arrays, which of them C2 needs, and whether those line up.
 
 zarr parses every array as it opens a group, so one that it rejects would sink the store. Here the
 documents are only collected, and zarr parses an array's when that array is read.
@@ -6,11 +6,14 @@ documents are only collected, and zarr parses an array's when that array is read
 
 import base64
 import json
+import math
+import re
 import struct
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,18 +21,20 @@ import zarr
 from numpy.typing import NDArray
 from zarr.storage import StorePath
 
+from kpibook.model.metrics import CLIMATOLOGY, GROSS_RANGE
 from kpibook.sources.faults import Remedy
 from kpibook.sources.zarr.objects import Objects, ZarrView
 from kpibook.sources.zarr.origin import StoreError
 
-_ARRAYS_AT_ONCE = 8
 _ZARR_SETTINGS = threading.Lock()
+_VARIABLE = re.compile(r"(.+)_qartod_(executed|results)")
+_TESTS = {"grossrange": GROSS_RANGE, "climatology": CLIMATOLOGY}
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
 class Array:
-    """Its shape and axes are those that xarray would show."""
+    """An array's metadata, with the shape and axes that xarray would show."""
 
     name: str
     document: Any
@@ -41,6 +46,11 @@ class Array:
     letters: int = 0
     """The length of a last axis that only holds the letters of each string, as in NetCDF."""
 
+    @property
+    def bins(self) -> int:
+        """How many values each row holds."""
+        return math.prod((self.shape or ())[1:])
+
     def open(self, objects: Objects) -> Any:
         try:
             place = StorePath(ZarrView(objects), self.name)
@@ -51,18 +61,16 @@ class Array:
             raise self.refuse(f"the metadata of {self.name} cannot be read") from None
 
     def follows(self, time: "Array") -> bool:
-        """Whether it has a row for each record, unlike one value or a wavelength for each bin."""
+        """Whether the array has a row for each record, unlike a wavelength for each bin."""
         return self.shape != () and (not (self.axes and time.axes) or time.axes[0] in self.axes)
 
     def join_letters(self, values: NDArray[Any]) -> NDArray[Any]:
-        return (
-            np.ascontiguousarray(values).view(f"S{self.letters}")[..., 0]
-            if self.letters
-            else values
-        )
+        if not self.letters:
+            return values
+        return np.ascontiguousarray(values).view(f"S{self.letters}")[..., 0]
 
     def refuse(self, cause: str) -> StoreError:
-        """For what may be sound, but is not as kpibook expects."""
+        """The error for an array that may be sound, but is not as kpibook expects."""
         reply = json.dumps({self.name: self.document}, indent=2).encode()
         return StoreError(cause, Remedy.TELL_MAINTAINERS, reply)
 
@@ -80,7 +88,7 @@ class Array:
 def read_arrays(objects: Objects) -> dict[str, Array]:
     arrays = [_describe(name, document) for name, document in _read_documents(objects).items()]
     # A key that was absent only told the format, and need not be asked for again.
-    objects.versions = {key: it for key, it in objects.versions.items() if it}
+    objects.versions = {key: version for key, version in objects.versions.items() if version}
     return {array.name: _join_letters(array, arrays) for array in arrays}
 
 
@@ -96,28 +104,27 @@ def _read_documents(objects: Objects) -> dict[str, Any]:
         raise StoreError("the store does not exist", Remedy.CHECK_STORE)
     try:
         root = json.loads(bytes(data))
-        attributes = (
-            root["metadata"].get(".zattrs") if key == ".zmetadata" else root.get("attributes")
-        )
-        objects.coverage_end = (attributes or {}).get("time_coverage_end")
         if key == ".zmetadata":
             listed = root["metadata"]
-            names = [it.removesuffix("/.zarray") for it in listed if it.endswith("/.zarray")]
-            found = {it: (listed[f"{it}/.zarray"], listed.get(f"{it}/.zattrs")) for it in names}
-            return {name: _format_2(*parts) for name, parts in found.items() if "/" not in name}
+            objects.coverage_end = (listed.get(".zattrs") or {}).get("time_coverage_end")
+            return {
+                name: _format_2(document, listed.get(f"{name}/.zattrs"))
+                for path, document in listed.items()
+                if path == (name := path.partition("/")[0]) + "/.zarray"
+            }
+        objects.coverage_end = (root.get("attributes") or {}).get("time_coverage_end")
         if consolidated := root.get("consolidated_metadata"):
-            return {name: it for name, it in consolidated["metadata"].items() if "/" not in name}
+            listed = consolidated["metadata"]
+            return {name: document for name, document in listed.items() if "/" not in name}
     except _MALFORMED:
-        raise StoreError(
-            "the store's metadata are corrupt", Remedy.SEND_REPLY, bytes(data)
-        ) from None
+        cause = "the store's metadata are corrupt"
+        raise StoreError(cause, Remedy.SEND_REPLY, bytes(data)) from None
     names = objects.list_folders()
-    with ThreadPoolExecutor(_ARRAYS_AT_ONCE) as pool:
-        documents = pool.map(lambda name: _read_alone(objects, name, key == "zarr.json"), names)
-        return dict(zip(names, documents, strict=True))
+    read = partial(_read_alone, objects, key == "zarr.json")
+    return dict(zip(names, objects.origin.pacer.ask_all(read, names), strict=True))
 
 
-def _read_alone(objects: Objects, name: str, is_format_3: bool) -> Any:
+def _read_alone(objects: Objects, is_format_3: bool, name: str) -> Any:
     """None if the folder's metadata are missing or broken, which matters only if it is needed."""
     keys = ["zarr.json"] if is_format_3 else [".zarray", ".zattrs"]
     replies = [objects.get_json(f"{name}/{key}") for key in keys]
@@ -153,8 +160,8 @@ def _join_letters(array: Array, arrays: list[Array]) -> Array:
     if array.shape is None or len(array.axes) < 2 or not _holds_letters(array):
         return array
     axis = array.axes[-1]
-    users = [it for it in arrays if axis in (it.name, *it.axes)]
-    if all(it.name != axis and it.axes[-1] == axis and _holds_letters(it) for it in users):
+    users = [other for other in arrays if axis in (other.name, *other.axes)]
+    if all(user.name != axis and user.axes[-1] == axis and _holds_letters(user) for user in users):
         return replace(array, shape=array.shape[:-1], axes=array.axes[:-1], letters=array.shape[-1])
     return array
 
@@ -162,3 +169,97 @@ def _join_letters(array: Array, arrays: list[Array]) -> Array:
 def _holds_letters(array: Array) -> bool:
     one_byte = {"name": "null_terminated_bytes", "configuration": {"length_bytes": 1}}
     return array.document.get("dtype", array.document.get("data_type")) in ("|S1", one_byte)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A measured quantity that has gross-range flags."""
+
+    name: str
+    tests: tuple[str, ...]
+    """The tests in the order of their digits. With no `executed`, only gross range."""
+    executed: Array | None
+    results: Array | None
+    results_fault: StoreError | None = None
+    """Why `results` cannot be used. That matters only where `executed` has no digit."""
+    is_torn: bool = False
+    """One of the two arrays does not line up, though the other does."""
+
+    @property
+    def main(self) -> Array:
+        array = self.executed or self.results
+        assert array is not None
+        return array
+
+
+def find_time(arrays: Mapping[str, Array]) -> Array:
+    time = arrays.get("time")
+    if time is None or time.shape is None or len(time.shape) != 1:
+        raise StoreError("the store has no time axis", Remedy.TELL_KEEPERS)
+    return time
+
+
+def find_parameters(arrays: Mapping[str, Array]) -> list[Parameter]:
+    """Raises a StoreError if a parameter has no flags that can be trusted."""
+    names = sorted({match[1] for key in arrays if (match := _VARIABLE.fullmatch(key))})
+    return [parameter for name in names if (parameter := find_parameter(name, arrays))]
+
+
+def find_parameter(name: str, arrays: Mapping[str, Array]) -> Parameter | None:
+    time = find_time(arrays)
+    executed, results = (_find_flags(name, kind, arrays) for kind in ("executed", "results"))
+    main, tests = executed or results, _list_tests(executed) or _list_tests(results)
+    if main is None or (tests and GROSS_RANGE not in tests):
+        return None
+    if executed and executed.shape is None:
+        raise executed.refuse(f"the metadata of {executed.name} cannot be read")
+
+    executed_fault = find_misfit(executed, time) if executed else None
+    fault = find_misfit(results, time) if results else None
+    if executed and results and not (executed_fault or fault) and executed.shape != results.shape:
+        cause = f"the two flag variables of {name} differ in bins"
+        differs = StoreError(cause, Remedy.TELL_KEEPERS)
+        fits_values = name in arrays and arrays[name].shape == executed.shape
+        executed_fault, fault = (None, differs) if fits_values else (differs, None)
+    is_torn = bool(executed_fault or fault)
+    if executed and tests and not executed_fault:
+        usable = None if fault else results
+        return Parameter(name, tests, executed, usable, fault, is_torn)
+    if results and not fault:
+        return Parameter(name, (GROSS_RANGE,), None, results, None, is_torn)
+    raise executed_fault or fault or main.refuse(f"{main.name} does not say which tests it holds")
+
+
+def find_misfit(array: Array, time: Array) -> StoreError | None:
+    """Appends go on the end of each array, so after a tear even its first rows are in doubt."""
+    if array.shape is None or time.shape is None:
+        return array.refuse(f"the metadata of {array.name} cannot be read")
+    if array.axes and time.axes and array.axes[0] != time.axes[0]:
+        return array.refuse(f"the first axis of {array.name} is not time")
+    if array.shape[:1] != time.shape:
+        lengths = f"{array.name} has {math.prod(array.shape[:1]):,} records and time has"
+        return StoreError(f"the store is torn: {lengths} {time.shape[0]:,}", Remedy.TELL_KEEPERS)
+    return None
+
+
+def _find_flags(name: str, kind: str, arrays: Mapping[str, Array]) -> Array | None:
+    """Flags that are as long as time, on an axis of another name, are in doubt, and so are kept."""
+    array, time = arrays.get(f"{name}_qartod_{kind}"), find_time(arrays)
+    is_by_record = array and (array.follows(time) or (array.shape or ())[:1] == time.shape)
+    return array if is_by_record else None
+
+
+def _list_tests(array: Array | None) -> tuple[str, ...]:
+    listed = array.attributes.get("tests_executed") if array else None
+    if array is None or not listed:
+        return ()
+    if not isinstance(listed, list):
+        listed = re.split(r"[,;|]|(?<=_test)\s+(?=\w)", str(listed))
+    tests = []
+    for word in listed:
+        parts = re.findall(r"[a-z0-9]+", str(word).lower())
+        bare = "".join(parts).removeprefix("qartod").removesuffix("test")
+        if "gross" in bare and bare != "grossrange":  # Else it would pass for a store with no test.
+            raise array.refuse(f"{array.name} names its tests in an unknown way")
+        tests.append(_TESTS.get(bare) or "_".join(parts).removesuffix("_test") + "_test")
+    return tuple(tests)

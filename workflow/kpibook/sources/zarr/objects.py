@@ -32,12 +32,8 @@ def _version(meta: Any) -> str:
     return f"{tag} {meta['size']}" if tag else f"{_UNTAGGED} {meta['size']} {meta['last_modified']}"
 
 
-def read_size(version: str) -> int:
-    return int(version.split()[1])
-
-
 def is_tagged(version: str | None) -> bool:
-    """Whether it has an ETag, and so can vouch for an object a month later."""
+    """Whether a version has an ETag, and so can vouch for an object a month later."""
     return version is not None and not version.startswith(_UNTAGGED)
 
 
@@ -48,7 +44,7 @@ class Objects:
     origin: Origin
     store: str
     versions: dict[str, str | None] = field(default_factory=dict)
-    """Of each object that a count rests on. None for one that was absent."""
+    """The version of each object that a count rests on. None for one that was absent."""
     fetched: list[int] = field(default_factory=list)
     """The size of each reply."""
     denied: set[str] = field(default_factory=set)
@@ -58,7 +54,6 @@ class Objects:
     """When each object that was fetched or confirmed was last written, by the server's clock."""
     coverage_end: object = None
     """The store's attribute `time_coverage_end`."""
-    _ahead: dict[str, memoryview | None] = field(default_factory=dict)
 
     def _ask(self, key: str, request: Callable[[Any, str], T]) -> T | None:
         try:
@@ -85,23 +80,13 @@ class Objects:
 
     def get(self, key: str, **options: Any) -> memoryview | None:
         """An object, or the `range` of it that obstore's options name."""
-        if key in self._ahead and not options:
-            return self._ahead.pop(key)
         version, data = self._fetch(key, **options)
-        self.note({key: version})
+        self.note(key, version)
         return data
 
     def get_json(self, key: str) -> memoryview | None:
         """The bytes of a document, which is refused unread if it is larger than any real one."""
         return self.get(key, most_mib=MOST_JSON_MIB)
-
-    def fetch_ahead(self, keys: Sequence[str]) -> None:
-        """Get these side by side, and hold each for the next `get` of it."""
-        self._ahead |= zip(keys, self.origin.pacer.ask_all(self.get, keys), strict=True)
-
-    def hold(self, key: str, data: memoryview) -> None:
-        """For the next `get` of an object that was put together from parts."""
-        self._ahead[key] = data
 
     def probe(self, key: str, start: int, stop: int) -> memoryview | None:
         """Part of an object, which may end before `stop`. No count rests on its version."""
@@ -114,8 +99,8 @@ class Objects:
         return part
 
     def open_in_parts(self, key: str) -> Callable[[int, int], memoryview | None]:
-        """For an object that is too large to hold. Each request reads well ahead."""
-        self.note({key: self.find_version(key)})
+        """A reader of an object that is too large to hold. Each request reads well ahead."""
+        self.note(key, self.find_version(key))
         first, held = 0, memoryview(b"")
 
         def fetch(start: int, stop: int) -> memoryview | None:
@@ -144,42 +129,35 @@ class Objects:
         return self.origin.pacer.ask_all(self.find_version, keys)
 
     def list_versions(self, folder: str, keys: Sequence[str]) -> list[str | None]:
-        """Of some keys in a folder: from one listing where that is allowed, and else one by one."""
+        """The versions of some keys in a folder: from one listing if allowed, else one by one."""
         with suppress(SourceError):
             if len(keys) > 1 and not self.origin.is_web:
                 place = f"{self.store}/{folder}"
                 listed = self.origin.ask(lambda client: obstore.list(client, place).collect())
-                found = {it["path"]: _version(it) for it in listed}
-                return [found.get(f"{self.store}/{key}") for key in keys]
+                versions = {meta["path"]: _version(meta) for meta in listed}
+                return [versions.get(f"{self.store}/{key}") for key in keys]
         return self.find_versions(keys)
 
     def list_folders(self) -> list[str]:
         try:
             if self.origin.is_web:
                 return self._read_index()
-            found = self.origin.ask(lambda client: obstore.list_with_delimiter(client, self.store))
+            listed = self.origin.ask(lambda client: obstore.list_with_delimiter(client, self.store))
         except SourceError as error:
             cause = f"it has no consolidated metadata, and its arrays cannot be listed ({error})"
-            raise StoreError(
-                cause, Remedy.RERUN if error.mend.may_pass else Remedy.TELL_KEEPERS
-            ) from None
-        return [prefix.rpartition("/")[2] for prefix in found["common_prefixes"]]
+            mend = Remedy.RERUN if error.mend.may_pass else Remedy.TELL_KEEPERS
+            raise StoreError(cause, mend) from None
+        return [prefix.rpartition("/")[2] for prefix in listed["common_prefixes"]]
 
     def _read_index(self) -> list[str]:
-        """Not with obstore, which refuses a page that comes with no Content-Length."""
+        """Read a web index without obstore, which refuses a page that has no Content-Length."""
         url = join_folder(self.origin.url, f"{self.store}/")
         with closing(Server(self.origin.timeout)) as server:
             return [name.rstrip("/") for name in server.get_index(url)[0].folders]
 
-    def note(self, versions: dict[str, str | None]) -> None:
-        for key, version in versions.items():
-            if self.versions.setdefault(key, version) != version:
-                raise StoreError(CHANGED)
-
-    def confirm(self) -> None:
-        """Check that nothing that was read has changed since: a rebuild is not atomic."""
-        keys = list(self.versions)
-        self.note(dict(zip(keys, self.find_versions(keys), strict=True)))
+    def note(self, key: str, version: str | None) -> None:
+        if self.versions.setdefault(key, version) != version:
+            raise StoreError(CHANGED)
 
 
 class ZarrView(ObjectStore):  # type: ignore[type-arg]
@@ -193,14 +171,13 @@ class ZarrView(ObjectStore):  # type: ignore[type-arg]
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        if byte_range is None:
-            data = await asyncio.to_thread(self.objects.get, key)
-        else:
-            data = await asyncio.to_thread(self._get_part, key, byte_range)
+        data = await asyncio.to_thread(self._get, key, byte_range)
         return None if data is None else prototype.buffer.from_bytes(data)
 
-    def _get_part(self, key: str, part: ByteRequest) -> memoryview | None:
-        """Part of a shard. From a server that has no ranges, the shard is fetched once and held."""
+    def _get(self, key: str, part: ByteRequest | None) -> memoryview | None:
+        """From a server that has no ranges, a shard is fetched once and held for its parts."""
+        if part is None:
+            return self.objects.get(key)
         asked: object
         if isinstance(part, RangeByteRequest):
             asked, span = (part.start, part.end), slice(part.start, part.end)

@@ -1,65 +1,55 @@
 """Scan many zarr stores on dask. A store that fails costs only its own instrument."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import gc
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date
 from functools import partial
-from itertools import pairwise
+from types import BuiltinFunctionType, FrameType
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from dask.base import compute
+from dask.delayed import delayed
 from pydantic import ValidationError
 
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
 from kpibook.model.tables import FLAGS, OUTLINES, RECORDS, STORES, records
+from kpibook.progress import Progress
 from kpibook.sources import ZARR
 from kpibook.sources.faults import Remedy, Replies
-from kpibook.sources.zarr.objects import is_tagged
+from kpibook.sources.zarr.objects import Objects, is_tagged
 from kpibook.sources.zarr.origin import UNREACHABLE, Origin, StoreError
-from kpibook.sources.zarr.outline import Outline
-from kpibook.sources.zarr.pacing import STORES_AT_ONCE
-from kpibook.sources.zarr.scheduler import run_tasks
-from kpibook.sources.zarr.store import Outlines, Survey, survey_store
-from kpibook.sources.zarr.tally import Tally, conclude, tally_chunk
-from kpibook.sources.zarr.timeaxis import list_repeats
+from kpibook.sources.zarr.store import Survey, read_layout
+from kpibook.sources.zarr.tally import conclude, tally_chunk
+from kpibook.sources.zarr.timeaxis import Outline
 from kpibook.weeks import Window, timestamp
 
 T = TypeVar("T")
 
+STORES_AT_ONCE = 12
+"""Enough stores that some decode while the others wait."""
+_WORKER_WAIT_SECONDS = 60
+
+Outlines = dict[tuple[str, int], Outline]
+
 
 @dataclass
 class Scan:
-    """One instrument's store, as far as it has been read."""
+    """One instrument's rows of each table in `Receipts`. It travels back from dask's workers."""
 
-    refdes: str
-    survey: Survey | None = None
-    tallies: dict[int, Tally] = field(default_factory=dict)
-    fault: StoreError | None = None
-    read_at: str = field(default_factory=timestamp)
-
-    @property
-    def outcome(self) -> str:
-        if self.fault:
-            return "unobserved"
-        if self.survey is None:
-            return "no_store"
-        return "read" if self.survey.parameters else "no_qartod"
-
-    @property
-    def spans(self) -> dict[int, tuple[float, float]]:
-        """Of the chunks that hold records of the window, in their order."""
-        return {n: it.span for n, it in sorted(self.tallies.items()) if it.records.any()}
-
-    def list_outlines(self) -> Iterator[tuple[str, str, int, str]]:
-        if self.survey and self.survey.outlines and not self.fault:
-            axis = self.survey.identity
-            for number, it in self.survey.outlines.items():
-                if is_tagged(it.version):
-                    yield self.refdes, axis, number, it.model_dump_json(exclude_defaults=True)
+    store: tuple[Any, ...]
+    records: list[tuple[Any, ...]] = field(default_factory=list)
+    flags: list[tuple[Any, ...]] = field(default_factory=list)
+    lost: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    unwritten: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    outlines: list[tuple[Any, ...]] = field(default_factory=list)
+    reply: bytes | None = None
+    """What the store said, if that could not be parsed."""
 
 
 @dataclass(frozen=True)
@@ -87,38 +77,27 @@ def scan_stores(
     `outlines` are those of an earlier scan. They spare requests, and change no result.
     """
     origin, outage = Origin.of(settings, threads), _Outage()
-    known: dict[str, dict[tuple[str, int], Outline]] = {it: {} for it in stores}
+    known: dict[str, Outlines] = defaultdict(dict)
     for row in records(outlines[outlines.refDes.isin(stores)]) if outlines is not None else ():
         with suppress(ValidationError):
             known[row.refDes][row.axis, row.chunk] = Outline.model_validate_json(row.outline)
     tasks = [
-        partial(_scan_store, refdes, origin, store, window.days, known[refdes], outage)
+        partial(_scan_store, refdes, origin, store, window, known[refdes], outage)
         for refdes, store in stores.items()
         if store
     ]
-    scans = [
-        *(Scan(it) for it in stores if not stores[it]),
-        *run_tasks(tasks, settings.dask_scheduler),
-    ]
-    rows: tuple[list[Any], list[Any], list[Any]] = [], [], []
-    lost: dict[tuple[str, str], list[str]] = {}
-    unwritten: dict[tuple[str, str], list[str]] = {}
+    scans = [_skip(refdes, "no_store") for refdes, store in stores.items() if not store]
+    scans += _run_tasks(tasks, settings.dask_scheduler)
     for scan in scans:
-        _add_receipts(scan, window, *rows)
-        if scan.fault:
-            (replies or Replies()).keep(ZARR.name, scan.fault.reply)
-        elif scan.survey:
-            lost |= _as_weeks(scan.refdes, scan.survey.lost, window)
-            unwritten |= _as_weeks(scan.refdes, scan.survey.unwritten, window)
-    tables = STORES.frame(sorted(rows[0])), RECORDS.frame(rows[1]), FLAGS.frame(rows[2])
-    kept = OUTLINES.frame(row for scan in scans for row in scan.list_outlines())
-    return Receipts(*tables, lost, unwritten, kept)
-
-
-def _as_weeks(
-    refdes: str, days: Mapping[str, set[int]], window: Window
-) -> dict[tuple[str, str], list[str]]:
-    return {(refdes, key): sorted({window.weeks[it // 7] for it in days[key]}) for key in days}
+        (replies or Replies()).keep(ZARR.name, scan.reply)
+    return Receipts(
+        STORES.frame(sorted(scan.store for scan in scans)),
+        RECORDS.frame(row for scan in scans for row in scan.records),
+        FLAGS.frame(row for scan in scans for row in scan.flags),
+        {key: weeks for scan in scans for key, weeks in scan.lost.items()},
+        {key: weeks for scan in scans for key, weeks in scan.unwritten.items()},
+        OUTLINES.frame(row for scan in scans for row in scan.outlines),
+    )
 
 
 @dataclass
@@ -129,39 +108,61 @@ class _Outage:
 
 
 def _scan_store(
-    refdes: str, origin: Origin, store: str, days: Sequence[date], known: Outlines, outage: _Outage
+    refdes: str, origin: Origin, store: str, window: Window, known: Outlines, outage: _Outage
 ) -> Scan:
     """One task, so that little time passes between reading a store and confirming it unchanged."""
     if outage.stores >= STORES_AT_ONCE:
-        return Scan(refdes, fault=StoreError(UNREACHABLE))
-    scan = Scan(refdes)
-    scan.fault = attempt(lambda: _read(scan, survey_store(origin, store, days, known)))
-    outage.stores = outage.stores + 1 if str(scan.fault) == UNREACHABLE else 0
-    scan.read_at = timestamp()
+        return _skip(refdes, "unobserved", UNREACHABLE, Remedy.RERUN)
+    objects = Objects(origin, store)
+    scan = attempt(lambda: scan_survey(refdes, read_layout(objects, window.days), window, known))
+    if isinstance(scan, StoreError):
+        outage.stores = outage.stores + 1 if str(scan) == UNREACHABLE else 0
+        return _skip(refdes, "unobserved", str(scan), scan.mend, scan.reply)
+    outage.stores = 0
     return scan
 
 
-def _read(scan: Scan, survey: Survey) -> None:
-    """Count each chunk as if it stood alone, then again those few that later chunks overlap."""
+def _skip(
+    refdes: str, outcome: str, cause: str = "", mend: str = "", reply: bytes | None = None
+) -> Scan:
+    return Scan((refdes, outcome, "", None, None, cause, timestamp(), mend), reply=reply)
 
-    def tally(jobs: Mapping[int, list[int]]) -> None:
-        found = pool.map(partial(tally_chunk, survey), jobs, jobs.values())
-        for number, it in zip(jobs, found, strict=True):
-            scan.tallies[number], survey.outlines[number] = it, it.outline
-            survey.objects.fetched += it.objects.fetched
-            survey.objects.note(it.objects.versions)
 
-    scan.survey = survey
-    with ThreadPoolExecutor(survey.objects.origin.threads) as pool:
-        tally({number: [] for number in survey.chunks})
-        # A chunk that was read for its disorder may turn out to be where the window starts.
-        needed = survey.list_chunks(min(scan.spans, default=survey.time_chunks))
-        tally({number: [] for number in needed if number not in scan.tallies})
-        spans = scan.spans
-        if any(one[1] > other[0] for one, other in pairwise(spans.values())):
-            survey.damage.add("time_jumps_back")
-        tally({it: later for it in spans if (later := list_repeats(spans, it))})
-    conclude(survey, scan.tallies)
+def scan_survey(refdes: str, survey: Survey, window: Window, known: Outlines | None = None) -> Scan:
+    """Count the flags of a store whose layout has been read."""
+    tallies = {}
+    if survey.parameters:
+        survey.locate_window(known)
+        tallies = survey.map_window(partial(tally_chunk, survey))
+    conclude(survey, tallies)
+    outcome, length = ("read", survey.length) if survey.parameters else ("no_qartod", None)
+    damage, fetched = " ".join(sorted(survey.damage)), sum(survey.objects.fetched)
+    scan = Scan((refdes, outcome, damage, length, fetched, "", timestamp(), ""))
+    for weeks, days in ((scan.lost, survey.lost), (scan.unwritten, survey.unwritten)):
+        for key in days:
+            weeks[refdes, key] = sorted({window.weeks[day // 7] for day in days[key]})
+    scan.outlines = [
+        (refdes, survey.identity, number, outline.model_dump_json(exclude_defaults=True))
+        for number, outline in survey.outlines.items()
+        if is_tagged(outline.version)
+    ]
+    held, repeated = np.zeros((2, len(window.days)), np.int64)
+    counts: dict[str, Any] = defaultdict(int)
+    for tally in tallies.values():
+        held += tally.records
+        repeated += tally.repeated
+        for name in tally.counts:
+            counts[name] += tally.counts[name]
+    by_test = {
+        (parameter.name, test, parameter.main.bins): by_day.tolist()
+        for parameter in survey.parameters
+        for test, by_day in zip(parameter.tests, counts.get(parameter.name, ()), strict=False)
+    }
+    for number in np.flatnonzero(held):
+        day = str(window.days[number])
+        scan.records.append((refdes, day, int(held[number]), int(repeated[number])))
+        scan.flags += [(refdes, day, *key, *by_test[key][number]) for key in sorted(by_test)]
+    return scan
 
 
 def attempt(task: Callable[[], T]) -> T | StoreError:
@@ -182,33 +183,60 @@ def attempt(task: Callable[[], T]) -> T | StoreError:
 
 def require_read(store: str, task: Callable[[], T]) -> T:
     """For a person who has asked about one store, its failure is the whole answer."""
-    if isinstance(found := attempt(task), StoreError):
-        mend = "Try again." if found.mend.may_pass else "Trying again will not mend that."
-        raise UserError(f"The store {store} could not be read: {found}. {mend}")
-    return found
+    if isinstance(result := attempt(task), StoreError):
+        mend = "Try again." if result.mend.may_pass else "Trying again will not mend that."
+        raise UserError(f"The store {store} could not be read: {result}. {mend}")
+    return result
 
 
-def _add_receipts(
-    scan: Scan, window: Window, stores: list[Any], days: list[Any], flags: list[Any]
-) -> None:
-    survey, tallies = scan.survey, list(scan.tallies.values())
-    if survey is None or scan.fault:
-        cause, mend = (str(scan.fault), scan.fault.mend) if scan.fault else ("", "")
-        stores.append((scan.refdes, scan.outcome, "", None, None, cause, scan.read_at, mend))
-        return
-    damage, fetched = " ".join(sorted(survey.damage)), sum(survey.objects.fetched)
-    length = survey.length if survey.parameters else None
-    stores.append((scan.refdes, scan.outcome, damage, length, fetched, "", scan.read_at, ""))
-    if not tallies:
-        return
-    held = np.sum([[tally.records, tally.repeated] for tally in tallies], axis=0).T.tolist()
-    bins = {parameter.name: parameter.bins for parameter in survey.parameters}
-    counts = {
-        key: np.sum([t.counts[key] for t in tallies if key in t.counts], axis=0).tolist()
-        for key in sorted({key for tally in tallies for key in tally.counts})
-    }
-    for number, day in enumerate(map(str, window.days)):
-        if held[number][0]:
-            days.append((scan.refdes, day, *held[number]))
-            for (parameter, test), by_day in counts.items():
-                flags.append((scan.refdes, day, parameter, test, bins[parameter], *by_day[number]))
+def _run_tasks(tasks: Sequence[Callable[[], T]], address: str | None) -> list[T]:
+    """dask gets all tasks at once, on this machine's threads or on the cluster at `address`.
+
+    The tasks do not depend on each other, so dask is not to optimise them. A user's own settings
+    for that could fail the scan.
+    """
+    graph = [delayed(task, pure=False)() for task in tasks]
+    progress = Progress("stores", len(tasks))
+    if address is None:
+        counting = None, None, None, lambda *_: progress.advance(), None
+        options = {"scheduler": "threads", "num_workers": STORES_AT_ONCE, "callbacks": [counting]}
+        return list(compute(*graph, optimize_graph=False, **options))
+
+    from distributed import Client, as_completed  # Slow to import, and most runs do without it.
+
+    try:
+        client: Any = Client(address, timeout=15, set_as_default=False)
+        if not client.nthreads():
+            print("Waiting for a dask worker.", file=sys.stderr, flush=True)
+        client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
+    except (OSError, ValueError):
+        raise UserError(
+            "The dask scheduler did not answer, or has no worker. Check `dask_scheduler`, or "
+            "unset it to scan on this machine."
+        ) from None
+    with client:
+        client.run(_guard_stack_sampling)
+        futures = client.compute(graph, optimize_graph=False)
+        for _ in as_completed(futures, loop=client.loop):
+            progress.advance()
+        return list(client.gather(futures))
+
+
+def _guard_stack_sampling() -> None:
+    """Before Python 3.11.9, a worker with many threads can deadlock as it profiles itself.
+
+    This is the mend that CPython made: no collection may start while the stacks are read.
+    """
+    sample = sys._current_frames
+
+    def sample_safely() -> dict[int, FrameType]:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return sample()
+        finally:
+            if was_enabled:
+                gc.enable()
+
+    if sys.version_info < (3, 11, 9) and isinstance(sample, BuiltinFunctionType):
+        sys._current_frames = sample_safely
