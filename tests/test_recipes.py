@@ -45,9 +45,11 @@ class Branch:
 
     def __init__(self, folder):
         self.folder = folder
-        for part in ("workflow", "notebooks", "config", "envs", "profiles"):
+        for part in ("workflow", "notebooks", "config", "envs", "profiles", ".github"):
             shutil.copytree(ROOT / part, folder / part)
-        shutil.copy2(ROOT / "Snakefile", folder)
+        (folder / "results").mkdir()
+        for name in ("Snakefile", "results/README.md"):
+            shutil.copy2(ROOT / name, folder / name)
 
     def edit(self, name, old, new):
         path = self.folder / "workflow/kpibook" / name

@@ -167,7 +167,11 @@ def test_the_current_calculation_has_a_released_packet_that_the_demo_reproduces(
             )
         )
     now = json.loads((packet / "data/report.json").read_bytes())
-    assert now == then
+    # A new metric adds to these tables. The test above holds them to the older metrics' cells.
+    of_all_metrics = {"cells.csv", "kpi.csv", "summary.csv", "drivers.csv"}
+    for name in then["tables"].keys() - of_all_metrics:
+        assert now["tables"][name] == then["tables"][name], name
+    assert then["headline"].items() <= now["headline"].items()
 
 
 @pytest.mark.parametrize(
