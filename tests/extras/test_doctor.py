@@ -7,7 +7,6 @@ import pytest
 from kpibook.config.curated import Curated
 from kpibook.config.settings import Settings
 from kpibook.extras.doctor import examine
-from kpibook.extras.doctor.archive import sort_by_layout
 from support.observatory import CAMERA, CTD, DATE, add_row, home
 from support.reports import snapshot
 from support.rules import capture
@@ -112,5 +111,5 @@ def test_it_does_not_wait_for_a_source_that_hangs(site, kpibook, monkeypatch, ha
 
 def test_an_instrument_with_a_path_of_its_own_is_a_layout_that_is_always_tried():
     settings = Settings(path_overrides={CTD: "elsewhere/ctd"})
-    layouts = sort_by_layout([CAMERA, CTD], settings, Curated(), "2026-08-03")
+    layouts = examine.sort_by_layout([CAMERA, CTD], settings, Curated(), "2026-08-03")
     assert layouts == {"CAMDS": [CAMERA], "own path, elsewhere/ctd": [CTD]}

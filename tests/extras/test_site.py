@@ -49,7 +49,7 @@ def test_a_bucket_gets_types_and_caching_and_only_what_it_lacks(sealed, bucket, 
 
 
 def test_a_file_in_a_bucket_is_read_only_up_to_a_limit(bucket, s3, monkeypatch):
-    monkeypatch.setattr("kpibook.extras.backup.bucket.MAX_OBJECT_BYTES", 3)
+    monkeypatch.setattr("kpibook.extras.backup.targets.MAX_OBJECT_BYTES", 3)
     s3.put_object(Bucket=bucket, Key="big", Body=b"four")
     place = Destination(url=f"s3://{bucket}", endpoint=s3.meta.endpoint_url, **KEYS)
     with pytest.raises(UserError, match="big is over the limit"):

@@ -152,6 +152,15 @@ def list_derived_checksums(report: Path) -> list[str]:
     return stamps.read_text().split() if stamps.exists() else []
 
 
-def list_older_originals(originals: Path, name: str) -> list[Path]:
-    """Release 0.2 kept every version of an imported file, and did so before it took it over."""
-    return list(originals.glob(f"{Path(name).stem}.*.csv"))
+def read_originals(originals: Path, name: str) -> list[bytes]:
+    """The original of a file that `import` took over.
+
+    Release 0.2 kept every version instead, and did so before it took the file over.
+    """
+    paths = [*originals.glob(name)] or originals.glob(f"{Path(name).stem}.*.csv")
+    return [path.read_bytes() for path in paths]
+
+
+def choose_imported(version: int, original: bytes, rewritten: bytes) -> bytes:
+    """The curated file that an imported packet holds. In format 1 its dates were not moved."""
+    return original if version == 1 else rewritten

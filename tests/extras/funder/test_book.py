@@ -10,11 +10,8 @@ import openpyxl
 import pytest
 
 from kpibook.errors import UserError
-from kpibook.extras.funder import parts
-from kpibook.extras.funder.book import Book, Result
-from kpibook.extras.funder.parts import Place
-from kpibook.extras.funder.patch import encode_book
-from kpibook.extras.funder.rows import find_averages, find_lines
+from kpibook.extras.funder.book import Book, Place, Result
+from kpibook.extras.funder.handover import find_averages, find_rows
 from support.earlier_tool import LABELS
 
 SHEET = "xl/worksheets/sheet1.xml"
@@ -41,9 +38,9 @@ def save(cells=(), rows="", change=lambda xml: xml, iso_dates=False):
 def fill(path):
     """The book with two figures written, and the XML of its copy's sheet."""
     book = Book(path)
-    assert tuple(find_lines(book, DAYS[0], DAYS[-1])["technical"].cells) == DAYS
+    assert tuple(find_rows(book, DAYS[0], DAYS[-1])["technical"].cells) == DAYS
     book.write({B2: 0.5, C2: 1.0})
-    return book, zipfile.ZipFile(io.BytesIO(encode_book(book))).read(SHEET).decode()
+    return book, zipfile.ZipFile(io.BytesIO(book.encode())).read(SHEET).decode()
 
 
 def make_strict(xml):
@@ -68,7 +65,7 @@ def test_iso_dates_and_a_strict_workbook_are_filled_and_stay_as_they_are(change)
     ],
 )
 def test_formatted_empty_rows_are_copied_and_never_parsed(row, monkeypatch):
-    monkeypatch.setattr(parts, "MAX_XML_BYTES", 50_000)
+    monkeypatch.setattr("kpibook.extras.funder.book.MAX_XML_BYTES", 50_000)
     empty = "".join(row.format(number) for number in range(5, 5000))
     last = '<row r="1048576"><c r="A1048576"><f>B2</f></c></row>'
     _, xml = fill(save(rows=empty + last))
@@ -82,7 +79,7 @@ def test_a_long_chain_of_references_leads_to_its_average(step):
     book, _ = fill(
         save(cells | {f"C{rest[-1]}": "=C2", "E2": f"=AVERAGE(B{rest[-1]}:C{rest[-1]})"})
     )
-    averages = find_averages(book, find_lines(book, DAYS[0], DAYS[-1]))
+    averages = find_averages(book, find_rows(book, DAYS[0], DAYS[-1]))
     assert book.get(averages[DAYS[:2]]["technical"]) == 0.75
 
 
@@ -121,7 +118,7 @@ def test_a_workbook_past_a_limit_gets_one_message(cells, rows, message):
 
 @pytest.mark.parametrize("limit", ["MAX_XML_BYTES", "MAX_UNPACKED_BYTES"])
 def test_a_workbook_that_unpacks_to_too_much_is_refused(limit, monkeypatch):
-    monkeypatch.setattr(parts, limit, 2**20)
+    monkeypatch.setattr(f"kpibook.extras.funder.book.{limit}", 2**20)
     with pytest.raises(UserError, match=r"book\.xlsx is over the limit .*\b1 MiB"):
         Book(save(rows="<row><c><v>1</v></c></row>" * 50_000))
 

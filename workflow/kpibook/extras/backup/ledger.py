@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
 from kpibook.errors import UserError
+from kpibook.extras.backup.targets import Target
 from kpibook.files import RUN, digest, encode_json, hold_lock, write_atomic
 from kpibook.weeks import timestamp
 
@@ -55,6 +57,13 @@ class Ledger(BaseModel):
                 "then checked afresh."
             ) from None
 
+    def last_passed(self, key: str, copies: list[Target]) -> datetime | None:
+        """When a revision last passed from both copies. None if it never did, or failed since."""
+        drill = self.drills.get(key)
+        if drill and copies and all(copy.identity in drill.passed for copy in copies):
+            return datetime.fromisoformat(drill.checked_at)
+        return None
+
     def record(self, subject: str, problem: str | None) -> None:
         """Note a failure the first time that it is seen, and clear it when it is over."""
         known = self.failures.get(subject)
@@ -74,7 +83,7 @@ class Ledger(BaseModel):
 
 @contextmanager
 def edit_ledger(results: Path) -> Iterator[Ledger]:
-    """Saved even after an error, since what was done before it stays done."""
+    """The ledger is saved even after an error, since what was done before it stays done."""
     with hold_lock(results, RUN):
         ledger = Ledger.read(results)
         before = ledger.model_copy(deep=True)

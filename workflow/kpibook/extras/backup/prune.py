@@ -2,15 +2,13 @@
 
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
-from kpibook.extras.backup.copies import fetch_packet, label_copies, last_passed
 from kpibook.extras.backup.ledger import Ledger
-from kpibook.extras.backup.targets import open_target
+from kpibook.extras.backup.targets import Target, open_copies
 from kpibook.files import list_files
 from kpibook.record.history import History
 from kpibook.record.report import Report
@@ -30,51 +28,45 @@ _OURS = re.compile(
 def judge_folders(settings: Settings, keep: int) -> Iterator[tuple[Path, str | None]]:
     """Each dated folder but the newest `keep`, with the reason to keep it, or None."""
     history, ledger = History(settings.workspace), Ledger.read(settings.results_dir)
-    found = (
-        it for it in settings.results_dir.glob("*") if is_date(it.name) and not it.is_symlink()
-    )
-    for folder in sorted(found, reverse=True)[keep:][::-1]:
-        sealed = history.get(folder.name)
-        if sealed is None:
+    folders, copies = sorted(settings.results_dir.glob("*"), reverse=True), open_copies(settings)
+    dated = [folder for folder in folders if is_date(folder.name) and not folder.is_symlink()]
+    for folder in dated[keep:][::-1]:
+        if (sealed := history.get(folder.name)) is None:
             yield folder, "it was never sealed"
-        elif not last_passed(str(sealed), ledger, settings.archives):
+        elif not ledger.last_passed(str(sealed), copies):
             yield folder, "its current revision has not passed a drill from both copies"
         else:
-            yield folder, _what_would_be_lost(folder, sealed) or _what_has_gone(settings, sealed)
+            yield folder, _find_unsealed(folder, sealed) or _check_copies(copies, sealed)
 
 
 def delete_folders(results: Path, folders: Sequence[Path]) -> None:
-    """Each is renamed first, so that a kill cannot leave half a capture in force."""
+    """Each folder is renamed first, so that a kill cannot leave half a capture in force."""
     for unfinished in results.glob(".*.pruned.tmp"):
         shutil.rmtree(unfinished)
     for folder in folders:
         shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}.pruned.tmp")))
 
 
-def _what_has_gone(settings: Settings, sealed: Report) -> str | None:
-    """The drill may be weeks old."""
+def _check_copies(copies: list[Target], sealed: Report) -> str | None:
+    """Why a copy no longer has the packet, if one does not. The drill may be weeks old."""
     try:
-        with tempfile.TemporaryDirectory() as scratch:
-            for label, place in label_copies(settings).items():
-                fetch_packet(
-                    open_target(label, place), str(sealed), sealed.packet.listed, Path(scratch)
-                )
+        for copy in copies:
+            copy.read_packet(str(sealed), sealed.packet.listed)
     except UserError as error:
         return str(error)
     return None
 
 
-def _what_would_be_lost(folder: Path, sealed: Report) -> str | None:
+def _find_unsealed(folder: Path, sealed: Report) -> str | None:
+    """What a working folder holds that its packet could not give back."""
     if sealed.packet.find_damage():
         return "its packet in published/ is damaged"
-    for source, own in Report(folder).captures.items():
-        if (
-            source not in sealed.captures
-            or own.fingerprint() != sealed.captures[source].fingerprint()
-        ):
+    fingerprints = {source: capture.fingerprint() for source, capture in sealed.captures.items()}
+    for source, capture in Report(folder).captures.items():
+        if capture.fingerprint() != fingerprints.get(source):
             return f"its {source} capture is newer than its revision"
-    for witness, said in Report(folder).witnesses.items():
-        if said.checksum not in (None, sealed.document.witnesses.get(witness.name)):
+    for witness, capture in Report(folder).witnesses.items():
+        if capture.checksum not in (None, sealed.document.witnesses.get(witness.name)):
             return f"its {witness} capture is newer than its revision"
     packed = sealed.packet.read_all()
     for name, path in list_files(folder).items():

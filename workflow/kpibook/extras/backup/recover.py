@@ -1,18 +1,17 @@
 """Rebuild a lost or damaged `results/` from what is left of it and the archive copies."""
 
 import re
-import tempfile
-from collections.abc import Generator, Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError, raise_all
-from kpibook.extras.backup.copies import fetch_packet, label_copies, list_revisions, open_revision
-from kpibook.extras.backup.targets import Target, list_facts, open_target
+from kpibook.extras.backup.targets import Target, list_facts, list_packets, open_copies
 from kpibook.files import read_sealed
 from kpibook.model.workspace import Workspace
-from kpibook.record.manifest import FILE, Entry, Manifest, Revision, edit_manifest
+from kpibook.record.manifest import FILE, Entry, Manifest, edit_manifest
 from kpibook.record.packet import Packet
 from kpibook.record.replay import replay_bag
 from kpibook.record.report import Report
@@ -31,7 +30,7 @@ def recover(settings: Settings, only: int | None) -> Iterator[str]:
     workspace = settings.workspace
     with workspace.lock():
         try:
-            held = list_revisions(Manifest.read(workspace.published))
+            held = list_packets(workspace)
         except UserError as error:
             if not settings.archives:
                 raise UserError(
@@ -42,45 +41,47 @@ def recover(settings: Settings, only: int | None) -> Iterator[str]:
             held = {}
         if not (held or settings.archives):
             raise UserError(f"{workspace.results} lists no packet, and {_NO_COPY}.")
-        revisions = (open_revision(workspace, key, listed) for key, listed in held.items())
-        damaged = [sealed for sealed in revisions if sealed.find_damage()]
-        for sealed in damaged:
-            yield from _mend_in_place(sealed, workspace)
+        damaged = [key for key, packet in held.items() if packet.find_damage()]
+        for key in damaged:
+            yield from _mend_in_place(held[key], workspace)
         if settings.archives:
             yield from _recover_from_copies(settings, only)
-        raise_all(
-            [
-                f"{key} is still damaged, and no sound copy of it was found. Restore it from git."
-                for key in map(str, damaged)
-                if open_revision(workspace, key, held[key]).find_damage()
-            ]
-        )
+        held = list_packets(workspace)  # A packet remembers which files it saw, so open it anew.
+        lost = "is still damaged, and no sound copy of it was found. Restore it from git."
+        raise_all([f"{key} {lost}" for key in damaged if held[key].find_damage()])
 
 
-def _mend_in_place(sealed: Packet, workspace: Workspace) -> Iterator[str]:
+def _mend_in_place(packet: Packet, workspace: Workspace) -> Iterator[str]:
     """A packet's folder and its ZIP hold the same files, so either gives back the other."""
-    if read_sealed(sealed.zip, sealed.listed.sha256["zip"]) is not None:
-        sound, damaged = sealed.zip, sealed.bag.folder
-    elif not sealed.bag.check():
-        sound, damaged = sealed.bag.folder, sealed.zip
+    if read_sealed(packet.zip, packet.listed.sha256["zip"]) is not None:
+        sound, damaged = packet.zip, packet.bag.folder
+    elif not packet.bag.check():
+        sound, damaged = packet.bag.folder, packet.zip
     else:
         return
     if place := _set_aside(workspace.results, damaged):
-        yield f"{sealed}: what was damaged is kept as {place}"
+        yield f"{packet}: what was damaged is kept as {place}"
     # A ZIP that another zlib made cannot be made again here. An archive copy may have it.
     with suppress(UserError):
-        with open_packet(sound) as packet:
-            admit(workspace.published, packet, current=False)
-        yield f"{sealed}: recovered from {sound}"
+        with open_packet(sound) as opened:
+            admit(workspace.published, opened, current=False)
+        yield f"{packet}: recovered from {sound}"
+
+
+def _set_aside(results: Path, path: Path) -> Path | None:
+    if not path.exists():
+        return None
+    place = results / "damaged" / timestamp().replace(":", "") / path.relative_to(results)
+    place.parent.mkdir(parents=True, exist_ok=True)
+    return path.rename(place)
 
 
 def _recover_from_copies(settings: Settings, only: int | None) -> Iterator[str]:
     """Fetch each revision that `results/` lacks or has damaged, from a copy that has it whole."""
     copies, manifests, keys = list[Target](), list[Manifest](), set[str]()
-    for number, (label, place) in enumerate(label_copies(settings).items(), 1):
+    for number, copy in enumerate(open_copies(settings), 1):
         try:
             if only in (None, number):
-                copy = open_target(label, place)
                 keys |= {match[1] for name in copy.sizes() if (match := _PACKET.fullmatch(name))}
                 manifests += filter(None, [copy.read_manifest(FILE)])
                 copies.append(copy)
@@ -92,92 +93,68 @@ def _recover_from_copies(settings: Settings, only: int | None) -> Iterator[str]:
         )
     if not manifests:
         yield "No copy has a sound manifest, so each latest seal is current and none is sent."
-    manifests.sort(key=lambda it: len(list_facts(it)))
-    listed = {key: it for manifest in manifests for key, it in list_revisions(manifest).items()}
-    wanted = dict.fromkeys(sorted(keys)) | listed
-    lost = yield from _fetch_all(copies, wanted, settings.workspace)
-    _restore_state(settings, manifests[-1] if manifests else Manifest())
-    raise_all(lost)
-
-
-def _set_aside(results: Path, path: Path) -> Path | None:
-    if not path.exists():
-        return None
-    place = results / "damaged" / timestamp().replace(":", "") / path.relative_to(results)
-    place.parent.mkdir(parents=True, exist_ok=True)
-    return path.rename(place)
-
-
-def _fetch_all(
-    copies: list[Target], wanted: Mapping[str, Revision | None], workspace: Workspace
-) -> Generator[str, None, list[str]]:
-    results, published, lost = workspace.results, workspace.published, []
+    manifests.sort(key=lambda manifest: len(list_facts(manifest)))
+    workspace, lost = settings.workspace, []
+    listed = ChainMap(*(list_packets(workspace, manifest) for manifest in manifests[::-1]))
     try:
-        held = list_revisions(Manifest.read(published))
+        held = list_packets(workspace)
     except UserError:
-        _set_aside(results, published / FILE)
+        _set_aside(workspace.results, workspace.published / FILE)
         held = {}
-    for key, listed in wanted.items():
-        if key not in held or open_revision(workspace, key, held[key]).find_damage():
+    for key in dict.fromkeys([*sorted(keys), *listed]):
+        if key not in held or held[key].find_damage():
             try:
-                label = _fetch_from_any(copies, key, listed or held.get(key), workspace)
+                label = _fetch_from_any(copies, key, listed.get(key) or held.get(key), workspace)
                 yield f"{key}: recovered from {label}"
             except UserError as error:
                 lost.append(str(error))
-    return lost
+    with edit_manifest(workspace.published) as manifest:
+        _merge_manifest(manifest, manifests[-1] if manifests else Manifest(), workspace)
+    for name in manifest.periods:
+        if not Report(workspace.report(name)).is_built:
+            unpack_report(Inputs.of(name, settings))
+    raise_all(lost)
 
 
 def _fetch_from_any(
-    copies: list[Target], key: str, listed: Revision | None, workspace: Workspace
+    copies: list[Target], key: str, packet: Packet | None, workspace: Workspace
 ) -> str:
-    causes, place = [], workspace.published / key
+    """Admit a packet from the first copy that has it whole, and give that copy's label."""
+    causes, listed = [], packet.listed if packet else None
     for copy in copies:
         try:
-            with (
-                tempfile.TemporaryDirectory() as scratch,
-                open_packet(fetch_packet(copy, key, listed, Path(scratch))) as packet,
-            ):
-                if listed is None:  # There is no checksum to go by.
-                    replay_bag(packet.bag)
-                elif open_revision(workspace, key, listed).find_damage():
-                    _set_aside(workspace.results, place)
-                    _set_aside(workspace.results, place.with_suffix(".zip"))
-                admit(workspace.published, packet, current=False)
+            with copy.fetch_packet(key, listed) as path, open_packet(path) as opened:
+                if packet is None:  # There is no checksum to go by.
+                    replay_bag(opened.bag)
+                elif packet.find_damage():
+                    _set_aside(workspace.results, packet.bag.folder)
+                    _set_aside(workspace.results, packet.zip)
+                admit(workspace.published, opened, current=False)
             return copy.label
         except UserError as error:
             causes.append(str(error))
     raise UserError(" ".join([*causes, "Try the other copy, or a bucket's earlier version."]))
 
 
-def _restore_state(settings: Settings, kept: Manifest) -> None:
-    workspace = settings.workspace
-    with edit_manifest(workspace.published) as manifest:
-        for name, entry in manifest.periods.items():
-            entry.revisions.sort(key=lambda it: it.sealed_at)
-            if name in kept.periods:
-                _take_state(entry, kept.periods[name])
-            elif not workspace.report(name).exists():
-                manifest.add(name, entry.revisions[-1])
-        _take_sendings(manifest, kept)
-    for name in manifest.periods:
-        if not Report(workspace.report(name)).is_built:
-            unpack_report(Inputs.of(name, settings))
+def _merge_manifest(manifest: Manifest, copied: Manifest, workspace: Workspace) -> None:
+    """Take from a copy's manifest what is current and what was sent, keeping newer work here."""
+    for name, entry in manifest.periods.items():
+        entry.revisions.sort(key=lambda listed: listed.sealed_at)
+        if name in copied.periods:
+            _merge_entry(entry, copied.periods[name])
+        elif not workspace.report(name).exists():
+            manifest.add(name, entry.revisions[-1])
+    sendings = {sending.id: sending for sending in copied.sendings}
+    for sending in manifest.sendings:  # A withdrawal on either side stands.
+        if sending.withdrawn_at or sending.id not in sendings:
+            sendings[sending.id] = sending
+    held = {None, *(listed.revision for _, listed in manifest.every_revision())}
+    manifest.sendings = [sending for sending in sendings.values() if sending.revision in held]
 
 
-def _take_state(entry: Entry, kept: Entry) -> None:
-    """Which revision is current, unless newer work has been sealed here."""
-    order = [it.revision for it in kept.revisions]
-    entry.revisions.sort(key=lambda it: [*order, it.revision].index(it.revision))
-    if kept.find(entry.current) and entry.find(kept.current):
-        entry.current, entry.basis = kept.current, kept.basis
-        entry.previous = kept.previous if kept.previous and entry.find(kept.previous) else None
-
-
-def _take_sendings(manifest: Manifest, kept: Manifest) -> None:
-    """The copy's records, then those made here since. A withdrawal on either side stands."""
-    merged = {it.id: it for it in kept.sendings}
-    for own in manifest.sendings:
-        if own.withdrawn_at or own.id not in merged:
-            merged[own.id] = own
-    held = {None, *(it.revision for _, it in manifest.every_revision())}
-    manifest.sendings = [it for it in merged.values() if it.revision in held]
+def _merge_entry(entry: Entry, copied: Entry) -> None:
+    order = {listed.revision: number for number, listed in enumerate(copied.revisions)}
+    entry.revisions.sort(key=lambda listed: order.get(listed.revision, len(order)))
+    if copied.find(entry.current) and entry.find(copied.current):
+        entry.current, entry.basis = copied.current, copied.basis
+        entry.previous = copied.previous if entry.find(copied.previous) else None

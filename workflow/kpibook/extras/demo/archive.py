@@ -18,7 +18,7 @@ HEADER = """<HTML>
 <BODY>
 <CENTER><IMG SRC="/banner.png"><BR><A HREF="javascript:about();">About</A><BR></CENTER>
 """
-"""Built as OOI's is: no title or heading, tags in capitals, one left open, and a script's link."""
+"""Like OOI's, it has no title or heading, tags in capitals, one left open, and a script's link."""
 FOOTER = """<SMALL>A synthetic archive. No file here holds data.</SMALL>
 </BODY>
 </HTML>
@@ -85,7 +85,7 @@ class Archive:
             "Parent Directory</a>    -   "
         ]
         for name, size in children:
-            href = html.escape("./" * (":" in name) + quote(name, safe="/:"))
+            href = html.escape(("./" if ":" in name else "") + quote(name, safe="/:"))
             link = f'<a href="{href}">{html.escape(name)}</a>{" " * (width - len(name))}'
             icon, listed = ("[DIR]", "-") if size is None else ("[   ]", apache_size(size))
             lines.append(

@@ -1,4 +1,4 @@
-"""The demo's observatory: fourteen made-up instruments, most with a story."""
+"""The demo's observatory: fourteen made-up instruments, most with a fault."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -60,10 +60,13 @@ class Instrument:
     """The share of the first parameter's values that is out of range."""
     bins: int = 1
     limits: tuple[float, float] = (-10, 13)
-    """As they are published today. The flags were made with an upper limit of 13."""
+    """The limits as they are published today. The flags were made with an upper limit of 13."""
 
 
 _OUTAGE = during("2026-06-08", "2026-06-29", 0)
+_FLOODED = during("2026-04-27", "2026-06-15", 0)
+_GAP = during("2026-07-15", "2026-07-18", 0)
+_DRIFT = ramp("2026-06-01", 0, 0.9)
 _CTD = ("temperature", "salinity", "pressure")
 INSTRUMENTS = [
     Instrument("SY01BASE-LJ01A-01-CTDPFB901", 4500 * KIB, parameters=_CTD),
@@ -74,42 +77,25 @@ INSTRUMENTS = [
     ),
     # A fixed score hides this hydrophone's outage.
     Instrument("SY01BASE-LJ01A-04-HYDBBA901", 37 * MIB, 6, during("2026-07-13", "2027", 0)),
-    # A seismometer has no folder in the archive. Its story is in `_CHANNELS`.
+    # A seismometer has no folder in the archive. Its gaps are in `_CHANNELS`.
     Instrument("SY01BASE-LJ01A-05-OBSBBA901", 0, 0),
     # An outage of a whole node, which nobody has entered.
     Instrument("SY02VENT-MJ02B-01-CTDPFB902", 3300 * KIB, 1, _OUTAGE, _CTD),
     Instrument("SY02VENT-MJ02B-02-TMPSFA902", 2500 * KIB, 1, _OUTAGE, ("temperature",)),
     # A failure and its repair, both entered.
-    Instrument(
-        "SY02VENT-MJ02C-03-OPTAAD902",
-        13 * MIB,
-        1,
-        during("2026-04-27", "2026-06-15", 0),
-        ("absorption",),
-    ),
+    Instrument("SY02VENT-MJ02C-03-OPTAAD902", 13 * MIB, 1, _FLOODED, ("absorption",)),
     # A camera that was slowed on purpose.
     Instrument("SY02VENT-MJ02C-04-CAMDSB902", 17 * MIB, 6, during("2026-06-01", "2027", 0.5)),
     Instrument("SY02VENT-MJ02C-05-BOTPTA902", 16 * MIB, parameters=()),
     # A failing sensor: its data arrive, and more and more of them are out of range.
-    Instrument(
-        "SY03RISE-SF03A-2A-PHSENA903",
-        31 * KIB,
-        parameters=("ph",),
-        fails=ramp("2026-06-01", 0, 0.9),
-    ),
+    Instrument("SY03RISE-SF03A-2A-PHSENA903", 31 * KIB, parameters=("ph",), fails=_DRIFT),
     # A lamp that is wearing out.
     Instrument("SY03RISE-SF03A-2B-NUTNRA903", 9 * MIB, 1, ramp("2026-05-04", 1, 0.6), ("nitrate",)),
     # A test with wrong limits, which a curated row excludes. They have since been mended.
     Instrument(
         "SY03RISE-SF03A-3A-PARADA903", 10 * MIB, parameters=("par",), fails=steady, limits=(0, 30)
     ),
-    Instrument(
-        "SY03RISE-SF03A-3B-FLORTD903",
-        5300 * KIB,
-        1,
-        during("2026-07-15", "2026-07-18", 0),
-        ("chlorophyll", "backscatter"),
-    ),
+    Instrument("SY03RISE-SF03A-3B-FLORTD903", 5300 * KIB, 1, _GAP, ("chlorophyll", "backscatter")),
 ]
 _CURATED = {
     CORRECTIONS: [],
@@ -141,23 +127,24 @@ _ANNOTATIONS = [
 
 
 def build_witnesses() -> dict[str, bytes]:
-    """What they would answer, as files below `synthetic/`."""
+    """What the witnesses would answer, as files below `synthetic/`."""
     availability = {
         (_STATION, channel, day): 100 * share(day)
         for channel, share in _CHANNELS.items()
         for day in DAYS[:-_UNCOMPUTED_DAYS]
     }
-    statuses = {it.refdes: "OPERATIONAL" if it.delivers(DATE) else "FAILED" for it in INSTRUMENTS}
-    files = {"mustang.txt": format_availability(availability), "nereus.json": encode_json(statuses)}
+    files, statuses = {"mustang.txt": format_availability(availability)}, {}
     limits: dict[str, list[tuple[str, str, object]]] = defaultdict(list)
-    for it in INSTRUMENTS:
-        own: list[Any] = [note for note in _ANNOTATIONS if it.refdes.startswith(note[1])]
-        files[f"zarr/annotations/{it.refdes}.json"] = format_annotations(own)
-        for name in it.parameters or ():
-            limits[class_of(it.refdes).lower()].append((it.refdes, name, list(it.limits)))
+    for instrument in INSTRUMENTS:
+        refdes = instrument.refdes
+        statuses[refdes] = "OPERATIONAL" if instrument.delivers(DATE) else "FAILED"
+        notes: list[Any] = [note for note in _ANNOTATIONS if refdes.startswith(note[1])]
+        files[f"zarr/annotations/{refdes}.json"] = format_annotations(notes)
+        for name in instrument.parameters or ():
+            limits[class_of(refdes).lower()].append((refdes, name, list(instrument.limits)))
     for name, rows in limits.items():
         files[f"limits/{name}/{name}_qartod_gross_range_test_values.csv"] = format_limits(rows)
-    return files
+    return files | {"nereus.json": encode_json(statuses)}
 
 
 def build_archive() -> Archive:
@@ -189,17 +176,14 @@ def build_arrays(instrument: Instrument) -> dict[str, NDArray[Any]]:
         values[:, 19:] += 6
         gross = np.where(values > 13, 4, 1).astype(np.uint8)
         climate = np.where(abs(values - 10) > 1.4, 3, 1).astype(np.uint8)
-        found = {
-            name: values.round(2),
-            f"{name}_qartod_executed": join_digits(gross, climate),
-            f"{name}_qartod_results": np.maximum(gross, climate),
-        }
-        arrays |= {key: it[:, 0] if instrument.bins == 1 else it for key, it in found.items()}
-    return arrays
+        arrays[name] = values.round(2)
+        arrays[f"{name}_qartod_executed"] = join_digits(gross, climate)
+        arrays[f"{name}_qartod_results"] = np.maximum(gross, climate)
+    return {name: array.squeeze() for name, array in arrays.items()}
 
 
 def write_observatory(folder: Path, archive_url: str) -> None:
-    """Write its sources, its witnesses and `config/`. A curated file that exists is kept."""
+    """Write the sources, the witnesses and `config/`. A curated file that exists is kept."""
     settings = [
         "# The synthetic observatory. Its archive is served only while `kpibook demo` runs.",
         "synthetic: true",
@@ -212,11 +196,9 @@ def write_observatory(folder: Path, archive_url: str) -> None:
         "qc_lookup_url: synthetic/limits",
         f"stations: {{OBSBBA901: {_STATION}}}",
     ]
-    config = {"config.yaml": settings} | {
-        name: [HEADERS[name], *rows] for name, rows in _CURATED.items()
-    }
+    curated = {name: [HEADERS[name], *rows] for name, rows in _CURATED.items()}
     # `config.yaml` comes first, since it marks the folder as a demo that may be written again.
-    for name, rows in config.items():
+    for name, rows in {"config.yaml": settings, **curated}.items():
         if not (path := folder / "config" / name).exists():
             write_atomic(path, "\n".join([*rows, ""]).encode())
     catalog = ["refDes,instrument,zarrFile"]

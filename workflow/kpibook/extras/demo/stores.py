@@ -15,6 +15,7 @@ UNITS = "seconds since 1900-01-01"
 TESTS = "gross_range_test, climatology_test"
 TIME_CHUNK = 12_000_000
 CHUNK_BYTES = 100_000_000
+_CODEC, _FLAG_CODEC = Blosc("lz4", 5, Blosc.SHUFFLE), Blosc("zstd", 3, Blosc.BITSHUFFLE)
 
 
 def seconds(day: date) -> float:
@@ -36,7 +37,7 @@ def create_array(
     attrs: Mapping[str, Any] | None = None,
 ) -> Any:
     """An empty array. Its chunks have `rows` rows, or by default about 100 MB."""
-    dtype, is_flag = np.dtype(dtype), "_qartod_" in name
+    dtype = np.dtype(dtype)
     itemsize = 8 if dtype.kind in "OT" else dtype.itemsize
     default = CHUNK_BYTES // (itemsize * math.prod(shape[1:]))
     if len(shape) == 1 and itemsize == 8:
@@ -49,9 +50,7 @@ def create_array(
         shape=shape,
         dtype=str if dtype.kind in "OT" else dtype,
         chunks=(rows or default, *shape[1:]),
-        compressors=Blosc("zstd", 3, Blosc.BITSHUFFLE)
-        if is_flag
-        else Blosc("lz4", 5, Blosc.SHUFFLE),
+        compressors=_FLAG_CODEC if "_qartod_" in name else _CODEC,
         fill_value=np.nan if dtype.kind == "f" else None,
         attributes=attributes | dict(attrs or {}),
         config={"write_empty_chunks": True},
@@ -68,8 +67,6 @@ def write_store(
     group = zarr.open_group(path, mode="w", zarr_format=2)
     for name, values in arrays.items():
         length = rows.get(name) if isinstance(rows, Mapping) else rows
-        array = create_array(
-            group, name, values.shape, values.dtype, length, (attrs or {}).get(name)
-        )
-        array[:] = values
+        attributes = (attrs or {}).get(name)
+        create_array(group, name, values.shape, values.dtype, length, attributes)[:] = values
     zarr.consolidate_metadata(path)

@@ -22,15 +22,15 @@ def format_annotations(notes: Iterable[tuple[int, str, str, str | None, str]]) -
     def count_milliseconds(time: str | None) -> int | None:
         return int(datetime.fromisoformat(f"{time}Z").timestamp() * 1000) if time else None
 
-    found = []
+    entries = []
     for number, subject, start, end, text in notes:
         parts = [*subject.split("-", 2), None, None]
-        found.append(
+        entries.append(
             dict(zip(("subsite", "node", "sensor"), parts, strict=False))
             | {"id": number, "beginDT": count_milliseconds(start), "endDT": count_milliseconds(end)}
             | {"annotation": text, "qcFlag": None, "source": "synthetic@example.org"}
         )
-    return json.dumps(found, indent=1).encode()
+    return json.dumps(entries, indent=1).encode()
 
 
 def format_limits(rows: Iterable[tuple[str, str, object]], stream: str = "synthetic") -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from kpibook.config.curated import read_causes
-from kpibook.config.settings import Settings
+from kpibook.config.settings import Settings, read_period
 from kpibook.errors import UserError
 from kpibook.model.metrics import FUNDER_METRICS
 from kpibook.record.history import SCORE_COLUMNS, History, join_reports
@@ -12,7 +12,7 @@ from kpibook.record.manifest import edit_manifest
 from kpibook.record.report import Report
 from kpibook.record.sent import Sending, Sent
 from kpibook.scoring.means import means_by_metric
-from kpibook.weeks import Period, is_date, timestamp
+from kpibook.weeks import timestamp
 
 _LEAST_SHARE_GIVEN = 0.75
 """Reports that give fewer of a workbook's figures are not taken to be where it came from."""
@@ -24,9 +24,7 @@ def record(settings: Settings, sending: Sending) -> None:
         last, entry = manifest.last_sent(sending.name), manifest.periods.get(sending.name)
         if last and last.sent == sending.sent:
             return
-        period = (
-            None if is_date(sending.name) else Period.parse(sending.name, settings.year_start_month)
-        )
+        period = read_period(sending.name, settings.year_start_month)
         causes = read_causes(settings.workspace.config)
         is_fresh = period and not manifest.is_behind(period, causes)
         manifest.sendings.append(sending.model_copy(update={"recorded_at": timestamp()}))
@@ -35,14 +33,14 @@ def record(settings: Settings, sending: Sending) -> None:
 
 
 def withdraw(settings: Settings, name: str, revision: str | None) -> Sending:
-    """The last record of a name that stands, or the last one of that revision."""
+    """Withdraw the last record of a name that stands, or the last one of that revision."""
     with edit_manifest(settings.workspace.published) as manifest:
-        found = [it for it in manifest.list_sent(name) if revision in (None, it.revision)]
-        if not found:
+        sendings = [sent for sent in manifest.list_sent(name) if revision in (None, sent.revision)]
+        if not sendings:
             wanted = f"{name}/{revision}" if revision else name
             raise UserError(f"{wanted} is not recorded as sent, so there is nothing to withdraw.")
-        found[-1].withdrawn_at = timestamp()
-        return found[-1]
+        sendings[-1].withdrawn_at = timestamp()
+        return sendings[-1]
 
 
 def trace_figures(history: History, name: str, sent: Sent) -> tuple[Sent, int]:
@@ -55,7 +53,7 @@ def trace_figures(history: History, name: str, sent: Sent) -> tuple[Sent, int]:
     by_key = cache(lambda key: history.resolve(key).read_cells(SCORE_COLUMNS))
     most, basis = 0, []
     for reports in _list_past_states(history, name, weeks):
-        cells, sources = join_reports(reports, weeks, lambda it: by_key(str(it)))
+        cells, sources = join_reports(reports, weeks, lambda report: by_key(str(report)))
         if (given := sent.count_given(means_by_metric(cells))) > most:
             most, basis = given, sorted({*(sources.report + "/" + sources.revision)})
     if most < _LEAST_SHARE_GIVEN * sent.size:
@@ -66,10 +64,10 @@ def trace_figures(history: History, name: str, sent: Sent) -> tuple[Sent, int]:
 def _list_past_states(history: History, name: str, weeks: Sequence[str]) -> Iterator[list[Report]]:
     """Each set of reports that the period could once have been made of, the likeliest first."""
     for sealed in history.list_revisions(name)[::-1]:
-        yield list(filter(None, (history.get(*it) for it in sealed.list_cited())))
-    dates = [history.list_revisions(it.name) for it in history.list_reports(weeks)]
+        yield list(filter(None, (history.get(*key) for key in sealed.list_cited())))
+    dates = [history.list_revisions(report.name) for report in history.list_reports(weeks)]
     firsts = [revisions[0] for revisions in dates]
     yield from (firsts[: number + 1] for number in range(len(dates)))
     for number, revisions in enumerate(dates):
-        yield from ([*firsts[:number], it] for it in revisions[1:])
+        yield from ([*firsts[:number], revised] for revised in revisions[1:])
     yield history.list_reports(weeks)

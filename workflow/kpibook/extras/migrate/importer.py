@@ -1,7 +1,7 @@
 """Take over the earlier tool's `config/` and `reports/`."""
 
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -14,10 +14,10 @@ from kpibook.config.sheet import parse_sheet, read_bytes
 from kpibook.config.weekly import index_rows
 from kpibook.errors import UserError, count, raise_all
 from kpibook.extras.migrate.old_config import ORIGINALS, OldConfig
-from kpibook.files import sha256_file, sweep_scratch, write_all, write_atomic
+from kpibook.files import sweep_scratch, write_all, write_atomic
 from kpibook.model.instruments import short_code
 from kpibook.model.metrics import FIRST_METRICS, METRICS, heatmap_file
-from kpibook.model.tables import Files, encode_csv, records
+from kpibook.model.tables import CHANGES, Files, encode_csv, records
 from kpibook.model.workspace import SEALED, TEAM_NOTE
 from kpibook.progress import LOG
 from kpibook.record.bag import is_litter
@@ -41,7 +41,8 @@ from kpibook.weeks import WEEK, describe_runs, is_date
 _NOTE = Path(TEAM_NOTE).name
 _WEEKLY = [source.weekly_file for source in SOURCES.values()]
 _LOGS = LOG, "crawl_science.log"
-_TAKEN = {*_WEEKLY, *PUBLISHED_TABLES, *map(heatmap_file, FIRST_METRICS), *_LOGS, _NOTE}
+_TABLES = *_WEEKLY, *PUBLISHED_TABLES
+_TAKEN = {*_TABLES, *map(heatmap_file, FIRST_METRICS), *_LOGS, _NOTE}
 """What the earlier tool writes for a report, and the team's note. A packet is public, so no other
 file goes in."""
 
@@ -60,58 +61,41 @@ def import_checkout(
             "must not be moved twice. Run this in a new folder, and give the old tool's own."
         )
     old = Curated.read(source / "config").check()
+    folders = [path for path in sorted((source / "reports").iterdir()) if is_date(path.name)]
     reports = {
-        it.name: _read_report(it, settings)
-        for it in sorted((source / "reports").iterdir())
-        if is_date(it.name) and it.name <= str(until)
+        path.name: _read_report(path, settings) for path in folders if path.name <= str(until)
     }
     mislabelled = _find_mislabelled(own_monday, reports)
-    with tempfile.TemporaryDirectory() as place, settings.workspace.lock():
-        scratch = Path(place)
-        config = OldConfig(old, History(settings.workspace), scratch / "config")
-        builds, corrections = {}, {}
-        for name, published in reports.items():
-            builds[name] = _build(scratch / name, published, config.rewritten, settings)
-            if relabel := mislabelled.get(name):
-                folder = scratch / "corrected" / name
-                corrections[name] = _build(folder, published, config.in_force, settings, relabel)
-        reruns = {name: _compare_rerun(it, config.in_force) for name, it in builds.items()}
+    with tempfile.TemporaryDirectory() as scratch, settings.workspace.lock():
+        config = OldConfig(old, History(settings.workspace), Path(scratch, "config"))
+        revisions, differences = {}, {}
+        for name, files in reports.items():
+            revisions[name] = [_lay_out(Path(scratch, name), files, config.rewritten, settings)]
+            differences[name] = _compare_rerun(revisions[name][0], config.in_force)
+            if early := mislabelled.get(name):
+                folder = Path(scratch, "corrected", name)
+                revisions[name].append(_lay_out(folder, files, config.in_force, settings, early))
         yield from config.take()
         init_folder(Path())
-        for name, built in builds.items():
-            unsealed = [corrections[name]] if name in corrections else []
-            differences = reruns[name]
-            if _is_sealed(built, History(settings.workspace)):
-                _finish_folder(name, settings)
-                yield f"{name}: already sealed as published"
+        for name, (report, *corrections) in revisions.items():
+            if _seal(report, settings, reports[name], corrections):
+                yield f"{name}: sealed as published, revision {report.revision}"
+                yield from differences[name]
             else:
-                _seal(built, reports[name], settings, unsealed)
-                yield f"{name}: sealed as published, revision {built.document.revision}"
-                yield from differences or [
-                    "  With config/, its weekly tables give every cell that it published."
-                ]
-            for corrected in unsealed:
-                yield from _seal_correction(corrected, reports[name], settings, mislabelled[name])
-            if _NOTE in reports[name]:
-                yield from _keep_note(settings.workspace.report(name), reports[name][_NOTE])
-            yield from _name_left_out(source / "reports" / name, History(settings.workspace))
-
-
-def _seal_correction(
-    built: Report, published: Files, settings: Settings, evidence: dict[str, str]
-) -> Iterator[str]:
-    name = built.document.name
-    if _is_sealed(built, History(settings.workspace)):
-        yield f"{name}: already sealed with its weeks relabelled"
-        return
-    yield from (f"  {it} labels each week by its own Monday: {evidence[it]}." for it in evidence)
-    cells = count((_seal(built, published, settings).refDes != "").sum(), "cell")
-    yield f"{name}: sealed with its weeks relabelled, revision {built.document.revision}"
-    yield f"  That changes {cells}, which its changes.csv names. A rerun keeps these labels."
+                yield f"{name}: already sealed as published"
+            for corrected in corrections:
+                yield from _seal_correction(corrected, settings, mislabelled[name])
+            # A folder that was pruned stays so: it gets the note back from its packet.
+            if _NOTE in reports[name] and settings.workspace.report(name).exists():
+                if not (note := settings.workspace.report(name) / TEAM_NOTE).exists():
+                    write_atomic(note, reports[name][_NOTE])
+                yield f"  The team's own note is {note}."
+            if left_out := _name_left_out(source / "reports" / name):
+                yield f"  Left out, since the earlier tool does not write them: {left_out}"
 
 
 def _read_report(folder: Path, settings: Settings) -> Files:
-    files = {it.name: read_bytes(it) for it in folder.iterdir() if it.name in _TAKEN}
+    files = {path.name: read_bytes(path) for path in folder.iterdir() if path.name in _TAKEN}
     files |= {name: redact_log(files[name], settings) for name in _LOGS if name in files}
     if missing := [name for name in (ARCHIVE.weekly_file, *PUBLISHED_TABLES) if name not in files]:
         raise UserError(
@@ -120,22 +104,13 @@ def _read_report(folder: Path, settings: Settings) -> Files:
     return files
 
 
-def _name_left_out(folder: Path, history: History) -> Iterator[str]:
-    names = sorted(it.name + "/" * it.is_dir() for it in folder.iterdir() if it.name not in _TAKEN)
-    if left := [name for name in names if not is_litter(name)]:
-        yield f"  Left out, since the earlier tool does not write them: {', '.join(left)}"
-    for sealed in history.list_revisions(folder.name):
-        if held := [name for name in left if _holds_copy(sealed, folder / name)]:
-            yield f"  An earlier import sealed {', '.join(held)} in {sealed}, which stays as it is."
+def _name_left_out(folder: Path) -> str:
+    paths = (path for path in folder.iterdir() if path.name not in _TAKEN)
+    names = sorted(f"{path.name}/" if path.is_dir() else path.name for path in paths)
+    return ", ".join(name for name in names if not is_litter(name))
 
 
-def _holds_copy(sealed: Report, path: Path) -> bool:
-    return path.is_file() and sealed.packet.find_checksum(path.name) == sha256_file(path)
-
-
-def _find_mislabelled(
-    named: Collection[str], reports: dict[str, Files]
-) -> dict[str, dict[str, str]]:
+def _find_mislabelled(named: Iterable[str], reports: dict[str, Files]) -> dict[str, dict[str, str]]:
     """By report, each weekly table that is labelled a week early, with the evidence."""
     paths = list(map(Path, named))
     for path in paths:
@@ -144,7 +119,7 @@ def _find_mislabelled(
                 f"--own-monday {path} is not a weekly table in reports/. Write it as "
                 "2026-06-29/weekly_science.csv."
             )
-    found: dict[str, dict[str, str]] = {}
+    mislabelled: dict[str, dict[str, str]] = {}
     for source in SOURCES.values():
         file = source.weekly_file
         tables = {
@@ -152,10 +127,10 @@ def _find_mislabelled(
             for name, files in reports.items()
             if file in files
         }
-        known = [it.parent.name for it in paths if it.name == file]
+        known = [path.parent.name for path in paths if path.name == file]
         for name, evidence in find_own_monday(file, tables, known).items():
-            found.setdefault(name, {})[file] = evidence
-    return found
+            mislabelled.setdefault(name, {})[file] = evidence
+    return mislabelled
 
 
 def _relabel(data: bytes, source: str) -> bytes:
@@ -168,125 +143,115 @@ def _relabel(data: bytes, source: str) -> bytes:
     return encode_csv(pd.DataFrame(rows, columns=sheet.columns))
 
 
-def _build(
+def _lay_out(
     folder: Path,
     published: Files,
     curated: Curated,
     settings: Settings,
-    relabel: Collection[str] | None = None,
+    early: Collection[str] = (),
 ) -> Report:
-    """Lay out one revision in scratch space: as published, or with `relabel` scored afresh."""
-    name = folder.name
+    """Write one revision in scratch space: as published, or with its `early` tables relabelled."""
     for source in SOURCES.values():
         if (table := source.weekly_file) in published:
-            where, data = f"reports/{name}/{table}", published[table]
-            data = _relabel(data, where) if table in (relabel or ()) else data
+            where = f"reports/{folder.name}/{table}"
+            data = _relabel(published[table], where) if table in early else published[table]
             describe_table(source, data, where, settings.synthetic).commit(folder, {table: data})
-    captures = Report(folder).captures
-    if relabel is not None:
-        files = replay_report(name, captures, curated, Options(), {})
+    if early:
+        files = replay_report(folder.name, Report(folder).captures, curated, Options(), {})
     else:
-        tables = {it: published[it] for it in (*_WEEKLY, *PUBLISHED_TABLES) if it in published}
-        files = derive_imported(name, captures, tables, curated)
+        tables = {name: published[name] for name in _TABLES if name in published}
+        files = derive_imported(folder.name, Report(folder).captures, tables, curated)
     note = {TEAM_NOTE: published[_NOTE]} if _NOTE in published else {}
     write_all(folder, files | curated.copies | note)
     return Report(folder)
 
 
-def _compare_rerun(built: Report, curated: Curated) -> list[str]:
-    """The published cells that its weekly tables do not give with these curated files."""
-    tables = derive_tables(built.captures, curated, Options())
-    rerun = join_cells(built.captures, tables, curated, strict=False, metrics=built.metrics)
-    moved = built.cells.assign(now=rerun.value)
+def _compare_rerun(report: Report, curated: Curated) -> list[str]:
+    """Name the published cells that the weekly tables do not give with these curated files."""
+    tables = derive_tables(report.captures, curated, Options())
+    rerun = join_cells(report.captures, tables, curated, strict=False, metrics=report.metrics)
+    moved = report.cells.assign(now=rerun.value)
     moved = moved[moved.value.fillna(-1) != moved.now.fillna(-1)]
     if moved.empty:
-        return []
-    lines = [f"  With config/, its weekly tables give other values in {count(len(moved), 'cell')}:"]
-    groups: dict[tuple[str, str], list[str]] = {}
+        return ["  With config/, its weekly tables give every cell that it published."]
+    groups: dict[str, list[str]] = {}
     for _, cells in moved.groupby(["metric", "refDes"], sort=False):
         cell, *others = records(cells)
-        was, now = ("blank" if it is None else f"{it:g}" for it in (cell.value, cell.now))
+        was, now = ("blank" if value is None else f"{value:g}" for value in (cell.value, cell.now))
         named = short_code(cell.refDes) + ("" if others else f" ({was} to {now})")
-        groups.setdefault((METRICS[cell.metric].code, describe_runs(cells.week)), []).append(named)
-    return lines + [
-        f"    {code} in {weeks}: {', '.join(names)}"
-        for (code, weeks), names in sorted(groups.items())
-    ]
+        where = f"{METRICS[cell.metric].code} in {describe_runs(cells.week)}"
+        groups.setdefault(where, []).append(named)
+    lines = [f"  With config/, its weekly tables give other values in {count(len(moved), 'cell')}:"]
+    return lines + [f"    {where}: {', '.join(groups[where])}" for where in sorted(groups)]
 
 
-def _is_sealed(built: Report, history: History) -> bool:
+def _seal_correction(report: Report, settings: Settings, evidence: dict[str, str]) -> Iterator[str]:
     """A correction is made once, however the curated files have changed since."""
-    report = built.document
-    if report.origin == "imported":
-        return history.get(report.name, report.revision) is not None
-    tables = [it.fingerprint() for it in built.captures.values()]
-    revisions = (
-        it for it in history.list_revisions(report.name) if it.document.origin == report.origin
-    )
-    return any(
-        [it.fingerprint() for it in sealed.captures.values()] == tables for sealed in revisions
-    )
+    fingerprints = _list_fingerprints(report)
+    for sealed in History(settings.workspace).list_revisions(report.name):
+        if (
+            sealed.document.origin == report.document.origin
+            and _list_fingerprints(sealed) == fingerprints
+        ):
+            yield f"{report.name}: already sealed with its weeks relabelled"
+            return
+    for table, reason in evidence.items():
+        yield f"  {table} labels each week by its own Monday: {reason}."
+    _seal(report, settings, {})
+    cells = count((report.table(CHANGES).refDes != "").sum(), "cell")
+    yield f"{report.name}: sealed with its weeks relabelled, revision {report.revision}"
+    yield f"  That changes {cells}, which its changes.csv names. A rerun keeps these labels."
+
+
+def _list_fingerprints(report: Report) -> list[object]:
+    return [capture.fingerprint() for capture in report.captures.values()]
 
 
 def _seal(
-    built: Report, published: Files, settings: Settings, unsealed: Sequence[Report] = ()
-) -> pd.DataFrame:
-    """Gives its changes."""
-    folder, report, history = built.folder, built.document, History(settings.workspace)
+    report: Report, settings: Settings, published: Files, later: Sequence[Report] = ()
+) -> bool:
+    """Take a revision through the notebooks' last stages, and give whether it was new.
+
+    The `published` files keep their bytes. `later` holds any correction that is sealed next.
+    """
     inputs = Inputs.of(report.name, settings)
-    reconciliation = Reconciliation(built, inputs, unsealed)
-    write_all(folder, reconciliation.encode())
-    theirs = published if report.origin == "imported" else {}
-    write_all(
-        folder, draw_files(built, settings.year_start_month, draw_sections(built, []), theirs)
-    )
-    files = gather_packet(built, settings, notebooks={}) | theirs
-    # What kpibook has read, or been given, for this date since stays current, and keeps its folder.
-    standing = history.get(report.name)
-    takes_over = standing is None or _is_imported(standing)
-    if takes_over and _holds_only_imports(inputs.folder):
-        _clear_folder(inputs.folder, files.keys() - {README})
-    seal(settings.workspace.published, files, current=takes_over)
-    _finish_folder(report.name, settings)
-    return reconciliation.changes
-
-
-def _finish_folder(name: str, settings: Settings) -> None:
-    """Fill an imported report's folder from its packet. A folder that was pruned stays so."""
-    inputs = Inputs.of(name, settings)
+    if is_new := History(settings.workspace).get(report.name, report.revision) is None:
+        write_all(report.folder, Reconciliation(report, inputs, later).encode())
+        sections = draw_sections(report, [])
+        write_all(report.folder, draw_files(report, settings.year_start_month, sections, published))
+        files = gather_packet(report, settings, notebooks={}) | published
+        # What kpibook has since read or been given for this date stays current, with its folder.
+        takes_over = inputs.sealed is None or _is_imported(inputs.sealed)
+        if takes_over and _holds_only_imports(inputs.folder):
+            _clear_folder(inputs.folder, files.keys() - {README})
+        seal(settings.workspace.published, files, current=takes_over)
+        inputs = Inputs.of(report.name, settings)
+    # An import that was cut off is finished here too. A folder that was pruned stays so.
     is_imported = inputs.sealed and _is_imported(inputs.sealed)
     if is_imported and inputs.folder.exists() and _holds_only_imports(inputs.folder):
         unpack_report(inputs)
-
-
-def _keep_note(working: Path, note: bytes) -> Iterator[str]:
-    """A folder that was pruned stays so: it gets the note back from its packet."""
-    if working.exists():
-        if not (working / TEAM_NOTE).exists():
-            write_atomic(working / TEAM_NOTE, note)
-        yield f"  The team's own note is {working / TEAM_NOTE}."
+    return is_new
 
 
 def _is_imported(report: Report) -> bool:
     return all(capture.kind == "imported" for capture in report.captures.values())
 
 
-def _holds_only_imports(working: Path) -> bool:
-    report = Report(working)
-    placed = [it for it in SOURCES.values() if (working / it.weekly_file).exists()]
-    return _is_imported(report) and all(source in report.captures for source in placed)
+def _holds_only_imports(folder: Path) -> bool:
+    placed = {source for source in SOURCES.values() if (folder / source.weekly_file).exists()}
+    return _is_imported(report := Report(folder)) and placed <= report.captures.keys()
 
 
-def _clear_folder(working: Path, names: Collection[str]) -> None:
+def _clear_folder(folder: Path, names: Collection[str]) -> None:
     """Make room for a revision. What goes was made from imported tables, which their packet has.
 
     The captures go last, since a table with no capture would be taken for one placed by hand.
     """
-    working.mkdir(parents=True, exist_ok=True)
-    sweep_scratch(working / "capture")
+    folder.mkdir(parents=True, exist_ok=True)
+    sweep_scratch(folder / "capture")
     for name in (SEALED, *names):
         if not name.startswith("capture/"):
-            (working / name).unlink(missing_ok=True)
-    for source, capture in Report(working).captures.items():
+            (folder / name).unlink(missing_ok=True)
+    for source, capture in Report(folder).captures.items():
         if source.weekly_file in names:
             discard(capture.folder)

@@ -1,8 +1,6 @@
 """Take over the earlier tool's `config/`, so that each row covers the weeks that it did there."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 
 from kpibook import older_formats
@@ -14,7 +12,6 @@ from kpibook.files import sha256, write_all, write_atomic, write_in_place
 from kpibook.model.instruments import short_code
 from kpibook.model.workspace import CONFIG
 from kpibook.record.history import History
-from kpibook.record.report import Report
 from kpibook.weeks import WEEK
 
 ORIGINALS = CONFIG / "originals"
@@ -22,107 +19,100 @@ ORIGINALS = CONFIG / "originals"
 REPLACED = CONFIG / "replaced"
 
 
-@dataclass
-class Rewritten:
-    """One of its files, as it was and as kpibook is to read it."""
+def rewrite(name: str, original: bytes) -> tuple[bytes, list[str]]:
+    """One of the earlier tool's files as kpibook is to read it, and what was changed.
 
-    name: str
-    original: bytes
-    data: bytes
-    changes: list[str]
-
-
-def rewrite(name: str, original: bytes) -> Rewritten:
-    """That tool held a date to a week's label, and kpibook holds it to the Monday a week before."""
+    That tool held a date to a week's label, and kpibook holds it to the Monday a week before.
+    """
     if name not in HEADERS:
-        return Rewritten(name, original, original, [])
+        return original, []
     rules, sheet = read_rules(name, original, name, is_sealed=False)
     lines: list[Sequence[object]] = [columns := HEADERS[name].split(",")]
     moves: dict[str, list[str]] = {}
     rows = {row.line: row for row in sheet.rows}
     for rule in rules:
-        days: dict[str, date | None] = {"start_date": rule.start, "end_date": rule.end}
+        days = {"start_date": rule.start, "end_date": rule.end}
         moved = {column: day - WEEK for column, day in days.items() if day}
         lines.append([moved.get(column, rows[rule.line][column]) for column in columns])
         if moved:
             words = (f"{column} {days[column]} is now {day}" for column, day in moved.items())
             moves.setdefault(" and ".join(words), []).append(short_code(rule.pattern))
     changes = [f"{words}: {name_some(names, 40)}" for words, names in moves.items()]
-    if added := [it for it in columns if it not in sheet.columns]:
+    if added := [column for column in columns if column not in sheet.columns]:
         changes.append(f"added {count(len(added), 'column')}: {', '.join(added)}")
-    text = "".join(f"{format_line(it, sheet.separator)}\n" for it in lines)
-    return Rewritten(name, original, text.encode() if changes else original, changes)
+    text = "".join(f"{format_line(line, sheet.separator)}\n" for line in lines)
+    return text.encode() if changes else original, changes
 
 
 class OldConfig:
-    """Only `take` writes outside the scratch folder."""
+    """The earlier tool's curated files. Only `take` writes outside the scratch folder."""
 
     def __init__(self, old: Curated, history: History, scratch: Path) -> None:
-        self.files = [rewrite(name, old.data[name]) for name in CURATED_FILES]
-        write_all(scratch, {it.name: it.data for it in self.files})
+        self._originals = {name: old.data[name] for name in CURATED_FILES}
+        write_all(scratch, {name: rewrite(name, old.data[name])[0] for name in CURATED_FILES})
         self.rewritten = Curated.read(scratch).check()
-        self._sealed = [
-            history.resolve(f"{name}/{it.revision}")
-            for name, it in history.manifest.every_revision()
-            if it.origin == "imported"
-        ]
-        self._edited = {it.name for it in self.files if self._is_edited_here(it)}
-        taken = {it.name: scratch / it.name for it in self.files if it.name not in self._edited}
-        self.in_force = Curated.read(CONFIG, taken).check()
+        names = (name for name in CURATED_FILES if not _is_edited(name, old.data[name], history))
+        self._taken = {name: scratch / name for name in names}
+        self.in_force = Curated.read(CONFIG, self._taken).check()
         """`config/` as it will stand."""
-
-    def _is_edited_here(self, file: Rewritten) -> bool:
-        """Whether an earlier import took this version, and somebody has worked on it since."""
-        name, target = file.name, CONFIG / file.name
-        if not target.exists() or (here := target.read_bytes()) in (file.original, file.data):
-            return False
-        if (ORIGINALS / name).exists():
-            originals = [(ORIGINALS / name).read_bytes()]
-        elif _is_starting_file(name, here):
-            return False
-        else:
-            originals = [
-                it.read_bytes() for it in older_formats.list_older_originals(ORIGINALS, name)
-            ]
-        if not originals:
-            return any(_was_sealed_with(file, sealed) for sealed in self._sealed)
-        if any(rewrite(name, it).data == here for it in originals):
-            return False
-        return _read_meaning(name, file.original) in (_read_meaning(name, it) for it in originals)
 
     def take(self) -> Iterator[str]:
         """The original is written last, since it tells the next import that the file was taken."""
-        for file in self.files:
-            target, original = CONFIG / file.name, ORIGINALS / file.name
-            if file.name in self._edited:
+        for name, original in self._originals.items():
+            target, (data, changes), lines = CONFIG / name, rewrite(name, original), []
+            if name not in self._taken:
                 yield f"{target}: left alone, since it has been edited here."
                 yield "  To take the earlier tool's in its place, move it away and import again."
-                if file.changes and not (
-                    original.exists() or older_formats.list_older_originals(ORIGINALS, file.name)
-                ):
-                    yield "  If it still has the earlier tool's dates, move them 7 days earlier."
                 continue
-            lines = []
-            if (old := target.read_bytes() if target.exists() else None) != file.data:
-                lines.append(f"{target}: taken over. The original is {original}.")
-                if old is not None and old != file.original:
-                    write_atomic(copy := REPLACED / f"{target.stem}.{sha256(old)[:8]}.csv", old)
+            if (here := target.read_bytes() if target.exists() else None) != data:
+                lines.append(f"{target}: taken over. The original is {ORIGINALS / name}.")
+                if here is not None and here != original:
+                    write_atomic(copy := REPLACED / f"{target.stem}.{sha256(here)[:8]}.csv", here)
                     lines.append(f"  The file that was here is {copy}.")
-                    if lost := self._list_lost(file, copy):
+                    if lost := self._list_lost(name, here):
                         lines.append(f"  These of its rows no longer apply: {name_some(lost, 12)}.")
-                write_in_place(target, file.data)
-                lines += [f"  {line}" for line in file.changes]
-            write_atomic(original, file.original)
+                write_in_place(target, data)
+                lines += [f"  {change}" for change in changes]
+            write_atomic(ORIGINALS / name, original)
             yield from lines
 
-    def _list_lost(self, file: Rewritten, replaced: Path) -> list[str]:
+    def _list_lost(self, name: str, replaced: bytes) -> list[str]:
         """The rows that the new file lacks, but for the globs that every new folder starts with."""
-        if file.name not in HEADERS:
-            return []
-        rules, _ = read_rules(file.name, replaced.read_bytes(), file.name, is_sealed=True)
-        kept = {(it.pattern, it.start, it.end, it.said) for it in self.in_force.rules}
-        lost = (it for it in rules if (it.pattern, it.start, it.end, it.said) not in kept)
-        return [f"line {it.line} ({it.pattern})" for it in lost if it.pattern not in SHIPPED_GLOBS]
+        rules = read_rules(name, replaced, name, is_sealed=True)[0] if name in HEADERS else []
+        kept = {(rule.pattern, rule.start, rule.end, rule.said) for rule in self.in_force.rules}
+        lost = (
+            rule for rule in rules if (rule.pattern, rule.start, rule.end, rule.said) not in kept
+        )
+        return [
+            f"line {rule.line} ({rule.pattern})"
+            for rule in lost
+            if rule.pattern not in SHIPPED_GLOBS
+        ]
+
+
+def _is_edited(name: str, original: bytes, history: History) -> bool:
+    """Whether an earlier import took this version of a file, and somebody has edited it since."""
+    target, (rewritten, _) = CONFIG / name, rewrite(name, original)
+    if not target.exists() or (here := target.read_bytes()) in (original, rewritten):
+        return False
+    if not (ORIGINALS / name).exists() and _is_starting_file(name, here):
+        return False
+    if taken := older_formats.read_originals(ORIGINALS, name):
+        meanings = [_read_meaning(name, data) for data in taken]
+        is_untouched = any(rewrite(name, data)[0] == here for data in taken)
+        return not is_untouched and _read_meaning(name, original) in meanings
+    for (
+        day,
+        listed,
+    ) in history.manifest.every_revision():  # No original is kept, but a packet tells.
+        if listed.origin == "imported":
+            sealed = history.resolve(f"{day}/{listed.revision}")
+            version = older_formats.choose_imported(
+                sealed.document.schema_version, original, rewritten
+            )
+            if _read_meaning(name, sealed.read(f"{CONFIG}/{name}")) == _read_meaning(name, version):
+                return True
+    return False
 
 
 def _is_starting_file(name: str, data: bytes) -> bool:
@@ -130,16 +120,8 @@ def _is_starting_file(name: str, data: bytes) -> bool:
     if name not in HEADERS:
         return False
     rules, sheet = read_rules(name, data, name, is_sealed=True)
-    return not sheet.problems and all(
-        it.pattern in SHIPPED_GLOBS and not (it.start or it.end) for it in rules
-    )
-
-
-def _was_sealed_with(file: Rewritten, sealed: Report) -> bool:
-    """Whether an imported report holds this version. In format 1 its dates were not moved."""
-    version = file.original if sealed.document.schema_version == 1 else file.data
-    kept = (sealed.folder / CONFIG / file.name).read_bytes()
-    return _read_meaning(file.name, kept) == _read_meaning(file.name, version)
+    shipped = (rule.pattern in SHIPPED_GLOBS and not (rule.start or rule.end) for rule in rules)
+    return not sheet.problems and all(shipped)
 
 
 def _read_meaning(name: str, data: bytes) -> object:
@@ -147,4 +129,4 @@ def _read_meaning(name: str, data: bytes) -> object:
     if name not in HEADERS:
         return decode(data).replace("\r", "")
     rules, _ = read_rules(name, data, name, is_sealed=True)
-    return tuple((it.pattern, it.start, it.end, it.said, it.note) for it in rules)
+    return [(rule.pattern, rule.start, rule.end, rule.said, rule.note) for rule in rules]

@@ -4,18 +4,18 @@ import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from pathlib import Path
+from itertools import repeat
 from urllib.parse import quote
 
 import httpx
 
 from kpibook.config.settings import Destination, Settings
 from kpibook.errors import UserError, count, name_some
-from kpibook.extras.backup.targets import IMMUTABLE, REVALIDATE, Target, open_target, overlap
+from kpibook.extras.backup.targets import IMMUTABLE, REVALIDATE, list_packets, open_target, overlap
 from kpibook.files import encode_json, sha256, sha256_file
 from kpibook.model.workspace import PAGE, PUBLISHED, Workspace
-from kpibook.record.manifest import Manifest, Revision
-from kpibook.record.packet import Packet, read_checked
+from kpibook.record.manifest import Manifest
+from kpibook.record.packet import read_checked
 from kpibook.runner.inputs import Inputs
 from kpibook.runner.site import write_site
 from kpibook.sources.http import MAX_PAGE_BYTES, FetchError, Server
@@ -28,43 +28,32 @@ _FILE_SECONDS = 600
 """To fetch one file of the site, which may be a large ZIP on a slow line."""
 
 
-def sealed_checksums(results: Path, name: str, listed: Revision) -> dict[str, str]:
-    """The checksum that each file of a revision was sealed with, by its path in the site."""
-    sealed = Packet(Workspace(results), name, listed)
-    files = {f"/{file}": it for file, it in sealed.checksums.items()}
-    files[".zip"] = listed.sha256["zip"]
-    return {f"{PUBLISHED}/{sealed}{tail}": it for tail, it in files.items()}
-
-
-def _layers(results: Path, manifest: Manifest) -> Iterator[tuple[dict[str, str], str]]:
-    """The site's files in the order that keeps every link whole, with how each may be cached."""
-    revisions = (sealed_checksums(results, *it) for it in manifest.every_revision())
-    yield {name: checksum for files in revisions for name, checksum in files.items()}, IMMUTABLE
-    yield {it: sha256_file(results / it) for it in Workspace(results).list_drawn()}, REVALIDATE
-    yield {PAGE: sha256_file(results / PAGE)}, REVALIDATE
-
-
-def _open_site(settings: Settings, destination: Destination | None) -> Target:
-    if settings.shadow:
-        raise UserError("`shadow` is on, so nothing is published. Set `shadow: false` to go live.")
-    if (destination := destination or settings.publish) is None:
-        raise UserError(
-            "There is nowhere to publish to. Name a folder, or set `publish` in config.yaml."
-        )
-    others = [Destination(url=str(settings.results_dir)), *settings.archives]
-    if any(overlap(destination, other) for other in others):
-        raise UserError("The site may not share a folder or bucket with results/ or an archive.")
-    return open_target("the site", destination)
+def _list_layers(workspace: Workspace) -> Iterator[tuple[dict[str, str], str]]:
+    """The site's files with their checksums and caching, in the order that keeps links whole."""
+    sealed: dict[str, str] = {}
+    for key, packet in list_packets(workspace).items():
+        sealed |= {f"{PUBLISHED}/{key}/{name}": sha for name, sha in packet.checksums.items()}
+        sealed[f"{PUBLISHED}/{key}.zip"] = packet.listed.sha256["zip"]
+    yield sealed, IMMUTABLE
+    for names in (workspace.list_drawn(), [PAGE]):
+        yield {name: sha256_file(workspace.results / name) for name in names}, REVALIDATE
 
 
 def publish_site(
     settings: Settings, place: Destination | None = None, recheck: bool = False
 ) -> str:
     """With `recheck`, what is already there is fetched and compared, not taken on trust."""
-    results, target = settings.results_dir, _open_site(settings, place)
+    if settings.shadow:
+        raise UserError("`shadow` is on, so nothing is published. Set `shadow: false` to go live.")
+    if (place := place or settings.publish) is None:
+        raise UserError(
+            "There is nowhere to publish to. Name a folder, or set `publish` in config.yaml."
+        )
+    results, target = settings.results_dir, open_target("the site", place)
+    if any(overlap(place, other) for other in (Destination(url=str(results)), *settings.archives)):
+        raise UserError("The site may not share a folder or bucket with results/ or an archive.")
     write_site(Inputs.of("", settings))
-    manifest = Manifest.read(settings.workspace.published)
-    target.require_not_ahead(MANIFEST, manifest)
+    target.require_not_ahead(MANIFEST, Manifest.read(settings.workspace.published))
     sizes, known = target.sizes(), {}
     if PAGE in sizes and not any(name.startswith(f"{PUBLISHED}/") for name in sizes):
         raise UserError("The site's place holds somebody else's index.html. Choose another.")
@@ -73,10 +62,11 @@ def publish_site(
             known = dict(json.loads(target.get(_CHECKSUMS) or b"{}"))
 
     def upload(name: str, checksum: str, cache: str) -> bool:
+        path = results / name
         if (
             known.get(name) == checksum
-            and (results / name).is_file()
-            and sizes.get(name) == (results / name).stat().st_size
+            and path.is_file()
+            and sizes.get(name) == path.stat().st_size
         ):
             return False
         data = read_checked(results, name, checksum)
@@ -87,13 +77,11 @@ def publish_site(
 
     uploaded, done = 0, dict[str, str]()
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        for files, cache in _layers(results, manifest):
-            uploaded += sum(pool.map(upload, files, files.values(), [cache] * len(files)))
+        for files, cache in _list_layers(settings.workspace):
+            uploaded += sum(pool.map(upload, files, files.values(), repeat(cache)))
             done |= files
-    for name, data in (
-        (_CHECKSUMS, encode_json(done)),
-        (MANIFEST, (results / MANIFEST).read_bytes()),
-    ):
+    last = {_CHECKSUMS: encode_json(done), MANIFEST: (results / MANIFEST).read_bytes()}
+    for name, data in last.items():
         if target.get(name) != data:
             target.put(name, data, REVALIDATE)
             uploaded += 1
@@ -111,15 +99,15 @@ def check_public(settings: Settings, url: str | None = None) -> str:
         )
     if not (results / MANIFEST).exists() or not (results / PAGE).exists():
         raise UserError("There is nothing to compare the site with. Run `kpibook publish` first.")
-    layers = _layers(results, Manifest.read(settings.workspace.published))
+    layers = _list_layers(settings.workspace)
     wanted = {name: checksum for files, _ in layers for name, checksum in files.items()}
 
     def fault(name: str, checksum: str) -> str | None:
         try:
-            found, _ = server.get(httpx.URL(f"{url.rstrip('/')}/{quote(name)}"), sha256)
+            served, _ = server.get(httpx.URL(f"{url.rstrip('/')}/{quote(name)}"), sha256)
         except (FetchError, httpx.InvalidURL) as error:
             return f"{name} ({error})"
-        return None if found == checksum else f"{name} (other bytes)"
+        return None if served == checksum else f"{name} (other bytes)"
 
     sizes = [path.stat().st_size for name in wanted if (path := results / name).is_file()]
     limit = MAX_PAGE_BYTES + max(sizes)

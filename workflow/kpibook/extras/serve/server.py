@@ -6,35 +6,31 @@ import io
 import json
 import re
 import secrets
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
-from starlette.middleware.base import BaseHTTPMiddleware
+from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
-from kpibook.extras.backup.targets import IMMUTABLE, REVALIDATE, content_disposition, content_type
-from kpibook.extras.serve.publish import MANIFEST, sealed_checksums
+from kpibook.extras.backup import targets
+from kpibook.extras.backup.targets import IMMUTABLE, REVALIDATE, list_packets
+from kpibook.extras.serve.publish import MANIFEST
 from kpibook.files import sha256
 from kpibook.model.metrics import METRICS
-from kpibook.model.workspace import PAGE, PUBLISHED, Workspace, is_drawn
-from kpibook.record.manifest import Manifest, Revision
+from kpibook.model.workspace import DOCUMENT, PAGE, PUBLISHED, Workspace, is_drawn
+from kpibook.record.manifest import Manifest
 from kpibook.record.packet import Packet, read_checked
 
 TOKEN_VARIABLE = "KPIBOOK_TOKEN"
 API = "/api/v1/reports"
-TABLES = frozenset(
-    [
-        *("kpi", "cells", "summary", "drivers", "changes", "incidents", "alerts"),
-        *("weekly_delivery", "weekly_science", *(f"kpi_pivot_{metric}" for metric in METRICS)),
-    ]
-)
+TABLES = {"kpi", "cells", "summary", "drivers", "changes", "incidents", "alerts"}
+TABLES |= {"weekly_delivery", "weekly_science", *(f"kpi_pivot_{metric}" for metric in METRICS)}
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e-\d+)?")
 _PRIVATE = "private, no-store"
 
 
@@ -44,58 +40,49 @@ class Site:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.results = workspace, workspace.results
 
-    def _listed(self, request: Request) -> tuple[str, Revision]:
-        name, revision = request.path_params["period"], request.path_params["revision"]
-        entry = Manifest.read(self.workspace.published).periods.get(name)
-        if entry is None or (listed := entry.find(revision)) is None:
+    def _find_packet(self, request: Request) -> Packet:
+        key = "{period}/{revision}".format(**request.path_params)
+        if (packet := list_packets(self.workspace).get(key)) is None:
             raise HTTPException(404, "No such period or revision.")
-        return name, listed
+        return packet
 
-    def _sealed(self, request: Request, tail: str) -> bytes:
-        name, listed = self._listed(request)
-        path, sums = (
-            f"{PUBLISHED}/{name}/{listed.revision}{tail}",
-            sealed_checksums(self.results, name, listed),
-        )
-        if path not in sums:
+    def _read(self, request: Request, name: str) -> bytes:
+        packet = self._find_packet(request)
+        if name not in packet.checksums:
             raise HTTPException(404, "This revision has no such file.")
-        return read_checked(self.results, path, sums[path])
+        return read_checked(self.results, f"{PUBLISHED}/{packet}/{name}", packet.checksums[name])
 
     def manifest(self, request: Request) -> Response:
         data = Manifest.read(self.workspace.published).encode()
         return _reply(request, data, MANIFEST, REVALIDATE)
 
     def report(self, request: Request) -> Response:
-        return _reply(request, self._sealed(request, "/data/report.json"), "report.json", IMMUTABLE)
+        return _reply(request, self._read(request, f"data/{DOCUMENT}"), DOCUMENT, IMMUTABLE)
 
     def download(self, request: Request) -> Response:
         table, form = request.path_params["table"], request.query_params.get("format", "csv")
         if table not in TABLES:
             raise HTTPException(404, f"No such table. There are {', '.join(sorted(TABLES))}.")
-        data = self._sealed(request, f"/data/{table}.csv")
+        data = self._read(request, f"data/{table}.csv")
         if form not in ("csv", "json"):
             raise HTTPException(400, "format is csv or json.")
-        reply = _reply(
-            request, data if form == "csv" else _as_json(data), f"{table}.{form}", IMMUTABLE
-        )
+        data = data if form == "csv" else _as_json(data)
+        reply = _reply(request, data, f"{table}.{form}", IMMUTABLE)
         saved = f"{request.path_params['period']}-{table}.{form}"
         reply.headers["Content-Disposition"] = f'attachment; filename="{saved}"'
         return reply
 
     def evidence(self, request: Request) -> Response:
-        name, listed = self._listed(request)
-        if not listed.reconciled or Packet(self.workspace, name, listed).bag.check():
+        packet = self._find_packet(request)
+        if not packet.listed.reconciled or packet.bag.check():
             raise HTTPException(409, "This revision does not reconcile.")
-        parts = {
-            it: json.loads(self._sealed(request, f"/data/{it}.json"))
-            for it in ("report", "evidence")
-        }
+        parts = {name: json.loads(packet.read(f"{name}.json")) for name in ("report", "evidence")}
         return JSONResponse(parts, headers={"Cache-Control": _PRIVATE})
 
     def packet(self, request: Request) -> Response:
-        file = request.path_params.get("file")
-        tail = ".zip" if file is None else f"/{file}"
-        return _reply(request, self._sealed(request, tail), request.url.path[1:], IMMUTABLE)
+        name = request.path_params.get("file")
+        data = self._find_packet(request).read_zip() if name is None else self._read(request, name)
+        return _reply(request, data, request.url.path[1:], IMMUTABLE)
 
     def page(self, request: Request) -> Response:
         name = request.url.path.lstrip("/") or PAGE
@@ -110,28 +97,23 @@ def _reply(request: Request, data: bytes, name: str, cache: str) -> Response:
     headers = {"Cache-Control": cache, "ETag": f'"{sha256(data)[:32]}"'}
     if headers["ETag"] in request.headers.get("If-None-Match", ""):
         return Response(status_code=304, headers=headers)
-    headers["Content-Disposition"] = content_disposition(name)
-    return Response(data, headers=headers, media_type=content_type(name))
+    headers["Content-Disposition"] = targets.content_disposition(name)
+    return Response(data, headers=headers, media_type=targets.content_type(name))
 
 
 def _as_json(data: bytes) -> bytes:
-    """A list of rows. A number is a number, a blank is null, and the rest is text."""
+    """A table as a list of rows. A number is a number, a blank is null, and the rest is text."""
 
-    def value(text: str) -> object:
-        return (
-            json.loads(text)
-            if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?(e-\d+)?", text)
-            else text or None
-        )
+    def parse(text: str) -> object:
+        return json.loads(text) if _NUMBER.fullmatch(text) else text or None
 
     rows = csv.DictReader(io.StringIO(data.decode("utf-8-sig", "replace"), newline=""), restval="")
-    return json.dumps(
-        [{name: value(str(text)) for name, text in row.items()} for row in rows]
-    ).encode()
+    values = [{name: parse(str(text)) for name, text in row.items()} for row in rows]
+    return json.dumps(values).encode()
 
 
 def _has_token(request: Request, token: str) -> bool:
-    """As a bearer token, or as the password of any user, which a browser can send."""
+    """The token comes as a bearer token, or as any user's password, which a browser can send."""
     scheme, _, text = request.headers.get("Authorization", "").partition(" ")
     given = text.encode() if scheme.lower() == "bearer" else b""
     if scheme.lower() == "basic":
@@ -145,13 +127,10 @@ def _refuse(status: int, message: str, **headers: str) -> Response:
 
 
 def make_app(settings: Settings, token: str | None) -> Starlette:
-    async def guard(
-        request: Request, proceed: Callable[[Request], Awaitable[Response]]
-    ) -> Response:
+    async def guard(request: Request, proceed: RequestResponseEndpoint) -> Response:
         if token and not _has_token(request, token):
-            return _refuse(
-                401, "The token is needed.", **{"WWW-Authenticate": 'Basic realm="kpibook"'}
-            )
+            challenge = {"WWW-Authenticate": 'Basic realm="kpibook"'}
+            return _refuse(401, "The token is needed.", **challenge)
         # Without this, any web page could read the reports by pointing its own name at loopback.
         if not token and request.url.hostname not in ("127.0.0.1", "localhost"):
             return _refuse(400, f"To serve another host name, set {TOKEN_VARIABLE}.")
@@ -160,9 +139,8 @@ def make_app(settings: Settings, token: str | None) -> Starlette:
         reply = await proceed(request)
         reply.headers["X-Content-Type-Options"] = "nosniff"
         if token:  # A shared cache must not hand these to somebody without it.
-            reply.headers["Cache-Control"] = reply.headers.get("Cache-Control", _PRIVATE).replace(
-                "public", "private"
-            )
+            cache = reply.headers.get("Cache-Control", _PRIVATE)
+            reply.headers["Cache-Control"] = cache.replace("public", "private")
         return reply
 
     def explain(request: Request, error: Exception) -> Response:
@@ -181,8 +159,6 @@ def make_app(settings: Settings, token: str | None) -> Starlette:
         Route("/published/{period}/{revision}/{file:path}", site.packet),
         Route("/{path:path}", site.page),
     ]
-    return Starlette(
-        routes=routes,
-        middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard)],
-        exception_handlers={HTTPException: explain, UserError: explain},
-    )
+    app = Starlette(routes=routes, exception_handlers={HTTPException: explain, UserError: explain})
+    app.add_middleware(BaseHTTPMiddleware, dispatch=guard)
+    return app
