@@ -22,7 +22,7 @@ class UserError(Exception):
 
 
 def damaged_file(path: Path) -> UserError:
-    """For a file that kpibook wrote, and that is no longer as it was written."""
+    """The error for a file that kpibook wrote, and that is no longer as it was written."""
     if any((folder / "bagit.txt").exists() for folder in path.parents):
         mend = " or another copy of the packet, or run `kpibook recover`"
     elif path.parent.parent.name == "capture":
@@ -65,7 +65,7 @@ def count(number: int, noun: str) -> str:
 
 def printable(text: str) -> str:
     """Spell out what would move a terminal's cursor or reorder its text. Line ends stay."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 @contextmanager
@@ -81,8 +81,6 @@ def plain_errors() -> Iterator[None]:
         sys.exit(INTERRUPTED)
     except OSError as error:
         place = error.filename or "A file could not be written"
-        print(
-            printable(f"{place}: {error.strerror or error}. Remedy that, and run again."),
-            file=sys.stderr,
-        )
+        message = f"{place}: {error.strerror or error}. Remedy that, and run again."
+        print(printable(message), file=sys.stderr)
         sys.exit(1)

@@ -38,8 +38,8 @@ def read_json(path: Path) -> Any:
 
 def list_files(folder: Path) -> dict[str, Path]:
     """Every file below a folder, by its sorted relative POSIX name."""
-    found = (path for path in folder.rglob("*") if path.is_file())
-    return dict(sorted((path.relative_to(folder).as_posix(), path) for path in found))
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return dict(sorted((path.relative_to(folder).as_posix(), path) for path in files))
 
 
 def read_all(folder: Path) -> dict[str, bytes]:
@@ -102,7 +102,7 @@ def sweep_scratch(folder: Path) -> None:
 
 
 RUN = "run"
-"""Held by whatever builds in, or deletes from, the working folders."""
+"""This lock is held by whatever builds in, or deletes from, the working folders."""
 
 
 def take_lock(results: Path, name: str) -> BaseFileLock:
@@ -154,4 +154,4 @@ def read_sealed(path: Path, checksum: str) -> bytes | None:
 
 def _list_cells(notebook: bytes) -> list[object]:
     cells = json.loads(notebook)["cells"]
-    return [(it["cell_type"], "".join(it["source"]), it.get("outputs")) for it in cells]
+    return [(cell["cell_type"], "".join(cell["source"]), cell.get("outputs")) for cell in cells]

@@ -28,7 +28,7 @@ def log_to(folder: Path) -> None:
 
 
 class Progress:
-    """Prints whole lines, a few seconds apart: they read alike in a terminal, CI and a notebook."""
+    """A counter that prints whole lines, which read alike in a terminal, CI and a notebook."""
 
     def __init__(self, noun: str, total: int) -> None:
         self.noun, self.total, self.done = noun, total, 0

@@ -82,7 +82,7 @@ def describe_runs(weeks: Iterable[str]) -> str:
 
 
 def name_weeks(weeks: Sequence[str]) -> str:
-    return f"the week{'s' * (len(weeks) > 1)} labelled {describe_runs(weeks)}"
+    return f"the week{'s' if len(weeks) > 1 else ''} labelled {describe_runs(weeks)}"
 
 
 def shift_month(day: date, months: int) -> date:

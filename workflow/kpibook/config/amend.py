@@ -1,5 +1,6 @@
 """Add rows to a curated file, and leave the rest of it as somebody typed it."""
 
+import io
 import re
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +9,7 @@ from kpibook.config.reminders import drop_reminder
 from kpibook.config.rows import ALL_HEADERS, read_rules
 from kpibook.config.sheet import FREE_TEXT, Sheet, format_line, sniff
 from kpibook.config.terms import CuratedRow
-from kpibook.errors import UserError, raise_all
+from kpibook.errors import UserError
 from kpibook.model.tables import defuse, undefuse
 
 Cells = Mapping[str, str]
@@ -23,34 +24,32 @@ def amend(
     reminder. A cause leaves alone one that is for the other kind of loss.
     """
     rules, sheet = read_rules(name, data, source, is_sealed=False)
-    raise_all([*sheet.problems, *sheet.doubts])
-    found = sniff(data)
-    text, encoding = found.unicode_markup or "", found.original_encoding or "utf-8"
-    mark = data[: len(data) - len(text.encode(encoding))]
-    lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
-    ending = next((it for it in ("\r\n", "\r") if lines[0].endswith(it)), "\n")
-    wanted = [it for it in ALL_HEADERS[name].split(",") if any(row.get(it) for row in rows)]
-    columns, kept = _add_columns(lines, sheet, wanted), list(map(_say, rules))
+    sheet.require_sound()
+    decoded, header = sniff(data), ALL_HEADERS[name].split(",")
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+    byte_order_mark = data[: len(data) - len(text.encode(encoding))]
+    lines = io.StringIO(text, newline="").readlines()
+    ending = next((ending for ending in ("\r\n", "\r") if lines[0].endswith(ending)), "\n")
+    wanted = [column for column in header if any(row.get(column) for row in rows)]
+    columns, kept = _add_columns(lines, sheet, wanted), list(map(_describe, rules))
     for row in rows:
-        old = next((it for it in rules if replace and is_replaced(it, row)), None)
-        words = ALL_HEADERS[name].split(",")[-1]
-        cells = {**row, words: _keep_reminder(row.get(words, ""), old)}
-        line = format_line((defuse(cells.get(it, "")) for it in columns), sheet.separator) + ending
+        old = next((rule for rule in rules if replace and is_replaced(rule, row)), None)
+        cells = {**row, header[-1]: _keep_reminder(row.get(header[-1], ""), old)}
+        line = format_line((defuse(cells.get(column, "")) for column in columns), sheet.separator)
         if old:
-            lines[old.line - 1] = line
-            kept.remove(_say(old))
+            lines[old.line - 1] = line + ending
+            kept.remove(_describe(old))
         else:
-            lines[-1] += ending * (not lines[-1].endswith(("\r", "\n")))
-            lines.append(line)
+            lines[-1] += "" if lines[-1].endswith(("\r", "\n")) else ending
+            lines.append(line + ending)
     try:
-        amended = mark + "".join(lines).encode(encoding)
+        amended = byte_order_mark + "".join(lines).encode(encoding)
     except UnicodeEncodeError:
-        raise UserError(
-            f"{source} is in {encoding}, which lacks a letter. Save it as UTF-8."
-        ) from None
+        message = f"{source} is in {encoding}, which lacks a letter. Save it as UTF-8."
+        raise UserError(message) from None
     after, sheet = read_rules(name, amended, source, is_sealed=False)
-    raise_all([*sheet.problems, *sheet.doubts])
-    if len(after) != len(kept) + len(rows) or not set(kept) <= set(map(_say, after)):
+    sheet.require_sound()
+    if len(after) != len(kept) + len(rows) or not set(kept) <= set(map(_describe, after)):
         raise UserError(f"{source} is laid out in a way that cannot be amended. Edit it by hand.")
     return amended
 
@@ -66,17 +65,17 @@ def _keep_reminder(words: str, old: CuratedRow | None) -> str:
     return f"{words} {undefuse(old.reminder).strip()}".strip()
 
 
-def _say(rule: CuratedRow) -> tuple[object, ...]:
+def _describe(rule: CuratedRow) -> tuple[object, ...]:
     return rule.pattern, rule.start, rule.end, rule.said, rule.note, rule.reminder
 
 
 def _add_columns(lines: list[str], sheet: Sheet, wanted: Sequence[str]) -> list[str]:
     """A note stays last, since it may hold separators. Otherwise only the header changes."""
     columns, separator = sheet.columns, sheet.separator
-    if not (missing := [it for it in wanted if it not in columns]):
+    if not (missing := [column for column in wanted if column not in columns]):
         return columns
     has_note = columns[-1] in FREE_TEXT
-    place = len(columns) - has_note
+    place = len(columns) - 1 if has_note else len(columns)
     cell = rf'(?:"[^"]*"|[^"{re.escape(separator)}\r\n])*'
     opening = re.compile(rf"{cell}(?:{re.escape(separator)}{cell}){{{place - 1}}}")
     added = {row.line: [""] * len(missing) for row in sheet.rows if has_note}
@@ -89,11 +88,6 @@ def _add_columns(lines: list[str], sheet: Sheet, wanted: Sequence[str]) -> list[
 def add_causes(
     data: bytes | None, source: str, causes: Sequence[Cause], replace: bool = False
 ) -> bytes:
-    """`data` is None if there is no such file yet."""
-    return amend(
-        CAUSES_FILE,
-        data or f"{CAUSES_HEADER}\n".encode(),
-        source,
-        [it.cells for it in causes],
-        replace,
-    )
+    """`causes.csv` with these causes. `data` is None if there is no such file yet."""
+    rows = [cause.cells for cause in causes]
+    return amend(CAUSES_FILE, data or f"{CAUSES_HEADER}\n".encode(), source, rows, replace)

@@ -27,16 +27,8 @@ def parse_catalog(data: bytes, source: str = "catalog") -> Catalog:
             "to mend it, or set `sites` to a good copy."
         )
     sheet = parse_sheet(data, source, ["refDes", "zarrFile"], None)
-    stores: dict[str, str | None] = {}
-    lines: dict[str, int] = {}
-    for row in sheet.rows:
-        if not row["refDes"]:
-            sheet.complain(row.line, "refDes is empty. Fill it in, or delete the row.")
-        elif (refdes := sheet.parse(row, "refDes", parse_refdes)) in lines:
-            sheet.complain(row.line, f"{refdes} is on line {lines[refdes]} too. Delete one row.")
-        elif refdes:
-            lines[refdes] = row.line
-            stores[refdes] = sheet.parse(row, "zarrFile", _parse_store)
+    rows = sheet.name_rows(parse_refdes, unique=True)
+    stores = {refdes: sheet.parse(row, "zarrFile", _parse_store) for refdes, row in rows}
     raise_all(sheet.problems)
     if not stores:
         raise UserError(f"{source}: the catalog lists no instrument. Check the `sites` setting.")

@@ -14,17 +14,19 @@ from kpibook.weeks import own_monday
 
 CAUSES_FILE = "causes.csv"
 CAUSES_HEADER = "refDes,start_date,end_date,cause"
-"""Of a file that has no rows yet. It gains `kind` with the first row that has one."""
+"""The header of a file with no rows yet. It gains `kind` with the first row that has one."""
 CAUSE_COLUMNS = ("refDes", "start_date", "end_date", "kind", "cause")
 
 
 class Cause(BaseModel, frozen=True):
+    """A row of `causes.csv`: why something happened, in the team's words. It changes no score."""
+
     pattern: str
     start: date | None
     end: date | None
     text: str
-    kind: str = Field("", exclude_if=lambda it: not it)
-    """The kind of loss that it explains, if its row says."""
+    kind: str = Field("", exclude_if=lambda kind: not kind)
+    """The kind of loss that the cause explains, if its row says."""
 
     @classmethod
     def of(cls, row: CuratedRow) -> "Cause":
@@ -37,12 +39,11 @@ class Cause(BaseModel, frozen=True):
 
     @property
     def cells(self) -> dict[str, str]:
-        """Its row."""
-        values = self.pattern, self.start, self.end, self.kind, self.text
-        return dict(zip(CAUSE_COLUMNS, (str(it or "") for it in values), strict=True))
+        cells = self.pattern, self.start, self.end, self.kind, self.text
+        return dict(zip(CAUSE_COLUMNS, (str(cell or "") for cell in cells), strict=True))
 
     def touches(self, first_week: str, last_week: str) -> bool:
-        """Whether it shares a day with these weeks."""
+        """Whether the cause shares a day with these weeks."""
         is_begun = (self.start or date.min) < date.fromisoformat(last_week)
         return is_begun and own_monday(first_week) < (self.end or date.max)
 
@@ -51,6 +52,6 @@ class Cause(BaseModel, frozen=True):
 
 
 def choose_causes(causes: Iterable[Cause], weeks: Sequence[str]) -> list[Cause]:
-    """Those that are part of a revision with these weeks."""
-    found = {it for it in causes if weeks and it.touches(weeks[0], weeks[-1])}
-    return sorted(found, key=lambda it: (it.start or date.min, it.pattern, it.text, it.key))
+    """The causes that are part of a revision with these weeks."""
+    chosen = {cause for cause in causes if weeks and cause.touches(weeks[0], weeks[-1])}
+    return sorted(chosen, key=lambda row: (row.start or date.min, row.pattern, row.text, row.key))

@@ -1,27 +1,27 @@
 """The files of `config/` together, and which row governs an instrument in a week."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from fnmatch import fnmatchcase
-from functools import cached_property
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 from kpibook.config.causes import CAUSES_FILE, CAUSES_HEADER, Cause
 from kpibook.config.reminders import make_public_copy
-from kpibook.config.rows import CORRECTIONS, HEADERS, OVERRIDES, STATUS, named_rows, read_rules
+from kpibook.config.rows import CORRECTIONS, HEADERS, OVERRIDES, STATUS, read_rules
 from kpibook.config.sheet import Row, Sheet, format_line, parse_sheet, read_bytes, suggest
 from kpibook.config.terms import CuratedRow, Terms
 from kpibook.config.values import is_glob, parse_count, parse_refdes
 from kpibook.errors import raise_all
 from kpibook.files import digest
+from kpibook.model.tables import BASELINE
 
 BASELINE_FILE = "original_expected.csv"
 CURATED_FILES = (BASELINE_FILE, CORRECTIONS, STATUS, OVERRIDES)
 KEPT_FILES = (*CURATED_FILES, CAUSES_FILE)
-"""Those that a report keeps a copy of."""
-BASELINE_DETAIL = ["first_day", "last_day", "weeks_with_data", "original_p95_weekly_human"]
+"""The files that a report keeps a copy of."""
 SHIPPED_GLOBS = ("*-OBS*", "*-HYDLF*", "*-HYDBBA*")
 """The overrides that a new folder starts with. A catalog need not have such instruments."""
 _MOST_SUGGESTIONS = 40
@@ -29,7 +29,7 @@ _MOST_SUGGESTIONS = 40
 
 @dataclass
 class Curated:
-    """The CSV files of `config/`. `problems` holds every slip that was found in them."""
+    """The CSV files of `config/`. `problems` holds every fault that was found in them."""
 
     sources: dict[str, str] = field(default_factory=dict)
     data: dict[str, bytes] = field(default_factory=dict)
@@ -41,10 +41,8 @@ class Curated:
     cause_rows: list[CuratedRow] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     is_sealed: bool = False
-    """A packet's files are taken as they were, with any slips that leave them readable."""
-    _matching: dict[str, list[CuratedRow]] = field(default_factory=dict)
-    _blamed: set[CuratedRow] = field(default_factory=set)
-    _terms: dict[tuple[str, str], Terms] = field(default_factory=dict)
+    """A packet's files are taken as they were, with any typos that leave them readable."""
+    _matching: dict[str, list[CuratedRow]] = field(default_factory=dict, init=False)
 
     @classmethod
     def read(
@@ -56,15 +54,28 @@ class Curated:
             path = (instead or {}).get(name, folder / name)
             curated.sources[name] = str(path)
             if path.is_file():
-                curated.data[name] = read_bytes(path)
-                read = curated._read_baseline if name == BASELINE_FILE else curated._read_rules
-                sheet = curated.sheets[name] = read(name)
-                curated.problems += [*sheet.problems, *([] if sealed else sheet.doubts)]
+                curated._add_file(name, read_bytes(path), str(path))
             elif name in HEADERS:
-                curated.problems.append(
-                    f"{path}: the file is missing. Its header alone will do: {HEADERS[name]}"
-                )
+                advice = f"Its header alone will do: {HEADERS[name]}"
+                curated.problems.append(f"{path}: the file is missing. {advice}")
         return curated
+
+    def _add_file(self, name: str, data: bytes, source: str) -> None:
+        if name == BASELINE_FILE:
+            size = "original_p95_weekly_bytes"
+            others = [column for column in BASELINE.columns if column not in ("refDes", size)]
+            sheet = parse_sheet(data, source, ["refDes", size], others)
+            for refdes, row in sheet.name_rows(parse_refdes, unique=True):
+                self.baseline[refdes] = sheet.parse(row, size, parse_count)
+                self.baseline_rows[refdes] = row
+            if not (sheet.rows or sheet.problems):
+                advice = "Restore it, or delete it to have it crawled."
+                sheet.doubt(1, f"the baseline has no rows. {advice}")
+        else:
+            rules, sheet = read_rules(name, data, source, self.is_sealed)
+            (self.cause_rows if name == CAUSES_FILE else self.rules).extend(rules)
+        self.data[name], self.sheets[name] = data, sheet
+        self.problems += [*sheet.problems, *([] if self.is_sealed else sheet.doubts)]
 
     def check(self, instruments: Collection[str] = (), weeks: Sequence[str] = ()) -> "Curated":
         """Raise every problem at once."""
@@ -74,80 +85,73 @@ class Curated:
 
     def find_problems(self, instruments: Collection[str], weeks: Sequence[str]) -> None:
         """Add the problems that show only against a report's instruments and weeks."""
-        known = {*instruments, *self.baseline}
+        known, faults = {*instruments, *self.baseline}, dict[CuratedRow, str]()
         for rule in [*self.rules, *self.cause_rows]:
-            if self._is_stranger(rule, known) and any(map(rule.covers, weeks)):
-                self._complain(rule, self._describe_stranger(rule.pattern, known))
-        for refdes in instruments:
-            if len(self.rules_for(refdes)) > 1:
-                for week in weeks:
-                    self.terms(refdes, week)
+            if self._is_unknown(rule, known) and any(map(rule.covers, weeks)):
+                choices = known if len(faults) < _MOST_SUGGESTIONS else ()
+                faults[rule] = _describe_unknown(rule.pattern, choices)
+        for refdes, week in product(instruments, weeks):
+            for winner, peers in self._choose_rows(refdes, week):
+                tie = f"this row and line {winner.line} start together and disagree."
+                for rule in peers:
+                    if rule.start == winner.start and rule.values != winner.values:
+                        faults.setdefault(rule, f"{tie} Give one a later start_date, or delete it.")
+        for rule, message in faults.items():
+            place = "what-if" if rule.is_trial else f"{self.sources[rule.file]}:{rule.line}"
+            self.problems.append(f"{place}: {message}")
 
-    def _is_stranger(self, rule: CuratedRow, known: Collection[str]) -> bool:
-        if not is_glob(rule.pattern):
+    def _is_unknown(self, rule: CuratedRow, known: Collection[str]) -> bool:
+        if not rule.is_glob:
             return rule.pattern not in known
         is_excused = (self.is_sealed and not rule.is_trial) or rule.pattern in SHIPPED_GLOBS
-        return not is_excused and not any(fnmatchcase(it, rule.pattern) for it in known)
+        return not is_excused and not any(map(rule.matches, known))
 
-    def _describe_stranger(self, pattern: str, known: Collection[str]) -> str:
-        mend = " Correct it, or give the row an end_date."
-        if is_glob(pattern):
-            wider = f"*{pattern.strip('*')}*"
-            fits = any(fnmatchcase(it, wider) for it in known)
-            return f"{pattern} matches no instrument.{f' Did you mean {wider}?' if fits else mend}"
-        hint = suggest(pattern, known) if len(self.problems) < _MOST_SUGGESTIONS else ""
-        return f"{pattern} is in neither the catalog nor the baseline.{hint or mend}"
+    def rules_for(self, refdes: str) -> list[CuratedRow]:
+        if refdes not in self._matching:
+            self._matching[refdes] = [rule for rule in self.rules if rule.matches(refdes)]
+        return self._matching[refdes]
+
+    def _choose_rows(self, refdes: str, week: str) -> list[tuple[CuratedRow, list[CuratedRow]]]:
+        """Each file's exact row that starts last, then its glob that does, with their peers."""
+        groups = defaultdict(list)
+        for rule in self.rules_for(refdes):
+            if rule.covers(week):
+                groups[CURATED_FILES.index(rule.file), rule.is_glob].append(rule)
+        ordered = (groups[key] for key in sorted(groups))
+        return [(max(peers, key=lambda rule: rule.start or date.min), peers) for peers in ordered]
 
     def terms(self, refdes: str, week: str) -> Terms:
-        if (refdes, week) not in self._terms:
-            self._terms[refdes, week] = self._find_terms(refdes, week)
-        return self._terms[refdes, week]
-
-    def _find_terms(self, refdes: str, week: str) -> Terms:
-        covering = [rule for rule in self.rules_for(refdes) if rule.covers(week)]
-        if not covering:
-            return Terms(self.baseline.get(refdes, 0), None, None, {})
-        correction, status, overrides = (
-            self._winners([rule for rule in covering if rule.file == file])
-            for file in (CORRECTIONS, STATUS, OVERRIDES)
-        )
+        rules = [winner for winner, _ in self._choose_rows(refdes, week)]
         return Terms(
             self.baseline.get(refdes, 0),
-            next((rule for rule in correction if rule.values), None),
-            next(iter(status), None),
-            {metric: rule for rule in reversed(overrides) for metric in rule.values},
+            next((rule for rule in rules if rule.file == CORRECTIONS and rule.values), None),
+            next((rule for rule in rules if rule.file == STATUS), None),
+            {name: rule for rule in rules[::-1] if rule.file == OVERRIDES for name in rule.values},
         )
 
     def format_row(self, file: str, cells: Mapping[str, str]) -> tuple[str, list[str]]:
         """A row in the file's own layout, and any columns that must first go in before `note`."""
         sheet = self.sheets.get(file) or Sheet(file, columns=HEADERS[file].split(","))
-        columns, separator = sheet.columns, sheet.separator
-        missing = [name for name in cells if name not in columns]
-        place = columns.index("note") if "note" in columns else len(columns)
-        columns = [*columns[:place], *missing, *columns[place:]]
-        return format_line([cells.get(name, "") for name in columns], separator), missing
+        missing = [name for name in cells if name not in sheet.columns]
+        place = [*sheet.columns, "note"].index("note")
+        columns = [*sheet.columns[:place], *missing, *sheet.columns[place:]]
+        return format_line([cells.get(name, "") for name in columns], sheet.separator), missing
 
     def with_row(self, file: str, row: str) -> "Curated":
         """A copy with one more row, which takes the place of any that it would tie with."""
-        trial = Curated(
-            self.sources | {file: "what-if"}, {file: f"{HEADERS[file]}\n{row}".encode()}
-        )
-        sheet = trial._read_rules(file)
-        raise_all([*sheet.problems, *sheet.doubts])
-        added = [replace(rule, line=0) for rule in trial.rules]
+        added, sheet = read_rules(file, f"{HEADERS[file]}\n{row}".encode(), "what-if", False)
+        sheet.require_sound()
         taken = {(rule.file, rule.pattern, rule.start) for rule in added}
         kept = [rule for rule in self.rules if (rule.file, rule.pattern, rule.start) not in taken]
-        return self.with_rules(kept + added, self.cause_rows)
+        return self.with_rules([replace(rule, line=0) for rule in added] + kept, self.cause_rows)
 
     def with_rules(self, rules: list[CuratedRow], causes: list[CuratedRow]) -> "Curated":
-        """A copy with other rows."""
-        fresh: dict[str, Any] = {"problems": [], "_matching": {}, "_blamed": set(), "_terms": {}}
-        return replace(self, rules=rules, cause_rows=causes, **fresh)
+        return replace(self, rules=rules, cause_rows=causes, problems=[])
 
     @property
     def public(self) -> dict[str, bytes]:
         """Each file without its comments and reminders."""
-        return {name: make_public_copy(self.data[name], it) for name, it in self.sheets.items()}
+        return {name: make_public_copy(data, self.sheets[name]) for name, data in self.data.items()}
 
     @property
     def copies(self) -> dict[str, bytes]:
@@ -162,82 +166,25 @@ class Curated:
     @property
     def digest(self) -> str:
         """A hash of all that can change a score, and its lines. How it is saved plays no part."""
-        return digest([self.baseline, list(map(_describe, self.rules))])
+        return digest(self._describe())
 
     def agrees_with(self, other: "Curated", weeks: Sequence[str]) -> bool:
         """Whether both give the same cells in these weeks, whatever they say of others."""
-        own, theirs = (
-            [_describe(rule) for rule in it.rules if any(map(rule.covers, weeks))]
-            for it in (self, other)
-        )
-        return own == theirs and self.baseline == other.baseline
+        return self._describe(weeks) == other._describe(weeks)
 
-    @cached_property
-    def _by_pattern(self) -> dict[str, list[CuratedRow]]:
-        found: dict[str, list[CuratedRow]] = {}
-        for rule in self.rules:
-            found.setdefault(rule.pattern, []).append(rule)
-        return found
-
-    @cached_property
-    def _globs(self) -> list[str]:
-        return list(filter(is_glob, self._by_pattern))
-
-    def rules_for(self, refdes: str) -> list[CuratedRow]:
-        if refdes not in self._matching:
-            patterns = [refdes, *(it for it in self._globs if fnmatchcase(refdes, it))]
-            rules = [rule for it in patterns for rule in self._by_pattern.get(it, ())]
-            self._matching[refdes] = sorted(
-                rules, key=lambda it: (CURATED_FILES.index(it.file), it.line)
-            )
-        return self._matching[refdes]
-
-    def _winners(self, rules: list[CuratedRow]) -> list[CuratedRow]:
-        """The exact row that starts latest, then the glob that does."""
-        winners = []
-        for globs in (False, True):
-            peers = [rule for rule in rules if is_glob(rule.pattern) == globs]
-            if peers:
-                winner = max(peers, key=lambda rule: rule.start or date.min)
-                winners.append(winner)
-                for rule in peers:
-                    if rule.start == winner.start and rule.values != winner.values:
-                        self._complain(
-                            rule,
-                            f"this row and line {winner.line} start together and disagree. "
-                            "Give one a later start_date, or delete it.",
-                        )
-        return winners
-
-    def _complain(self, rule: CuratedRow, message: str) -> None:
-        if rule not in self._blamed:
-            self._blamed.add(rule)
-            place = "what-if" if rule.is_trial else f"{self.sources[rule.file]}:{rule.line}"
-            self.problems.append(f"{place}: {message}")
-
-    def _read_baseline(self, name: str) -> Sheet:
-        column = "original_p95_weekly_bytes"
-        sheet = parse_sheet(
-            self.data[name], self.sources[name], ["refDes", column], BASELINE_DETAIL
-        )
-        for row, refdes in named_rows(sheet, parse_refdes):
-            if refdes in self.baseline:
-                first = self.baseline_rows[refdes].line
-                sheet.complain(row.line, f"{refdes} is on line {first} too. Delete one row.")
-            self.baseline[refdes] = sheet.parse(row, column, parse_count)
-            self.baseline_rows[refdes] = row
-        if not (sheet.rows or sheet.problems):
-            sheet.doubt(1, "the baseline has no rows. Restore it, or delete it to have it crawled.")
-        return sheet
-
-    def _read_rules(self, name: str) -> Sheet:
-        rules, sheet = read_rules(name, self.data[name], self.sources[name], self.is_sealed)
-        (self.cause_rows if name == CAUSES_FILE else self.rules).extend(rules)
-        return sheet
+    def _describe(self, weeks: Sequence[str] | None = None) -> list[object]:
+        rules = (rule for rule in self.rules if weeks is None or any(map(rule.covers, weeks)))
+        return [self.baseline, [(rule.pattern, rule.values, rule.text) for rule in rules]]
 
 
-def _describe(rule: CuratedRow) -> tuple[object, ...]:
-    return rule.pattern, rule.values, rule.text
+def _describe_unknown(pattern: str, known: Collection[str]) -> str:
+    advice = " Correct it, or give the row an end_date."
+    if is_glob(pattern):
+        wider = f"*{pattern.strip('*')}*"
+        fits = any(fnmatchcase(refdes, wider) for refdes in known)
+        return f"{pattern} matches no instrument.{f' Did you mean {wider}?' if fits else advice}"
+    hint = suggest(pattern, known)
+    return f"{pattern} is in neither the catalog nor the baseline.{hint or advice}"
 
 
 def read_causes(config: Path) -> list[Cause]:

@@ -23,10 +23,8 @@ OFF = "null"
 def _http_url(url: str) -> str:
     with suppress(ValueError):  # As from a port that is no number.
         parts = urlsplit(url)
-        is_whole = (
-            parts.hostname and parts.port != 0 and url.isprintable() and " " not in parts.netloc
-        )
-        if parts.scheme in ("http", "https") and is_whole:
+        has_host = parts.hostname and parts.port != 0 and " " not in parts.netloc
+        if parts.scheme in ("http", "https") and has_host and url.isprintable():
             return url
     raise ValueError("is not a URL such as https://HOST/PATH.")
 
@@ -48,11 +46,10 @@ def _service(text: str) -> str:
 
 
 def local_path(location: str) -> Path:
-    """A location that is no server's."""
-    is_url = location.startswith("file://")
-    return Path(
-        os.path.expanduser(unquote(location.removeprefix("file://")) if is_url else location)
-    )
+    """The path of a location that names no server."""
+    if location.startswith("file://"):
+        location = unquote(location.removeprefix("file://"))
+    return Path(os.path.expanduser(location))
 
 
 HttpUrl = Annotated[str, AfterValidator(_http_url)]

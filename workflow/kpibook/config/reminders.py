@@ -7,26 +7,26 @@ import re
 
 from kpibook.config.sheet import Sheet, decode, format_line
 
-REMINDER = r"(?s)(?:^'?|\s)--(?:\s.*)?$"
-"""A cell is trimmed, so one that is all reminder has lost the space before its dashes."""
 UNSTATED = "Not stated"
 """What stands for a cause that is all reminder."""
 
 
 def drop_reminder(text: str) -> str:
-    return re.sub(REMINDER, "", text)
+    """A reminder is the part of a note or cause from ` -- ` on. It must never leave `config/`."""
+    # A cell is trimmed, so one that is all reminder has lost the space before its dashes.
+    return re.sub(r"(?s)(?:^'?|\s)--(?:\s.*)?$", "", text)
 
 
 def extract_comments(data: bytes) -> bytes:
     """A file's comment lines, for the end of the file that kpibook writes in its place."""
-    lines = (it for it in decode(data).splitlines() if re.match(r'[\s"]*#', it))
-    return "".join(f"{it}\r\n" for it in lines).encode()
+    lines = (line for line in decode(data).splitlines() if re.match(r'[\s"]*#', line))
+    return "".join(f"{line}\r\n" for line in lines).encode()
 
 
 def make_public_copy(data: bytes, sheet: Sheet) -> bytes:
-    """A curated file without comments and reminders. Each row stays on its line.
+    """A curated file without comments and reminders, which the team writes for itself.
 
-    A file that has none keeps its bytes.
+    Each row stays on its line. A file that has neither keeps its bytes.
     """
     rows = {sheet.header_line: sheet.columns}
     for row in sheet.rows:
@@ -34,11 +34,9 @@ def make_public_copy(data: bytes, sheet: Sheet) -> bytes:
         cells["cause"] = cells.get("cause") or UNSTATED
         rows[row.line] = [cells[name] for name in sheet.columns]
     lines = re.split(r"\r\n|\r|\n", decode(data))
-    others = (text for number, text in enumerate(lines, 1) if number not in rows)
+    has_comment = any(re.search("#|--", text) for n, text in enumerate(lines, 1) if n not in rows)
     typed = (cell for row in sheet.rows for cell in row.cells.values())
-    if not any(re.search("#|--", it) for it in others) and all(
-        it == drop_reminder(it) for it in typed
-    ):
+    if not has_comment and all(cell == drop_reminder(cell) for cell in typed):
         return data
-    spelt = (format_line(rows.get(it, ()), sheet.separator) for it in range(1, max(rows) + 1))
-    return "".join(f"{it}\n" for it in spelt).encode()
+    lines = [format_line(rows.get(line, ()), sheet.separator) for line in range(1, max(rows) + 1)]
+    return "".join(f"{line}\n" for line in lines).encode()

@@ -1,16 +1,15 @@
 """Read the rows of the files that people curate."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 
-from humanfriendly import format_size
-
+from kpibook.config import values
 from kpibook.config.causes import CAUSE_COLUMNS, CAUSES_FILE
-from kpibook.config.likely_typos import find_note_slips, find_score_slips
 from kpibook.config.reminders import drop_reminder
 from kpibook.config.sheet import Row, Sheet, parse_sheet
 from kpibook.config.terms import EXCLUDE, CuratedRow, Values
-from kpibook.config.values import DateReader, is_glob, parse_pattern, parse_percent, parse_size
+from kpibook.config.values import DateReader
 from kpibook.model.metrics import KINDS, LATER_METRICS, METRICS
 
 CORRECTIONS = "baseline_overrides.csv"
@@ -21,7 +20,7 @@ HEADERS = {
     STATUS: "refDes,status,start_date,end_date,reduced_weekly,note",
     OVERRIDES: "refDes,start_date,end_date,pct_technical,pct_retention,pct_science,note",
 }
-"""Of the three that change scores."""
+"""The headers of the three files that change scores."""
 _LATER_SCORES = "".join(f",pct_{name}" for name in LATER_METRICS)
 ALL_HEADERS = HEADERS | {
     OVERRIDES: HEADERS[OVERRIDES].replace(",note", f"{_LATER_SCORES},note"),
@@ -35,6 +34,11 @@ _REQUIRED = {
 }
 MAX_GLOB_ROWS = 1000
 """In one file. Each has to be tried on every instrument in every week."""
+_SCORE = re.compile(r"exclude|(100|\d\d?)(\.\d+)?\s*%?", re.IGNORECASE)
+_AMOUNT = re.compile(rf"{_SCORE.pattern}|[\d.,]+\s*([KMGT]i?B?|B)", re.IGNORECASE)
+_NAME_AT_END = re.compile(
+    r"(\w{8}-\w{5}-\w\w-\w{9}|[-\w][*?][-\w?*\[\]!]*|\*[-\w?*\[\]!]+|]\*|^\*)$"
+)
 
 
 def read_rules(
@@ -48,34 +52,25 @@ def read_rules(
     sheet = parse_sheet(data, source, _REQUIRED[name], optional, aliases)
     if name == CAUSES_FILE:
         sheet.rows = list(map(_supply_kind, sheet.rows))
-    globs = [row for row in sheet.rows if is_glob(row["refDes"])]
+    globs = [row for row in sheet.rows if values.is_glob(row["refDes"])]
     if len(globs) > MAX_GLOB_ROWS and not is_sealed:
         limit = f"the limit of {MAX_GLOB_ROWS:,} rows with a glob"
         sheet.complain(globs[MAX_GLOB_ROWS].line, f"this is past {limit}. Use wider globs.")
         return rules, sheet
     dates = DateReader(row[key] for row in sheet.rows for key in ("start_date", "end_date"))
-    for row, pattern in named_rows(sheet, parse_pattern):
+    for pattern, row in sheet.name_rows(values.parse_pattern, unique=False):
         problems = len(sheet.problems)
         start, end = sheet.parse(row, "start_date", dates), sheet.parse(row, "end_date", dates)
         if start and end and end <= start:
             sheet.complain(row.line, f"end_date {end} must be after start_date {start}.")
-        values = _VALUE_READERS[name](sheet, row)
+        filled = _VALUE_READERS[name](sheet, row)
         if len(sheet.problems) == problems:
-            _doubt_row(sheet, row, dates, name == OVERRIDES)
+            for message in _find_likely_typos(row, sheet.separator, dates, name == OVERRIDES):
+                sheet.doubt(row.line, message)
             note = drop_reminder(typed := " ".join(row[words].split()))
-            said, reminder = _format(values), typed.removeprefix(note)
-            rules.append(
-                CuratedRow(name, row.line, pattern, start, end, values, note, said, reminder)
-            )
+            reminder = typed.removeprefix(note)
+            rules.append(CuratedRow(name, row.line, pattern, start, end, filled, note, reminder))
     return rules, sheet
-
-
-def named_rows(sheet: Sheet, parser: Callable[[str], str]) -> Iterable[tuple[Row, str]]:
-    for row in sheet.rows:
-        if not row["refDes"]:
-            sheet.complain(row.line, "refDes is empty. Fill it in, or delete the row.")
-        elif name := sheet.parse(row, "refDes", parser):
-            yield row, name
 
 
 def _supply_kind(row: Row) -> Row:
@@ -85,28 +80,19 @@ def _supply_kind(row: Row) -> Row:
     return Row(row.line, {**row.cells, "kind": "", "cause": row["kind"]})
 
 
-def _doubt_row(sheet: Sheet, row: Row, dates: DateReader, has_scores: bool) -> None:
-    slips = [
-        *find_score_slips(row, [f"pct_{metric}" for metric in METRICS]),
-        *find_note_slips(row, sheet.separator, has_scores),
-    ]
-    for column in ("start_date", "end_date"):
-        if doubt := dates.doubt_year(row[column]):
-            slips.append(f"{column} {row[column]!r} {doubt}")
-    for slip in slips:
-        sheet.doubt(row.line, slip)
+def _read_size(sheet: Sheet, row: Row, column: str) -> int | None:
+    return sheet.parse(row, column, lambda text: values.parse_size(text, sheet.separator))
 
 
 def _read_correction(sheet: Sheet, row: Row) -> Values:
-    size = sheet.parse(row, "original_p95_weekly", partial(parse_size, separator=sheet.separator))
+    size = _read_size(sheet, row, "original_p95_weekly")
     if not row["original_p95_weekly"] and not row["start_date"]:
         sheet.complain(row.line, "original_p95_weekly is empty. Give a size, such as 500 MiB.")
     return {} if size is None else {"size": size}
 
 
 def _read_status(sheet: Sheet, row: Row) -> Values:
-    status = row["status"].lower()
-    size = sheet.parse(row, "reduced_weekly", partial(parse_size, separator=sheet.separator))
+    status, size = row["status"].lower(), _read_size(sheet, row, "reduced_weekly")
     if status not in ("failed", "reduced"):
         sheet.complain(
             row.line,
@@ -125,7 +111,7 @@ def _read_override(sheet: Sheet, row: Row) -> Values:
 
 def _parse_score(text: str) -> str | float:
     try:
-        return EXCLUDE if text.lower() == EXCLUDE else parse_percent(text)
+        return EXCLUDE if text.lower() == EXCLUDE else values.parse_percent(text)
     except ValueError:
         raise ValueError("is not a score. Write 0 to 100, or exclude, or nothing.") from None
 
@@ -139,23 +125,52 @@ def _read_cause(sheet: Sheet, row: Row) -> Values:
     return {"kind": kind} if kind else {}
 
 
-def _format(values: Values) -> str:
-    if "kind" in values:
-        return str(values["kind"])
-    if values.get("status") == "failed":
-        return "failed"
-    if "size" in values:
-        size = format_size(values["size"], binary=True)
-        return f"{'reduced to' if 'status' in values else 'capacity'} {size} a week"
-    scores = (
-        f"{METRICS[metric].code} {value}".removesuffix(".0") for metric, value in values.items()
-    )
-    return ", ".join(scores) or "compute normally"
-
-
 _VALUE_READERS = {
     CORRECTIONS: _read_correction,
     STATUS: _read_status,
     OVERRIDES: _read_override,
     CAUSES_FILE: _read_cause,
 }
+
+
+def _find_likely_typos(row: Row, separator: str, dates: DateReader, scores: bool) -> Iterator[str]:
+    """Typos that leave a well-formed row, and would move a headline with nobody the wiser."""
+    for column in (f"pct_{metric}" for metric in METRICS):
+        if values.is_fraction(row[column]):
+            meant = f"{(100 * values.parse_number(row[column])).normalize():f}"
+            yield (
+                f"{column} '{row[column]}' may be a spreadsheet's way to save {meant}%. Write "
+                f"{meant}{'%' if values.is_fraction(meant) else ''}, or {row[column]}% if you mean "
+                "so little."
+            )
+    # An unquoted note may hold separators, so it swallows whatever has slid into it.
+    note, opening = row["note"], row.note_opening
+    has_slid = opening is not None and (not opening or _AMOUNT.fullmatch(opening))
+    if has_slid or note.startswith(separator) or (scores and _SCORE.fullmatch(note)):
+        yield (
+            f"the note begins {note[:20]!r}, so the row seems to have a {separator!r} too many. "
+            "Delete the extra one, or reword the note."
+        )
+    cells = note.split(separator)
+    for after, cell in enumerate(cells[:-1], 1):
+        if _NAME_AT_END.search(cell[-40:].strip(' "')) and _are_values(cells[after : after + 2]):
+            yield (
+                f"the note holds what seems to be another row, at {cell[-27:].strip()!r}. Start a "
+                "new line there, and close any quote mark that is open."
+            )
+            break
+    for column in ("start_date", "end_date"):
+        if doubt := dates.doubt_year(row[column]):
+            yield f"{column} {row[column]!r} {doubt}"
+
+
+def _are_values(cells: list[str]) -> bool:
+    """In a sentence that names an instrument, a space and words follow the comma."""
+    fits = [_is_value(cell.strip(' "')[:40]) for cell in cells]
+    return all(fits) and len(fits) > 1 if cells[0].startswith(" ") else fits[0]
+
+
+def _is_value(text: str) -> bool:
+    with suppress(ValueError):
+        return bool(DateReader(["13/1/2001"])(text))  # Whether day or month is first is no matter.
+    return text.lower() in ("", "failed", "reduced") or bool(_AMOUNT.fullmatch(text))

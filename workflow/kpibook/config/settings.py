@@ -7,11 +7,11 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from kpibook.config.locations import OFF, SERVICES, STATIONS, HttpUrl, Location, Service, Stations
-from kpibook.config.settings_file import read_settings_file
-from kpibook.config.sheet import suggest
+from kpibook.config.sheet import decode, read_bytes, suggest
 from kpibook.config.values import DateReader, parse_pattern, parse_refdes
 from kpibook.errors import UserError, raise_all
 from kpibook.model.layout import DATE_STAMPS, DATED_FOLDERS
@@ -24,7 +24,7 @@ LOCATIONS = ("sites", "archive_url", "zarr_url", "s3_endpoint", *SERVICES)
 PRIVATE = (*LOCATIONS, "dask_scheduler", "results_dir")
 """These may hold a secret or a local path, so no shell line or kept notebook shows them."""
 PRIVATE_VARIABLE = "KPIBOOK_LOCATIONS"
-"""Gives them to a job. All else reaches it as parameters."""
+"""This variable gives those settings to a job. All else reaches it as parameters."""
 NOT_RECORDED = "(not recorded)"
 RECORDED = [
     *("date", "start", "end", "period", "decompose", "allow_incomplete", "accept_removals"),
@@ -33,7 +33,11 @@ RECORDED = [
 ]
 """The settings that bear on a report. Each capture adds those that it was read with."""
 WITNESS_NAMES = ("nereus", "mustang", "annotations")
-READABLE = ("baseline", *dict.fromkeys(it.source for it in METRICS.values()), *WITNESS_NAMES)
+READABLE = (
+    "baseline",
+    *dict.fromkeys(metric.source for metric in METRICS.values()),
+    *WITNESS_NAMES,
+)
 CATALOG_URL = (
     "https://raw.githubusercontent.com/OOI-CabledArray/rca-data-tools/main/"
     "rca_data_tools/qaqc/params/sitesDictionary.csv"
@@ -52,7 +56,7 @@ def parse_day(value: object) -> dt.date:
 
 
 def read_day(value: object) -> dt.date:
-    """The same for an argument, where the slip is the whole message."""
+    """Parse the date in an argument, where the fault is the whole message."""
     try:
         return parse_day(value)
     except ValueError as error:
@@ -66,7 +70,7 @@ def name_week(day: str | dt.date) -> str:
 
 
 def read_period(text: str, year_start: int = 10) -> Period | None:
-    """None for what is not meant as a period: a date, a path or NAME/REVISION."""
+    """The period of this name. It is None for a date, a path or NAME/REVISION."""
     is_period = re.fullmatch(r"all|fy[^/@]*|\d{4}-\d\d", text.strip(), re.IGNORECASE)
     return Period.parse(text, year_start) if is_period else None
 
@@ -122,9 +126,10 @@ def _listed(value: object) -> object:
     if not isinstance(value, str):
         return value
     items = re.findall(r"(?:\[[^]]*]|[^,;])+", re.sub(_BRACKETED, r"\1", value))
-    return [item for it in items if (item := it.strip(" '\""))]
+    return [bare for item in items if (bare := item.strip(" '\""))]
 
 
+Readable = Annotated[str, AfterValidator(_readable)]
 Day = Annotated[dt.date, BeforeValidator(parse_day)]
 Patterns = Annotated[list[Annotated[str, AfterValidator(parse_pattern)]], BeforeValidator(_listed)]
 
@@ -167,9 +172,7 @@ class Settings(Model):
     """Add the column `pct_climatology`. Unset: as in the date's last build, or else off."""
     refresh: bool = False
     """Read the sources again."""
-    may_read: Annotated[
-        list[Annotated[str, AfterValidator(_readable)]], BeforeValidator(_listed)
-    ] = list(READABLE)
+    may_read: Annotated[list[Readable], BeforeValidator(_listed)] = list(READABLE)
     """The sources and witnesses that a run may read when it needs to."""
     allow_incomplete: bool = False
     """Seal a report that has unobserved cells, marked so."""
@@ -247,7 +250,7 @@ class Settings(Model):
         return str(value).rstrip("/") != str(default).rstrip("/")
 
     def locate(self, service: str) -> str | None:
-        """Unset, it is the public one, unless the sources are a mirror's or a test's."""
+        """A service that is unset is the public one, unless the sources are a mirror or a test."""
         if (value := getattr(self, service)) is not None:
             return None if value == OFF else str(value)
         is_ooi = not any(map(self.is_own, ("archive_url", "zarr_url", "s3_endpoint")))
@@ -261,8 +264,8 @@ class Settings(Model):
     def disclose(self, *keys: str) -> dict[str, Any]:
         """These settings, for keeping. A location is told only if it is OOI's public one."""
         return {
-            key: NOT_RECORDED if key in LOCATIONS and self.is_own(key) else it
-            for key, it in self.export(*keys).items()
+            key: NOT_RECORDED if key in LOCATIONS and self.is_own(key) else value
+            for key, value in self.export(*keys).items()
         }
 
 
@@ -287,8 +290,8 @@ def load_settings(overrides: Mapping[str, Any] | None = None, path: Path = FILE)
 
 def _drop_unset(values: Mapping[str, Any]) -> dict[str, Any]:
     """`null` turns a service off. For any other key it means the default."""
-    kept = ((str(key), it) for key, it in values.items() if it is not None or key in SERVICES)
-    return {key: OFF if it is None else it for key, it in kept}
+    kept = (key for key in values if values[key] is not None or key in SERVICES)
+    return {str(key): OFF if values[key] is None else values[key] for key in kept}
 
 
 def _describe(detail: Mapping[str, Any]) -> str:
@@ -313,3 +316,70 @@ class Options(BaseModel):
     decompose: bool = False
     date_stamps: tuple[str, ...] = DATE_STAMPS
     dated_folders: tuple[str, ...] = DATED_FOLDERS
+
+
+MAX_DEPTH = 20
+MAX_VALUES = 20_000
+"""An alias counts as all the values that it stands for."""
+
+
+class _Loader(yaml.SafeLoader):
+    """This loader leaves dates as text, so that one parser reads them and words the complaint."""
+
+    def __init__(self, text: str, path: Path) -> None:
+        super().__init__(text)
+        self._path, self._depth, self._values = path, 0, 0
+        self._sizes: dict[int, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        line, before = self.peek_event().start_mark.line + 1, self._values  # type: ignore[no-untyped-call]
+        is_alias = self.check_event(yaml.AliasEvent)
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise self._refuse(line, f"it nests over {MAX_DEPTH} levels deep")
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        # An alias with no size yet lies inside the very value that it stands for.
+        self._values += self._sizes.get(id(node), MAX_VALUES) if is_alias else 1
+        self._sizes.setdefault(id(node), self._values - before)
+        if self._values > MAX_VALUES:
+            raise self._refuse(line, f"it holds over {MAX_VALUES:,} values")
+        return node
+
+    def _refuse(self, line: int, why: str) -> UserError:
+        place = f"{self._path}:{line}"
+        return UserError(f"{place}: {why}, which no setting needs. See config/README.md.")
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
+def read_settings_file(path: Path) -> tuple[dict[str, Any], dict[str, int]]:
+    """The file's plain values, and the line of each key."""
+    try:
+        root = _Loader(decode(read_bytes(path)), path).get_single_node()
+        pairs = list(root.value) if isinstance(root, yaml.MappingNode) else []
+        values = root and _Loader("", path).construct_document(root)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise UserError(
+            f"{path}:{mark.line + 1 if mark else 1}: not valid YAML "
+            f"({getattr(error, 'problem', 'a control character')}). Write `key: value`, indent "
+            "with spaces, and put quote marks round a value that starts with *."
+        ) from None
+    if values is None:
+        return {}, {}
+    if not isinstance(values, dict):
+        raise UserError(f"{path}:1: write one `key: value` a line, with a space after the colon.")
+    lines: dict[str, int] = {}
+    for node, _ in pairs:
+        key, line = _fold(node.value), node.start_mark.line + 1
+        if lines.setdefault(key, line) != line:
+            raise UserError(f"{path}:{line}: {key} is set on line {lines[key]} too. Delete one.")
+    if any(not isinstance(key, str) for key in values):
+        raise UserError(f"{path}:1: every key must be a word. See config/README.md.")
+    return {_fold(key): value for key, value in values.items()}, lines
+
+
+def _fold(key: str) -> str:
+    return re.sub(r"[-\s]+", "_", key.strip().lower())

@@ -4,7 +4,7 @@ import csv
 import difflib
 import io
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from bs4.dammit import UnicodeDammit
 
-from kpibook.errors import UserError
+from kpibook.errors import UserError, raise_all
 
 T = TypeVar("T")
 
@@ -63,7 +63,7 @@ class Row:
 
 @dataclass
 class Sheet:
-    """A table's rows by column name. `problems` gathers every slip, each with file and line."""
+    """A table's rows by column name. `problems` gathers every fault, each with file and line."""
 
     source: str
     separator: str = ","
@@ -72,13 +72,16 @@ class Sheet:
     rows: list[Row] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
-    """Slips that leave the rows readable. They stop a run, but not the reading of a packet."""
+    """Likely typos, which leave the rows readable. They stop a run, but not a packet's reading."""
 
     def complain(self, line: int, message: str) -> None:
         self.problems.append(f"{self.source}:{line}: {message}")
 
     def doubt(self, line: int, message: str) -> None:
         self.doubts.append(f"{self.source}:{line}: {message}")
+
+    def require_sound(self) -> None:
+        raise_all([*self.problems, *self.doubts])
 
     def parse(self, row: Row, column: str, parser: Callable[[str], T]) -> T | None:
         """A cell's value. None if the cell is empty, or wrong and complained of."""
@@ -88,38 +91,47 @@ class Sheet:
             self.complain(row.line, f"{column} {row[column][:80]!r} {error}")
             return None
 
+    def name_rows(self, parser: Callable[[str], str], unique: bool) -> Iterator[tuple[str, Row]]:
+        """Each row that has a sound refDes, with that refDes. The others are complained of."""
+        lines: dict[str, int] = {}
+        for row in self.rows:
+            if not row["refDes"]:
+                self.complain(row.line, "refDes is empty. Fill it in, or delete the row.")
+            elif (name := self.parse(row, "refDes", parser)) in lines and unique:
+                self.complain(row.line, f"{name} is on line {lines[name]} too. Delete one row.")
+            elif name:
+                lines[name] = row.line
+                yield name, row
+
 
 def parse_sheet(
     data: bytes,
     source: str,
-    required: Collection[str],
-    optional: Collection[str] | None,
+    required: Sequence[str],
+    optional: Sequence[str] | None,
     aliases: Mapping[str, str] | None = None,
 ) -> Sheet:
     """Parse a table whose header holds `refDes`. With `optional=None` any other column may be."""
     sheet = Sheet(source)
     lines = list(io.StringIO(decode(data), newline=None))
-    found = _find_header(lines)
-    if found is None:
+    if (header_place := _find_header(lines)) is None:
         sheet.complain(1, f"no header. Save it as CSV with the columns {', '.join(required)}.")
         return sheet
-    start, sheet.separator = found
+    start, sheet.separator = header_place
     for number, text in enumerate(lines[:start], 1):
         # Sorting a sheet with its header included puts rows above the header.
         cells = [_clean(cell) for cell in text.split(sheet.separator)]
         if len(cells) > 1 and not _COMMENT.match(text) and any(map(_NAMES.fullmatch, cells)):
-            sheet.complain(
-                number, f"this row is above the header, on line {start + 1}. Move it down."
-            )
+            message = f"this row is above the header, on line {start + 1}. Move it down."
+            sheet.complain(number, message)
     rows = _split(sheet, lines, start)
-    line, header = next(rows, (start + 1, []))
-    sheet.header_line = line
+    sheet.header_line, header = next(rows, (start + 1, []))
     known = {_fold(name): name for name in [*required, *(optional or ())]}
     known |= {_fold(alias): name for alias, name in (aliases or {}).items()}
     sheet.columns = [known.get(_fold(cell), _clean(cell)) for cell in header]
     while sheet.columns and not sheet.columns[-1]:
         sheet.columns.pop()
-    _check_header(sheet, line, required, optional)
+    _check_header(sheet, required, optional)
     if not sheet.problems:
         folded = [_fold(cell) for cell in header]
         for line, cells in rows:
@@ -165,10 +177,8 @@ def _split(sheet: Sheet, lines: list[str], start: int) -> Iterator[tuple[int, li
         sheet.complain(line, f"cannot be read as CSV ({error}). Look for a stray quote mark.")
 
 
-def _check_header(
-    sheet: Sheet, line: int, required: Collection[str], optional: Collection[str] | None
-) -> None:
-    allowed = [*required, *(optional or ())]
+def _check_header(sheet: Sheet, required: Sequence[str], optional: Sequence[str] | None) -> None:
+    line, allowed = sheet.header_line, [*required, *(optional or ())]
     for name in dict.fromkeys(filter(None, sheet.columns)):
         if name in allowed and sheet.columns.count(name) > 1:
             sheet.complain(line, f"the column {name} appears twice. Delete one.")
@@ -185,9 +195,9 @@ def _add_row(sheet: Sheet, line: int, cells: list[str]) -> None:
     width = len(sheet.columns)
     while len(cells) > width and not cells[-1].strip():
         cells.pop()
-    spilt = None
+    note_opening = None
     if len(cells) > width and sheet.columns[-1] in FREE_TEXT:
-        spilt = _clean(cells[width - 1])
+        note_opening = _clean(cells[width - 1])
         cells[width - 1 :] = [sheet.separator.join(cells[width - 1 :])]
     cleaned = [_clean(cell) for cell in cells]
     pairs = list(zip(sheet.columns, cleaned, strict=False))
@@ -198,4 +208,4 @@ def _add_row(sheet: Sheet, line: int, cells: list[str]) -> None:
             f"value that holds '{sheet.separator}'.",
         )
     else:
-        sheet.rows.append(Row(line, dict(pairs), spilt))
+        sheet.rows.append(Row(line, dict(pairs), note_opening))

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
+from fnmatch import fnmatchcase
 from functools import cached_property
 
+from kpibook.config import values
 from kpibook.model.metrics import C3, DELIVERY, METRICS, QUALITY
+from kpibook.model.tables import human_size
 from kpibook.weeks import own_monday
 
 EXCLUDE = "exclude"
@@ -21,14 +24,12 @@ class CuratedRow:
 
     file: str
     line: int
-    """0 for a row that is only being tried."""
+    """The line is 0 for a row that is only being tried."""
     pattern: str
     start: date | None
     end: date | None
     values: Values
     note: str
-    said: str
-    """The values in words."""
     reminder: str = ""
     """What follows the note in its cell, which only `config/` may hold."""
 
@@ -36,13 +37,33 @@ class CuratedRow:
     def is_trial(self) -> bool:
         return self.line == 0
 
+    @cached_property
+    def is_glob(self) -> bool:
+        return values.is_glob(self.pattern)
+
+    def matches(self, refdes: str) -> bool:
+        return fnmatchcase(refdes, self.pattern) if self.is_glob else refdes == self.pattern
+
     def covers(self, week: str) -> bool:
         return (self.start or date.min) <= own_monday(week) < (self.end or date.max)
 
+    @property
+    def said(self) -> str:
+        """The row's values in words."""
+        if "kind" in self.values:
+            return str(self.values["kind"])
+        if self.values.get("status") == "failed":
+            return "failed"
+        if "size" in self.values:
+            size = human_size(int(self.values["size"]))
+            return f"{'reduced to' if 'status' in self.values else 'capacity'} {size} a week"
+        scores = (f"{METRICS[name].code} {score}" for name, score in self.values.items())
+        return ", ".join(score.removesuffix(".0") for score in scores) or "compute normally"
+
     @cached_property
     def text(self) -> str:
-        dates = f"{f' from {self.start}' if self.start else ''}"
-        dates += f"{f' until {self.end}' if self.end else ''}"
+        dates = f" from {self.start}" if self.start else ""
+        dates += f" until {self.end}" if self.end else ""
         note = f": {self.note}" if self.note else ""
         return f"{self.file}:{self.line or 'new'} ({self.said},{dates or ' always'}){note}"
 
@@ -79,7 +100,7 @@ class Terms:
         return None if has_lapsed else value
 
     def needs(self, metric: str) -> bool:
-        """Whether the source could change the cell's value. It beats a fixed C2, but not C1."""
+        """Whether the source could change a cell. A measurement beats a fixed C2, but not C1."""
         if METRICS[metric].kind == QUALITY:
             return self.override(metric) != EXCLUDE
         return self.override(metric) is None and self.expected(metric) != 0

@@ -88,45 +88,45 @@ def parse_percent(text: str) -> float:
     raise ValueError("is not a score from 0 to 100.")
 
 
+def is_fraction(text: str) -> bool:
+    """Whether a score may be a spreadsheet's percentage that was saved without its format."""
+    with suppress(ValueError):
+        return 0 < parse_number(text) <= 1
+    return False
+
+
 class DateReader:
     """Reads one file's dates. Any date that has only one reading settles day or month first."""
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
-        parts = [m for text in set(texts) if (m := _YEAR_LAST.fullmatch(self._trim(text)))]
-        self.day_first = any(12 < int(m[1]) <= 31 and int(m[2]) <= 12 for m in parts)
-        self.month_first = any(12 < int(m[2]) <= 31 and int(m[1]) <= 12 for m in parts)
-        self._year_last = {
-            _mark(it) for it in parts if len(it[3]) == 2 and not _read_year_first(it)
-        }
+        dates = [match for text in set(texts) if (match := _YEAR_LAST.fullmatch(_trim(text)))]
+        self.day_first = any(12 < int(parts[1]) <= 31 and int(parts[2]) <= 12 for parts in dates)
+        self.month_first = any(12 < int(parts[2]) <= 31 and int(parts[1]) <= 12 for parts in dates)
+        short = [parts for parts in dates if len(parts[3]) == 2]
+        self._year_last = {_separator(parts) for parts in short if not _read_year_first(parts)}
         """The separators of short dates, such as 8/20/26, whose year can only be last."""
 
     def doubt_year(self, text: str) -> str | None:
         """The complaint about a date such as 26-08-20, if none like it shows where years go."""
-        match = _YEAR_LAST.fullmatch(self._trim(text))
-        other = _read_year_first(match) if match and _mark(match) not in self._year_last else None
-        if other is None or other == self(text):
+        match = _YEAR_LAST.fullmatch(_trim(text))
+        other = match and _separator(match) not in self._year_last and _read_year_first(match)
+        if not other or other == self(text):
             return None
         return f"could be {other} or {self(text)}. Write it as YYYY-MM-DD."
 
-    @staticmethod
-    def _trim(text: str) -> str:
-        return _MIDNIGHT.sub("", text.translate(_DASHES).lstrip("'")).strip()
-
     def __call__(self, text: str) -> date:
-        day = self._read(self._trim(text))
+        day = self._read(_trim(text))
         if day is None or not 1990 <= day.year <= 9999:
             raise ValueError("is not a date. Write it as YYYY-MM-DD.")
         return day
 
     def _read(self, text: str) -> date | None:
         if match := _YEAR_FIRST.fullmatch(text):
-            return _date_or_none(*(int(part) for part in match.groups() if part))
+            return _make_date(*(int(part) for part in match.groups() if part))
         if match := _YEAR_LAST.fullmatch(text):
             first, second, year = map(int, match.groups())
             year += 2000 if year < 100 else 0
-            return self._choose(
-                _date_or_none(year, second, first), _date_or_none(year, first, second)
-            )
+            return self._choose(_make_date(year, second, first), _make_date(year, first, second))
         if re.fullmatch(r"[3-6]\d{4}", text):  # A date cell that lost its format in Excel.
             return date(1899, 12, 30) + timedelta(days=int(text))
         words = " ".join(re.findall(r"\d+|[A-Za-z]+|:", _shorten(text)))
@@ -143,15 +143,17 @@ class DateReader:
         return day_first if self.day_first else month_first
 
 
-def _mark(match: re.Match[str]) -> str:
+def _trim(text: str) -> str:
+    return _MIDNIGHT.sub("", text.translate(_DASHES).lstrip("'")).strip()
+
+
+def _separator(match: re.Match[str]) -> str:
     return match[0][len(match[1])]
 
 
 def _read_year_first(match: re.Match[str]) -> date | None:
     is_possible = len(match[1]) == len(match[3]) == 2
-    return (
-        _date_or_none(2000 + int(match[1]), int(match[2]), int(match[3])) if is_possible else None
-    )
+    return _make_date(2000 + int(match[1]), int(match[2]), int(match[3])) if is_possible else None
 
 
 def _shorten(text: str) -> str:
@@ -159,7 +161,7 @@ def _shorten(text: str) -> str:
     return re.sub(r"([A-Za-z]{3})[A-Za-z]+", r"\1", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text))
 
 
-def _date_or_none(*parts: int) -> date | None:
+def _make_date(*parts: int) -> date | None:
     try:
         return date(*parts)
     except ValueError:

@@ -30,12 +30,14 @@ def attach_causes(
     for incident in incidents:
         worse, is_covered = [], True
         for run in incident.runs:
-            own = [it for it in seen if it.fits(run.refdes, run.first, run.last)]
-            own = [it for it in own if _is_about(it, incident.kind, onsets(run.refdes))]
-            limits = {it: _last_week_explained(it, seen[it]) for it in own}
-            limits = {it: week for it, week in limits.items() if _explains(it, week, run)}
-            incident.causes += [it.text for it in limits]
-            is_covered &= any(not it.end or week >= run.last for it, week in limits.items())
+            limits = {}
+            for cause in (cause for cause in seen if cause.fits(run.refdes, run.first, run.last)):
+                limit = _last_week_explained(cause, seen[cause])
+                is_its_kind = _is_about(cause, incident.kind, onsets(run.refdes))
+                if is_its_kind and _explains(cause, limit, run):
+                    limits[cause] = limit
+            incident.causes += [cause.text for cause in limits]
+            is_covered &= any(not cause.end or week >= run.last for cause, week in limits.items())
             worse += _list_worse(run, max(limits.values())) if limits else []
         incident.causes = list(dict.fromkeys(incident.causes))
         incident.worse_since = min(worse, default="")
@@ -51,7 +53,7 @@ def _is_about(cause: Cause, kind: str, onsets: Mapping[str, Sequence[str]]) -> b
         return cause.kind in ("", kind)
     label = date.fromisoformat(week_of(min(cause.start, _FAR)))
     gaps = {
-        name: min((abs(date.fromisoformat(it) - label) for it in weeks), default=date.max - label)
+        name: min(abs(date.fromisoformat(week) - label) for week in weeks or [str(date.max)])
         for name, weeks in onsets.items()
     }
     return gaps[kind] == min(gaps.values())
@@ -67,26 +69,25 @@ def _explains(cause: Cause, limit: str, run: Run) -> bool:
     """A row with no end is not about every later loss, nor is a short one about a long loss."""
     if cause.end is None:
         return run.first <= limit
-    return limit >= run.last or 2 * sum(cause.touches(it, it) for it in run.scores) >= len(
-        run.scores
-    )
+    touched = sum(cause.touches(week, week) for week in run.scores)
+    return limit >= run.last or 2 * touched >= len(run.scores)
 
 
 def _list_worse(run: Run, limit: str) -> list[str]:
-    level = min([it for week, it in run.scores.items() if week <= limit][-3:])
-    later = {week: it for week, it in run.scores.items() if week > limit}
-    return [week for week, it in later.items() if it < level - WORSE or it < STRAY < level / 2]
+    level = min([score for week, score in run.scores.items() if week <= limit][-3:])
+    later = [(week, score) for week, score in run.scores.items() if week > limit]
+    return [week for week, score in later if score < level - WORSE or score < STRAY < level / 2]
 
 
 _FLAGS = {DELIVERY: ("not_operational", "not_available"), QUALITY: ("fail", "suspect")}
-"""Those by which OOI marks a loss of this kind."""
+"""The flags by which OOI marks each kind of loss."""
 _LEAST_FIT = 0.25
 _MOST_SUGGESTED = 3
 _LONGEST_CAUSE = 300
 
 
 def format_dates(note: Any) -> str:
-    start, end = (it[:16].replace("T", " ") for it in (note.start, note.end))
+    start, end = (time[:16].replace("T", " ") for time in (note.start, note.end))
     return f"{start} to {end} UTC" if end else f"from {start} UTC"
 
 
@@ -96,35 +97,33 @@ def format_annotation(note: Any) -> str:
 
 
 def as_cause(note: Any) -> str:
-    """Its first sentence, since the funder's note has little room."""
+    """An annotation's first sentence, since the funder's note has little room."""
     sentence = re.split(r"(?<!\bNo\.)(?<=[a-z0-9)]{2}[.!?])\s+(?=[A-Z])", note.text)[0]
     is_long = len(sentence) > _LONGEST_CAUSE
     return f"{sentence[:_LONGEST_CAUSE].rpartition(' ')[0]} ..." if is_long else sentence
 
 
 def _rank(notes: Iterable[Any], incident: Any) -> list[Any]:
-    """The best first. A note's fit is the time that it shares with the incident, over both's."""
-    first, stop = (
-        date.fromisoformat(incident.first_day),
-        date.fromisoformat(incident.last_day) + DAY,
-    )
-    edges = [datetime.fromisoformat(f"{it}T00:00:00Z") for it in (first, stop)]
-    names, fits = incident.instruments.split(), {}
-    for note in (it for it in notes if it.text and overlaps(it, first, stop)):
-        if covered := sum(is_about(note, it) for it in names):
+    """Rank notes by fit: the time shared with the incident, over the time that the two span."""
+    first = date.fromisoformat(incident.first_day)
+    stop = date.fromisoformat(incident.last_day) + DAY
+    edges, fits = [datetime.fromisoformat(f"{day}T00:00:00Z") for day in (first, stop)], {}
+    for note in (note for note in notes if note.text and overlaps(note, first, stop)):
+        if covered := sum(is_about(note, refdes) for refdes in incident.instruments.split()):
+            start = datetime.fromisoformat(note.start)
             end = datetime.fromisoformat(note.end) if note.end else edges[1]
-            times = sorted([*edges, datetime.fromisoformat(note.start), end])
+            times = sorted([*edges, start, end])
             fit = (times[2] - times[1]) / (times[3] - times[0])
-            if fit >= _LEAST_FIT or abs(datetime.fromisoformat(note.start) - edges[0]) <= WEEK:
+            if fit >= _LEAST_FIT or abs(start - edges[0]) <= WEEK:
                 fits[note] = fit * covered * (2 if note.flag in _FLAGS[incident.kind] else 1)
-    return sorted(fits, key=lambda it: -fits[it])
+    return sorted(fits, key=lambda note: -fits[note])
 
 
 def suggest_causes(incidents: pd.DataFrame, annotations: pd.DataFrame) -> pd.DataFrame:
     """A suggestion is no cause until the team accepts it."""
     notes = records(annotations)
-    ranked = [_rank(notes, it)[:_MOST_SUGGESTED] for it in records(incidents)]
+    ranked = [_rank(notes, incident)[:_MOST_SUGGESTED] for incident in records(incidents)]
     return incidents.assign(
-        annotations=[" ".join(note.id for note in it) for it in ranked],
-        suggested_cause=[as_cause(it[0]) if it else "" for it in ranked],
+        annotations=[" ".join(note.id for note in best) for best in ranked],
+        suggested_cause=[as_cause(best[0]) if best else "" for best in ranked],
     )

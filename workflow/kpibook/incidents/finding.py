@@ -1,6 +1,6 @@
 """Incidents: runs of loss over the whole record, with their days, their cost and their cause."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -19,22 +19,12 @@ from kpibook.scoring.drivers import weigh_losses
 from kpibook.scoring.means import DECIMALS
 from kpibook.weeks import DAY, Window, own_monday, week_of
 
-COLUMNS = [
-    "refDes",
-    "week",
-    "metric",
-    "value",
-    "reason",
-    "delivered_bytes",
-    "expected_bytes",
-    "status",
-    "status_note",
-    "override_note",
-]
-"""Those of `cells.csv` that are read from the whole record."""
+_SCORES = ["refDes", "week", "metric", "value", "reason"]
+COLUMNS = [*_SCORES, "delivered_bytes", "expected_bytes", "status", "status_note", "override_note"]
+"""The columns of `cells.csv` that are read from the whole record."""
 
 DailyBytes = Callable[[Any], Sequence[int] | None]
-"""Gives the bytes on each day of a cell's week, if there are receipts."""
+"""A function that gives the bytes on each day of a cell's week, if there are receipts."""
 
 
 @dataclass
@@ -42,16 +32,15 @@ class Incident:
     kind: str
     runs: list[Run]
     cells: Mapping[tuple[str, str, str], Any]
-    """Of the whole record, by refDes, week and metric."""
+    """The cells of the whole record, by refDes, week and metric."""
     is_open: bool = False
     causes: list[str] = field(default_factory=list)
-    """From `causes.csv`."""
     is_acknowledged: bool = False
     worse_since: str = ""
 
     @property
     def instruments(self) -> list[str]:
-        return sorted({it.refdes for it in self.runs})
+        return sorted({run.refdes for run in self.runs})
 
     @property
     def subject(self) -> str:
@@ -60,76 +49,70 @@ class Incident:
 
     @property
     def first_week(self) -> str:
-        return min(it.first for it in self.runs)
+        return min(run.first for run in self.runs)
 
     @property
     def last_week(self) -> str:
-        return max(it.last for it in self.runs)
+        return max(run.last for run in self.runs)
 
     @property
     def id(self) -> str:
         return f"incident-{digest([self.kind, self.instruments[0], self.first_week])[:10]}"
 
     def list_cells(self, run: Run, week: str) -> list[Any]:
-        found = (self.cells.get((run.refdes, week, it)) for it in KINDS[self.kind])
-        return [it for it in found if it]
+        keys = ((run.refdes, week, metric) for metric in KINDS[self.kind])
+        return [self.cells[key] for key in keys if key in self.cells]
 
 
 def find_incidents(record: pd.DataFrame, weeks: Collection[str]) -> list[Incident]:
-    """Those with a week of loss among a report's `weeks`. `record` holds every week's cells."""
+    """The incidents with a loss in a report's `weeks`. `record` holds every week's cells."""
     incidents, wanted = [], set(weeks)
     for kind, metrics in KINDS.items():
-        own = record[record.metric.isin(metrics)]
-        lowest = _find_lowest(own)
-        nodes = {node_of(it) for it, week in lowest.index[lowest < LOSS] if week in wanted}
-        names = {it for it, _ in lowest.index[lowest < LOSS] if node_of(it) in nodes}
-        cells = {it[:3]: it for it in records(own[own.refDes.isin(names)])}
+        rows = record[record.metric.isin(metrics)]
+        lowest = _find_lowest(rows)
+        losses = lowest.index[lowest < LOSS]
+        nodes = {node_of(refdes) for refdes, week in losses if week in wanted}
+        names = {refdes for refdes, _ in losses if node_of(refdes) in nodes}
+        cells = {cell[:3]: cell for cell in records(rows[rows.refDes.isin(names)])}
+        reduced = {key for key, cell in cells.items() if cell.status == "reduced"}
         by_node: dict[str, list[Run]] = defaultdict(list)
         for refdes in sorted(names):
             scores = {
                 week: score
-                for week, score in _list_scores(lowest, refdes).items()
+                for week, score in lowest[refdes].to_dict().items()
                 # A burst from an instrument that is still marked reduced ends nothing.
-                if score < LOSS or not _is_reduced(cells.get((refdes, week, C1)))
+                if score < LOSS or (refdes, week, C1) not in reduced
             }
             by_node[node_of(refdes) if kind == DELIVERY else refdes] += find_runs(refdes, scores)
-        for group in (it for runs in by_node.values() for it in group_runs(runs)):
-            if any(
-                week in wanted and it < LOSS for run in group for week, it in run.scores.items()
-            ):
+        for group in (group for runs in by_node.values() for group in group_runs(runs)):
+            low = (week for run in group for week, score in run.scores.items() if score < LOSS)
+            if not wanted.isdisjoint(low):
                 incident = Incident(kind, group, cells)
-                incident.is_open = any(_is_open(incident, it, max(wanted)) for it in group)
+                incident.is_open = any(_is_open(incident, run, max(wanted)) for run in group)
                 incidents.append(incident)
     return incidents
 
 
-def _find_lowest(cells: pd.DataFrame) -> "pd.Series[float]":
+def _find_lowest(cells: pd.DataFrame) -> Any:
+    """The lowest capped score of each instrument and week, as a series."""
     return cells.value.groupby([cells.refDes, cells.week]).min().dropna().clip(upper=100)
 
 
-def _list_scores(lowest: "pd.Series[float]", refdes: str) -> dict[str, float]:
-    own: Any = lowest.get(refdes)
-    return {} if own is None else dict(own.to_dict())
-
-
-def _is_reduced(cell: Any) -> bool:
-    return bool(cell and cell.status == "reduced")
-
-
 def _is_open(incident: Incident, run: Run, last_week: str) -> bool:
-    """Whether it still holds in the last week that has cells. A blank one ends nothing."""
+    """Whether a run still holds in the last week that has cells. A blank week ends nothing."""
     if run.last >= last_week or run.is_cut:
         return run.last >= last_week
     if run.recovered:
         return run.recovered > last_week
-    return any(it.reason != "excluded" for it in incident.list_cells(run, last_week))
+    return any(cell.reason != "excluded" for cell in incident.list_cells(run, last_week))
 
 
 def list_onsets(record: pd.DataFrame, refdes: str) -> dict[str, list[str]]:
     """By kind, the weeks in which an instrument's losses began or deepened, in the whole record."""
-    own, onsets = record[record.refDes == refdes], {}
+    cells, onsets = record[record.refDes == refdes], {}
     for kind, metrics in KINDS.items():
-        runs = find_runs(refdes, _list_scores(_find_lowest(own[own.metric.isin(metrics)]), refdes))
+        scores = _find_lowest(cells[cells.metric.isin(metrics)]).droplevel("refDes").to_dict()
+        runs = find_runs(refdes, scores)
         onsets[kind] = [week for run in runs for week in (run.first, *run.list_falls())]
     return onsets
 
@@ -137,85 +120,73 @@ def list_onsets(record: pd.DataFrame, refdes: str) -> dict[str, list[str]]:
 def tabulate_incidents(
     incidents: Sequence[Incident], cells: pd.DataFrame, daily: DailyBytes
 ) -> pd.DataFrame:
-    """The costliest first. Scores and points are those of the report's own `cells`."""
+    """`incidents.csv`, the costliest first. Scores and points are of the report's own `cells`."""
     lost = {
         metric: weigh_losses(cells, metric).set_index(["refDes", "week"]).lost.to_dict()
         for metric in METRICS
     }
     weeks, rows = set(cells.week), []
     for incident in incidents:
-        inside = {
-            (run.refdes, week): it
-            for run in incident.runs
-            for week, it in run.scores.items()
-            if week in weeks
-        }
+        runs, points = incident.runs, dict.fromkeys(METRICS, 0.0)
+        scores = {(run.refdes, week): score for run in runs for week, score in run.scores.items()}
+        inside = {key: score for key, score in scores.items() if key[1] in weeks}
         last = max(week for _, week in inside)
-        points = [
-            round(sum(lost[it].get(key, 0) for key in inside), DECIMALS)
-            if it in KINDS[incident.kind]
-            else 0
-            for it in METRICS
-        ]
+        for metric in KINDS[incident.kind]:
+            points[metric] = round(sum(lost[metric].get(key, 0) for key in inside), DECIMALS)
         first_day, start_known = _find_edge(incident, daily, is_start=True)
         last_day, end_known = _find_edge(incident, daily, is_start=False)
-        is_over = all(it.recovered for it in incident.runs)
-        backs = list(map(_find_return, incident.runs))
-        status, note = _find_record(incident, weeks)
-        rows.append(
-            (
-                *(incident.id, incident.kind, incident.subject, " ".join(incident.instruments)),
-                *(incident.first_week, incident.last_week, str(first_day), str(last_day)),
-                start_known if any(it.is_start_seen for it in incident.runs) else "",
-                end_known if is_over else "",
-                max(backs) if all(backs) else "",
-                str(incident.is_open).lower(),
-                len({week for run in incident.runs for week in run.scores}),
-                round(median(inside.values()), 1),
-                min(inside.values()),
-                round(median(it for (_, week), it in inside.items() if week == last), 1),
-                *points,
-                status,
-                "; ".join(incident.causes) or note,
-                str(incident.is_acknowledged).lower(),
-                incident.worse_since,
-                *("", ""),  # What the annotations suggest is added later.
-            )
+        returns = list(map(_find_return, runs))
+        status, note = _find_status(incident, weeks)
+        row = (
+            *(incident.id, incident.kind, incident.subject, " ".join(incident.instruments)),
+            *(incident.first_week, incident.last_week, str(first_day), str(last_day)),
+            start_known if any(run.is_start_seen for run in runs) else "",
+            end_known if all(run.recovered for run in runs) else "",
+            max(returns) if all(returns) else "",
+            str(incident.is_open).lower(),
+            len({week for _, week in scores}),
+            round(median(inside.values()), 1),
+            min(inside.values()),
+            round(median(score for (_, week), score in inside.items() if week == last), 1),
+            *points.values(),
+            status,
+            "; ".join(incident.causes) or note,
+            str(incident.is_acknowledged).lower(),
+            incident.worse_since,
+            *("", ""),  # What the annotations suggest is added later.
         )
-    frame = INCIDENTS.frame(rows)
-    cost = frame[[f"points_{it}" for it in METRICS]].max(axis=1)
-    return frame.loc[cost.sort_values(ascending=False, kind="stable").index].reset_index(drop=True)
+        rows.append((max(points.values()), row))
+    return INCIDENTS.frame(row for _, row in sorted(rows, key=lambda pair: -pair[0]))
 
 
 def _find_return(run: Run) -> str:
     """After a stop, data are back in the first week that has any, though it may not be full."""
-    silent = [week for week, it in run.scores.items() if it <= COLLAPSED]
+    silent = [week for week, score in run.scores.items() if score <= COLLAPSED]
     later = [week for week in run.scores if silent and week > silent[-1]]
     return later[0] if 0 < len(later) <= len(silent) else run.recovered or ""
 
 
-def _find_record(incident: Incident, weeks: set[str]) -> tuple[str, str]:
-    """The status and note of the rows that cover most of it. A baseline's note is no cause."""
-    rows, marked = [], set()
+def _find_status(incident: Incident, weeks: set[str]) -> tuple[str, str]:
+    """The status and note of the rows that cover most weeks. A baseline's note is no cause."""
+    rows, marked = Counter[tuple[str, str]](), set()
     for run in incident.runs:
-        for week in (it for it in run.scores if it in weeks):
-            cells = incident.list_cells(run, week)
+        for cells in (incident.list_cells(run, week) for week in run.scores if week in weeks):
             typed = [cell.override_note for cell in cells if cell.reason == "fixed"]
+            status, note = ("fixed", typed[0]) if typed else ("", "")
             if incident.kind == DELIVERY and cells[0].status:
-                rows.append((cells[0].status, undefuse(cells[0].status_note)))
-            else:
-                rows.append(("fixed", undefuse(typed[0])) if typed else ("", ""))
-            marked |= {(run.refdes, rows[-1][0])}
-    status, note = max(dict.fromkeys(rows), key=lambda it: (rows.count(it), bool(it[0])))
+                status, note = cells[0].status, cells[0].status_note
+            rows[status, undefuse(note)] += 1
+            marked.add((run.refdes, status))
+    status, note = max(rows, key=lambda row: (rows[row], bool(row[0])))
     # What is said of a node must hold for each of its instruments.
     is_shared = all((refdes, status) in marked for refdes, _ in marked)
-    return status * is_shared, note
+    return status if is_shared else "", note
 
 
 def _find_edge(incident: Incident, daily: DailyBytes, is_start: bool) -> tuple[date, str]:
-    """Its first or last day, and whether that is known to the `day` or only to the `week`."""
+    """An incident's first or last day, and whether that is known to the `day` or the `week`."""
     week = incident.first_week if is_start else incident.last_week
-    runs = [it for it in incident.runs if week == (it.first if is_start else it.last)]
+    runs = [run for run in incident.runs if week == (run.first if is_start else run.last)]
     days = [day for run in runs if (day := _find_day(incident, run, daily, is_start))]
     if 2 * len(days) < len(runs):
         return own_monday(week) + (0 if is_start else 6) * DAY, "week"
@@ -246,11 +217,8 @@ def _find_day(incident: Incident, run: Run, daily: DailyBytes, is_start: bool) -
 
 def list_newcomers(record: pd.DataFrame, weeks: Sequence[str]) -> dict[str, dict[str, str]]:
     """By metric, the instruments that were first scored in these weeks, with that week."""
-    found = {}
+    is_counted, newcomers = record.value.notna() | (record.reason == "failed"), dict[str, Any]()
     for metric in METRICS:
-        own = record[
-            (record.metric == metric) & (record.value.notna() | (record.reason == "failed"))
-        ]
-        first = own.groupby("refDes").week.min()
-        found[metric] = {str(k): it for k, it in first.items() if it in weeks and it > first.min()}
-    return found
+        first = record[is_counted & (record.metric == metric)].groupby("refDes").week.min()
+        newcomers[metric] = first[first.isin(weeks) & (first != first.min())].to_dict()
+    return newcomers

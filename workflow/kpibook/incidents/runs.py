@@ -17,13 +17,13 @@ _STRAGGLING_WEEKS = 2
 class Run:
     refdes: str
     scores: Mapping[str, float]
-    """By week, in order. Blank weeks are left out, and do not end it."""
+    """Its scores by week, in order. Blank weeks are left out, and do not end the run."""
     is_start_seen: bool
     """Whether the record holds an earlier week that was no loss."""
     recovered: str | None
-    """The first good week after it."""
+    """The first good week after the run."""
     is_cut: bool = False
-    """Whether it ended only in that its whole node fell."""
+    """Whether the run ended only because its whole node fell."""
 
     @property
     def first(self) -> str:
@@ -34,7 +34,7 @@ class Run:
         return max(self.scores)
 
     def list_falls(self) -> list[str]:
-        """The weeks in which it went under `LOSS`, or lost over half of what it had left."""
+        """The weeks in which the score went under `LOSS`, or lost over half of what it had left."""
         weeks, scores = list(self.scores), list(self.scores.values())
         before = [100.0 if self.is_start_seen or scores[0] < STRAY else 0.0, *scores]
         return [
@@ -44,11 +44,10 @@ class Run:
         ]
 
     def split(self, week: str) -> tuple["Run", "Run"]:
-        earlier = {it: score for it, score in self.scores.items() if it < week}
-        later = {it: score for it, score in self.scores.items() if it >= week}
-        return replace(self, scores=earlier, recovered=None, is_cut=True), replace(
-            self, scores=later, is_start_seen=True
-        )
+        earlier = {label: score for label, score in self.scores.items() if label < week}
+        later = {label: score for label, score in self.scores.items() if label >= week}
+        cut = replace(self, scores=earlier, recovered=None, is_cut=True)
+        return cut, replace(self, scores=later, is_start_seen=True)
 
 
 def find_runs(refdes: str, by_week: Mapping[str, float]) -> list[Run]:
@@ -58,7 +57,7 @@ def find_runs(refdes: str, by_week: Mapping[str, float]) -> list[Run]:
         if scores[place] >= LOSS:
             place += 1
             continue
-        start = place - _has_part_week(weeks, scores, place)
+        start = place - 1 if _has_part_week(weeks, scores, place) else place
         # An instrument that is always at 85 has recovered when it is back there.
         usual = median(scores[max(start - 4, 0) : start] or [100])
         good = max(min(_RECOVERED, usual - 2), LOSS)
@@ -66,8 +65,8 @@ def find_runs(refdes: str, by_week: Mapping[str, float]) -> list[Run]:
             scores[place] < good or min(scores[place + 1 : place + 2], default=100) < LOSS
         ):
             place += 1
-        own = dict(zip(weeks[start:place], scores[start:place], strict=True))
-        runs.append(Run(refdes, own, start > 0, next(iter(weeks[place:]), None)))
+        low = dict(zip(weeks[start:place], scores[start:place], strict=True))
+        runs.append(Run(refdes, low, start > 0, next(iter(weeks[place:]), None)))
     return runs
 
 
@@ -86,26 +85,28 @@ def group_runs(runs: Sequence[Run]) -> list[list[Run]]:
         for run in left:
             for week in run.list_falls():
                 falling[week].append(run)
-        week = max(sorted(falling), key=lambda it: len(falling[it]), default="")
+        week = max(sorted(falling), key=lambda label: len(falling[label]), default="")
         if len(falling.get(week, ())) < 2:
-            return [*groups, *([it] for it in left)]
-        left, members = [it for it in left if it not in falling[week]], []
+            return [*groups, *([run] for run in left)]
+        left, members = [run for run in left if run not in falling[week]], []
         for run in falling[week]:
-            if run.first < str(own_monday(week)):  # It had troubles of its own before.
+            if run.first < str(own_monday(week)):  # The instrument had troubles of its own before.
                 earlier, run = run.split(week)
                 left.append(earlier)
             members.append(run)
-        if 2 * sum(it.first < week for it in members) < len(members):
+        if 2 * sum(run.first < week for run in members) < len(members):
             # One member's slightly short week before does not date the fall of them all.
-            members = [it.split(week)[1] if it.scores[it.first] >= LOSS else it for it in members]
+            members = [
+                run.split(week)[1] if run.scores[run.first] >= LOSS else run for run in members
+            ]
         groups += _part_stragglers(members)
 
 
 def _part_stragglers(members: list[Run]) -> list[list[Run]]:
-    """One that stays down well after most have come back has an incident of its own."""
-    ends = [it.last for it in members if it.recovered]
+    """An instrument that stays down well after most have come back has an incident of its own."""
+    ends = [run.last for run in members if run.recovered]
     if 2 * len(ends) < len(members):
         return [members]
     usual = median_high(sorted(ends)[: (len(members) + 1) // 2])
-    late = [it for it in members if len(weeks_between(usual, it.last)) > _STRAGGLING_WEEKS + 1]
-    return [[it for it in members if it not in late], *([it] for it in late)]
+    late = [run for run in members if len(weeks_between(usual, run.last)) > _STRAGGLING_WEEKS + 1]
+    return [[run for run in members if run not in late], *([run] for run in late)]

@@ -1,4 +1,4 @@
-"""Which instruments and days an annotation is about. Each is a row of `annotations.csv`."""
+"""Which instruments and days an annotation is about. A `note` is a row of `annotations.csv`."""
 
 from datetime import date
 from typing import Any

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import lru_cache
 
 
 def short_code(refdes: str) -> str:
@@ -10,7 +9,6 @@ def short_code(refdes: str) -> str:
     return refdes.rpartition("-")[2]
 
 
-@lru_cache(maxsize=4096)
 def node_of(refdes: str) -> str:
     return "-".join(refdes.split("-")[:2])
 
@@ -94,13 +92,13 @@ def name_site(refdes: str) -> str:
 
 
 def name_plainly(refdes: str) -> str:
-    """As "Fluorometer at Slope Base". Several instruments may share this."""
+    """A name such as "Fluorometer at Slope Base", which several instruments may share."""
     kind = name_kind(refdes)
     return f"{kind if kind.startswith('pH') else kind[0].upper() + kind[1:]} at {name_site(refdes)}"
 
 
 def list_keywords(refdes: str) -> str:
-    """What a person may type to find it, beyond its refDes."""
+    """What a person may type to find an instrument, beyond its refDes."""
     return f"{name_kind(refdes)}s {name_node(refdes)} {_REGIONS.get(refdes[:4], '')}".lower()
 
 
@@ -121,14 +119,14 @@ def join_words(parts: Sequence[str]) -> str:
 
 
 def is_whole_node(names: Collection[str], everyone: Collection[str]) -> bool:
-    """Whether these are of one node, and at least two thirds of its instruments."""
+    """Whether these instruments are of one node, and at least two thirds of its instruments."""
     nodes = set(map(node_of, names))
-    size = sum(node_of(it) in nodes for it in everyone)
+    size = sum(node_of(refdes) in nodes for refdes in everyone)
     return len(nodes) == 1 and len(names) > 1 and 3 * len(names) >= 2 * size
 
 
 def name_instruments(names: Sequence[str], everyone: Collection[str]) -> str:
-    """As "a fluorometer at Slope Base (FLORTD101)", a whole node, or a count of each kind."""
+    """Name one as "a fluorometer at Slope Base (FLORTD101)", and more by their node or kinds."""
     if len(names) == 1:
         kind = format_count(1, name_kind(names[0]))
         return f"{kind} at {name_site(names[0])} ({short_code(names[0])})"

@@ -99,7 +99,7 @@ CAVEATS = {
     "store_behind": "behind",
     "no_baseline": "without a baseline",
 }
-"""Counted beside every headline, which takes these cells on trust or leaves them out."""
+"""These are counted beside every headline, which takes them on trust or leaves them out."""
 _PLAIN_CAVEATS = {
     "fixed": "typed in",
     "excluded": "left out",
@@ -121,8 +121,8 @@ def format_caveats(counts: Mapping[str, int]) -> str:
 
 
 def format_caveats_plainly(counts: Mapping[str, int]) -> str:
-    """The same for the funder, as "312 typed in, 39 left out". Empty if there is nothing."""
-    return ", ".join(f"{size:,} {_PLAIN_CAVEATS[it]}" for it, size in counts.items() if size)
+    """The caveats for the funder, as "312 typed in, 39 left out". Empty if there is nothing."""
+    return ", ".join(f"{size:,} {_PLAIN_CAVEATS[why]}" for why, size in counts.items() if size)
 
 
 def format_measured(figures: Mapping[str, Any]) -> str:

@@ -10,7 +10,7 @@ import io
 import re
 import zlib
 from collections import namedtuple
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -30,7 +30,7 @@ Files = dict[str, bytes]
 Frames = dict["Table", "pd.DataFrame"]
 
 MAX_TABLE_BYTES = 2**30
-_DTYPES = {"": "object", "text": "object", "unique": "object", "int": "Int64", "float": "float64"}
+_NUMBERS = {"int": "Int64", "float": "float64"}
 # A spreadsheet may split a line at a semicolon or a tab, so a formula can start there too.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])")
 
@@ -66,54 +66,55 @@ def _row_type(*columns: str) -> Any:
     return namedtuple("Row", columns, rename=True)
 
 
-@dataclass(frozen=True)
+@dataclass(init=False, unsafe_hash=True)
 class Table:
     """A CSV file.
 
     `spec` names the columns. `:int` and `:float` are numbers that may be blank. `:text` is
     somebody's words, which are defused on the way out. The rest are plain strings, of which
-    those marked `:unique` seldom repeat.
-    `added` names the strings that an older file lacks, which read as empty there.
-    `optional` names the columns that a frame, and so its file, may go without.
+    those marked `:unique` seldom repeat. A column that ends in `?` may be left out.
+    `added` names the last columns, which an older file lacks and which read as empty there.
     """
 
     file: str
     spec: str
-    added: tuple[str, ...] = ()
-    optional: tuple[str, ...] = ()
 
-    @property
-    def kinds(self) -> dict[str, str]:
-        return {word.partition(":")[0]: word.partition(":")[2] for word in self.spec.split()}
-
-    @property
-    def columns(self) -> list[str]:
-        return list(self.kinds)
-
-    @property
-    def dtypes(self) -> dict[str, Any]:
-        return {column: _DTYPES[kind] for column, kind in self.kinds.items()}
+    def __init__(self, file: str, spec: str, added: str = "") -> None:
+        self.file, self.spec = file, f"{spec} {added}"
+        parts = re.findall(r"(\w+):?(\w*)(\??)", self.spec)
+        self.columns = [name for name, _, _ in parts]
+        self.kinds = {name: kind for name, kind, _ in parts}
+        self.dtypes: dict[str, Any] = {name: _NUMBERS.get(kind, object) for name, kind, _ in parts}
+        self.added = [word.partition(":")[0] for word in added.split()]
+        self._optional = [name for name, _, mark in parts if mark]
 
     def frame(self, rows: Iterable[Sequence[object]] = ()) -> pd.DataFrame:
         import pandas as pd
 
-        return self._convert(pd.DataFrame(list(rows), columns=self.columns, dtype=object))
+        return self._type_numbers(pd.DataFrame(list(rows), columns=self.columns, dtype=object))
 
-    def _convert(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """In place. `astype` would build every column anew, also those that are right."""
-        dtypes = self.dtypes
-        for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
-            if dtype.name != dtypes[name]:
-                frame[name] = frame[name].astype(dtypes[name])
-        return frame
+    def _list_columns(self, *kinds: str) -> list[str]:
+        return [name for name, kind in self.kinds.items() if kind in kinds]
 
     def _choose_columns(self, present: Collection[str]) -> list[str]:
-        return [it for it in self.columns if it in present or it not in self.optional]
+        return [name for name in self.columns if name in present or name not in self._optional]
+
+    def _type_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """One `astype` of the frame would build every column of strings anew too."""
+        numbers = [name for name in self._list_columns(*_NUMBERS) if name in frame]
+        return frame.assign(**{name: frame[name].astype(self.dtypes[name]) for name in numbers})
+
+    def _map_texts(self, frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+        texts = {name: frame[name].map(cache(change)) for name in self._list_columns("text")}
+        return frame.assign(**{name: column.astype(object) for name, column in texts.items()})
+
+    def undefuse(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The frame with people's words as they wrote them."""
+        return self._map_texts(frame, undefuse)
 
     def encode(self, frame: pd.DataFrame) -> bytes:
-        texts = [column for column, kind in self.kinds.items() if kind == "text"]
-        safe = frame.assign(**{column: frame[column].map(cache(defuse)) for column in texts})
-        data = encode_csv(self._convert(safe.loc[:, self._choose_columns(frame.columns)]))
+        safe = self._map_texts(frame, defuse)[self._choose_columns(frame.columns)]
+        data = encode_csv(self._type_numbers(safe))
         return gzip.compress(data, compresslevel=3, mtime=0) if self.file.endswith(".gz") else data
 
     def _unpack(self, data: bytes) -> bytes:
@@ -129,26 +130,23 @@ class Table:
         """`only` names the columns. Rows that do not start with `prefix` may be left out."""
         import pandas as pd
 
-        numbers = [column for column, kind in self.kinds.items() if kind in ("int", "float")]
         data = _keep_span(self._unpack(data), prefix)
         header = io.BytesIO(data).readline().decode().rstrip().split(",")
-        wanted = list(only or self._choose_columns(header))
+        wanted = only or self._choose_columns(header)
         lacking = [name for name in self.added if name in wanted and name not in header]
-        # pandas looks each string up so that equal ones are kept once. A converter spares that.
-        unique = {name: str for name, kind in self.kinds.items() if kind == "unique"}
-        # Parsing as float and then converting is several times quicker than parsing as Int64,
-        # and exact up to 9 PB.
+        # pandas looks each string up so that equal ones are kept once. A converter spares that,
+        # which halves the time for a listing.
+        unique = dict.fromkeys(self._list_columns("unique"), str)
         frame = pd.read_csv(
             io.BytesIO(data),
             usecols=[name for name in wanted if name not in lacking],
-            dtype={
-                it: float if it in numbers else object for it in self.columns if it not in unique
-            },
+            dtype={name: dtype for name, dtype in self.dtypes.items() if name not in unique},
             converters=unique,
             keep_default_na=False,
-            na_values={column: [""] for column in numbers},
+            na_values={name: [""] for name in self._list_columns(*_NUMBERS)},
         ).assign(**dict.fromkeys(lacking, ""))
-        return self._convert(frame)
+        strings = [name for name in [*lacking, *unique] if name in frame]
+        return frame.assign(**{name: frame[name].astype(object) for name in strings})
 
     def read(
         self, folder: Path, only: Sequence[str] | None = None, prefix: str = ""
@@ -160,11 +158,6 @@ class Table:
         """The CSV as it was written, before any compression."""
         with naming_damage(folder / self.file):
             return self._unpack((folder / self.file).read_bytes())
-
-    def undefuse(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """With people's words as they wrote them."""
-        texts = [column for column, kind in self.kinds.items() if kind == "text"]
-        return frame.assign(**{it: frame[it].map(cache(undefuse)).astype(object) for it in texts})
 
 
 def _keep_span(text: bytes, prefix: str) -> bytes:
@@ -188,7 +181,7 @@ def naming_damage(path: Path) -> Iterator[None]:
         yield
     except PermissionError:
         raise
-    except (EOFError, OSError, TypeError, ValueError, zlib.error):
+    except (EOFError, OSError, OverflowError, TypeError, ValueError, zlib.error):
         raise damaged_file(path) from None
 
 
@@ -198,19 +191,17 @@ _FLAG_SPEC = " ".join(f"{column}:int" for column in FLAG_COLUMNS)
 # Receipts. They hold exactly what the source said, so nothing in them is defused.
 LISTINGS = Table(
     "listings.csv.gz",
-    "refDes folder outcome files:int folders:int cause tries:int read_at mend",
-    added=("mend",),
+    "refDes folder outcome files:int folders:int cause tries:int read_at",
+    added="mend",
 )
 FILES = Table("files.csv.gz", "refDes folder name:unique size")
 STORES = Table(
-    "stores.csv",
-    "refDes outcome damage length:int bytes_fetched:int cause read_at mend",
-    added=("mend",),
+    "stores.csv", "refDes outcome damage length:int bytes_fetched:int cause read_at", added="mend"
 )
 RECORDS = Table("records.csv.gz", "refDes day records:int repeated:int")
 FLAGS = Table("flags.csv.gz", f"refDes day parameter test bins:int {_FLAG_SPEC} from_results:int")
 OUTLINES = Table("outlines.csv.gz", "refDes axis chunk:int outline")
-"""It only spares the next scan some requests, and is no part of a revision."""
+"""This table only spares the next scan some requests, and is no part of a revision."""
 
 # What the witnesses said.
 STATUSES = Table("statuses.csv", "refDes status:text")
@@ -228,11 +219,7 @@ FILE_OUTCOMES = Table(
 SKIPPED_FILES = Table("skipped_files.csv", "refDes folder:text name:text size outcome")
 WEEKLY_DELIVERY = Table("weekly_delivery.csv", "refDes week delivered_bytes:int delivered_human")
 WEEKLY_FLAGS = Table("weekly_flags.csv", f"refDes week parameter:text test:text {_FLAG_SPEC}")
-WEEKLY_SCIENCE = Table(
-    "weekly_science.csv",
-    "refDes week pct_science:float pct_climatology:float",
-    optional=("pct_climatology",),
-)
+WEEKLY_SCIENCE = Table("weekly_science.csv", "refDes week pct_science:float pct_climatology:float?")
 BASELINE = Table(
     "original_expected.csv",
     "refDes first_day last_day weeks_with_data:int original_p95_weekly_bytes:int "
@@ -245,29 +232,27 @@ CELLS = Table(
     "cells.csv",
     "refDes week metric value:float reason computed:float delivered_bytes:int low_bytes:int "
     "high_bytes:int files:int days_with_data:int expected_bytes:int baseline_bytes:int "
-    "climatology:float present:int flags:text status_row:text baseline_row:text override_row:text "
-    "status status_note:text override override_note:text",
-    added=("status", "status_note", "override", "override_note"),
+    "climatology:float present:int flags:text status_row:text baseline_row:text override_row:text",
+    added="status status_note:text override override_note:text",
 )
 KPI = Table(
     "kpi.csv",
     "refDes week delivered_human c1_expected_human pct_technical:float c3_expected_human "
     "pct_retention:float pct_science:float pct_climatology:float"
-    + "".join(f" pct_{name}:float" for name in LATER_METRICS),
-    optional=tuple(f"pct_{name}" for name in LATER_METRICS),
+    + "".join(f" pct_{name}:float?" for name in LATER_METRICS),
 )
 DRIVERS = Table(
     "drivers.csv",
     "metric refDes points_lost:float rank:int mean_score:float weeks_scored:int weeks_low:int "
     "low_weeks curated:text",
 )
+# Format 1 lacks the counts of caveats.
 SUMMARY = Table(
     "summary.csv",
     "metric reported:float unrounded:float weeks:int complete missing_weeks cells_scored:int "
-    "cells_unobserved:int " + " ".join(f"cells_{reason}:int" for reason in CAVEATS),
-    optional=tuple(f"cells_{reason}" for reason in CAVEATS),  # Format 1 lacks them.
+    "cells_unobserved:int " + " ".join(f"cells_{reason}:int?" for reason in CAVEATS),
 )
-PERIOD_SOURCES = Table("sources.csv", "week metric report revision refDes", added=("refDes",))
+PERIOD_SOURCES = Table("sources.csv", "week metric report revision", added="refDes")
 
 # Derived from the cells and what the witnesses said.
 WITNESS = Table(
@@ -290,18 +275,15 @@ INCIDENTS = Table(
     "incidents.csv",
     "id kind subject instruments first_week last_week first_day last_day start_known_to "
     "end_known_to back_week open weeks:int typical:float lowest:float latest:float "
-    + " ".join(f"points_{metric}:float" for metric in METRICS)
-    + " status cause:text acknowledged worse_since annotations suggested_cause:text",
-    added=("annotations", "suggested_cause"),
-    optional=tuple(f"points_{name}" for name in LATER_METRICS),
+    + " ".join(f"points_{name}:float{'?' if name in LATER_METRICS else ''}" for name in METRICS)
+    + " status cause:text acknowledged worse_since",
+    added="annotations suggested_cause:text",
 )
-_ALERTS_ADDED = "new incident cause acknowledged worse_since other_file other_row offers"
 ALERTS = Table(
     "alerts.csv",
     "rank:int id rule rule_version:int subject instruments first_week last_week weeks:int open "
-    "severity:float message:text advice evidence:text curated_file curated_row "
-    + _ALERTS_ADDED.replace("cause", "cause:text"),
-    added=tuple(_ALERTS_ADDED.split()),
+    "severity:float message:text advice evidence:text curated_file curated_row",
+    added="new incident cause:text acknowledged worse_since other_file other_row offers",
 )
 FINDINGS = (CHECKS, CHANGES, INCIDENTS, ALERTS, WITNESS, ANNOTATIONS)
 """What the `reconcile` stage writes for every report."""

@@ -21,14 +21,13 @@ SERIES, INSTRUMENTS, LENSES, RECEIPTS, CURRENT = DRAWN_FOLDERS = (
 )
 """With the front door, these are the parts of the site that are drawn from the packets."""
 STANDING = f"{CURRENT}/standing.css"
-"""It tells each sealed page whether its revision was sent, or has been replaced."""
+"""This stylesheet tells each sealed page whether its revision was sent, or has been replaced."""
 PAGE, NOTE, WORKBOOK = "index.html", "kpi_notes.md", "kpi.xlsx"
 DOCUMENT = "report.json"
-AS_PUBLISHED = "as-published"
-TEAM_NOTE = f"{AS_PUBLISHED}/{NOTE}"
+TEAM_NOTE = f"as-published/{NOTE}"
 """The note that came with an imported report. No rule writes here, so every rerun keeps it."""
 SEALED = "sealed.json"
-"""In a report's folder, it names the packet that the report was sealed as."""
+"""In a report's folder, this file names the packet that the report was sealed as."""
 JOBS = ".jobs"
 """What the jobs note for their next run. It may be deleted, at the cost of an offline rebuild."""
 _START_ONE = "Go to one, or run `kpibook init` to start one."
@@ -42,8 +41,8 @@ def is_drawn(name: str) -> bool:
 
 def name_download(path: str) -> str | None:
     """What a file of a packet, by its path in the site, is saved as. A page has no such name."""
-    found = re.fullmatch(rf"{PUBLISHED}/([-\w]+)/(?:.*/)?([-\w.]+)(?<!\.html)", path, re.ASCII)
-    return found and f"{found[1]}-{found[2]}"
+    match = re.fullmatch(rf"{PUBLISHED}/([-\w]+)/(?:.*/)?([-\w.]+)(?<!\.html)", path, re.ASCII)
+    return match and f"{match[1]}-{match[2]}"
 
 
 @dataclass(frozen=True)
@@ -67,14 +66,12 @@ class Workspace:
 
     def list_drawn(self) -> list[str]:
         """The files of `DRAWN_FOLDERS`, by their paths in the site."""
-        return sorted(
-            name
-            for top in DRAWN_FOLDERS
-            for folder, _, files in os.walk(self.results / top)
-            for below in [os.path.relpath(folder, self.results)]
-            for file in files
-            if is_drawn(name := f"{below}/{file}")
-        )
+        names: list[str] = []
+        for top in DRAWN_FOLDERS:
+            for folder, _, files in os.walk(self.results / top):
+                below = os.path.relpath(folder, self.results)
+                names += [f"{below}/{file}" for file in files]
+        return sorted(filter(is_drawn, names))
 
     def lock(self, name: str = RUN) -> AbstractContextManager[None]:
         return hold_lock(self.results, name)
@@ -82,11 +79,9 @@ class Workspace:
 
 def require_working_folder() -> None:
     if not CONFIG.is_dir():
-        above = next(
-            (it for it in Path.cwd().parents if (it / CONFIG / "instrument_status.csv").exists()),
-            None,
-        )
-        mend = f"Run this in {above}." if above else "Run `kpibook init` to start one here."
+        marker = CONFIG / "instrument_status.csv"
+        above = [folder for folder in Path.cwd().parents if (folder / marker).exists()]
+        mend = f"Run this in {above[0]}." if above else "Run `kpibook init` to start one here."
         raise UserError(f"This is not a working folder: it has no config/. {mend}")
 
 

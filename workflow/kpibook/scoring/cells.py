@@ -20,12 +20,10 @@ COLLAPSED = 15
 """A week at or under this score had about a day of data at most."""
 LOSS = 80
 """A week under this score starts a run."""
-
-
-Cell = dict[str, Any]
-
 FLOWING = 10
 """From this C3 upwards, an instrument is delivering raw files, and not just stray bytes."""
+
+Cell = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from fnmatch import translate
 from functools import cache
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -14,18 +14,12 @@ import pandas as pd
 
 from kpibook.config.settings import Options
 from kpibook.config.weekly import Key
+from kpibook.model import tables
 from kpibook.model.layout import folder_days, list_days, size_range
-from kpibook.model.tables import (
-    BASELINE,
-    DAILY_DELIVERY,
-    FILE_OUTCOMES,
-    WEEKLY_DELIVERY,
-    human_size,
-    records,
-)
+from kpibook.model.tables import human_size, records
 from kpibook.weeks import Window, week_of
 
-OUTCOMES = FILE_OUTCOMES.columns[1:]
+OUTCOMES = tables.FILE_OUTCOMES.columns[1:]
 
 
 def classify_files(files: pd.DataFrame, window: Window, options: Options) -> pd.DataFrame:
@@ -48,52 +42,37 @@ def _find_ignored(names: Sequence[str], ignore: Sequence[str]) -> np.ndarray:
     endings = tuple(re.split(r"[*?\]]", glob)[-1] for glob in ignore)
     is_ignored = np.fromiter(map(str.endswith, names, repeat(endings)), bool, len(names))
     match = re.compile("|".join(map(translate, ignore))).match
-    is_ignored[is_ignored] = [bool(match(names[it])) for it in np.flatnonzero(is_ignored).tolist()]
+    is_ignored[is_ignored] = [bool(match(name)) for name in compress(names, is_ignored.tolist())]
     return is_ignored
 
 
 def _find_duplicates(files: pd.DataFrame) -> np.ndarray:
     """Every copy of an instrument's file but its largest: the others are uploads that broke off."""
-    # Only files whose hashes agree can be copies, and hashes are much quicker to compare.
-    hashes = np.fromiter(map(hash, files["name"].tolist()), np.int64, len(files))
-    hashes ^= pd.factorize(files.refDes)[0]  # Two instruments may use one name.
-    ordered = np.sort(hashes)
-    is_duplicate = (
-        pd.Series(hashes).isin(ordered[1:][ordered[1:] == ordered[:-1]]).to_numpy(copy=True)
-    )
-    copies = files[is_duplicate].reset_index(drop=True)
-    order = np.argsort([-size_range(size)[0] for size in copies["size"]], kind="stable")
-    is_smaller = copies.iloc[order].duplicated(["refDes", "name"]).sort_index()
-    is_duplicate[np.flatnonzero(is_duplicate)] = is_smaller.to_numpy()
-    return is_duplicate
+    copies = files.reset_index(drop=True)[files["name"].duplicated(keep=False).to_numpy()]
+    order = np.argsort([-size_range(size)[0] for size in copies["size"].tolist()], kind="stable")
+    is_smaller = copies.iloc[order].duplicated(["refDes", "name"])
+    return is_smaller.reindex(range(len(files)), fill_value=False).to_numpy()
 
 
 def count_outcomes(classified: pd.DataFrame, instruments: Sequence[str]) -> pd.DataFrame:
     counts = classified.groupby(["refDes", "outcome"]).size().to_dict()
-    return FILE_OUTCOMES.frame(
-        (refdes, *(counts.get((refdes, outcome), 0) for outcome in OUTCOMES))
-        for refdes in instruments
-    )
+    rows = ((name, *(counts.get((name, kind), 0) for kind in OUTCOMES)) for name in instruments)
+    return tables.FILE_OUTCOMES.frame(rows)
 
 
 def sum_days(classified: pd.DataFrame, options: Options) -> pd.DataFrame:
     """Counted files by day, with the least and most bytes that their rounded sizes allow."""
-    counted = classified.loc[
-        classified.outcome.isin(["counted"]), ["refDes", "day", "folder", "size"]
-    ]
+    counted = classified[["refDes", "day", "folder", "size"]][classified.outcome.isin(["counted"])]
     codes, sizes = pd.factorize(counted.pop("size"))
-    ranges = np.array([size_range(size) for size in sizes], np.int64).reshape(-1, 3)[codes]
-    by_folder = (
-        counted.assign(
-            files=1, delivered_bytes=ranges[:, 0], low_bytes=ranges[:, 1], high_bytes=ranges[:, 2]
-        )
-        .groupby(["refDes", "day", "folder"], as_index=False, sort=False)
-        .sum()
-    )
+    ranges = np.array([size_range(size) for size in sizes], np.int64).reshape(-1, 3)
+    counted["files"] = 1
+    counted[["delivered_bytes", "low_bytes", "high_bytes"]] = ranges[codes]
+    by_folder = counted.groupby(["refDes", "day", "folder"], as_index=False, sort=False).sum()
     places = zip(by_folder.pop("folder").tolist(), by_folder.day.tolist(), strict=True)
     is_astray = [is_misfiled(folder, day, options.dated_folders) for folder, day in places]
     daily = by_folder.assign(misfiled=np.where(is_astray, by_folder.files, 0))
-    return daily.groupby(["refDes", "day"], as_index=False).sum().astype(DAILY_DELIVERY.dtypes)
+    daily = daily.groupby(["refDes", "day"], as_index=False).sum()
+    return daily.astype(tables.DAILY_DELIVERY.dtypes)
 
 
 @cache
@@ -124,10 +103,8 @@ def sum_weeks(daily: pd.DataFrame, keys: Collection[Key], known: Collection[Key]
 
 
 def tabulate_weeks(sizes: Mapping[Key, int | None]) -> pd.DataFrame:
-    return WEEKLY_DELIVERY.frame(
-        (*key, size, "" if size is None else human_size(size))
-        for key, size in sorted(sizes.items())
-    )
+    rows = ((*key, size, "" if size is None else human_size(size)) for key, size in sizes.items())
+    return tables.WEEKLY_DELIVERY.frame(sorted(rows))
 
 
 def p95(sizes: Sequence[float]) -> int:
@@ -136,9 +113,9 @@ def p95(sizes: Sequence[float]) -> int:
 
 def take_p95(daily: pd.DataFrame, instruments: Sequence[str]) -> pd.DataFrame:
     """The baseline: each instrument's p95 over its weeks with data."""
-    rows: dict[object, tuple[object, ...]] = {it: (it, "", "", 0, 0, "0 B") for it in instruments}
+    rows: dict[Any, Any] = {name: (name, "", "", 0, 0, "0 B") for name in instruments}
     for refdes, days in daily[daily.delivered_bytes > 0].groupby("refDes"):
         weekly = days.groupby(days.day.map(week_of)).delivered_bytes.sum().tolist()
         first, last = (day.replace("-", "") for day in (days.day.min(), days.day.max()))
         rows[refdes] = refdes, first, last, len(weekly), p95(weekly), human_size(p95(weekly))
-    return BASELINE.frame(rows.values())
+    return tables.BASELINE.frame(rows.values())

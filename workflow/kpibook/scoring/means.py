@@ -15,17 +15,17 @@ DECIMALS = 6
 
 def scored(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
     """A metric's cells that have a value, with that value capped at 100 as whole `tenths`."""
-    found = cells[cells.value.notna() & (cells.metric == metric)]
-    return found.assign(tenths=(found.value.clip(upper=100) * 10).round().astype("int64"))
+    rows = cells[cells.value.notna() & (cells.metric == metric)]
+    return rows.assign(tenths=(rows.value.clip(upper=100) * 10).round().astype("int64"))
 
 
 def tabulate_tenths(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """Those scores as instruments by weeks."""
+    """A metric's capped scores, in tenths, as instruments by weeks."""
     return scored(cells, metric).pivot(index="refDes", columns="week", values="tenths")
 
 
 def weekly_means(cells: pd.DataFrame, metric: str) -> dict[str, Fraction]:
-    """In NumPy, since a report asks for them dozens of times."""
+    """A report asks for these means dozens of times, and `groupby` takes ten times as long."""
     values = cells.value.to_numpy(float)
     is_scored = (cells.metric.to_numpy() == metric) & ~np.isnan(values)
     places, weeks = pd.factorize(cells.week.to_numpy()[is_scored], sort=True)
@@ -51,9 +51,13 @@ def report_mean(weekly: Iterable[Fraction | float]) -> Fraction | None:
     return mean_of([round(mean) for mean in weekly])
 
 
+def round_figure(mean: Fraction | None) -> float | None:
+    return None if mean is None else round(float(mean), DECIMALS)
+
+
 def count_caveats(cells: pd.DataFrame, metric: str) -> dict[str, int]:
-    found = cells.reason[cells.metric == metric].value_counts()
-    return {reason: int(found.get(reason, 0)) for reason in CAVEATS}
+    counts = cells.reason[cells.metric == metric].value_counts()
+    return {reason: int(counts.get(reason, 0)) for reason in CAVEATS}
 
 
 def describe_caveats(cells: pd.DataFrame, metric: str) -> str:
@@ -66,11 +70,11 @@ def summarise(
     """`weeks` are those that should be there. Any without a mean is named, not averaged away."""
     rows, cells = [], cells[["week", "metric", "value", "reason"]]
     for metric in metrics:
-        means, own = weekly_means(cells, metric), cells[cells.metric == metric]
-        figures = [None if it is None else round(float(it), DECIMALS) for it in headline(means)]
+        means, part = weekly_means(cells, metric), cells[cells.metric == metric]
+        figures = map(round_figure, headline(means))
         missing = [week for week in weeks if week not in means]
-        unobserved = int((own.reason == "unobserved").sum())
+        unobserved = int((part.reason == "unobserved").sum())
         complete = "false" if missing or unobserved else "true"
-        counts = int(own.value.notna().sum()), unobserved, *count_caveats(own, metric).values()
+        counts = int(part.value.notna().sum()), unobserved, *count_caveats(part, metric).values()
         rows.append((metric, *figures, len(means), complete, describe_runs(missing), *counts))
     return SUMMARY.frame(rows)

@@ -1,11 +1,10 @@
 """Choose, for each week and metric of a period, the report that speaks for it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from kpibook.model.instruments import row_order
@@ -16,13 +15,13 @@ _SCORED = ("measured", "fixed")
 _STAND_INS: dict[str, tuple[str, ...]] = {
     "unobserved": _SCORED,
     "store_behind": _SCORED,
-    "left": (*_SCORED, "excluded", "failed"),  # What the team left out stays out.
+    "absent": (*_SCORED, "excluded", "failed"),  # What the team left out stays out.
 }
-"""The earlier cells that may take the place of a later report's, besides a measured C2."""
+"""By the reason of a later report's cell, the earlier cells that may take its place."""
+_QUALITY_STAND_INS = _STAND_INS | {"fixed": ("measured",)}
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(NamedTuple):
     report: str
     revision: str
     cells: pd.DataFrame
@@ -30,27 +29,13 @@ class Candidate:
 
 @dataclass
 class _Choice:
-    """One week and metric: the candidate that speaks for it, and the cells that it is to have."""
+    """The cells that one week and metric have, by refDes, and their rows of `sources.csv`."""
 
     is_complete: bool
-    source: tuple[str, str]
     reasons: dict[str, str]
-    """By refDes."""
+    origins: list[tuple[str, ...]]
     places: dict[str, int] = field(default_factory=dict)
-    """By refDes, where its cell lies among those that have been kept."""
-    carried: dict[str, tuple[str, str]] = field(default_factory=dict)
-    """By refDes, the source of an earlier report's cell that stands in for one that this lacks."""
-
-    def find_wanted(self, metric: str, earlier: Mapping[str, str]) -> list[str]:
-        """The instruments for which it can use an earlier report's cell, by that cell's reason."""
-        stand_ins = _STAND_INS | ({"fixed": ("measured",)} if metric in KINDS[QUALITY] else {})
-        wanted = [
-            refdes
-            for refdes, reason in earlier.items() - self.reasons.items()
-            if reason in stand_ins.get(self.reasons.get(refdes, "left"), ())
-        ]
-        self.reasons |= dict.fromkeys(wanted, "carried")
-        return wanted
+    """Where each instrument's cell lies among all that have been kept."""
 
 
 def assemble(
@@ -62,45 +47,48 @@ def assemble(
     first. A report that had no science run has only blanks and fixed scores for C2, and would
     pass them off as the array's mean, so it does not count as having scored that week.
     """
-    best: dict[tuple[str, str], _Choice] = {}
+    best: dict[Any, _Choice] = {}
     kept, size = [], 0  # Only cells that were chosen, so that memory holds no more.
-    for candidate in candidates:
-        cells, source, taken = candidate.cells, (candidate.report, candidate.revision), list[int]()
-        names, reasons = cells.refDes.to_numpy(), cells.reason.to_numpy()
-        for key, rows in _group_rows(cells, weeks):
-            found, choice = dict(zip(names[rows], reasons[rows], strict=True)), best.get(key)
-            kinds, own = set(found.values()), dict(zip(names[rows], rows.tolist(), strict=True))
-            if not ("measured" in kinds or ("fixed" in kinds and "not_recorded" not in kinds)):
+    for report, revision, cells in candidates:
+        names, reasons, taken = cells.refDes.to_numpy(), cells.reason.to_numpy(), list[int]()
+        groups: dict[Any, Any] = cells.groupby(["week", "metric"], sort=False).indices
+        for key, rows in groups.items():
+            offered, choice = dict(zip(names[rows], reasons[rows], strict=True)), best.get(key)
+            kinds = set(offered.values())
+            has_scores = "measured" in kinds or ("fixed" in kinds and "not_recorded" not in kinds)
+            if not has_scores or key[0] not in weeks:
                 continue
-            if choice is None or ("unobserved" not in kinds) > choice.is_complete:
-                best[key] = choice = _Choice("unobserved" not in kinds, source, found)
+            places = dict(zip(names[rows], rows.tolist(), strict=True))
+            is_complete = "unobserved" not in kinds
+            if choice is None or (is_complete and not choice.is_complete):
+                best[key] = choice = _Choice(is_complete, offered, [(*key, report, revision, "")])
             else:
-                own = {refdes: own[refdes] for refdes in choice.find_wanted(key[1], found)}
-                choice.carried |= dict.fromkeys(own, source)
-            choice.places |= zip(own, count(size + len(taken)))
-            taken += own.values()
+                stand_ins = _QUALITY_STAND_INS if key[1] in KINDS[QUALITY] else _STAND_INS
+                places = {
+                    refdes: places[refdes]
+                    for refdes, reason in offered.items() - choice.reasons.items()
+                    if reason in stand_ins.get(choice.reasons.get(refdes, "absent"), ())
+                }
+                choice.reasons |= dict.fromkeys(places, "carried")
+                choice.origins += [(*key, report, revision, refdes) for refdes in places]
+            choice.places |= zip(places, count(size + len(taken)))
+            taken += places.values()
         if taken:
             kept.append(cells.iloc[taken])
             size += len(taken)
-    origins = [(*key, *choice.source, "") for key, choice in best.items()]
-    for key, choice in best.items():
-        origins += [(*key, *source, refdes) for refdes, source in choice.carried.items()]
+    origins = [row for choice in best.values() for row in choice.origins]
     sources = PERIOD_SOURCES.frame(sorted(origins, key=lambda row: (*row[:2], row[-1])))
     if not best:
         return CELLS.frame(), sources
-    places = [place for choice in best.values() for place in choice.places.values()]
-    return _in_report_order(pd.concat(kept, ignore_index=True).iloc[places]), sources
+    chosen = [place for choice in best.values() for place in choice.places.values()]
+    return _in_report_order(pd.concat(kept, ignore_index=True).iloc[chosen]), sources
 
 
-def _group_rows(
-    cells: pd.DataFrame, weeks: Sequence[str]
-) -> Iterator[tuple[tuple[str, str], np.ndarray]]:
-    """The places of the cells of each metric in each of these weeks."""
-    (by_week, labels), (by_metric, metrics) = pd.factorize(cells.week), pd.factorize(cells.metric)
-    for number in np.flatnonzero(labels.isin(weeks)).tolist():
-        rows = np.flatnonzero(by_week == number)
-        for code, metric in enumerate(metrics):
-            yield (labels[number], metric), rows[by_metric[rows] == code]
+def _in_report_order(cells: pd.DataFrame) -> pd.DataFrame:
+    instruments = sorted(cells.refDes.unique(), key=row_order)
+    ranks = dict(zip([*instruments, *sorted(cells.week.unique()), *METRICS], count()))
+    keys = ["refDes", "week", "metric"]
+    return cells.sort_values(keys, key=lambda column: column.map(ranks), ignore_index=True)
 
 
 class PeriodSources:
@@ -111,13 +99,5 @@ class PeriodSources:
 
     def find(self, cell: Any) -> Any:
         """The row that a cell came by, if any."""
-        own = self._rows.get((cell.week, cell.metric, cell.refDes))
-        return own or self._rows.get((cell.week, cell.metric, ""))
-
-
-def _in_report_order(cells: pd.DataFrame) -> pd.DataFrame:
-    places = {name: n for n, name in enumerate(sorted(cells.refDes.unique(), key=row_order))}
-    order = cells[["week"]].assign(
-        row=cells.refDes.map(places), metric=cells.metric.map(dict(zip(METRICS, count())))
-    )
-    return cells.loc[order.sort_values(["row", "week", "metric"]).index].reset_index(drop=True)
+        exception = self._rows.get((cell.week, cell.metric, cell.refDes))
+        return exception or self._rows.get((cell.week, cell.metric, ""))

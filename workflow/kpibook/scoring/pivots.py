@@ -19,8 +19,8 @@ def axes(cells: pd.DataFrame) -> tuple[list[str], list[str]]:
 def grid(cells: pd.DataFrame, metric: str, column: str) -> pd.DataFrame:
     """One column of a metric's cells, as instruments by weeks."""
     instruments, weeks = axes(cells)
-    own = cells[["refDes", "week", column]][cells.metric == metric]
-    wide = own.pivot(index="refDes", columns="week", values=column)
+    rows = cells[["refDes", "week", column]][cells.metric == metric]
+    wide = rows.pivot(index="refDes", columns="week", values=column)
     return wide.reindex(index=instruments, columns=weeks).rename_axis(columns=None)
 
 

@@ -1,7 +1,8 @@
 """The means and bytes of any part of the array."""
 
-from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
+import re
+from collections.abc import Sequence
+from fnmatch import translate
 
 import pandas as pd
 
@@ -11,14 +12,14 @@ from kpibook.errors import UserError
 from kpibook.model.instruments import class_of, short_code
 from kpibook.model.metrics import DELIVERY, KINDS, METRICS
 from kpibook.scoring.means import scored, summarise
-from kpibook.scoring.series import make_lenses
+from kpibook.scoring.series import Lenses, make_lenses
 
 COLUMNS = ["refDes", "week", "metric", "value", "reason", "delivered_bytes"]
-"""Those of `cells.csv` that are needed here."""
+"""The columns of `cells.csv` that a selection needs."""
 
 
 def select(
-    cells: pd.DataFrame, only: Sequence[str], lens: str | None, own_lenses: Mapping[str, list[str]]
+    cells: pd.DataFrame, only: Sequence[str], lens: str | None, own_lenses: Lenses
 ) -> pd.DataFrame:
     """The instruments of a lens that fit any of the globs. Plain text fits any name that has it."""
     names = list(cells.refDes.unique())
@@ -32,12 +33,12 @@ def select(
     chosen: set[str] = set()
     for text in only:
         glob = text.strip().upper() if is_glob(text) else f"*{text.strip().upper()}*"
-        found = {it for it in names if fnmatchcase(it, glob) or fnmatchcase(short_code(it), glob)}
-        if not found:
+        fits = re.compile(translate(glob)).match
+        if not (fitting := {name for name in names if fits(name) or fits(short_code(name))}):
             where = f" of the lens '{lens}'" if lens else ""
             hint = suggest(glob.strip("*-"), set(map(class_of, names)), 3)
             raise UserError(f"'{text}' fits no instrument{where}.{hint}")
-        chosen |= found
+        chosen |= fitting
     return cells[cells.refDes.isin(chosen or names)]
 
 
@@ -47,9 +48,9 @@ def drop_fixed(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _list_bytes(cells: pd.DataFrame) -> "pd.Series[int]":
-    """One for each instrument and week, though both C1 and C3 hold it. Unknown is NA."""
-    own = cells[cells.metric.isin(KINDS[DELIVERY])]
-    return own.groupby(["refDes", "week"]).delivered_bytes.first()
+    """The bytes of each instrument and week, once, though C1 and C3 hold them. Unknown is NA."""
+    rows = cells[cells.metric.isin(KINDS[DELIVERY])]
+    return rows.groupby(["refDes", "week"]).delivered_bytes.first()
 
 
 def summarise_selection(cells: pd.DataFrame, weeks: Sequence[str]) -> pd.DataFrame:
@@ -65,20 +66,13 @@ def summarise_selection(cells: pd.DataFrame, weeks: Sequence[str]) -> pd.DataFra
 
 def list_under(cells: pd.DataFrame, level: float) -> pd.DataFrame:
     """Each instrument and metric whose mean capped score is under a level, lowest first."""
-    parts, sizes = [], _list_bytes(cells).groupby("refDes").sum(min_count=1)
+    parts, sizes = {}, _list_bytes(cells).groupby("refDes").sum(min_count=1)
     for metric in METRICS:
-        own = scored(cells, metric)
-        own = own.assign(is_under=own.tenths < 10 * level)
-        totals = own.groupby("refDes").agg(
+        rows = scored(cells, metric).assign(is_under=lambda rows: rows.tenths < 10 * level)
+        totals = rows.groupby("refDes").agg(
             mean=("tenths", "mean"), weeks_scored=("week", "size"), weeks_under=("is_under", "sum")
         )
         low = totals[totals["mean"] < 10 * level].sort_values("mean", kind="stable")
-        parts.append(
-            low.assign(
-                metric=metric,
-                mean=(low["mean"] / 10).round(3),
-                delivered_bytes=sizes.reindex(low.index),
-            ).reset_index()
-        )
-    columns = ["metric", "refDes", "mean", "weeks_scored", "weeks_under", "delivered_bytes"]
-    return pd.concat(parts, ignore_index=True)[columns]
+        mean, delivered = (low["mean"] / 10).round(3), sizes.reindex(low.index)
+        parts[metric] = low.assign(mean=mean, delivered_bytes=delivered)
+    return pd.concat(parts, names=["metric"]).reset_index()

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from statistics import mean
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,14 +11,14 @@ from kpibook.errors import count
 from kpibook.model.annotations import touches
 from kpibook.model.instruments import class_of, delivers_elsewhere
 from kpibook.model.metrics import C3, DELIVERY, KINDS, METRICS
-from kpibook.model.tables import ANNOTATIONS, AVAILABILITY, WITNESS, Frames, records
+from kpibook.model.tables import ANNOTATIONS, AVAILABILITY, WITNESS, Frames, Table, records
 from kpibook.scoring.cells import FLOWING, LOSS, STRAY
-from kpibook.scoring.means import DECIMALS, headline, weekly_means
+from kpibook.scoring.means import headline, round_figure, weekly_means
 from kpibook.weeks import week_of
 
 VERDICTS = ("delivered", "diverted", "lost", "unknown")
 ARCHIVE, MUSTANG, SIBLINGS = "archive", "mustang", "siblings"
-"""Whose word a verdict rests on."""
+"""The witnesses that a verdict may rest on."""
 WHOLE = 90
 """Under this percent, a part of the week's data is taken to have been held back."""
 _ENOUGH_DAYS = 5
@@ -27,13 +26,12 @@ _HIDDEN = 5
 """The points by which a fixed score must be over what was measured, to be hiding a loss."""
 
 
-@dataclass(frozen=True)
-class Judgement:
+class Judgement(NamedTuple):
     verdict: str
     witness: str
     evidence: str
     measured: float | None = None
-    """The percent of the week's data that it recorded, whether they were diverted or not."""
+    """The percent of the week's data that were recorded, whether they were diverted or not."""
     arrived: float | None = None
     """The percent that reached the public."""
     days: int = 7
@@ -45,17 +43,16 @@ def tabulate_witnesses(cells: pd.DataFrame, heard: Sequence[Mapping[Any, Any]]) 
     Where several reports have heard of the same thing, the first holds.
     """
     captures = [capture for witnesses in heard for capture in witnesses.values()]
-    days, notes = (
-        pd.concat(
-            [table.frame(), *(said.load(table) for said in captures if said.holds(table))],
-            ignore_index=True,
-        )
-        for table in (AVAILABILITY, ANNOTATIONS)
-    )
-    days = days.groupby(["refDes", "day"], as_index=False).first()
+
+    def gather(table: Table) -> pd.DataFrame:
+        parts = [capture.load(table) for capture in captures if capture.holds(table)]
+        return pd.concat([table.frame(), *parts], ignore_index=True)
+
+    days = gather(AVAILABILITY).groupby(["refDes", "day"], as_index=False).first()
     first, last = cells.week.min(), cells.week.max()
-    notes = notes.drop_duplicates(["id", "subject"]).sort_values(["start", "id", "subject"])
-    notes = notes.loc[[touches(it, first, last) for it in records(notes)]]
+    notes = gather(ANNOTATIONS).drop_duplicates(["id", "subject"])
+    notes = notes.sort_values(["start", "id", "subject"])
+    notes = notes.loc[[touches(note, first, last) for note in records(notes)]]
     return {WITNESS: judge_cells(cells, days), ANNOTATIONS: notes.reset_index(drop=True)}
 
 
@@ -74,7 +71,8 @@ def judge_cells(cells: pd.DataFrame, availability: pd.DataFrame) -> pd.DataFrame
         if METRICS[cell.metric].kind != DELIVERY:
             return Judgement("unknown", "", "No witness measures quality")
         if cell.computed is not None and class_of(cell.refDes) == "HYDBB":
-            others = [it for name, it in hydrophones[cell.week].items() if name != cell.refDes]
+            scores = hydrophones[cell.week]
+            others = [score for refdes, score in scores.items() if refdes != cell.refDes]
             return _judge_hydrophone(cell.computed, others, array.get(cell.week, 100))
         if (cell.refDes, cell.week) in by_week or delivers_elsewhere(cell.refDes):
             return _judge_station(cell.refDes, by_week.get((cell.refDes, cell.week), []))
@@ -82,64 +80,65 @@ def judge_cells(cells: pd.DataFrame, availability: pd.DataFrame) -> pd.DataFrame
 
     rows = []
     for cell in records(cells[cells.reason == "fixed"]):
-        it = judge(cell)
-        figures = (None if n is None else round(min(n, 100), 1) for n in (it.measured, it.arrived))
-        days = 0 if it.measured is None else it.days
-        rows.append((*cell[:3], cell.value, *figures, days, it.witness, it.verdict, it.evidence))
+        verdict, witness, evidence, *percents, days = judge(cell)
+        figures = [None if part is None else round(min(part, 100), 1) for part in percents]
+        days = 0 if figures[0] is None else days
+        rows.append((*cell[:3], cell.value, *figures, days, witness, verdict, evidence))
     return WITNESS.frame(rows)
 
 
 def _judge_bytes(cell: Any) -> Judgement:
-    if (own := cell.computed) is None:
+    if (score := cell.computed) is None:
         why = "Its bytes are not known" if cell.expected_bytes else "It has no baseline"
         return Judgement("unknown", "", f"{why}, and no witness covers it")
-    verdict = "lost" if own < LOSS else "delivered"
-    return Judgement(verdict, ARCHIVE, f"The archive has {own:.1f}% of its bytes", own, own)
+    verdict = "lost" if score < LOSS else "delivered"
+    return Judgement(verdict, ARCHIVE, f"The archive has {score:.1f}% of its bytes", score, score)
 
 
-def _judge_hydrophone(own: float, siblings: Sequence[float], array: float) -> Judgement:
+def _judge_hydrophone(score: float, siblings: Sequence[float], array: float) -> Judgement:
     """Diversion takes them all together, so the best of the others show what could arrive.
 
     `array` is the score that a quarter of the measured instruments reach.
     """
-    arrived = f"{own:.1f}% of its bytes arrived"
-    if own >= WHOLE or (not siblings and own >= LOSS):
-        return Judgement("delivered", ARCHIVE, arrived, own, own)
+    arrived = f"{score:.1f}% of its bytes arrived"
+    if score >= WHOLE or (not siblings and score >= LOSS):
+        return Judgement("delivered", ARCHIVE, arrived, score, score)
     if not siblings:
         evidence = f"{arrived}, and no other hydrophone can tell whether that was a diversion"
-        return Judgement("unknown", SIBLINGS, evidence, None, own)
+        return Judgement("unknown", SIBLINGS, evidence, None, score)
     # Not the very best, whose baseline may be too low.
-    alive = sorted((it for it in siblings if it >= STRAY), reverse=True)
+    alive = sorted((other for other in siblings if other >= STRAY), reverse=True)
     level = min(alive[1] if len(alive) > 2 else max(siblings), 100)
     evidence = f"{arrived}, against {level:.1f}% from its {count(len(siblings), 'sibling')}"
     if array < LOSS and level <= array + FLOWING:
         evidence += f". The whole array fell too, to {array:.1f}%, which no diversion explains"
-        return Judgement("lost", SIBLINGS, evidence, min(array, 100 * own / max(level, STRAY)), own)
-    if level < FLOWING and own < FLOWING:
+        measured = min(array, 100 * score / max(level, STRAY))
+        return Judgement("lost", SIBLINGS, evidence, measured, score)
+    if level < FLOWING and score < FLOWING:
         evidence += ". They fell together, and too little came to show that it was working"
-        return Judgement("diverted", SIBLINGS, evidence, None, own)
-    measured = 100 * own / max(level, own)
+        return Judgement("diverted", SIBLINGS, evidence, None, score)
+    measured = 100 * score / max(level, score)
     verdict = "lost" if measured < LOSS else "diverted" if level < WHOLE else "delivered"
-    return Judgement(verdict, SIBLINGS, evidence, measured, own)
+    return Judgement(verdict, SIBLINGS, evidence, measured, score)
 
 
 def _judge_station(refdes: str, days: Sequence[Any]) -> Judgement:
     """A day that MUSTANG has not computed could be anything, and is in no mean."""
     if not days:
-        return Judgement(
-            "unknown", "", "MUSTANG was not asked, did not answer, or has no station for it"
-        )
+        evidence = "MUSTANG was not asked, did not answer, or has no station for it"
+        return Judgement("unknown", "", evidence)
     # Full 200 Hz data show that it was working, but their lack does not show that it was not.
-    known = [it for it in days if it.slow is not None or (it.fast or 0) >= WHOLE]
-    station, is_second_hand = days[0].station, class_of(refdes) == "HYDLF"
-    opening = f"MUSTANG has no hydrophones, so this is only the word of station {station}. "
-    evidence = opening * is_second_hand + f"MUSTANG has computed {len(known)} of 7 days"
-    witness = f"{MUSTANG} (station only)" if is_second_hand else MUSTANG
+    known = [day for day in days if day.slow is not None or (day.fast or 0) >= WHOLE]
+    station, witness, evidence = days[0].station, MUSTANG, ""
+    if class_of(refdes) == "HYDLF":
+        witness += " (station only)"
+        evidence = f"MUSTANG has no hydrophones, so this is only the word of station {station}. "
+    evidence += f"MUSTANG has computed {len(known)} of 7 days"
     if not known:
         return Judgement("unknown", witness, f"{evidence} for {station}")
-    working = mean(max(it.slow or 0, it.fast or 0) for it in known)
-    both = [it for it in known if it.fast is not None]
-    fast = mean(it.fast for it in both) if both else None
+    working = mean(max(day.slow or 0, day.fast or 0) for day in known)
+    both = [day for day in known if day.fast is not None]
+    fast = mean(day.fast for day in both) if both else None
     evidence += f". On those, {station} was recording for {working:.1f}% of the time, and its "
     evidence += "200 Hz channel " + ("is not known" if fast is None else f"holds {fast:.1f}%")
     if at_most(working, len(known)) < LOSS:
@@ -149,7 +148,7 @@ def _judge_station(refdes: str, days: Sequence[Any]) -> Judgement:
     elif len(both) < _ENOUGH_DAYS:
         verdict = "unknown"  # It was working, but may have been diverted.
     else:
-        held_back = mean(max((it.slow or 0) - it.fast, 0) for it in both)
+        held_back = mean(max((day.slow or 0) - day.fast, 0) for day in both)
         verdict = "diverted" if held_back > 100 - WHOLE else "delivered"
     return Judgement(verdict, witness, evidence, working, fast, len(known))
 
@@ -160,7 +159,7 @@ def at_most(measured: float, days: int) -> float:
 
 
 def hides_loss(row: Any) -> bool:
-    """Of a row of `witness.csv`."""
+    """Whether the fixed score in a row of `witness.csv` is well over what was measured."""
     return bool(row.verdict == "lost" and row.fixed >= at_most(row.measured, row.days) + _HIDDEN)
 
 
@@ -169,15 +168,15 @@ def measure_headline(cells: pd.DataFrame, verdicts: pd.DataFrame) -> dict[str, d
 
     A metric that has no fixed cell is absent.
     """
-    keys, found = ["refDes", "week", "metric"], {}
+    keys, figures = ["refDes", "week", "metric"], {}
     joined = cells[[*keys, "value", "reason"]].merge(verdicts[[*keys, "measured"]], "left", keys)
     joined["value"] = joined.value.mask(is_fixed := joined.reason == "fixed", joined.measured)
     for metric in KINDS[DELIVERY]:
         if len(fixed := joined[is_fixed & (joined.metric == metric)]):
             reported, _ = headline(weekly_means(joined, metric))
-            found[metric] = {
-                "reported": None if reported is None else round(float(reported), DECIMALS),
+            figures[metric] = {
+                "reported": round_figure(reported),
                 "fixed": len(fixed),
                 "unknown": int(fixed.value.isna().sum()),
             }
-    return found
+    return figures
