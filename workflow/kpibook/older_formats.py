@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kpibook.config.curated import Curated
-from kpibook.config.reminders import drop_reminder
-from kpibook.config.terms import ROW_COLUMNS
+from kpibook.config.rows import ROW_COLUMNS, drop_reminder
 from kpibook.errors import damaged_file
 from kpibook.model.metrics import METRICS
 from kpibook.model.tables import CELLS, SUMMARY, Files, defuse, encode_csv

@@ -14,8 +14,8 @@ from kpibook.audit import shortfalls
 from kpibook.audit.explain import Explainer, describe_incident, state_value
 from kpibook.config.catalog import parse_catalog
 from kpibook.config.curated import Curated
+from kpibook.config.rows import CuratedRow
 from kpibook.config.settings import load_settings, name_week, read_day
-from kpibook.config.terms import CuratedRow
 from kpibook.errors import UserError
 from kpibook.model.instruments import node_of, short_code
 from kpibook.model.layout import size_range

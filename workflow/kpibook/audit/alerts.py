@@ -9,8 +9,8 @@ import pandas as pd
 
 from kpibook.audit import delivery_rules, incident_rules, science_rules, witness_rules
 from kpibook.audit.findings import AlertRule, Finding, InstrumentFacts
-from kpibook.config.causes import Cause
 from kpibook.config.curated import Curated
+from kpibook.config.rows import Cause
 from kpibook.files import digest
 from kpibook.incidents.finding import Incident
 from kpibook.model.metrics import C3, DELIVERY, QUALITY

@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any
 
 from kpibook.config.curated import Curated
-from kpibook.config.terms import EXCLUDE, CuratedRow
+from kpibook.config.rows import EXCLUDE, CuratedRow
 from kpibook.model.metrics import C1, C3
 from kpibook.model.tables import human_size
 from kpibook.scoring.cells import STRAY

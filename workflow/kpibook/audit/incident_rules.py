@@ -6,8 +6,7 @@ from statistics import median
 from typing import Any
 
 from kpibook.audit.findings import Finding, Offer
-from kpibook.config.rows import OVERRIDES, STATUS
-from kpibook.config.terms import EXCLUDE
+from kpibook.config.rows import EXCLUDE, OVERRIDES, STATUS
 from kpibook.errors import count
 from kpibook.incidents.finding import Incident
 from kpibook.incidents.runs import Run, find_runs

@@ -7,8 +7,7 @@ from statistics import mean
 from typing import Any
 
 from kpibook.audit.findings import Finding, InstrumentFacts, alert
-from kpibook.config.rows import OVERRIDES
-from kpibook.config.terms import EXCLUDE
+from kpibook.config.rows import EXCLUDE, OVERRIDES
 from kpibook.errors import count
 from kpibook.model.metrics import C1, C2, GROSS_RANGE
 from kpibook.scoring.science import count_present

@@ -5,8 +5,7 @@ from datetime import date
 from typing import Any
 
 from kpibook.audit.findings import Finding, InstrumentFacts, Offer, alert
-from kpibook.config.rows import OVERRIDES, STATUS
-from kpibook.config.terms import Terms, Values
+from kpibook.config.rows import OVERRIDES, STATUS, Terms, Values
 from kpibook.errors import count
 from kpibook.model.metrics import DELIVERY, KINDS
 from kpibook.scoring.cells import STRAY

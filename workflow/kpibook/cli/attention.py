@@ -6,8 +6,7 @@ import typer
 
 from kpibook.cli.common import new_app
 from kpibook.cli.inspect import Which
-from kpibook.config.causes import CAUSES_FILE
-from kpibook.config.reminders import drop_reminder
+from kpibook.config.rows import CAUSES_FILE, drop_reminder
 from kpibook.config.settings import load_settings
 from kpibook.errors import UserError, count, printable, raise_all
 from kpibook.model.tables import ALERTS, INCIDENTS

@@ -4,11 +4,9 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 
-from kpibook.config.causes import CAUSES_FILE, CAUSES_HEADER, Cause
-from kpibook.config.reminders import drop_reminder
-from kpibook.config.rows import ALL_HEADERS, read_rules
+from kpibook.config import rows
+from kpibook.config.rows import CAUSES_FILE, CAUSES_HEADER, Cause, CuratedRow, read_rules
 from kpibook.config.sheet import FREE_TEXT, Sheet, format_line, sniff
-from kpibook.config.terms import CuratedRow
 from kpibook.errors import UserError
 from kpibook.model.tables import defuse, undefuse
 
@@ -16,7 +14,7 @@ Cells = Mapping[str, str]
 
 
 def amend(
-    name: str, data: bytes, source: str, rows: Sequence[Cells], replace: bool = False
+    name: str, data: bytes, source: str, added: Sequence[Cells], replace: bool = False
 ) -> bytes:
     """The file's bytes with these rows, in its own encoding, separator and line ends.
 
@@ -25,14 +23,14 @@ def amend(
     """
     rules, sheet = read_rules(name, data, source, is_sealed=False)
     sheet.require_sound()
-    decoded, header = sniff(data), ALL_HEADERS[name].split(",")
+    decoded, header = sniff(data), rows.ALL_HEADERS[name].split(",")
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     byte_order_mark = data[: len(data) - len(text.encode(encoding))]
     lines = io.StringIO(text, newline="").readlines()
     ending = next((ending for ending in ("\r\n", "\r") if lines[0].endswith(ending)), "\n")
-    wanted = [column for column in header if any(row.get(column) for row in rows)]
+    wanted = [column for column in header if any(row.get(column) for row in added)]
     columns, kept = _add_columns(lines, sheet, wanted), list(map(_describe, rules))
-    for row in rows:
+    for row in added:
         old = next((rule for rule in rules if replace and is_replaced(rule, row)), None)
         cells = {**row, header[-1]: _keep_reminder(row.get(header[-1], ""), old)}
         line = format_line((defuse(cells.get(column, "")) for column in columns), sheet.separator)
@@ -49,7 +47,7 @@ def amend(
         raise UserError(message) from None
     after, sheet = read_rules(name, amended, source, is_sealed=False)
     sheet.require_sound()
-    if len(after) != len(kept) + len(rows) or not set(kept) <= set(map(_describe, after)):
+    if len(after) != len(kept) + len(added) or not set(kept) <= set(map(_describe, after)):
         raise UserError(f"{source} is laid out in a way that cannot be amended. Edit it by hand.")
     return amended
 
@@ -60,7 +58,7 @@ def is_replaced(old: CuratedRow, row: Cells) -> bool:
 
 
 def _keep_reminder(words: str, old: CuratedRow | None) -> str:
-    if old is None or words != drop_reminder(words):
+    if old is None or words != rows.drop_reminder(words):
         return words
     return f"{words} {undefuse(old.reminder).strip()}".strip()
 
@@ -89,5 +87,5 @@ def add_causes(
     data: bytes | None, source: str, causes: Sequence[Cause], replace: bool = False
 ) -> bytes:
     """`causes.csv` with these causes. `data` is None if there is no such file yet."""
-    rows = [cause.cells for cause in causes]
-    return amend(CAUSES_FILE, data or f"{CAUSES_HEADER}\n".encode(), source, rows, replace)
+    added = [cause.cells for cause in causes]
+    return amend(CAUSES_FILE, data or f"{CAUSES_HEADER}\n".encode(), source, added, replace)

@@ -8,18 +8,16 @@ from fnmatch import fnmatchcase
 from itertools import product
 from pathlib import Path
 
-from kpibook.config.causes import CAUSES_FILE, CAUSES_HEADER, Cause
-from kpibook.config.reminders import make_public_copy
-from kpibook.config.rows import CORRECTIONS, HEADERS, OVERRIDES, STATUS, read_rules
+from kpibook.config import rows
+from kpibook.config.rows import CAUSES_FILE, HEADERS, OVERRIDES, Cause, CuratedRow, read_rules
 from kpibook.config.sheet import Row, Sheet, format_line, parse_sheet, read_bytes, suggest
-from kpibook.config.terms import CuratedRow, Terms
 from kpibook.config.values import is_glob, parse_count, parse_refdes
 from kpibook.errors import raise_all
 from kpibook.files import digest
 from kpibook.model.tables import BASELINE
 
 BASELINE_FILE = "original_expected.csv"
-CURATED_FILES = (BASELINE_FILE, CORRECTIONS, STATUS, OVERRIDES)
+CURATED_FILES = (BASELINE_FILE, rows.CORRECTIONS, rows.STATUS, OVERRIDES)
 KEPT_FILES = (*CURATED_FILES, CAUSES_FILE)
 """The files that a report keeps a copy of."""
 SHIPPED_GLOBS = ("*-OBS*", "*-HYDLF*", "*-HYDBBA*")
@@ -120,12 +118,12 @@ class Curated:
         ordered = (groups[key] for key in sorted(groups))
         return [(max(peers, key=lambda rule: rule.start or date.min), peers) for peers in ordered]
 
-    def terms(self, refdes: str, week: str) -> Terms:
+    def terms(self, refdes: str, week: str) -> rows.Terms:
         rules = [winner for winner, _ in self._choose_rows(refdes, week)]
-        return Terms(
+        return rows.Terms(
             self.baseline.get(refdes, 0),
-            next((rule for rule in rules if rule.file == CORRECTIONS and rule.values), None),
-            next((rule for rule in rules if rule.file == STATUS), None),
+            next((rule for rule in rules if rule.file == rows.CORRECTIONS and rule.values), None),
+            next((rule for rule in rules if rule.file == rows.STATUS), None),
             {name: rule for rule in rules[::-1] if rule.file == OVERRIDES for name in rule.values},
         )
 
@@ -151,12 +149,14 @@ class Curated:
     @property
     def public(self) -> dict[str, bytes]:
         """Each file without its comments and reminders."""
-        return {name: make_public_copy(data, self.sheets[name]) for name, data in self.data.items()}
+        return {
+            name: rows.make_public_copy(data, self.sheets[name]) for name, data in self.data.items()
+        }
 
     @property
     def copies(self) -> dict[str, bytes]:
         """The files as a report keeps them."""
-        files = {CAUSES_FILE: f"{CAUSES_HEADER}\n".encode()} | self.public
+        files = {CAUSES_FILE: f"{rows.CAUSES_HEADER}\n".encode()} | self.public
         return {f"config/{name}": data for name, data in files.items()}
 
     @property
@@ -191,5 +191,5 @@ def read_causes(config: Path) -> list[Cause]:
     """The sound rows of `causes.csv` in a folder. A run names any that are not."""
     if not (path := config / CAUSES_FILE).is_file():
         return []
-    rows, _ = read_rules(path.name, read_bytes(path), str(path), is_sealed=False)
-    return list(map(Cause.of, rows))
+    causes, _ = read_rules(path.name, read_bytes(path), str(path), is_sealed=False)
+    return list(map(Cause.of, causes))

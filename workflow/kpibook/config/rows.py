@@ -1,17 +1,27 @@
-"""Read the rows of the files that people curate."""
+"""The rows of the files that people curate: what each says, and how it is read."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from pydantic import BaseModel, Field
 
 from kpibook.config import values
-from kpibook.config.causes import CAUSE_COLUMNS, CAUSES_FILE
-from kpibook.config.reminders import drop_reminder
-from kpibook.config.sheet import Row, Sheet, parse_sheet
-from kpibook.config.terms import EXCLUDE, CuratedRow, Values
+from kpibook.config.sheet import Row, Sheet, decode, format_line, parse_sheet
 from kpibook.config.values import DateReader
-from kpibook.model.metrics import KINDS, LATER_METRICS, METRICS
+from kpibook.files import digest
+from kpibook.model.metrics import C3, DELIVERY, KINDS, LATER_METRICS, METRICS, QUALITY
+from kpibook.model.tables import human_size, undefuse
+from kpibook.weeks import own_monday
 
+CAUSES_FILE = "causes.csv"
+CAUSES_HEADER = "refDes,start_date,end_date,cause"
+"""The header of a file with no rows yet. It gains `kind` with the first row that has one."""
+CAUSE_COLUMNS = ("refDes", "start_date", "end_date", "kind", "cause")
 CORRECTIONS = "baseline_overrides.csv"
 STATUS = "instrument_status.csv"
 OVERRIDES = "instrument_overrides.csv"
@@ -39,6 +49,171 @@ _AMOUNT = re.compile(rf"{_SCORE.pattern}|[\d.,]+\s*([KMGT]i?B?|B)", re.IGNORECAS
 _NAME_AT_END = re.compile(
     r"(\w{8}-\w{5}-\w\w-\w{9}|[-\w][*?][-\w?*\[\]!]*|\*[-\w?*\[\]!]+|]\*|^\*)$"
 )
+UNSTATED = "Not stated"
+"""What stands for a cause that is all reminder."""
+EXCLUDE = "exclude"
+ROW_COLUMNS = ["status_row", "baseline_row", "override_row"]
+"""The columns of `cells.csv` that quote a curated row."""
+
+Values = dict[str, str | int | float]
+
+
+@dataclass(frozen=True, eq=False)
+class CuratedRow:
+    """One curated row. `values` holds only the cells that were filled in."""
+
+    file: str
+    line: int
+    """The line is 0 for a row that is only being tried."""
+    pattern: str
+    start: date | None
+    end: date | None
+    values: Values
+    note: str
+    reminder: str = ""
+    """What follows the note in its cell, which only `config/` may hold."""
+
+    @property
+    def is_trial(self) -> bool:
+        return self.line == 0
+
+    @cached_property
+    def is_glob(self) -> bool:
+        return values.is_glob(self.pattern)
+
+    def matches(self, refdes: str) -> bool:
+        return fnmatchcase(refdes, self.pattern) if self.is_glob else refdes == self.pattern
+
+    def covers(self, week: str) -> bool:
+        return (self.start or date.min) <= own_monday(week) < (self.end or date.max)
+
+    @property
+    def said(self) -> str:
+        """The row's values in words."""
+        if "kind" in self.values:
+            return str(self.values["kind"])
+        if self.values.get("status") == "failed":
+            return "failed"
+        if "size" in self.values:
+            size = human_size(int(self.values["size"]))
+            return f"{'reduced to' if 'status' in self.values else 'capacity'} {size} a week"
+        scores = (f"{METRICS[name].code} {score}" for name, score in self.values.items())
+        return ", ".join(score.removesuffix(".0") for score in scores) or "compute normally"
+
+    @cached_property
+    def text(self) -> str:
+        dates = f" from {self.start}" if self.start else ""
+        dates += f" until {self.end}" if self.end else ""
+        note = f": {self.note}" if self.note else ""
+        return f"{self.file}:{self.line or 'new'} ({self.said},{dates or ' always'}){note}"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the curated files say of one instrument in one week."""
+
+    baseline: int | None
+    """The automatic p95: 0 without a row, None if it could not be observed."""
+    correction: CuratedRow | None
+    status: CuratedRow | None
+    overrides: Mapping[str, CuratedRow]
+
+    @property
+    def failed(self) -> bool:
+        return self.status is not None and self.status.values["status"] == "failed"
+
+    @property
+    def expects_nothing(self) -> bool:
+        """Whether a missing archive folder means no data, rather than a folder that was renamed."""
+        return self.expected(C3) == 0
+
+    def expected(self, metric: str) -> int | None:
+        """The denominator of C1 or C3."""
+        if METRICS[metric].follows_status and self.status:
+            return int(self.status.values["size"])
+        return int(self.correction.values["size"]) if self.correction else self.baseline
+
+    def override(self, metric: str) -> str | float | None:
+        """`exclude`, a fixed score or None. Fixed C1 and C3 scores lapse in a failed week."""
+        value = self.overrides[metric].values[metric] if metric in self.overrides else None
+        has_lapsed = self.failed and METRICS[metric].kind == DELIVERY and value != EXCLUDE
+        return None if has_lapsed else value
+
+    def needs(self, metric: str) -> bool:
+        """Whether the source could change a cell. A measurement beats a fixed C2, but not C1."""
+        if METRICS[metric].kind == QUALITY:
+            return self.override(metric) != EXCLUDE
+        return self.override(metric) is None and self.expected(metric) != 0
+
+
+def drop_reminder(text: str) -> str:
+    """A reminder is the part of a note or cause from ` -- ` on. It must never leave `config/`."""
+    # A cell is trimmed, so one that is all reminder has lost the space before its dashes.
+    return re.sub(r"(?s)(?:^'?|\s)--(?:\s.*)?$", "", text)
+
+
+def extract_comments(data: bytes) -> bytes:
+    """A file's comment lines, for the end of the file that kpibook writes in its place."""
+    lines = (line for line in decode(data).splitlines() if re.match(r'[\s"]*#', line))
+    return "".join(f"{line}\r\n" for line in lines).encode()
+
+
+def make_public_copy(data: bytes, sheet: Sheet) -> bytes:
+    """A curated file without comments and reminders, which the team writes for itself.
+
+    Each row stays on its line. A file that has neither keeps its bytes.
+    """
+    rows = {sheet.header_line: sheet.columns}
+    for row in sheet.rows:
+        cells = {name: " ".join(drop_reminder(row[name]).split()) for name in sheet.columns}
+        cells["cause"] = cells.get("cause") or UNSTATED
+        rows[row.line] = [cells[name] for name in sheet.columns]
+    lines = re.split(r"\r\n|\r|\n", decode(data))
+    has_comment = any(re.search("#|--", text) for n, text in enumerate(lines, 1) if n not in rows)
+    typed = (cell for row in sheet.rows for cell in row.cells.values())
+    if not has_comment and all(cell == drop_reminder(cell) for cell in typed):
+        return data
+    lines = [format_line(rows.get(line, ()), sheet.separator) for line in range(1, max(rows) + 1)]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+class Cause(BaseModel, frozen=True):
+    """A row of `causes.csv`: why something happened, in the team's words. It changes no score."""
+
+    pattern: str
+    start: date | None
+    end: date | None
+    text: str
+    kind: str = Field("", exclude_if=lambda kind: not kind)
+    """The kind of loss that the cause explains, if its row says."""
+
+    @classmethod
+    def of(cls, row: CuratedRow) -> "Cause":
+        text, kind = undefuse(row.note) or UNSTATED, str(row.values.get("kind", ""))
+        return cls(pattern=row.pattern, start=row.start, end=row.end, text=text, kind=kind)
+
+    @property
+    def key(self) -> str:
+        return digest(self.model_dump(mode="json"))[:12]
+
+    @property
+    def cells(self) -> dict[str, str]:
+        cells = self.pattern, self.start, self.end, self.kind, self.text
+        return dict(zip(CAUSE_COLUMNS, (str(cell or "") for cell in cells), strict=True))
+
+    def touches(self, first_week: str, last_week: str) -> bool:
+        """Whether the cause shares a day with these weeks."""
+        is_begun = (self.start or date.min) < date.fromisoformat(last_week)
+        return is_begun and own_monday(first_week) < (self.end or date.max)
+
+    def fits(self, refdes: str, first_week: str, last_week: str) -> bool:
+        return fnmatchcase(refdes, self.pattern) and self.touches(first_week, last_week)
+
+
+def choose_causes(causes: Iterable[Cause], weeks: Sequence[str]) -> list[Cause]:
+    """The causes that are part of a revision with these weeks."""
+    chosen = {cause for cause in causes if weeks and cause.touches(weeks[0], weeks[-1])}
+    return sorted(chosen, key=lambda row: (row.start or date.min, row.pattern, row.text, row.key))
 
 
 def read_rules(

@@ -271,7 +271,7 @@ class Settings(Model):
 
 def load_settings(overrides: Mapping[str, Any] | None = None, path: Path = FILE) -> Settings:
     """The defaults, then the file, then `overrides` from the command line."""
-    values, lines = read_settings_file(path) if path.is_file() else ({}, {})
+    values, lines = _read_file(path) if path.is_file() else ({}, {})
     values, given = _drop_unset(values), _drop_unset(overrides or {})
     try:
         settings = Settings.model_validate(values | given)
@@ -354,7 +354,7 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
-def read_settings_file(path: Path) -> tuple[dict[str, Any], dict[str, int]]:
+def _read_file(path: Path) -> tuple[dict[str, Any], dict[str, int]]:
     """The file's plain values, and the line of each key."""
     try:
         root = _Loader(decode(read_bytes(path)), path).get_single_node()

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.config.causes import Cause
+from kpibook.config.rows import Cause
 from kpibook.incidents.finding import Incident, list_onsets
 from kpibook.incidents.runs import Run
 from kpibook.model.annotations import is_about, overlaps

@@ -15,8 +15,7 @@ from kpibook.model.instruments import node_of
 from kpibook.model.metrics import C1, C3, DELIVERY, KINDS, METRICS
 from kpibook.model.tables import INCIDENTS, records, undefuse
 from kpibook.scoring.cells import COLLAPSED, LOSS
-from kpibook.scoring.drivers import weigh_losses
-from kpibook.scoring.means import DECIMALS
+from kpibook.scoring.means import DECIMALS, weigh_losses
 from kpibook.weeks import DAY, Window, own_monday, week_of
 
 _SCORES = ["refDes", "week", "metric", "value", "reason"]

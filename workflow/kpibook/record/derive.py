@@ -12,8 +12,8 @@ from typing import Any
 import pandas as pd
 
 from kpibook import older_formats
-from kpibook.config.causes import Cause, choose_causes
 from kpibook.config.curated import Curated
+from kpibook.config.rows import Cause, choose_causes
 from kpibook.config.settings import Options
 from kpibook.config.weekly import Key
 from kpibook.errors import UserError
@@ -43,8 +43,7 @@ from kpibook.record.document import Coverage, Document, Figures, Origin
 from kpibook.record.sent import Sent
 from kpibook.scoring import science
 from kpibook.scoring.cells import Cell, Weekly, score_cells
-from kpibook.scoring.drivers import rank_drivers
-from kpibook.scoring.means import summarise
+from kpibook.scoring.means import rank_drivers, summarise
 from kpibook.scoring.pivots import make_kpi, make_pivot
 from kpibook.sources import ARCHIVE, SOURCES, ZARR
 from kpibook.sources.archive.receipts import sum_weeks

@@ -11,7 +11,7 @@ from typing import Any, Final, Literal
 from pydantic import BaseModel, Field, StrictInt
 
 from kpibook import older_formats
-from kpibook.config.causes import Cause
+from kpibook.config.rows import Cause
 from kpibook.config.settings import Options
 from kpibook.errors import count, damaged_file
 from kpibook.files import sha256

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.config.causes import Cause
 from kpibook.config.curated import Curated, read_causes
+from kpibook.config.rows import Cause
 from kpibook.config.settings import Options
 from kpibook.errors import UserError, count
 from kpibook.incidents.causes import attach_causes, suggest_causes

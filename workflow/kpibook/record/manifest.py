@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from kpibook import older_formats
-from kpibook.config.causes import Cause, choose_causes
+from kpibook.config.rows import Cause, choose_causes
 from kpibook.errors import UserError
 from kpibook.files import digest, encode_json, hold_lock, write_atomic
 from kpibook.record.document import (

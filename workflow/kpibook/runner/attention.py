@@ -11,9 +11,8 @@ from typing import Any
 from kpibook.audit.comparison import describe_changes
 from kpibook.audit.findings import Offer
 from kpibook.config.amend import add_causes, amend, is_replaced
-from kpibook.config.causes import CAUSES_FILE, Cause
 from kpibook.config.curated import Curated
-from kpibook.config.reminders import drop_reminder
+from kpibook.config.rows import CAUSES_FILE, Cause, drop_reminder
 from kpibook.errors import UserError, name_some
 from kpibook.files import write_in_place
 from kpibook.incidents.causes import as_cause

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from kpibook.config.curated import BASELINE_FILE
-from kpibook.config.reminders import extract_comments
+from kpibook.config.rows import extract_comments
 from kpibook.errors import UserError, plain_errors
 from kpibook.files import encode_json, list_files, read_all, write_all, write_atomic, write_in_place
 from kpibook.model.tables import CHANGES, RESTATEMENT, Files

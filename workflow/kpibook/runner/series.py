@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import product
 from typing import Any
 
-from kpibook.config.terms import ROW_COLUMNS
+from kpibook.config.rows import ROW_COLUMNS
 from kpibook.files import encode_json
 from kpibook.incidents.finding import COLUMNS
 from kpibook.model.metrics import METRICS

@@ -15,9 +15,8 @@ from uuid import uuid4
 from pydantic import BaseModel, ValidationError
 
 from kpibook.bundled import NOTEBOOKS, PACKAGE
-from kpibook.config.causes import CAUSES_FILE
 from kpibook.config.curated import BASELINE_FILE, CURATED_FILES, KEPT_FILES
-from kpibook.config.rows import CORRECTIONS
+from kpibook.config.rows import CAUSES_FILE, CORRECTIONS
 from kpibook.files import digest, encode_json, sha256, sha256_file, write_atomic
 from kpibook.model.workspace import DOCUMENT, INSTRUMENTS, JOBS, LENSES, SERIES
 from kpibook.record.report import Report

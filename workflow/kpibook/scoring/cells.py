@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from kpibook.config.curated import Curated
-from kpibook.config.terms import EXCLUDE, Terms
+from kpibook.config.rows import EXCLUDE, Terms
 from kpibook.config.weekly import Key
 from kpibook.model.instruments import row_order
 from kpibook.model.metrics import C3, DELIVERY, METRICS, QUALITY

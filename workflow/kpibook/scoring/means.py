@@ -1,13 +1,18 @@
-"""Weekly means and headline figures. Scores are summed as whole tenths, so every mean is exact."""
+"""Weekly means, headline figures, and which instruments cost them how many points.
 
+Scores are summed as whole tenths, so every mean is exact.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 
 import numpy as np
 import pandas as pd
 
+from kpibook.config.rows import ROW_COLUMNS
 from kpibook.model.metrics import CAVEATS, METRICS, format_caveats
-from kpibook.model.tables import SUMMARY
+from kpibook.model.tables import DRIVERS, SUMMARY
 from kpibook.weeks import describe_runs
 
 DECIMALS = 6
@@ -78,3 +83,36 @@ def summarise(
         counts = int(part.value.notna().sum()), unobserved, *count_caveats(part, metric).values()
         rows.append((metric, *figures, len(means), complete, describe_runs(missing), *counts))
     return SUMMARY.frame(rows)
+
+
+LOW = 95.0
+"""Size rounding alone can take a healthy instrument down to about this score."""
+
+
+def weigh_losses(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """A metric's scored cells, each with the points that it `lost` the unrounded headline."""
+    rows = scored(cells, metric)
+    peers = rows.groupby("week").tenths.transform("size")
+    return rows.assign(lost=(1000 - rows.tenths) / (10 * peers * rows.week.nunique()))
+
+
+def rank_drivers(cells: pd.DataFrame) -> pd.DataFrame:
+    """Every scored instrument, by points lost. A metric's rows add up to 100 - `unrounded`."""
+    # A copy has its columns of text in one block, which pandas selects rows from much sooner.
+    rows, cells = [], cells[["refDes", "week", "metric", "value", "reason", *ROW_COLUMNS]].copy()
+    cells["override_row"] = cells.override_row.where(cells.reason == "fixed", "")
+    for metric in METRICS:
+        losses = weigh_losses(cells, metric)
+        low_weeks = losses[losses.value < LOW].groupby("refDes").week.agg(list).to_dict()
+        cited: dict[str, list[str]] = defaultdict(list)
+        quotes = losses.loc[losses.value < 100, ["refDes", *ROW_COLUMNS]].drop_duplicates()
+        for refdes, *texts in quotes.itertuples(index=False):
+            cited[refdes] += filter(None, texts)
+        totals = losses.groupby("refDes").agg({"lost": "sum", "tenths": "mean", "week": "size"})
+        totals["lost"] = totals.lost.round(DECIMALS)
+        ranked = totals.sort_values("lost", ascending=False, kind="stable")
+        for rank, (refdes, lost, tenths, weeks) in enumerate(ranked.itertuples(), 1):
+            low, curated = low_weeks.get(refdes, []), " | ".join(dict.fromkeys(cited[refdes]))
+            figures = lost, rank, round(tenths / 10, 1), weeks, len(low)
+            rows.append((metric, refdes, *figures, describe_runs(low), curated))
+    return DRIVERS.frame(rows)

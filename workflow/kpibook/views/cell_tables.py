@@ -17,8 +17,7 @@ from kpibook.model.instruments import (
 from kpibook.model.metrics import METRICS
 from kpibook.model.tables import records
 from kpibook.record.report import Report
-from kpibook.scoring.drivers import LOW
-from kpibook.scoring.means import tabulate_tenths
+from kpibook.scoring.means import LOW, tabulate_tenths
 from kpibook.scoring.pivots import axes
 from kpibook.views import palette
 from kpibook.views.html import Html, render

@@ -9,8 +9,7 @@ import pandas as pd
 from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 
-from kpibook.config.rows import CORRECTIONS, OVERRIDES, STATUS
-from kpibook.config.terms import CuratedRow
+from kpibook.config.rows import CORRECTIONS, OVERRIDES, STATUS, CuratedRow
 from kpibook.model.metrics import METRICS, REASONS
 from kpibook.model.tables import FLAG_COLUMNS, human_size
 from kpibook.scoring.science import FLAG_WORDS

@@ -6,8 +6,8 @@ from pathlib import Path
 import yaml
 
 from kpibook.config.amend import add_causes
-from kpibook.config.causes import CAUSES_FILE
 from kpibook.config.curated import Curated
+from kpibook.config.rows import CAUSES_FILE
 from kpibook.config.settings import FILE, load_settings
 from kpibook.errors import UserError
 from kpibook.files import read_json, write_all, write_atomic

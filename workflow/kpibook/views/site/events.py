@@ -10,7 +10,7 @@ from statistics import mean
 from typing import Any
 
 from kpibook.audit.explain import describe_incident
-from kpibook.config.causes import Cause
+from kpibook.config.rows import Cause
 from kpibook.errors import count
 from kpibook.incidents.causes import format_annotation
 from kpibook.model.annotations import is_about, touches
