@@ -26,7 +26,7 @@ def about(table, code):
 
 
 def spans(scores, refdes="A"):
-    by_week = {week: it for week, it in zip(WEEKS, scores, strict=False) if it is not None}
+    by_week = {week: score for week, score in zip(WEEKS, scores, strict=False) if score is not None}
     return find_runs(refdes, by_week)
 
 
@@ -62,7 +62,7 @@ def test_where_a_run_starts_and_ends(scores, expected):
 )
 def test_which_runs_of_a_node_are_one_incident(a, b, expected):
     groups = group_runs([*spans(a), *spans(b, "B")])
-    assert [{it.refdes: place(it) for it in group} for group in groups] == expected
+    assert [{run.refdes: place(run) for run in group} for group in groups] == expected
 
 
 @given(st.lists(st.lists(st.sampled_from([None, 0, 30, 70, 85, 100]), max_size=14), max_size=4))
@@ -75,7 +75,9 @@ def test_every_week_under_80_is_in_exactly_one_incident(rows):
         for week, score in run.scores.items()
         if score < 80
     ]
-    low = [(n, k) for n, row in enumerate(rows) for k, it in enumerate(row) if it in (0, 30, 70)]
+    low = [
+        (n, k) for n, row in enumerate(rows) for k, score in enumerate(row) if score in (0, 30, 70)
+    ]
     assert sorted(found) == low
 
 
@@ -177,7 +179,9 @@ def test_the_real_fourth_quarters_note_is_one_page_that_discloses_the_pods(real_
         "Before sending",
     ):
         assert words in note
-    assert not [it for it in ("close this row", "avg weekly", "RS0", "CE0", ".csv") if it in note]
+    assert not [
+        words for words in ("close this row", "avg weekly", "RS0", "CE0", ".csv") if words in note
+    ]
 
 
 def test_a_cause_goes_to_the_incident_that_it_was_given_for(real_september, kpibook):
@@ -207,7 +211,7 @@ def test_a_cause_goes_to_the_incident_that_it_was_given_for(real_september, kpib
 
 def test_the_note_dates_what_the_bytes_show_and_not_what_the_rows_say(real_september):
     """After the cruise, with the failed rows not yet ended and the pods not yet excluded."""
-    status, overrides = (Path(f"config/instrument_{it}.csv") for it in ("status", "overrides"))
+    status, overrides = (Path(f"config/instrument_{kind}.csv") for kind in ("status", "overrides"))
     status.write_text(status.read_text().replace(",2026-08-10,,", ",,,"))
     overrides.write_text(re.sub(".*science pod not.*\n", "", overrides.read_text()))
     note = (make(SEPTEMBER, "kpi_notes.md").folder / "kpi_notes.md").read_text()
@@ -222,7 +226,7 @@ def test_no_row_is_offered_for_a_stop_that_lies_before_the_report(site):
     weeks = iter(weeks_between("2026-06-29", DATE))
     for name, sizes in rows.items():
         (folder := Path("results", name)).mkdir(parents=True)
-        lines = "".join(f"{CTD},{next(weeks)},{it}\n" for it in sizes)
+        lines = "".join(f"{CTD},{next(weeks)},{size}\n" for size in sizes)
         (folder / "weekly_delivery.csv").write_text(f"refDes,week,delivered_bytes\n{lines}")
         build(name, may_read=[])
     offered = [read(f"results/{name}/alerts.csv").curated_row.item() for name in rows]

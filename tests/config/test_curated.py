@@ -22,7 +22,9 @@ def meaning(data):
     write_config(Path())
     STATUS.write_bytes(data)
     rules = Curated.read(Path("config")).check().rules
-    return [(it.pattern, str(it.start), str(it.end), it.values, it.note) for it in rules]
+    return [
+        (rule.pattern, str(rule.start), str(rule.end), rule.values, rule.note) for rule in rules
+    ]
 
 
 def respell(*dates):
@@ -133,7 +135,7 @@ def test_a_row_covers_the_weeks_whose_own_monday_it_holds():
 def test_the_latest_start_wins_and_a_closed_row_falls_back():
     rows = [f"{CTD},,,10,,,", f"{CTD},2026-07-20,2026-07-27,20,,,"]
     assert [
-        curated(instrument_overrides=rows).terms(CTD, it).override("technical") for it in WEEKS
+        curated(instrument_overrides=rows).terms(CTD, week).override("technical") for week in WEEKS
     ] == [10, 20, 10]
 
 
@@ -145,7 +147,7 @@ def test_an_empty_row_supersedes_an_exclusion():
 def test_an_exact_row_beats_a_glob_but_leaves_it_the_empty_metrics():
     rows = curated(instrument_overrides=[f"{CTD},,,50,,,", "*-CTD*,2026-01-01,,100,90,exclude,"])
     terms = rows.terms(CTD, WEEKS[0])
-    assert [terms.override(it) for it in ("technical", "retention", "science")] == [
+    assert [terms.override(metric) for metric in ("technical", "retention", "science")] == [
         50,
         90,
         "exclude",

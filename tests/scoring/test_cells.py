@@ -55,8 +55,8 @@ def test_precedence(delivered, science, status, override, expected):
 
 def pivot_of(values):
     rows = [
-        {"refDes": f"A-B-C-D{n:03}", "week": WEEK, "metric": "science", "value": it}
-        for n, it in enumerate(values)
+        {"refDes": f"A-B-C-D{n:03}", "week": WEEK, "metric": "science", "value": value}
+        for n, value in enumerate(values)
     ]
     frame = CELLS.frame([row.get(column) for column in CELLS.columns] for row in rows)
     return make_pivot(frame, "science")[WEEK].tolist()
@@ -68,8 +68,8 @@ def test_pivot_cells_round_half_to_even_and_mark_over_delivery():
 
 @given(st.lists(st.integers(0, 1300), min_size=1, max_size=12))
 def test_the_mean_row_is_exact(tenths):
-    mean = Decimal(sum(min(it, 1000) for it in tenths)) / (10 * len(tenths))
-    assert pivot_of([it / 10 for it in tenths])[-1] == str(
+    mean = Decimal(sum(min(tenth, 1000) for tenth in tenths)) / (10 * len(tenths))
+    assert pivot_of([tenth / 10 for tenth in tenths])[-1] == str(
         mean.quantize(Decimal(1), ROUND_HALF_EVEN)
     )
 

@@ -31,7 +31,7 @@ def list_only(*names):
     whole, manifest = Manifest.read(listed), Manifest.read(PUBLISHED)
     june = whole.periods["2026-06-29"]
     june.current = june.revisions[0].revision
-    periods = {name: it for name, it in manifest.periods.items() if name not in whole.periods}
+    periods = {name: entry for name, entry in manifest.periods.items() if name not in whole.periods}
     manifest.periods = periods | {name: whole.periods[name] for name in names or whole.periods}
     (PUBLISHED / "manifest.json").write_bytes(manifest.encode())
 
@@ -43,7 +43,7 @@ def summary(folder, column="reported"):
 def test_june_alone_gives_the_quarters_that_went_to_the_funder(imported, copy_here):
     copy_here(imported)
     list_only("2026-06-29")
-    first, second, third = (make(f"fy-2026-q{it}", "summary.csv").folder for it in (1, 2, 3))
+    first, second, third = (make(f"fy-2026-q{n}", "summary.csv").folder for n in (1, 2, 3))
     assert summary(first) == [96.538, 96.000, 92.077]
     assert summary(second) == [97.769, 96.615, 91.385]
     assert (summary(third), summary(third, "unrounded")) == (
@@ -110,10 +110,10 @@ def test_a_week_comes_from_an_earlier_report_if_the_later_has_a_gap_in_it(sealed
 def test_a_period_names_the_dates_that_todays_config_would_score_differently(sealed):
     add_row("instrument_status", f"{CTD},failed,2026-07-27,,,")
     rescore = [
-        json.loads((make(it, "metrics.json").folder / "metrics.json").read_text())["context"][
+        json.loads((make(month, "metrics.json").folder / "metrics.json").read_text())["context"][
             "rescore"
         ]
-        for it in ("2026-07", "2026-08")
+        for month in ("2026-07", "2026-08")
     ]
     assert rescore == [[], [DATE]]
 
@@ -136,7 +136,7 @@ def test_a_time_series_has_numpys_mean_and_quartiles(rows):
     ):
         known = [row[number] / 10 for row in rows if row[number] is not None]
         expected = [np.mean(known), *np.percentile(known, [25, 50, 75])] if known else [None] * 4
-        assert [point[it] for it in ("mean", "q1", "median", "q3", "count")] == pytest.approx(
+        assert [point[key] for key in ("mean", "q1", "median", "q3", "count")] == pytest.approx(
             [*expected, len(known)], abs=1e-6
         )
 
@@ -159,12 +159,15 @@ def test_lenses_come_by_site_by_class_and_from_the_settings(sealed, site):
         "class-obsbb",
     }
     assert files["optics/technical.json"]["instruments"] == [CAMERA]
-    assert [it["mean"] for it in files["site-sy01test/technical.json"]["points"]] == [
+    assert [point["mean"] for point in files["site-sy01test/technical.json"]["points"]] == [
         100,
         92.85,
         100,
     ]
-    assert [it["count"] for it in files[f"array/{DATE}/technical.json"]["bins"]] == [0] * 8 + [1, 8]
+    assert [part["count"] for part in files[f"array/{DATE}/technical.json"]["bins"]] == [0] * 8 + [
+        1,
+        8,
+    ]
 
 
 def test_adding_a_date_gives_the_same_series_as_building_them_afresh(summer):
@@ -190,7 +193,7 @@ def test_backfill_rebuilds_only_what_is_missing_and_never_reseals_an_import(summ
     lost.unlink()
     table.unlink()
     kpibook("backfill", stdin=kpibook("dates"))
-    assert {path for path, it in times().items() if before[path] != it} == {lost}
+    assert {path for path, time in times().items() if before[path] != time} == {lost}
     assert table.exists()
     before = times()
     kpibook(
@@ -203,7 +206,7 @@ def test_backfill_rebuilds_only_what_is_missing_and_never_reseals_an_import(summ
         "--metric",
         "*t*",
     )
-    assert {path.stem for path, it in times().items() if before[path] != it} == {
+    assert {path.stem for path, time in times().items() if before[path] != time} == {
         "technical",
         "retention",
     }
@@ -223,17 +226,21 @@ def test_backfill_reads_a_source_only_for_a_date_with_no_capture(site, kpibook):
 
 def choose_naively(reports):
     """The rule for one week and metric, on each report's reasons by instrument, latest first."""
-    scoring = [it for it in reports if {"measured", "fixed"} & set(reports[it].values())]
+    scoring = [name for name in reports if {"measured", "fixed"} & set(reports[name].values())]
     if not scoring:
         return {}
-    chosen = next((it for it in scoring if "unobserved" not in reports[it].values()), scoring[0])
+    chosen = next(
+        (name for name in scoring if "unobserved" not in reports[name].values()), scoring[0]
+    )
     found = {}
     for refdes in "abc":
         own = reports[chosen].get(refdes)
         found |= {refdes: (chosen, own)} if own else {}
         if own in (None, "unobserved", "store_behind", "fixed"):
             usable = ["measured", "fixed", "excluded"][: {"fixed": 1, None: 3}.get(own, 2)]
-            earlier = [it for it in scoring if it < chosen and reports[it].get(refdes) in usable]
+            earlier = [
+                name for name in scoring if name < chosen and reports[name].get(refdes) in usable
+            ]
             found |= {refdes: (earlier[0], reports[earlier[0]][refdes])} if earlier else {}
     return found
 
@@ -251,13 +258,15 @@ def choose_naively(reports):
     )
 )
 def test_a_blank_that_only_waits_never_displaces_an_earlier_score(reasons):
-    reports = {str(9 - number): it for number, it in enumerate(reasons)}
+    reports = {str(9 - number): cells for number, cells in enumerate(reasons)}
     columns = ["refDes", "reason"]
     candidates = (
         Candidate(
-            name, "r", pd.DataFrame(it.items(), columns=columns).assign(week=DATE, metric="science")
+            name,
+            "r",
+            pd.DataFrame(cells.items(), columns=columns).assign(week=DATE, metric="science"),
         )
-        for name, it in reports.items()
+        for name, cells in reports.items()
     )
     found, sources = assemble(candidates, [DATE])
     assert found.refDes.is_unique

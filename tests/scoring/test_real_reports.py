@@ -10,7 +10,7 @@ from support.reports import read
 from support.rules import derive
 from support.team import copy
 
-TABLES = ["kpi.csv", *(f"kpi_pivot_{it}.csv" for it in ("technical", "retention", "science"))]
+TABLES = ["kpi.csv", *(f"kpi_pivot_{name}.csv" for name in ("technical", "retention", "science"))]
 
 
 def place(rca, name, config="config"):
@@ -51,7 +51,7 @@ def test_june_differs_in_exactly_the_cells_that_the_own_monday_rule_moves(rca):
         (refdes[-9:], week, column): it
         for (refdes, week, column), it in ours[ours != theirs].items()
     }
-    scores = {key: it for key, it in moved.items() if key[2].startswith("pct")}
+    scores = {key: change for key, change in moved.items() if key[2].startswith("pct")}
     assert scores == {
         ("PHSENA106", "2025-10-20", "pct_technical"): "93.4",
         ("CAMDSB107", "2025-10-27", "pct_technical"): "48.7",

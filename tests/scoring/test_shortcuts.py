@@ -39,8 +39,8 @@ def judge(rows, ignore):
     for number, (refdes, _, name, _) in enumerate(rows):
         stamp = re.search("|".join(DAYS), name)
         day = DAYS[stamp[0]] if stamp else ""
-        copies = [n for n, it in enumerate(rows) if (it[0], it[2]) == (refdes, name)]
-        if any(fnmatchcase(name, it) for it in ignore):
+        copies = [n for n, row in enumerate(rows) if (row[0], row[2]) == (refdes, name)]
+        if any(fnmatchcase(name, glob) for glob in ignore):
             yield day, "ignored"
         elif not day.startswith("2026-07"):
             yield day, "outside" if day else "undated"
@@ -72,18 +72,18 @@ def test_files_are_classified_and_summed_as_one_by_one(rows, ignore):
 @given(receipts, st.sampled_from(["A", "AB", "B", "C"]))
 def test_a_stretch_of_a_table_has_every_row_that_starts_so(rows, prefix):
     found = FILES.decode(FILES.encode(FILES.frame(rows)), prefix=prefix)
-    own = [it for it in found.itertuples(False, None) if it[0].startswith(prefix)]
-    assert own == [it for it in rows if it[0].startswith(prefix)]
+    own = [row for row in found.itertuples(False, None) if row[0].startswith(prefix)]
+    assert own == [row for row in rows if row[0].startswith(prefix)]
 
 
 @given(st.lists(st.tuples(st.integers(0, 2000), st.integers(1, 10**9)), min_size=1, max_size=24))
 def test_c2_is_the_exact_mean_of_its_parameters_shares(counts):
     flags = WEEKLY_FLAGS.frame(
         ("A", "2026-07-27", f"p{number}", GROSS_RANGE, good, 0, 0, bad, 5, 5)
-        for number, (good, bad) in enumerate([*counts, *(it[::-1] for it in counts[1:])])
+        for number, (good, bad) in enumerate([*counts, *(pair[::-1] for pair in counts[1:])])
     )
     shares = [
-        Fraction(100 * int(it.flag_1), int(it.flag_1 + it.flag_4)) for it in flags.itertuples()
+        Fraction(100 * int(row.flag_1), int(row.flag_1 + row.flag_4)) for row in flags.itertuples()
     ]
     wanted = round(float(sum(shares) / len(shares)), 1)
     assert science.score_weeks(flags).pct_science.tolist() == [wanted]

@@ -118,7 +118,8 @@ def test_a_slip_in_a_placed_table_is_named_but_does_not_shut_a_packet(parse, col
 @pytest.mark.parametrize("scores", [("0", "0.0"), ("0.9%", "1%"), ("0.9", "88")])
 def test_low_scores_in_a_placed_table_are_no_slip(scores):
     rows = [
-        f"{CTD},{week},{it}" for week, it in zip(("2026-08-03", "2026-08-10"), scores, strict=True)
+        f"{CTD},{week},{score}"
+        for week, score in zip(("2026-08-03", "2026-08-10"), scores, strict=True)
     ]
     data = "\n".join(["refDes,week,pct_science", *rows]).encode()
     assert len(parse_science(data, "table.csv", date(2026, 8, 3))) == 2
