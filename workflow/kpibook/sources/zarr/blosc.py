@@ -10,7 +10,7 @@ Blosc2 does the decoding. It reads Blosc's format, and on Arm it unshuffles seve
 import math
 import struct
 from collections.abc import Callable, Collection
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 from typing import Any
 
 import blosc2
@@ -24,6 +24,8 @@ _CODECS = 5
 _OPENING_BYTES = 2048
 _BATCH_BYTES = 2**22
 """A long read decodes several blocks in one call, since each call has a price."""
+_LEAST_SKIPPED_BYTES = 2**15
+"""To skip less would not be worth a request."""
 _STRINGS_BYTES, _LONGEST_STRING, _LEAST_PERIOD = 2**22, 8, 64
 
 Bytes = NDArray[np.uint8]
@@ -97,6 +99,29 @@ class BloscChunk:
         if is_planar and self._itemsize % 4 == self.block % self._itemsize == 0:
             return self._gather(start, stop, 4, self._decode_letters)
         return _narrow(self.read(4 * start, 4 * stop))
+
+    def skim(self, ask_all: Callable[..., object]) -> memoryview:
+        """The stored chunk, with zeros for those of its items' lowest bytes that did not compress.
+
+        Shuffled by bytes, a block is one stream for each byte of an item, and the lowest is first.
+        It is skipped on the guess that it has its full length, and fetched if that proves wrong.
+        """
+        data, length = np.zeros(self.stored_size, np.uint8).data, self.block // self._itemsize
+
+        def fetch(span: tuple[int, int]) -> None:
+            data[slice(*span)] = self._fetch(*span)
+
+        is_split = self._flags & (_SHUFFLED | _STORED | _BITSHUFFLED | _UNSPLIT) == _SHUFFLED
+        whole = (
+            range(self.size // self.block) if is_split and length >= _LEAST_SKIPPED_BYTES else ()
+        )
+        blocks = sorted({(self._starts[n] + _LENGTH.size, self._stops[n]) for n in whole})
+        skipped = [(start, start + length) for start, stop in blocks if start + length < stop]
+        edges = [0, *chain.from_iterable(skipped), self.stored_size]
+        ask_all(fetch, zip(edges[::2], edges[1::2], strict=True))
+        guess = _LENGTH.pack(length)
+        ask_all(fetch, [span for span in skipped if data[span[0] - len(guess) : span[0]] != guess])
+        return data
 
     def _gather(
         self, start: int, stop: int, shrink: int, decode: Callable[[range, Bytes], None]

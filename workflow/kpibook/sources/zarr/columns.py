@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from kpibook.sources.zarr.blosc import BloscChunk, unpack_short_strings
 from kpibook.sources.zarr.flags import FLAGS
 from kpibook.sources.zarr.metadata import Array
 from kpibook.sources.zarr.objects import Objects
-from kpibook.sources.zarr.origin import StoreError
+from kpibook.sources.zarr.origin import NoRanges, StoreError
 
 MAX_CHUNK_BYTES = 8 * 2**30
 WHOLE_CHUNK_BYTES = 128 * 2**20
@@ -130,6 +130,16 @@ class Column:
             keys = [self.keys(number)[0] for number in numbers]
             chunks = self.objects.origin.pacer.ask_all(self.objects.get, keys)
             self._ahead = dict(zip(keys, chunks, strict=True))
+
+    def skim_ahead(self, number: int, size: int) -> bool:
+        """Skim a chunk of `size` stored bytes for the next read, if it has plain 64-bit floats."""
+        key = self.keys(number)[0]
+        if self.is_blosc and self._stored.str == "<f8" and not self._encoding:
+            with suppress(NoRanges), self._decoding(number):
+                chunk = BloscChunk.remote(lambda *span: self.objects.get(key, range=span))
+                if chunk and chunk.stored_size == size:
+                    self._ahead[key] = chunk.skim(self.objects.origin.pacer.ask_all)
+        return key in self._ahead
 
     def _count_rows(self) -> int:
         inner, width = self.array.chunks[0], math.prod(self.array.shape[1:])

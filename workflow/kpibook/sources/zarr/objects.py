@@ -32,6 +32,10 @@ def _version(meta: Any) -> str:
     return f"{tag} {meta['size']}" if tag else f"{_UNTAGGED} {meta['size']} {meta['last_modified']}"
 
 
+def read_size(version: str | None) -> int:
+    return int(version.split()[1]) if version else 0
+
+
 def is_tagged(version: str | None) -> bool:
     """Whether a version has an ETag, and so can vouch for an object a month later."""
     return version is not None and not version.startswith(_UNTAGGED)

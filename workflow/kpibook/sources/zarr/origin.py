@@ -26,6 +26,7 @@ from kpibook.sources.http import BUSY, is_passing, retry
 T = TypeVar("T")
 U = TypeVar("U")
 
+REMOTE = ("s3://", "http://", "https://")
 UNREACHABLE = "the server could not be reached"
 PATIENCE_SECONDS = 30.0
 """How long a server may go on answering that it is too busy."""
@@ -107,13 +108,17 @@ class Origin:
     @classmethod
     def of(cls, settings: Settings, threads: int = 2) -> "Origin":
         url = settings.zarr_url
-        if not url.startswith(("s3://", "http://", "https://")):
+        if not url.startswith(REMOTE):
             url = str(local_path(url).resolve())
         return cls(url, settings.s3_endpoint, settings.s3_region, settings.timeout_seconds, threads)
 
     @property
     def is_web(self) -> bool:
         return self.url.startswith(("http://", "https://"))
+
+    @property
+    def is_local(self) -> bool:
+        return not self.url.startswith(REMOTE)
 
     @property
     def pacer(self) -> Pacer:

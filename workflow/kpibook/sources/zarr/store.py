@@ -18,9 +18,9 @@ from kpibook.files import digest
 from kpibook.sources.faults import Remedy
 from kpibook.sources.zarr import metadata, timeaxis
 from kpibook.sources.zarr.columns import Column
-from kpibook.sources.zarr.objects import CHANGED, Objects
+from kpibook.sources.zarr.objects import CHANGED, Objects, read_size
 from kpibook.sources.zarr.origin import StoreError
-from kpibook.sources.zarr.timeaxis import Outline, Selection, Times, as_numbers
+from kpibook.sources.zarr.timeaxis import Outline, Selection, Times, as_numbers, blunt
 from kpibook.weeks import DAY
 
 T = TypeVar("T")
@@ -28,6 +28,8 @@ T = TypeVar("T")
 _DAYS_AHEAD = 370
 _CACHED_ROWS = 2**19
 """As many timestamps as fit the processor's cache."""
+_LEAST_SKIMMED_BYTES = 2**19
+"""In a smaller chunk, too little is saved to be worth the requests."""
 _BEING_COPIED = "a rebuild is being copied over the store ({}), so wait until that is done"
 _SECOND = timedelta(seconds=1)
 _LONGEST_COPY = timedelta(days=2)
@@ -141,6 +143,25 @@ class Survey:
         read_all([number for number in spans if self._overlaps[number]])
         return results
 
+    def skim(self, number: int) -> None:
+        """Add a far-away chunk's days to its outline, without the lowest byte of each timestamp.
+
+        That byte is noise, so Blosc stores it uncompressed, as about half of the chunk. If the
+        timestamps rise strictly without it, they do with it, and no midnight falls within it. So
+        the days are just those that the whole chunk gives. If not, `select_rows` fetches it all.
+        """
+        outline, edges, origin = self.outlines[number], self._edges_ahead, self.objects.origin
+        size, time = read_size(outline.version), Column(self.objects, self.time)
+        if origin.is_local or size < _LEAST_SKIMMED_BYTES or outline.damage:
+            return
+        if self._overlaps.get(number) or outline.recall_bounds(self.days) is not None:
+            return
+        with origin.pacer.time_chunks:
+            if edges[0] > 0 and (blunt(edges) == edges).all() and time.skim_ahead(number, size):
+                with origin.pacer.decoding(self.working_bytes):
+                    parts = map(blunt, self._stream_times(number, time))
+                    self._note_days(number, time, timeaxis.find_bounds(parts, edges))
+
     def select_rows(self, number: int, time: Column) -> Selection:
         """A time chunk's rows in the window, with only the last copy of each timestamp."""
         outline, pacer = self.outlines[number], self.objects.origin.pacer
@@ -222,13 +243,17 @@ class Survey:
         span = max(min(ends), self.edges[0].item()), min(max(ends), self.edges[-1].item())
         return Selection(int(bounds[0]), int(bounds[-1]), span, np.diff(bounds))
 
+    def _note_days(self, number: int, time: Column, bounds: Times | None) -> None:
+        """A sorted chunk's outline gains its days, so that the chunk need not be read again."""
+        outline, version = self.outlines[number], self.objects.versions.get(time.keys(number)[0])
+        if bounds is not None and version == outline.version:
+            self.outlines[number] = outline.with_days(self.days[0], bounds)
+
     def _read_selection(self, number: int, time: Column) -> Selection:
-        """If the chunk is sorted, its outline gains its days, so that it need not be read again."""
         rows, overlaps = self._list_rows(number), self._overlaps.get(number, ())
         parts = self._stream_times(number, time)
         if not overlaps and (bounds := timeaxis.find_bounds(parts, self._edges_ahead)) is not None:
-            if self.objects.versions.get(time.keys(number)[0]) == self.outlines[number].version:
-                self.outlines[number] = self.outlines[number].with_days(self.days[0], bounds)
+            self._note_days(number, time, bounds)
             ends = np.hstack([time.read(row, row + 1) for row in (rows[-1], rows[0])])
             return self._select_sorted(number, bounds, as_numbers(ends).tolist())
         [times] = self._stream_times(number, time, self.rows)

@@ -94,6 +94,7 @@ def _has_stray(gross: flags.Digits, other: flags.Digits, slab: Slab) -> bool:
 
 
 def tally_chunk(survey: Survey, number: int) -> Tally:
+    survey.skim(number)
     rows = survey.select_rows(number, Column(survey.objects, survey.time))
     tally, origin = Tally(rows.records, rows.repeated), survey.objects.origin
 

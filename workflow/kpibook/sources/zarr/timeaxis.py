@@ -62,6 +62,11 @@ def as_numbers(times: Times) -> Times:
     return times.astype(np.float64 if times.dtype.kind == "f" else np.int64, copy=False)
 
 
+def blunt(times: Times) -> Times:
+    """64-bit floats without their lowest byte, which in OOI's times is 1/8 of a millisecond."""
+    return (times.view(np.uint64) & ~np.uint64(0xFF)).view(np.float64)
+
+
 def is_known(times: Times) -> NDArray[np.bool_]:
     """Which timestamps are neither NaN, NaT nor infinite."""
     return np.asarray(np.isfinite(times) & (times != np.iinfo(np.int64).min))
