@@ -9,16 +9,9 @@ import pandas as pd
 from kpibook.audit.comparison import describe_changes
 from kpibook.config.curated import BASELINE_FILE, Curated
 from kpibook.config.settings import Options, read_day
-from kpibook.errors import UserError, count, name_some
-from kpibook.model.tables import (
-    BASELINE,
-    BASELINE_DAYS,
-    LISTINGS,
-    WEEKLY_DELIVERY,
-    encode_frames,
-    human_size,
-    records,
-)
+from kpibook.errors import UserError
+from kpibook.model import tables
+from kpibook.model.tables import BASELINE, BASELINE_DAYS, LISTINGS, WEEKLY_DELIVERY, human_size
 from kpibook.progress import log
 from kpibook.record.document import SYNTHETIC
 from kpibook.record.history import History
@@ -29,6 +22,7 @@ from kpibook.sources import ARCHIVE
 from kpibook.sources.archive.crawl import crawl, file_receipts, listing_receipts
 from kpibook.sources.catalog import fetch_catalog
 from kpibook.sources.faults import Replies
+from kpibook.views.html import render
 from kpibook.weeks import Window, settled_day, shift_month, week_of
 
 MONTHS = 24
@@ -36,10 +30,6 @@ ENOUGH_WEEKS = 8
 """Fewer than this, if also under half of the window, say less than an instrument's old row."""
 FOLDER = "baseline"
 SUMMARY = f"{FOLDER}/summary.md"
-_THIN = {
-    True: "keep their old rows",
-    False: "have no baseline until baseline_overrides.csv gives one",
-}
 
 
 @dataclass(frozen=True)
@@ -83,34 +73,29 @@ def survey_archive(
     else:
         raise stage.refuse("baseline crawl")
     unobserved: dict[str, str] = {}
-    for listing in records(listings[listings.outcome != "read"]):
+    for listing in tables.records(listings[listings.outcome != "read"]):
         if listing.outcome == "failed":
             unobserved.setdefault(listing.refDes, listing.cause)
         elif old.baseline.get(listing.refDes, 0) != 0:
             unobserved[listing.refDes] = f"{listing.cause}, though it may have data"
     daily = daily[~daily.refDes.isin(list(unobserved)) & (daily.delivered_bytes > 0)]
+    unparsed = replies.mention(ARCHIVE.name)
     if daily.empty:
         raise UserError(
             f"No instrument could be seen to have data from {first} to {last}, so the baseline "
-            "was left alone. Check `archive_url` and the dates." + replies.mention(ARCHIVE.name)
+            f"was left alone. Check `archive_url` and the dates.{unparsed}"
         )
-    return BaselineCrawl(
-        window.weeks, listings, daily, unobserved, replies.mention(ARCHIVE.name).strip()
-    )
+    return BaselineCrawl(window.weeks, listings, daily, unobserved, unparsed.strip())
 
 
 def _crawl(stage: Stage, window: Window, replies: Replies) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The files are summed one instrument at a time, so that memory stays flat."""
-    instruments = list(fetch_catalog(stage.settings, replies).stores)
-    log.info(
-        "baseline: crawling %d instruments, %s to %s", len(instruments), window.start, window.end
-    )
-    listings = crawl([(refdes, "") for refdes in instruments], window, stage.settings, replies)
+    starts = [(refdes, "") for refdes in fetch_catalog(stage.settings, replies).stores]
+    log.info("baseline: crawling %d instruments, %s to %s", len(starts), window.start, window.end)
+    listings = crawl(starts, window, stage.settings, replies)
     options = Options(ignore=stage.settings.ignore)
-    days = (
-        delivery.sum_days(delivery.classify_files(file_receipts(own), window, options), options)
-        for _, own in groupby(listings, lambda listing: listing.refdes)
-    )
+    files = (file_receipts(group) for _, group in groupby(listings, lambda row: row.refdes))
+    days = (delivery.sum_days(delivery.classify_files(f, window, options), options) for f in files)
     return listing_receipts(listings), pd.concat(days, ignore_index=True)
 
 
@@ -126,9 +111,8 @@ def find_thin(survey: BaselineCrawl, sound: pd.DataFrame, old: Curated) -> dict[
     for refdes in survey.observed:
         left = int(counts.get(refdes, 0))
         is_marked = any(old.terms(refdes, week).status for week in survey.weeks)
-        if left < min(ENOUGH_WEEKS, len(survey.weeks) / 2) and (
-            old.baseline.get(refdes) or (is_marked and not left)
-        ):
+        is_few = left < min(ENOUGH_WEEKS, len(survey.weeks) / 2)
+        if is_few and (old.baseline.get(refdes) or (is_marked and not left)):
             thin[refdes] = left
     return thin
 
@@ -137,7 +121,7 @@ def keep_old_rows(
     fresh: pd.DataFrame, survey: BaselineCrawl, thin: dict[str, int], old: Curated
 ) -> pd.DataFrame:
     """A retired instrument keeps its row too, since old reports still divide by it."""
-    rows = {row.refDes: tuple(row) for row in records(fresh)}
+    rows = {row.refDes: tuple(row) for row in tables.records(fresh)}
     retired = old.baseline.keys() - rows.keys()
     for refdes in {*survey.unobserved, *retired, *filter(old.baseline.get, thin)}:
         rows[refdes] = _old_row(refdes, old)
@@ -159,22 +143,30 @@ def write_baseline(
     """Write it with its receipts and the file that it is to replace. Gives the rows that moved."""
     old = stage.curated
     frames = {BASELINE: baseline, LISTINGS: survey.listings, BASELINE_DAYS: survey.daily}
-    files = encode_frames(frames | {WEEKLY_DELIVERY: survey.weekly})
+    files = tables.encode_frames(frames | {WEEKLY_DELIVERY: survey.weekly})
     if old.data.get(BASELINE_FILE, files[BASELINE_FILE]) != files[BASELINE_FILE]:
         files[f"replaced-{old.digest[:8]}.csv"] = old.public[BASELINE_FILE]
     stage.write({f"{FOLDER}/{name}": data for name, data in files.items()})
+    written = stage.scratch / FOLDER / BASELINE_FILE
+    new = Curated.read(stage.workspace.config, {BASELINE_FILE: written})
+    unobserved: dict[bool, list[str]] = {True: [], False: []}
     for refdes, cause in survey.unobserved.items():
-        effect = "keeps its old row" if old.baseline.get(refdes) is not None else "has no baseline"
+        has_row = new.baseline[refdes] is not None
+        unobserved[has_row].append(f"{refdes} ({cause})")
+        effect = "keeps its old row" if has_row else "has no baseline"
         log.warning("%s: could not be observed (%s), and %s", refdes, cause, effect)
-    new = Curated.read(
-        stage.workspace.config, {BASELINE_FILE: stage.scratch / FOLDER / BASELINE_FILE}
-    )
-    moves = _moves(old, new, survey.weeks[-1])
-    stage.write({SUMMARY: _summarise(stage, survey, moves, thin, new).encode()})
+    moves, comparison = _list_moves(old, new, survey.weeks[-1]), None
+    if (latest := History(stage.workspace).latest()) and old.baseline:
+        comparison = describe_changes(rescore(latest, old), rescore(latest, new))
+    facts = {"survey": survey, "baseline": new.baseline, "unobserved": unobserved, "thin": thin}
+    mark = SYNTHETIC if stage.settings.synthetic else ""
+    effects = {"moves": moves, "latest": latest, "comparison": comparison}
+    summary = render("baseline.txt", **facts, **effects, synthetic=mark)
+    stage.write({SUMMARY: summary.text.encode()})
     return moves
 
 
-def _moves(old: Curated, new: Curated, week: str) -> pd.DataFrame:
+def _list_moves(old: Curated, new: Curated, week: str) -> pd.DataFrame:
     rows = []
     for refdes, after in new.baseline.items():
         if refdes not in old.baseline or old.baseline[refdes] != after:
@@ -185,43 +177,3 @@ def _moves(old: Curated, new: Curated, week: str) -> pd.DataFrame:
             masked = f"{correction.file}:{correction.line}" if correction else ""
             rows.append((refdes, *sizes, change, masked))
     return pd.DataFrame(rows, columns=["refDes", "before", "after", "change", "overridden_by"])
-
-
-def _summarise(
-    stage: Stage, survey: BaselineCrawl, moves: pd.DataFrame, thin: dict[str, int], new: Curated
-) -> str:
-    """Markdown, for the terminal and for the body of a pull request."""
-    weeks, old = survey.weeks, stage.curated
-    lines = [
-        f"Baseline from the weeks labelled {weeks[0]} to {weeks[-1]}: "
-        f"{len(moves)} of {len(new.baseline)} rows changed."
-    ]
-    if stage.settings.synthetic:
-        lines += ["", f"{SYNTHETIC}."]
-    if len(moves):
-        rows = [list(moves.columns), ["---"] * len(moves.columns), *records(moves)]
-        lines += ["", *(f"| {' | '.join(row)} |" for row in rows)]
-    for has_row, effect in ((True, "keep their old rows"), (False, "have no baseline yet")):
-        named = [
-            f"{refdes} ({why})"
-            for refdes, why in survey.unobserved.items()
-            if (new.baseline[refdes] is not None) == has_row
-        ]
-        if named:
-            lines += ["", f"These could not be observed, and {effect}: {name_some(named, 12)}."]
-    lines += ["", survey.unparsed] if survey.unparsed else []
-    for has_row, effect in _THIN.items():
-        named = [
-            f"{refdes} ({count(weeks, 'week')})"
-            for refdes, weeks in thin.items()
-            if bool(new.baseline[refdes]) == has_row
-        ]
-        if named:
-            lines += [
-                "",
-                f"These have too few weeks at full capacity, and {effect}: {', '.join(named)}.",
-            ]
-    if (latest := History(stage.workspace).latest()) and old.baseline:
-        comparison = describe_changes(rescore(latest, old), rescore(latest, new))
-        lines += ["", f"The report of {latest.name} would move so:", "", "```", comparison, "```"]
-    return "\n".join(lines) + "\n"

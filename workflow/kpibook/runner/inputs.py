@@ -21,7 +21,7 @@ from kpibook.record.report import Report
 from kpibook.sources import ARCHIVE, SOURCES, WITNESSES, ZARR, policy
 from kpibook.sources.capture import Capture, Earlier, list_superseded
 from kpibook.sources.faults import Replies
-from kpibook.sources.removals import find_dropped, find_unplaced
+from kpibook.sources.gaps import find_dropped, find_unplaced
 from kpibook.sources.source import Source
 from kpibook.weeks import Period, Window, is_date, weeks_between
 

@@ -1,6 +1,5 @@
 """Read a source or ask a witness, and then keep what it said as the date's capture."""
 
-import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
@@ -8,25 +7,16 @@ from pathlib import Path
 
 from kpibook.config.catalog import parse_catalog
 from kpibook.errors import UserError, count
-from kpibook.files import write_all
+from kpibook.files import staging, write_all
 from kpibook.model.tables import encode_frames
 from kpibook.progress import log
 from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
 from kpibook.sources import ARCHIVE, WITNESSES
-from kpibook.sources.capture import (
-    CATALOG,
-    REPLY,
-    UNFINISHED,
-    Capture,
-    Reading,
-    discard,
-    list_superseded,
-    set_aside,
-)
+from kpibook.sources import capture as on_disk
+from kpibook.sources.capture import CATALOG, REPLY, UNFINISHED, Capture, Reading
 from kpibook.sources.faults import Replies
-from kpibook.sources.gaps import describe_gaps, list_gaps
-from kpibook.sources.removals import find_removals, holds_all_of
+from kpibook.sources.gaps import describe_gaps, find_removals, holds_all_of, list_gaps
 from kpibook.sources.source import Question, Source
 from kpibook.weeks import Window, timestamp
 
@@ -73,14 +63,13 @@ def read_source(
         capture.captured_at, capture.attempts = base.captured_at, base.attempts + 1
         capture.synthetic |= base.synthetic
 
-    capture.folder = scratch / ".unjudged"
-    write_all(capture.folder, files)
-    known = capture.list_known(curated)
-    capture.removals, sequels = find_removals(capture, earlier, known, inputs.options)
+    with staging(scratch / "unjudged") as capture.folder:
+        write_all(capture.folder, files)
+        known = capture.list_known(curated)
+        capture.removals, sequels = find_removals(capture, earlier, known, inputs.options)
     for removal in capture.removals:
         removal.accepted |= settings.accept_removals
     capture.losses += [] if settings.accept_removals else sequels
-    shutil.rmtree(capture.folder)
     capture = capture.commit(scratch, files)
     if lost := _find_newly_unobserved(inputs, capture):
         opening = "The new capture is incomplete, so the earlier one stands."
@@ -145,13 +134,13 @@ def keep_capture(inputs: Inputs, fresh: Capture, notebook: bytes) -> None:
     must_wait, files = bool(_find_newly_unobserved(inputs, fresh)), fresh.read_files()
     if not fresh.source.is_witness:
         files[f"attempt-{fresh.attempts}.ipynb"] = notebook
-    before = list_superseded(inputs.folder, fresh.source)
+    before = on_disk.list_superseded(inputs.folder, fresh.source)
     capture = fresh.commit(inputs.folder, files, UNFINISHED if must_wait else "")
     if not must_wait:
-        set_aside(capture.folder.with_suffix(UNFINISHED))
-    for folder in list_superseded(inputs.folder, fresh.source) - before:
+        on_disk.set_aside(capture.folder.with_suffix(UNFINISHED))
+    for folder in on_disk.list_superseded(inputs.folder, fresh.source) - before:
         if (old := Capture.read(folder)) and _is_spare(old, capture, inputs.sealed):
-            discard(folder)
+            on_disk.discard(folder)
 
 
 def _is_spare(old: Capture, new: Capture, sealed: Report | None) -> bool:

@@ -3,31 +3,23 @@
 import shutil
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, PlainSerializer, PlainValidator
 
-from kpibook import older_formats
+from kpibook import files, older_formats
 from kpibook.config.catalog import Catalog
 from kpibook.config.curated import Curated
 from kpibook.config.settings import Settings
 from kpibook.config.sheet import read_bytes
 from kpibook.config.weekly import Key
 from kpibook.errors import UserError, damaged_file
-from kpibook.files import (
-    encode_json,
-    read_json,
-    read_sealed,
-    sha256,
-    sha256_file,
-    staging,
-    write_all,
-)
 from kpibook.model.tables import Files, Frames, Table, encode_csv, encode_frames
 from kpibook.sources import SOURCES, WITNESSES, ZARR
 from kpibook.sources.faults import Remedy, Replies
@@ -37,8 +29,11 @@ from kpibook.weeks import WEEK, Window, timestamp
 if TYPE_CHECKING:
     import pandas as pd
 
-
-CATALOG, REPLY = "catalog.csv", "reply.txt"
+RECORD, CATALOG, REPLY = "capture.json", "catalog.csv", "reply.txt"
+OUTGOING = ".outgoing"
+"""The suffix of a capture in the moment that it is being replaced."""
+SUPERSEDED = ".superseded-"
+"""The suffix of a capture that is kept because it holds something that its successor lacks."""
 UNFINISHED = ".unfinished"
 """The suffix of a refresh that had gaps, and so did not replace the capture."""
 
@@ -120,7 +115,7 @@ class Capture(BaseModel):
         if not folder.is_dir():
             return None
         try:
-            values = older_formats.upgrade_capture(read_json(folder / RECORD), folder)
+            values = older_formats.upgrade_capture(files.read_json(folder / RECORD), folder)
             capture = cls.model_validate(values | {"folder": folder})
         except (OSError, LookupError, TypeError, ValueError):
             raise UserError(
@@ -128,7 +123,8 @@ class Capture(BaseModel):
                 "git, or move that folder away to have it restored from its packet or read anew."
             ) from None
         for name, checksum in list(capture.sha256.items()):
-            if not (path := folder / Path(name).name).is_file() or sha256_file(path) != checksum:
+            path = folder / Path(name).name
+            if not path.is_file() or files.sha256_file(path) != checksum:
                 if name not in [table.file for table in capture.source.memos]:
                     raise damaged_file(path)
                 del capture.sha256[name]
@@ -136,17 +132,13 @@ class Capture(BaseModel):
 
     @classmethod
     def find(cls, report: Path, source: Source) -> "Capture | None":
-        """The capture in force. After a kill between the two renames of `swap_in`, the old one."""
+        """The capture in force. After a kill between the two renames of `commit`, the old one."""
         folder = report / "capture" / source.name
         capture = cls.read(folder) or cls.read(folder.with_suffix(OUTGOING))
         lacks_answers = capture and source.is_witness and source.answers.file not in capture.sha256
         if capture and (capture.source is not source or lacks_answers):
             raise damaged_file(capture.folder / RECORD)
         return capture
-
-    @classmethod
-    def find_unfinished(cls, report: Path, source: Source) -> "Capture | None":
-        return cls.read(report / "capture" / f"{source}{UNFINISHED}")
 
     @property
     def weeks(self) -> tuple[str, ...]:
@@ -186,15 +178,10 @@ class Capture(BaseModel):
 
     def read_notebooks(self) -> Files:
         """The notebooks that read the source, except any that somebody has saved since."""
-        names = (f"attempt-{number}.ipynb" for number in range(1, self.attempts + 1))
-        checksums = self.notebooks or {
-            name: sha256_file(self.folder / name) for name in names if (self.folder / name).exists()
-        }
-        found = {
-            name: read_sealed(self.folder / Path(name).name, checksum)
-            for name, checksum in checksums.items()
-        }
-        return {name: data for name, data in found.items() if data}
+        paths = (self.folder / f"attempt-{n}.ipynb" for n in range(1, self.attempts + 1))
+        sums = self.notebooks or {p.name: files.sha256_file(p) for p in paths if p.exists()}
+        read = {name: files.read_sealed(self.folder / Path(name).name, sums[name]) for name in sums}
+        return {name: data for name, data in read.items() if data}
 
     def read_files(self) -> Files:
         """All that kpibook put in its folder, and nothing that anybody else did."""
@@ -220,19 +207,12 @@ class Capture(BaseModel):
         else:
             parts = [self.read_weekly()]
         # The weeks with two readings follow from the receipts, so they add nothing.
-        unread = self.unread(with_two_readings=False)
-        return [
-            source.name,
-            self.kind,
-            self.weeks,
-            sorted(unread),
-            self.accepted,
-            *map(sha256, parts),
-        ]
+        unread, checksums = sorted(self.unread(with_two_readings=False)), map(files.sha256, parts)
+        return [source.name, self.kind, self.weeks, unread, self.accepted, *checksums]
 
     def list_keys(self) -> set[Key]:
         """Each of its instruments in each of its weeks."""
-        return {(refdes, week) for refdes in self.instruments for week in self.weeks}
+        return set(product(self.instruments, self.weeks))
 
     @property
     def has_receipts(self) -> bool:
@@ -243,11 +223,9 @@ class Capture(BaseModel):
         """The instruments whose removals, or whose going, the user has accepted."""
         return sorted({*self.dropped, *(loss.refdes for loss in self.list_accepted())})
 
-    def _list_shortfalls(self) -> list[Loss | Removal]:
-        return [*self.losses, *self.removals]
-
     def list_accepted(self) -> list[Loss | Removal]:
-        return [loss for loss in self._list_shortfalls() if loss.accepted]
+        losses: list[Loss | Removal] = [*self.losses, *self.removals]
+        return [loss for loss in losses if loss.accepted]
 
     @cached_property
     def two_readings(self) -> list[Loss]:
@@ -257,17 +235,28 @@ class Capture(BaseModel):
         # This spares most captures the loading of their flags. Format 1 did not record it.
         if self.format > 1 and b"stray_fails" not in ZARR.answers.read_text(self.folder):
             return []
-        from kpibook.sources.zarr.receipts import list_two_readings
+        from kpibook.sources.zarr.receipts import find_two_readings
 
-        return list_two_readings(self)
+        return list(find_two_readings(self))
 
-    def withheld(self) -> dict[str, set[str]]:
+    def withheld(self, with_two_readings: bool = True) -> dict[str, set[str]]:
         """By refDes, the weeks that have receipts, but no figure that can be trusted."""
         weeks: dict[str, set[str]] = defaultdict(set)
-        for loss in (*self._list_shortfalls(), *self.two_readings):
+        losses: list[Loss | Removal] = [*self.losses, *self.removals]
+        for loss in [*losses, *(self.two_readings if with_two_readings else ())]:
             if not loss.accepted:
                 weeks[loss.refdes].update(loss.weeks)
         return dict(weeks)
+
+    def unread(self, with_two_readings: bool = True) -> set[Key]:
+        """Each instrument and week that the capture cannot speak for."""
+        absent = dict.fromkeys(self.absent, self.weeks)
+        return _pair_up(absent, self.gaps, self.withheld(with_two_readings))
+
+    def list_observed(self) -> set[Key]:
+        """The weeks that were read. An accepted removal is one, though its folder may be 404."""
+        accepted = {removal.key for removal in self.removals if removal.accepted}
+        return self.list_keys() - self.unread() | accepted
 
     def list_known(self, curated: Curated) -> set[Key]:
         """The weeks that have a figure."""
@@ -275,46 +264,35 @@ class Capture(BaseModel):
 
     def _list_unknown(self, curated: Curated) -> set[Key]:
         """The figure of a missing folder is 0 if nothing is expected, and else unknown."""
-        absent = ((refdes, week) for refdes in self.absent for week in self.weeks)
-        return self._list_faults() | {
-            key for key in absent if not curated.terms(*key).expects_nothing
-        }
-
-    def _list_faults(self, with_two_readings: bool = True) -> set[Key]:
-        lost = [*self._list_shortfalls(), *(self.two_readings if with_two_readings else ())]
-        weeks = [
-            *self.gaps.items(),
-            *((loss.refdes, loss.weeks) for loss in lost if not loss.accepted),
-        ]
-        return {(refdes, week) for refdes, own in weeks for week in own}
-
-    def unread(self, with_two_readings: bool = True) -> set[Key]:
-        """Each instrument and week that the capture cannot speak for."""
-        absent = {(refdes, week) for refdes in self.absent for week in self.weeks}
-        return self._list_faults(with_two_readings) | absent
-
-    def list_observed(self) -> set[Key]:
-        accepted = {
-            removal.key for removal in self.removals if removal.accepted
-        }  # Its folder may be 404.
-        return self.list_keys() - self.unread() | accepted
+        absent = product(self.absent, self.weeks)
+        expected = {key for key in absent if not curated.terms(*key).expects_nothing}
+        return expected | _pair_up(self.gaps, self.withheld())
 
     def unobserved(self, curated: Curated) -> set[Key]:
         """Each instrument and week that has no figure, though a score needs one."""
-        return {
-            (refdes, week)
-            for refdes, week in self._list_unknown(curated)
-            if any(map(curated.terms(refdes, week).needs, self.source.metrics))
-        }
+        unknown, metrics = self._list_unknown(curated), self.source.metrics
+        return {key for key in unknown if any(map(curated.terms(*key).needs, metrics))}
 
-    def commit(self, report: Path, files: Mapping[str, bytes], suffix: str = "") -> "Capture":
-        """Write this capture in full, then swap it in. Any that was there is set aside."""
+    def commit(self, report: Path, contents: Files, suffix: str = "") -> "Capture":
+        """Write this capture in full, then swap it in. Any that was there is set aside.
+
+        A capture with a `suffix` is not in force.
+        """
         folder = report / "capture" / f"{self.source}{suffix}"
-        self.sha256 = {
-            name: sha256(data) for name, data in files.items() if ".csv" in name or name == REPLY
-        }
-        self.notebooks = {name: sha256(data) for name, data in files.items() if ".ipynb" in name}
-        swap_in(folder, self, files)
+        outgoing = folder.with_suffix(OUTGOING)
+        sums = {name: files.sha256(data) for name, data in contents.items()}
+        self.sha256 = {name: sums[name] for name in sums if ".csv" in name or name == REPLY}
+        self.notebooks = {name: sums[name] for name in sums if ".ipynb" in name}
+        record = files.encode_json(self.model_dump(mode="json"))
+        with files.staging(folder) as fresh:
+            files.write_all(fresh, contents | {RECORD: record})
+            if folder.exists() and not suffix:
+                set_aside(outgoing)
+                folder.rename(outgoing)
+            set_aside(folder)
+            fresh.rename(folder)
+        if not suffix:
+            set_aside(outgoing)
         return self.model_copy(update={"folder": folder})
 
 
@@ -347,15 +325,14 @@ class Reading:
     replies: Replies
     threads: int
 
-    def merge(self, found: Frames, keep: "Callable[[pd.DataFrame], pd.Series[bool]]") -> Frames:
+    def merge(self, new: Frames, keep: "Callable[[pd.DataFrame], pd.Series[bool]]") -> Frames:
         """New receipts with those to `keep` of the base, in the order of one unbroken read."""
         import pandas as pd
 
-        merged = dict(found)
-        for table in found:
-            old = self.base.load(table) if self.base else table.frame()
-            if len(old := old[keep(old)]):
-                both = pd.concat([old, found[table]], ignore_index=True)
+        merged = dict(new)
+        for table in new:
+            if self.base and len(old := self.base.load(table).loc[keep]):
+                both = pd.concat([old, new[table]], ignore_index=True)
                 merged[table] = both.sort_values(table.columns[:2], kind="stable")
         return merged
 
@@ -371,26 +348,8 @@ def is_current(report: date, last_week: date, day: date) -> bool:
     return day <= report + WEEK and day < last_week + 2 * WEEK
 
 
-RECORD = "capture.json"
-OUTGOING = ".outgoing"
-"""The suffix of a capture in the moment that it is being replaced."""
-SUPERSEDED = ".superseded-"
-"""The suffix of a capture that is kept because it holds something that its successor lacks."""
-
-
-def swap_in(folder: Path, record: BaseModel, files: Mapping[str, bytes]) -> None:
-    """Write a capture's folder, and set aside the old one. One with a suffix is not in force."""
-    outgoing = folder.with_suffix(OUTGOING)
-    with staging(folder) as fresh:
-        write_all(fresh, {**files, RECORD: encode_json(record.model_dump(mode="json"))})
-        if folder.exists() and folder.suffix:
-            set_aside(folder)
-        elif folder.exists():
-            set_aside(outgoing)
-            folder.rename(outgoing)
-        fresh.rename(folder)
-    if not folder.suffix:
-        set_aside(outgoing)
+def _pair_up(*by_refdes: Mapping[str, Iterable[str]]) -> set[Key]:
+    return {(refdes, week) for weeks in by_refdes for refdes in weeks for week in weeks[refdes]}
 
 
 def set_aside(folder: Path) -> None:

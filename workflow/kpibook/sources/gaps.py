@@ -1,16 +1,23 @@
-"""Say what a capture could not observe, why, and whether running again can mend it."""
+"""Find what a capture lacks, and say why, and whether running again can mend it.
+
+A capture is held against earlier ones, since sources lose things by accident more than on purpose.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
+from pathlib import Path
 
-from kpibook.errors import name_some
+from kpibook.config.settings import Options
+from kpibook.config.weekly import Key
+from kpibook.errors import UserError, count, name_some
 from kpibook.model.tables import records
-from kpibook.sources.capture import Capture, Removal
+from kpibook.sources.capture import Capture, Earlier, Loss, Removal
 from kpibook.sources.faults import Remedy, mention_reply, reply_path
 from kpibook.weeks import name_weeks
 
+_ACCEPT = "add --accept-removals (accept_removals=true)"
 _MOST_LINES = 12
 """The most gaps that a message lists for one piece of advice. The capture has the rest."""
 
@@ -29,59 +36,44 @@ def list_gaps(capture: Capture, instruments: Collection[str]) -> list[Gap]:
     receipts = capture.load(capture.source.answers)
     for row in records(receipts[receipts.cause != ""]):
         struck[row.cause, Remedy(row.mend or Remedy.RERUN)].add(row.refDes)
-    for loss in (loss for loss in (*capture.losses, *capture.two_readings) if not loss.accepted):
-        cause = f"{loss.cause}, for {name_weeks(loss.weeks)}"
-        struck[cause, loss.mend].add(loss.refdes)
-    removed: dict[str, list[Removal]] = defaultdict(list)
-    for removal in (removal for removal in capture.removals if not removal.accepted):
-        removed[removal.refdes].append(removal)
+    for loss in (*capture.losses, *capture.two_readings):
+        if not loss.accepted:
+            struck[f"{loss.cause}, for {name_weeks(loss.weeks)}", loss.mend].add(loss.refdes)
     unnamed = set(receipts.refDes[receipts.outcome == "no_store"])
-    for refdes, removals in removed.items():
+    for refdes, cause in _list_removed(capture, accepted=False):
         if refdes in unnamed:
             struck["the catalog no longer names a store", Remedy.CHECK_CATALOG].add(refdes)
         else:
-            struck[describe_removals(capture, removals), Remedy.ACCEPT].add(refdes)
-    return [
-        Gap(
-            f"{capture.source}, {cause}: {name_some(names, 12)}",
-            _advise(capture, mend),
-            mend.may_pass,
-        )
-        for (cause, mend), everyone in sorted(struck.items())
-        if (names := sorted(everyone.intersection(instruments)))
-    ]
+            struck[cause, Remedy.ACCEPT].add(refdes)
+    reply, gaps = reply_path(capture.folder.parent.parent, capture.source.name), []
+    for (cause, mend), everyone in sorted(struck.items()):
+        advice = "" if mend == Remedy.RERUN else mend.advice
+        if mend in (Remedy.SEND_REPLY, Remedy.TELL_MAINTAINERS) and reply.exists():
+            advice = f"{mention_reply(reply)} {advice}"
+        if names := name_some(sorted(everyone.intersection(instruments)), 12):
+            gaps.append(Gap(f"{capture.source}, {cause}: {names}", advice, mend.may_pass))
+    return gaps
 
 
 def list_accepted(capture: Capture) -> list[str]:
     """A line for each thing that --accept-removals let through."""
     lines = [f"{refdes} has left" for refdes in capture.dropped]
     lines += [f"{loss.refdes}: {loss.cause}" for loss in capture.losses if loss.accepted]
-    for refdes, removals in groupby(
-        (removal for removal in capture.removals if removal.accepted),
-        lambda removal: removal.refdes,
-    ):
-        lines.append(f"{refdes}: {describe_removals(capture, list(removals))}")
-    return lines
+    return lines + [f"{refdes}: {cause}" for refdes, cause in _list_removed(capture, accepted=True)]
+
+
+def _list_removed(capture: Capture, accepted: bool) -> Iterator[tuple[str, str]]:
+    chosen = (removal for removal in capture.removals if removal.accepted == accepted)
+    for refdes, removals in groupby(chosen, lambda removal: removal.refdes):
+        yield refdes, describe_removals(capture, list(removals))
 
 
 def describe_removals(capture: Capture, removals: list[Removal]) -> str:
-    spell = capture.source.format_amount
-    before, after = (
-        sum(removal.before for removal in removals),
-        sum(removal.after for removal in removals),
-    )
+    before = capture.source.format_amount(sum(removal.before for removal in removals))
+    after = capture.source.format_amount(sum(removal.after for removal in removals))
+    weeks = name_weeks([removal.week for removal in removals])
     reports = " and ".join(sorted({removal.seen_in for removal in removals}))
-    return (
-        f"{spell(after)} in {name_weeks([removal.week for removal in removals])}, "
-        f"where the report of {reports} had {spell(before)}"
-    )
-
-
-def _advise(capture: Capture, mend: Remedy) -> str:
-    reply = reply_path(capture.folder.parent.parent, capture.source.name)
-    has_reply = mend in (Remedy.SEND_REPLY, Remedy.TELL_MAINTAINERS) and reply.exists()
-    advice = "" if mend == Remedy.RERUN else mend.advice
-    return f"{mention_reply(reply)} {advice}" if has_reply else advice
+    return f"{after} in {weeks}, where the report of {reports} had {before}"
 
 
 def describe_gaps(opening: str, gaps: Sequence[Gap], again: str, otherwise: str) -> str:
@@ -95,3 +87,82 @@ def describe_gaps(opening: str, gaps: Sequence[Gap], again: str, otherwise: str)
     may_pass = any(gap.may_pass for gap in gaps)
     closing = f"{again} to fetch only what failed, or {accept}" if may_pass else f"Or {accept}"
     return "\n".join([*lines, closing])
+
+
+def find_removals(
+    capture: Capture, earlier: Sequence[Earlier], known: set[Key], options: Options
+) -> tuple[list[Removal], list[Loss]]:
+    """Hold each of the `known` weeks against the latest earlier capture that observed it."""
+    unjudged, removals, weigh = set(known), [], capture.source.method.weigh
+    amounts = weigh(capture, options) if earlier else {}
+    for before in earlier:
+        noted = {removal.key: removal for removal in before.capture.removals}
+        shared = unjudged & (before.capture.list_observed() | noted.keys())
+        held = weigh(before.capture, options) if shared else {}
+        for key in shared & held.keys():
+            unjudged.remove(key)
+            after, old = amounts[key], noted.get(key)
+            # One that nobody accepted still stands for what was there before it. One that
+            # was accepted stays on record for as long as the data stay away.
+            if old is None or (old.accepted and 2 * after < held[key]):
+                place = {"refdes": key[0], "week": key[1], "seen_in": before.report}
+                old = Removal(**place, before=held[key], after=after, seen_at=before.seen_at)  # type: ignore[arg-type]
+            if 2 * after < old.before:
+                removals.append(old.model_copy(update={"after": after}))
+    removals.sort(key=lambda removal: removal.key)
+    empty = {key for key in unjudged if amounts.get(key) == 0}
+    return removals, _find_sequels(capture, removals, empty) if capture.source.is_primary else []
+
+
+def _find_sequels(capture: Capture, removals: list[Removal], empty: set[Key]) -> list[Loss]:
+    """Newer weeks that are empty too. A folder that went took them along, unseen."""
+    losses = []
+    for removal in removals:
+        later = [(removal.refdes, week) for week in capture.weeks if week > removal.week]
+        weeks = [week for _, week in takewhile(empty.__contains__, later)]
+        if weeks and not (removal.after or removal.accepted):
+            cause = "no files follow those that have gone"
+            losses.append(Loss(refdes=removal.refdes, weeks=weeks, cause=cause, mend=Remedy.ACCEPT))
+    return losses
+
+
+def holds_all_of(new: Capture, old: Capture) -> bool:
+    """Whether the old capture can go. No setting has a say in that."""
+    keys = old.list_keys()
+    if not (old.has_receipts and keys <= new.list_keys() and new.unread() & keys <= old.unread()):
+        return False
+    then, now = map(new.source.method.itemise, (old, new))
+    return then.empty or bool((now.reindex(then.index, fill_value=-1) >= then).all())
+
+
+def find_dropped(
+    report: str, instruments: Collection[str], earlier: Sequence[Earlier], is_accepted: bool
+) -> list[str]:
+    """The instruments that the catalog has lost. Unless that is accepted, it stops the run.
+
+    It is held against the date's own capture too, since what a later report accepted may be an
+    instrument that was still at work on this date.
+    """
+    dropped: set[str] = set()
+    for before in [*earlier[:1], *[other for other in earlier if other.report == report][:1]]:
+        dropped |= set(before.capture.instruments) - set(instruments)
+        if dropped and not is_accepted:
+            raise UserError(
+                f"The catalog has lost {count(len(dropped), 'instrument')} since the report of "
+                f"{before.report}: {name_some(sorted(dropped), 40)}. If that is a slip, ask the "
+                f"catalog's keepers, or set `sites` to a good copy. If it is meant, {_ACCEPT}."
+            )
+    return sorted(dropped)
+
+
+def find_unplaced(
+    table: Path, instruments: Collection[str], baseline: Collection[str], is_accepted: bool
+) -> list[str]:
+    """The baseline's instruments that a placed table lacks. Unless accepted, that stops the run."""
+    lacking = sorted(set(baseline) - set(instruments))
+    if lacking and not is_accepted:
+        raise UserError(
+            f"{table} lacks {count(len(lacking), 'instrument')} of the baseline: "
+            f"{name_some(lacking, 40)}. Add the rows. If they are meant to be gone, {_ACCEPT}."
+        )
+    return lacking

@@ -10,7 +10,7 @@ from kpibook.config.curated import Curated
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError
 from kpibook.sources import ARCHIVE
-from kpibook.sources.capture import Capture, is_current
+from kpibook.sources.capture import UNFINISHED, Capture, is_current
 from kpibook.sources.source import Source
 from kpibook.weeks import Window, require_not_ahead, settled_day, shift_month, today
 
@@ -45,12 +45,7 @@ class Decision:
 
 def choose_window(day: date, captures: Mapping[Source, Capture], settings: Settings) -> Window:
     """Each bound as given, else as captured, else by default. It gains a week that is now over."""
-    windows = (
-        capture.window
-        for capture in captures.values()
-        if capture.source.is_primary or capture.has_receipts
-    )
-    known = next(windows, None)
+    known = next((capture.window for capture in filter(_has_window, captures.values())), None)
     start = settings.start or (known.start if known else shift_month(day, -3))
     end = settings.end or (known.end if known else day)
     has_grown = known and known.next_week and known.next_week <= str(settled_day())
@@ -73,8 +68,7 @@ def decide(
         window = (archive and archive.window) or choose_window(day, captures, settings)
         return Decision("reuse" if current else "skip", "", window, current)
     window = choose_window(day, captures, settings)
-    stands_in = archive and not archive.has_receipts and archive.weeks == window.weeks
-    attempt = Capture.find_unfinished(report, source)
+    attempt = Capture.read(report / "capture" / f"{source}{UNFINISHED}")
     attempt = attempt if attempt and attempt.weeks == window.weeks else None
 
     if settings.refresh:
@@ -82,10 +76,10 @@ def decide(
     elif settings.accept_removals and attempt and attempt.withheld():
         why = "the removals that held up a refresh are accepted"
     elif current is None:
-        if stands_in:
+        if archive and not archive.has_receipts and archive.weeks == window.weeks:
             return Decision("skip", "", window, None)
         why = "this date has no capture"
-    elif _is_for_another_window(current, window, settings):
+    elif _has_window(current) and not _covers(current, window, settings):
         if current.kind == "imported":
             raise UserError(
                 f"{report.name} was imported with the weeks {current.weeks[0]} to "
@@ -102,12 +96,14 @@ def decide(
     return Decision("read", why, window, current)
 
 
-def _is_for_another_window(capture: Capture, window: Window, settings: Settings) -> bool:
-    if not (capture.source.is_primary or capture.has_receipts):
-        return False  # Such a table has no window, only the weeks that had data.
-    if settings.start or settings.end:
-        return capture.weeks != window.weeks
-    return not set(window.weeks) <= set(capture.weeks)
+def _has_window(capture: Capture) -> bool:
+    """A science table without receipts has no window, only the weeks that had data."""
+    return capture.source.is_primary or capture.has_receipts
+
+
+def _covers(capture: Capture, window: Window, settings: Settings) -> bool:
+    is_given = settings.start or settings.end
+    return capture.weeks == window.weeks if is_given else set(window.weeks) <= set(capture.weeks)
 
 
 def _is_recent(capture: Capture, limit: timedelta) -> bool:
@@ -128,13 +124,8 @@ def explain_asking(
     if witness.name not in settings.may_read or not witness.locate(settings):
         return ""
     window = decisions[ARCHIVE].window
-    has_spoken = kept and kept.checksum and witness.knows_only_now
-    if (
-        has_spoken
-        and kept
-        and kept.report
-        and not is_current(kept.report, window.stop_day, today())
-    ):
+    spoken_for = kept.report if kept and witness.knows_only_now and kept.checksum else None
+    if spoken_for and not is_current(spoken_for, window.stop_day, today()):
         return ""  # What it says today must not replace what it said at the time.
     if settings.refresh:
         return "it was asked for"

@@ -1,43 +1,20 @@
 """What the rest of kpibook knows of a source."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from importlib import import_module
-from typing import TYPE_CHECKING, Protocol, cast
+from types import ModuleType
+from typing import cast
 
-from kpibook.config.curated import Curated
-from kpibook.config.settings import Options, Settings
+from kpibook.config.settings import Settings
 from kpibook.config.weekly import Key
 from kpibook.model.metrics import METRICS
-from kpibook.model.tables import Frames, Table
+from kpibook.model.tables import Table
 from kpibook.sources.faults import Remedy, SourceError
 from kpibook.weeks import Window
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from kpibook.sources.capture import Capture, Reading
-
 WITNESS_STAGE = "ask_witnesses"
-
-
-class Method(Protocol):
-    """The functions in the `receipts.py` of a source that is scored."""
-
-    def read(self, reading: Reading) -> Frames:
-        """Read the receipts, and note in the capture what they lack."""
-
-    def weigh(self, capture: Capture, options: Options) -> dict[Key, int]:
-        """How much a capture holds of each instrument and week."""
-
-    def itemise(self, capture: Capture) -> pd.Series[int]:
-        """How much a capture holds of each smallest thing that a later one could lack."""
-
-    def derive(self, capture: Capture, curated: Curated, options: Options) -> Frames:
-        """The tables that follow from a capture."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +43,7 @@ class Source:
     """Something that kpibook captures. A witness is a source that explains, and has no score."""
 
     name: str
-    """The name of its folder here, of its folder in `capture/`, and in `may_read`."""
+    """The name of its folder or module here, of its folder in `capture/`, and in `may_read`."""
     title: str
     located_by: tuple[str, ...]
     """The settings that say where it is, or that shape its answer. A witness's URL is first."""
@@ -112,13 +89,18 @@ class Source:
         return [name for name, metric in METRICS.items() if metric.source == self.name]
 
     @property
-    def method(self) -> Method:
-        """The module is imported only now, since it needs pandas."""
-        return cast(Method, import_module(f"kpibook.sources.{self.name}.receipts"))
+    def method(self) -> ModuleType:
+        """A scored source's `receipts.py`, which is imported only now, since it needs pandas.
+
+        It has four functions. `read` gets the receipts, and notes in the capture what they lack.
+        `weigh` says how much a capture holds of each instrument and week, and `itemise` of each
+        smallest thing that a later one could lack. `derive` gives the tables that follow.
+        """
+        return import_module(f"kpibook.sources.{self.name}.receipts")
 
     def ask(self, question: Question) -> Answer:
-        """Call `ask` in a witness's `reader.py`. Whatever goes wrong is a part of the answer."""
-        reader = import_module(f"kpibook.sources.{self.name}.reader")
+        """Call `ask` in a witness's module. Whatever goes wrong is a part of the answer."""
+        reader = import_module(f"kpibook.sources.{self.name}")
         try:
             return cast(Answer, reader.ask(self.locate(question.settings), question))
         except SourceError as error:

@@ -21,8 +21,8 @@ from kpibook.sources.archive.crawl import MAX_DEPTH, Listing, read_listing
 from kpibook.sources.catalog import fetch_catalog
 from kpibook.sources.deadline_pool import DeadlinePool
 from kpibook.sources.faults import Remedy, Replies, SourceError, mention_reply
+from kpibook.sources.gaps import find_dropped
 from kpibook.sources.http import Server
-from kpibook.sources.removals import find_dropped
 from kpibook.sources.source import Answer, Question, Source
 from kpibook.sources.zarr.objects import Objects
 from kpibook.sources.zarr.origin import Origin, StoreError

@@ -5,17 +5,9 @@ import pandas as pd
 from kpibook.config.curated import Curated
 from kpibook.config.settings import Options
 from kpibook.config.weekly import Key, parse_delivery
+from kpibook.model import tables
 from kpibook.model.layout import size_range
-from kpibook.model.tables import (
-    DAILY_DELIVERY,
-    FILE_OUTCOMES,
-    FILES,
-    LISTINGS,
-    SKIPPED_FILES,
-    WEEKLY_DELIVERY,
-    Frames,
-    records,
-)
+from kpibook.model.tables import FILES, LISTINGS, WEEKLY_DELIVERY, Frames, records
 from kpibook.progress import log
 from kpibook.scoring import delivery
 from kpibook.sources.capture import Capture, Reading
@@ -33,24 +25,24 @@ def read(reading: Reading) -> Frames:
         failed = old[(old.outcome != "read") & old.refDes.isin({*base.gaps, *needed} - {*whole})]
         again = list(zip(failed.refDes, failed.folder, strict=True))
     starts = [*((refdes, "") for refdes in whole), *again]
-    found = crawl(starts, reading.window, reading.settings, reading.replies)
-    tables = reading.merge(
-        {LISTINGS: listing_receipts(found), FILES: file_receipts(found)},
-        lambda old: (
-            ~(old.refDes.isin(whole) | old.set_index(["refDes", "folder"]).index.isin(again))
-        ),
-    )
-    listings = tables[LISTINGS]
+    listed = crawl(starts, reading.window, reading.settings, reading.replies)
+    new = {LISTINGS: listing_receipts(listed), FILES: file_receipts(listed)}
+
+    def keep(old: pd.DataFrame) -> "pd.Series[bool]":
+        return ~(old.refDes.isin(whole) | old.set_index(["refDes", "folder"]).index.isin(again))
+
+    merged = reading.merge(new, keep)
+    listings = merged[LISTINGS]
     reading.capture.gaps = delivery.find_gaps(listings, reading.window)
     reading.capture.absent = listings.refDes[listings.outcome == "absent"].tolist()
-    return tables
+    return merged
 
 
 def classify_files(capture: Capture, options: Options, refdes: str = "") -> pd.DataFrame:
     """Each listed file, or each of one instrument, with its day and its one outcome."""
     files = capture.load(FILES, refdes)
-    own = files[files.refDes == refdes] if refdes else files
-    return delivery.classify_files(own, Window.of(capture.weeks), options)
+    files = files[files.refDes == refdes] if refdes else files
+    return delivery.classify_files(files, Window.of(capture.weeks), options)
 
 
 def sum_weeks(capture: Capture, daily: pd.DataFrame, curated: Curated) -> pd.DataFrame:
@@ -66,9 +58,9 @@ def collect(
 ) -> Frames:
     return {
         WEEKLY_DELIVERY: weekly,
-        DAILY_DELIVERY: daily,
-        FILE_OUTCOMES: delivery.count_outcomes(files, capture.instruments),
-        SKIPPED_FILES: files[~files.outcome.isin(["counted", "outside"])],
+        tables.DAILY_DELIVERY: daily,
+        tables.FILE_OUTCOMES: delivery.count_outcomes(files, capture.instruments),
+        tables.SKIPPED_FILES: files[~files.outcome.isin(["counted", "outside"])],
     }
 
 
@@ -84,9 +76,8 @@ def weigh(capture: Capture, options: Options) -> dict[Key, int]:
         sizes = parse_delivery(capture.read_weekly(), str(capture.folder / WEEKLY_DELIVERY.file))
         return {key: size for key, size in sizes.items() if size is not None}
     daily = delivery.sum_days(classify_files(capture, options), options)
-    return dict.fromkeys(capture.list_keys(), 0) | delivery.total_weeks(
-        daily, daily.delivered_bytes
-    )
+    totals = delivery.total_weeks(daily, daily.delivered_bytes)
+    return dict.fromkeys(capture.list_keys(), 0) | totals
 
 
 def itemise(capture: Capture) -> "pd.Series[int]":
@@ -95,16 +86,16 @@ def itemise(capture: Capture) -> "pd.Series[int]":
     return sizes.groupby([files.refDes, files["name"]], sort=False).max()
 
 
-def log_skipped(capture: Capture, tables: Frames) -> None:
+def log_skipped(capture: Capture, derived: Frames) -> None:
     """Say in `pipeline.log` what was left out, and why."""
-    weekly, listings = tables[WEEKLY_DELIVERY], capture.load(LISTINGS)
+    weekly, listings = derived[WEEKLY_DELIVERY], capture.load(LISTINGS)
     blind = set(weekly.refDes[weekly.delivered_bytes.isna()])
     for row in records(listings[listings.outcome != "read"]):
         say, effect = log.info, "0 bytes, as none are expected"
         if row.refDes in blind:
             say, effect = log.warning, "its weeks are unobserved"
         say("%s: skipped /%s (%s): %s", row.refDes, row.folder, row.cause, effect)
-    for row in records(tables[FILE_OUTCOMES]):
+    for row in records(derived[tables.FILE_OUTCOMES]):
         if row.undated or row.duplicate or row.ignored:
             skipped = f"{row.undated} undated, {row.duplicate} duplicate and {row.ignored} ignored"
             log.info("%s: skipped %s files; see skipped_files.csv", row.refDes, skipped)

@@ -20,13 +20,13 @@ from tenacity import RetryCallState, wait_random_exponential
 
 from kpibook.config.locations import local_path
 from kpibook.config.settings import Settings
+from kpibook.sources import REMOTE
 from kpibook.sources.faults import Remedy, SourceError
 from kpibook.sources.http import BUSY, is_passing, retry
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-REMOTE = ("s3://", "http://", "https://")
 UNREACHABLE = "the server could not be reached"
 PATIENCE_SECONDS = 30.0
 """How long a server may go on answering that it is too busy."""

@@ -1,7 +1,7 @@
 """The stores' receipts: how they are made, weighed and turned into tables."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
@@ -9,17 +9,9 @@ from kpibook.config.curated import Curated
 from kpibook.config.settings import Options
 from kpibook.config.weekly import Key, parse_science
 from kpibook.errors import name_some
+from kpibook.model import tables
 from kpibook.model.metrics import GROSS_RANGE, REASONS
-from kpibook.model.tables import (
-    FLAGS,
-    OUTLINES,
-    RECORDS,
-    STORES,
-    WEEKLY_FLAGS,
-    WEEKLY_SCIENCE,
-    Frames,
-    records,
-)
+from kpibook.model.tables import FLAGS, OUTLINES, RECORDS, STORES, WEEKLY_SCIENCE, Frames, records
 from kpibook.progress import log
 from kpibook.scoring import science
 from kpibook.scoring.delivery import total_weeks
@@ -34,50 +26,34 @@ def read(reading: Reading) -> Frames:
     capture, base = reading.capture, reading.base
     stores, window = reading.catalog.stores, reading.window
     if base and base.window:
-        stores, window = (
-            {refdes: stores[refdes] for refdes, _ in sorted(base.unread())},
-            base.window,
-        )
-    kept = (other for other in (base, *(before.capture for before in reading.earlier)) if other)
+        stores = {refdes: stores[refdes] for refdes, _ in sorted(base.unread())}
+        window = base.window
+    kept = filter(None, [base, *(before.capture for before in reading.earlier)])
     known = next((other.load(OUTLINES) for other in kept if other.holds(OUTLINES)), None)
-    found = scan_stores(stores, window, reading.settings, reading.threads, reading.replies, known)
-    tables = reading.merge(
-        {
-            STORES: found.stores,
-            RECORDS: found.records,
-            FLAGS: found.flags,
-            OUTLINES: found.outlines,
-        },
-        lambda old: ~old.refDes.isin(list(stores)),
-    )
-    failed = tables[STORES].refDes[tables[STORES].outcome == "unobserved"]
+    scan = scan_stores(stores, window, reading.settings, reading.threads, reading.replies, known)
+    new = {STORES: scan.stores, RECORDS: scan.records, FLAGS: scan.flags, OUTLINES: scan.outlines}
+    merged = reading.merge(new, lambda old: ~old.refDes.isin(list(stores)))
+    failed = merged[STORES].refDes[merged[STORES].outcome == "unobserved"]
     capture.window, capture.gaps = window, {refdes: list(window.weeks) for refdes in failed}
     capture.losses = [
-        *_list_losses(found.lost),
-        *_find_once_written(reading, tables[FLAGS], found.unwritten),
+        *_list_losses(scan.lost),
+        *_find_once_written(reading, merged[FLAGS], scan.unwritten),
         *(loss for loss in (base.losses if base else ()) if loss.refdes not in stores),
     ]
-    return tables
+    return merged
 
 
-def _list_losses(lost: Mapping[tuple[str, str], list[str]]) -> list[Loss]:
-    chunks: dict[str, list[str]] = defaultdict(list)
-    for refdes, key in sorted(lost):
-        chunks[refdes].append(key)
-    return [
-        Loss(
-            refdes=refdes,
-            weeks=sorted({week for key in keys for week in lost[refdes, key]}),
-            cause=f"chunks are missing ({name_some(keys, 3)})",
-            mend=Remedy.TELL_KEEPERS,
-        )
-        for refdes, keys in chunks.items()
-    ]
+def _list_losses(lost: Mapping[tuple[str, str], list[str]]) -> Iterator[Loss]:
+    for refdes in sorted({refdes for refdes, _ in lost}):
+        keys = sorted(key for owner, key in lost if owner == refdes)
+        weeks = sorted({week for key in keys for week in lost[refdes, key]})
+        cause = f"chunks are missing ({name_some(keys, 3)})"
+        yield Loss(refdes=refdes, weeks=weeks, cause=cause, mend=Remedy.TELL_KEEPERS)
 
 
 def _find_once_written(
     reading: Reading, flags: pd.DataFrame, unwritten: Mapping[tuple[str, str], list[str]]
-) -> list[Loss]:
+) -> Iterator[Loss]:
     """A variable that lacks its leading chunks was not added late if it was seen there before.
 
     `unwritten` has the weeks that needed such chunks, by refDes and parameter.
@@ -92,18 +68,10 @@ def _find_once_written(
         for key in sorted(shared & then.keys()):
             if any(map(int.__lt__, now.get(key, (0, 0)), then[key])):
                 lost[key[0], key[2], before.report].append(key[1])
-    cause = "the first chunks of the flags of {} have gone since the report of {}"
     accepted = reading.settings.accept_removals
-    return [
-        Loss(
-            refdes=refdes,
-            weeks=weeks,
-            cause=cause.format(*about),
-            mend=Remedy.ACCEPT,
-            accepted=accepted,
-        )
-        for (refdes, *about), weeks in lost.items()
-    ]
+    for (refdes, name, report), weeks in lost.items():
+        cause = f"the first chunks of the flags of {name} have gone since the report of {report}"
+        yield Loss(refdes=refdes, weeks=weeks, cause=cause, mend=Remedy.ACCEPT, accepted=accepted)
 
 
 def _count_by_parameter(flags: pd.DataFrame) -> dict[tuple[str, str, str], tuple[int, int]]:
@@ -115,18 +83,12 @@ def _count_by_parameter(flags: pd.DataFrame) -> dict[tuple[str, str, str], tuple
     return {key: (int(total), int(own)) for key, total, own in sums.itertuples()}
 
 
-def list_two_readings(capture: Capture) -> list[Loss]:
-    cause = "its digits have two readings: C2 is {} as labelled, or {} in the other order"
-    found = science.read_both_ways(science.sum_flag_weeks(load_flags(capture)))
-    return [
-        Loss(
-            refdes=refdes,
-            weeks=[week],
-            cause=cause.format(*(score if score is not None else "blank" for score in scores)),
-            mend=Remedy.TELL_KEEPERS,
-        )
-        for (refdes, week), scores in found.items()
-    ]
+def find_two_readings(capture: Capture) -> Iterator[Loss]:
+    text = "its digits have two readings: C2 is {} as labelled, or {} in the other order"
+    readings = science.read_both_ways(science.sum_flag_weeks(load_flags(capture)))
+    for (refdes, week), scores in readings.items():
+        cause = text.format(*("blank" if score is None else score for score in scores))
+        yield Loss(refdes=refdes, weeks=[week], cause=cause, mend=Remedy.TELL_KEEPERS)
 
 
 def load_flags(capture: Capture | None) -> pd.DataFrame:
@@ -134,9 +96,8 @@ def load_flags(capture: Capture | None) -> pd.DataFrame:
     if capture is None:
         return FLAGS.frame()
     flags = capture.load(FLAGS)
-    return flags[
-        flags.day.isin([day for day in flags.day.unique() if week_of(day) in capture.weeks])
-    ]
+    days = [day for day in flags.day.unique() if week_of(day) in capture.weeks]
+    return flags[flags.day.isin(days)]
 
 
 def score_weeks(
@@ -148,14 +109,14 @@ def score_weeks(
         return WEEKLY_SCIENCE.frame((*key, *scores) for key, scores in given.items())
     sound = science.drop_weeks(weekly_flags, capture.withheld() if capture else {})
     scores = science.score_weeks(sound)
-    return (
-        scores if decompose else scores[scores.pct_science.notna()].drop(columns="pct_climatology")
-    )
+    plain = scores[scores.pct_science.notna()].drop(columns="pct_climatology")
+    return scores if decompose else plain
 
 
 def derive(capture: Capture, curated: Curated, options: Options) -> Frames:
     flags = science.sum_flag_weeks(load_flags(capture))
-    return {WEEKLY_SCIENCE: score_weeks(capture, flags, options.decompose), WEEKLY_FLAGS: flags}
+    scores = score_weeks(capture, flags, options.decompose)
+    return {WEEKLY_SCIENCE: scores, tables.WEEKLY_FLAGS: flags}
 
 
 def weigh(capture: Capture, options: Options) -> dict[Key, int]:

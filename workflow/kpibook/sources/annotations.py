@@ -1,4 +1,7 @@
-"""Read each instrument's file of annotations. They name people, so no reply is kept as it came."""
+"""Read the dated notes that OOI's staff keep on each instrument, beside the zarr stores.
+
+They name people, so no reply is kept as it came.
+"""
 
 import json
 import re
@@ -8,7 +11,7 @@ from typing import Any, NamedTuple
 
 from kpibook.errors import count
 from kpibook.model.annotations import is_about, overlaps
-from kpibook.sources.annotations import FOLDER
+from kpibook.sources import ANNOTATIONS_FOLDER
 from kpibook.sources.deadline_pool import DeadlinePool
 from kpibook.sources.faults import Remedy, SourceError
 from kpibook.sources.source import Answer, Question
@@ -33,7 +36,7 @@ class AnnotationRow(NamedTuple):
 
 
 def ask(location: str, question: Question) -> Answer:
-    objects = Objects(Origin.of(question.settings), FOLDER)
+    objects = Objects(Origin.of(question.settings), ANNOTATIONS_FOLDER)
     window, seconds = question.window, 2 * question.settings.timeout_seconds
     reads = {refdes: partial(_read, objects, refdes, window) for refdes in question.instruments}
     results = DeadlinePool(reads, seconds, _AT_ONCE).collect().values()

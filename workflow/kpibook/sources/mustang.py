@@ -1,4 +1,4 @@
-"""Read every station's daily availability in one request."""
+"""Ask EarthScope's MUSTANG, in one request, how much of each day each seismic channel holds."""
 
 import csv
 import io

@@ -1,4 +1,7 @@
-"""Read the statuses. The reply is known to be `{refDes: status}`, and near forms are taken too."""
+"""Ask Nereus, the array's own database, for each instrument's present status.
+
+The reply is known to be `{refDes: status}`, and near forms are taken too.
+"""
 
 import json
 import re
