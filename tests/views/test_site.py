@@ -17,7 +17,7 @@ from kpibook.model.metrics import METRICS
 from kpibook.runner.inputs import Inputs
 from kpibook.runner.site import write_site
 from kpibook.scoring.series import list_turnovers
-from kpibook.views.site.axis import trace_bars
+from kpibook.views.charts import trace_bars
 from support.browser import crawl, uri, visit
 from support.observatory import CAMERA, CTD, DATE, OBS, add_row
 from support.quick import build, find_packet

@@ -9,7 +9,7 @@ from kpibook.extras.demo.witnesses import format_annotations
 from kpibook.files import write_atomic
 from kpibook.record.report import Report
 from kpibook.sources import NEREUS, WITNESSES
-from kpibook.views.site.axis import Axis
+from kpibook.views.charts import Axis
 from kpibook.views.site.events import Events
 from support.forger import edit, recompute_checksums
 from support.observatory import CAMERA, CTD, DATE, OBS, WEEKS, add_row, write_config

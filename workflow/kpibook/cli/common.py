@@ -78,7 +78,7 @@ def print_headline(folder: Path) -> None:
             print(f"  As measured, {METRICS[metric].code} is {format_measured(figures)}.")
     for witness, said in built.witnesses.items():
         if said.cause:
-            from kpibook.views.witnesses import describe_answer
+            from kpibook.views.page import describe_answer
 
             print(printable(f"  {witness.title}: {describe_answer(said)}. No score rests on that."))
     for mark in report.marks:

@@ -15,63 +15,55 @@ _SHARP = 20
 """A move of this many points in a week is worth naming."""
 
 
-def describe_last_week(built: Report) -> str:
-    last = built.scored_weeks[-1]
+def describe_last_week(report: Report) -> str:
+    last = report.scored_weeks[-1]
     before, moves = str(own_monday(last)), []
-    for metric, means in built.means.items():
-        was, now = (round(means[it]) if it in means else "not scored" for it in (before, last))
-        moves.append(
-            f"{METRICS[metric].code} {was} to {now}"
-            if was != now
-            else f"{METRICS[metric].code} still {now}"
-        )
-    if before not in built.scored_weeks:
+    if before not in report.scored_weeks:
         return f"The week labelled {last} has no week before it in this report."
-    scores = grid(built.cells, C3, "value").clip(upper=100)
-    change, tails = scores[last] - scores[before], []
-    for verb, names in (
-        ("fell", change.index[change <= -_SHARP]),
-        ("rose", change.index[change >= _SHARP]),
-    ):
-        nodes = [
-            [it for it in names if node_of(it) == node]
-            for node in dict.fromkeys(map(node_of, names))
+    for metric in report.metrics:
+        means, code = report.means[metric], METRICS[metric].code
+        was, now = (
+            round(means[week]) if week in means else "not scored" for week in (before, last)
+        )
+        moves.append(f"{code} still {now}" if was == now else f"{code} {was} to {now}")
+    text = f"In the week labelled {last}, against the week before: {', '.join(moves)}."
+    scores = grid(report.cells, C3, "value").clip(upper=100)
+    change = scores[last] - scores[before]
+    for verb, moved in (("fell", change[change <= -_SHARP]), ("rose", change[change >= _SHARP])):
+        who = [
+            f"{len(rows)} instruments of {node}" if len(rows) > 1 else short_code(rows.index[0])
+            for node, rows in moved.groupby(node_of, sort=False)
         ]
-        found = [
-            f"{len(it)} instruments of {node_of(it[0])}" if it[1:] else short_code(it[0])
-            for it in nodes
-        ]
-        tails += [f" Delivery {verb} sharply for {name_some(found)}."] * bool(found)
-    return (
-        f"In the week labelled {last}, against the week before: {', '.join(moves)}.{''.join(tails)}"
-    )
+        text += f" Delivery {verb} sharply for {name_some(who)}." if who else ""
+    return text
 
 
-def describe_alerts(built: Report, alerts: Sequence[Any]) -> Iterator[str]:
-    suggesting = {it.id: it for it in built.incident_rows if it.annotations and not it.cause}
+def describe_alerts(report: Report, alerts: Sequence[Any]) -> Iterator[str]:
+    suggesting = {row.id: row for row in report.incident_rows if row.annotations and not row.cause}
     for alert in alerts:
+        is_acknowledged = alert.acknowledged == "true"
         state = "NEW" if alert.new == "true" else "open" if alert.open == "true" else "ended"
-        state += ", ended" * (alert.new == "true" and alert.open == "false")
-        state += ", acknowledged" * (alert.acknowledged == "true")
-        weeks = alert.first_week + f" to {alert.last_week}" * (alert.weeks > 1)
+        state += ", ended" if alert.new == "true" and alert.open == "false" else ""
+        state += ", acknowledged" if is_acknowledged else ""
+        weeks = f"{alert.first_week} to {alert.last_week}" if alert.weeks > 1 else alert.first_week
         yield f"\n{alert.id}  {alert.subject}  {weeks}  ({state})"
         yield f"  {alert.message}."
-        yield f"  Cause: {alert.cause}" if alert.acknowledged == "true" else f"  {alert.advice}"
+        yield f"  Cause: {alert.cause}" if is_acknowledged else f"  {alert.advice}"
         if incident := suggesting.get(alert.incident):
             note = incident.annotations.split()[0]
             yield f"  OOI's annotation {note} may give the cause: {incident.suggested_cause}"
             yield f"  To accept that: kpibook acknowledge {alert.id} --annotation {note}"
-        if alert.offers and alert.acknowledged != "true":
-            other = ", with --exclude for the exclusion" * bool(alert.other_row)
+        if alert.offers and not is_acknowledged:
+            other = ", with --exclude for the exclusion" if alert.other_row else ""
             yield f"  To take its ready row: kpibook adopt {alert.id}{other}"
 
 
-def describe_quiet_incidents(built: Report) -> Iterator[str]:
-    """Those that raise no alert, since they are small or a curated row accounts for them."""
-    alerted = {it.incident for it in built.alerts}
-    if quiet := [it for it in built.incident_rows if it.id not in alerted]:
+def describe_quiet_incidents(report: Report) -> Iterator[str]:
+    """The incidents that raise no alert, as they are small or a curated row accounts for them."""
+    alerted = {alert.incident for alert in report.alerts}
+    if quiet := [row for row in report.incident_rows if row.id not in alerted]:
         yield f"\n{count(len(quiet), 'incident')} with no alert:"
-    for it in quiet:
-        cause = ": ".join(filter(None, [it.status, it.cause])) or "no cause recorded"
-        code = METRICS[KINDS[it.kind][-1]].code
-        yield f"{it.id}  {it.subject}  {code} near {it.typical:.0f} {format_span(it)} ({cause})"
+    for row in quiet:
+        cause = ": ".join(filter(None, [row.status, row.cause])) or "no cause recorded"
+        code = METRICS[KINDS[row.kind][-1]].code
+        yield f"{row.id}  {row.subject}  {code} near {row.typical:.0f} {format_span(row)} ({cause})"

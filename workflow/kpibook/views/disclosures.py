@@ -2,50 +2,41 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
 from kpibook.audit.changes import CAUSES, total_by_cause
 from kpibook.errors import count
-from kpibook.model.instruments import (
-    format_count,
-    is_whole_node,
-    join_words,
-    name_instruments,
-    name_kind,
-    node_of,
-)
+from kpibook.model import instruments
+from kpibook.model.instruments import format_count, join_words, name_instruments, node_of
 from kpibook.model.metrics import C2, METRICS, format_caveats_plainly
 from kpibook.model.tables import RESTATEMENT, records, undefuse
 from kpibook.record.report import Report
 from kpibook.scoring.means import count_caveats, scored
 from kpibook.scoring.verdicts import hides_loss
-from kpibook.views.markdown import as_clause, escape
+from kpibook.views.html import as_clause, upper_first
 
 NO_REASON = "No reason is recorded."
 _MOST_GROUPS = 3
 _GONE_WEEKS = 3
 
 
-def list_disclosures(built: Report) -> list[str]:
-    parts = (
-        _restatements,
-        _exclusions,
-        _typed_scores,
-        _hidden_losses,
-        _counts,
-        _newcomers,
-        _leavers,
-        _gaps,
-    )
-    return [f"{it[0].upper()}{it[1:]}" for part in parts for it in part(built)]
+def list_disclosures(report: Report) -> list[str]:
+    parts = (_tell_restatements, _tell_exclusions, _tell_typed_scores, _tell_coverage)
+    return [upper_first(sentence) for part in parts for sentence in part(report)]
+
+
+def escape(text: str) -> str:
+    """Keep the team's own words from being read as Markdown or HTML."""
+    escaped = re.sub(r"([\\`*\[\]~|]|(?<!\w)_|_(?!\w))", r"\\\1", text)
+    return escaped.replace("&", "&amp;").replace("<", "&lt;")
 
 
 def name_period(name: str) -> str:
-    return re.sub(
-        r"fy-(\d+)(?:-q(\d))?", lambda m: f"FY{m[1]}" + (f" Q{m[2]}" if m[2] else ""), name
-    )
+    """A name as the funder writes it: `fy-2026-q3` becomes "FY2026 Q3"."""
+    return name.replace("fy-", "FY").replace("-q", " Q")
 
 
 def name_restated(report: Report) -> str | None:
@@ -55,33 +46,39 @@ def name_restated(report: Report) -> str | None:
     return "the funder's workbook" if sent.get("from_workbook") else f"revision {sent['revision']}"
 
 
-def _restatements(built: Report) -> Iterator[str]:
-    sent, earlier = built.context["sent"], built.context["earlier"] or {}
-    causes = records(total_by_cause(built.table(RESTATEMENT))) if sent else []
-    for metric in sent["reported"] if sent else ():
-        own = [it for it in causes if it.metric == metric and it.cause != "extra_column"]
-        before, now = sent["reported"][metric], built.summary[metric].reported
-        if None not in (before, now) and abs(sum(it.points for it in own)) > 1e-6:
-            main = [it for it in own if abs(it.points) >= 0.05 and it.cause != "rounding"]
-            why = "; ".join(f"{CAUSES[it.cause]} ({it.points:+.1f})" for it in main)
-            yield (
+def group_metrics(values: Mapping[str, Any]) -> Iterator[tuple[Any, str]]:
+    """Each distinct value that is not empty, with the metrics that have it, as "C1 and C3"."""
+    for value in dict.fromkeys(filter(None, values.values())):
+        yield value, _name_codes([metric for metric in values if values[metric] == value])
+
+
+def _name_codes(metrics: Collection[str]) -> str:
+    return join_words([metric.code for name, metric in METRICS.items() if name in metrics])
+
+
+def _tell_restatements(report: Report) -> Iterator[str]:
+    sent, earlier = report.context["sent"], report.context["earlier"] or {}
+    totals = records(total_by_cause(report.table(RESTATEMENT))) if sent else []
+    for metric, before in sent["reported"].items() if sent else ():
+        rows = [row for row in totals if row.metric == metric and row.cause != "extra_column"]
+        now = report.summary[metric].reported
+        if None not in (before, now) and abs(sum(row.points for row in rows)) > 1e-6:
+            main = [row for row in rows if abs(row.points) >= 0.05 and row.cause != "rounding"]
+            why = "; ".join(f"{CAUSES[row.cause]} ({row.points:+.1f})" for row in main)
+            text = (
                 f"{METRICS[metric].title} restates the {before:.1f}% that was sent, as {now:.1f}%"
-                f"{f': {why}' * bool(why)}."
             )
+            yield f"{text}: {why}." if why else f"{text}."
     for metric, before in earlier.get("sent", {}).items():
         if None not in (before, now := earlier["reported"][metric]):
             subject = f"{METRICS[metric].code} for {name_period(earlier['name'])}"
             yield f"{subject} was sent as {before:.1f}%, and is now {now:.1f}%."
 
 
-def _name_codes(metrics: Sequence[str]) -> str:
-    return join_words([METRICS[it].code for it in METRICS if it in metrics])
-
-
-def _give_reason(texts: Sequence[str]) -> str:
+def _give_reason(texts: Collection[str]) -> str:
     """The clauses that some rows' notes share."""
     notes = [as_clause(undefuse(text)).split("; ") for text in texts]
-    shared = "; ".join(it for it in notes[0] if all(it in note for note in notes))
+    shared = "; ".join(clause for clause in notes[0] if all(clause in note for note in notes))
     return f"Reason: {escape(shared)}." if shared else NO_REASON
 
 
@@ -92,109 +89,85 @@ def _is_typed_alike(cells: pd.DataFrame) -> "pd.Series[bool]":
     return cells.override_row.isin(typed.override_row) | cells.override_note.isin(notes)
 
 
-def _exclusions(built: Report) -> Iterator[str]:
-    """Those of instruments with typed scores are told with these."""
-    cells, groups = built.cells, defaultdict(list)
+def _tell_exclusions(report: Report) -> Iterator[str]:
+    """The exclusions of instruments with typed scores are told with those scores, not here."""
+    cells, groups = report.cells, defaultdict(list)
     excluded = cells[(cells.reason == "excluded") & ~_is_typed_alike(cells)]
-    for (_, refdes), own in excluded.groupby(["override_row", "refDes"]):
-        opening = (row := own.override_note.iloc[0]).partition(";")[0]
-        groups[_name_codes(own.metric.tolist()), opening].append(
-            (own.week.min(), refdes, row, len(own))
-        )
-    ranked = sorted(groups.items(), key=lambda pair: -sum(it[3] for it in pair[1]))
-    for (codes, _), members in ranked[:_MOST_GROUPS]:
-        by_start: dict[str, list[str]] = defaultdict(list)
-        for week, refdes, *_ in sorted(members):
-            by_start[week].append(str(refdes))
-        parts = [
-            _name_by_node(names, built)
-            + f" from the week of {week}" * (week > built.scored_weeks[0])
-            for week, names in by_start.items()
-        ]
-        lifted = " This lifted C2." * (
-            "C2" in codes and _were_poor({it[1] for it in members}, built)
-        )
-        reason = _give_reason([str(it[2]) for it in members])
-        yield f"Left out of {codes}: {join_words(parts)}. {reason}{lifted}"
-    if rest := {it[1] for _, members in ranked[_MOST_GROUPS:] for it in members}:
+    for _, rows in excluded.groupby(["override_row", "refDes"]):
+        opening = rows.override_note.iloc[0].partition(";")[0]
+        groups[_name_codes({*rows.metric}), opening].append(rows.assign(start=rows.week.min()))
+    ranked = sorted(map(pd.concat, groups.values()), key=len, reverse=True)
+    for rows in ranked[:_MOST_GROUPS]:
+        parts = []
+        for week, names in rows.drop_duplicates(["override_row", "refDes"]).groupby("start").refDes:
+            since = f" from the week of {week}" if str(week) > report.scored_weeks[0] else ""
+            parts.append(_name_by_node(sorted(names), report) + since)
+        metrics, reason = {*rows.metric}, _give_reason(rows.override_note.unique())
+        lifted = " This lifted C2." if C2 in metrics and _were_poor({*rows.refDes}, report) else ""
+        yield f"Left out of {_name_codes(metrics)}: {join_words(parts)}. {reason}{lifted}"
+    if rest := {refdes for rows in ranked[_MOST_GROUPS:] for refdes in rows.refDes}:
         yield f"Also left out in some weeks: {format_count(len(rest), 'other instrument')}."
 
 
-def _were_poor(names: Collection[object], built: Report) -> bool:
-    """Whether these scored clearly under the rest in C2, so that it rose as they left."""
-    scores = scored(built.cells, C2)
-    is_own = scores.refDes.isin(names)
-    return bool(scores.value[is_own].mean() < scores.value[~is_own].mean() - 5)
+def _were_poor(names: Collection[str], report: Report) -> bool:
+    """Whether these instruments scored clearly under the rest in C2, so it rose as they left."""
+    scores = scored(report.cells, C2)
+    is_named = scores.refDes.isin(names)
+    return bool(scores.value[is_named].mean() < scores.value[~is_named].mean() - 5)
 
 
-def _leavers(built: Report) -> Iterator[str]:
-    """An instrument that has stopped has no C2, and so drops out of that mean by itself."""
-    cells = built.cells[built.cells.metric == C2]
-    weeks = sorted(cells.week[cells.value.notna()].unique())
-    last = cells[cells.week.isin(weeks[-_GONE_WEEKS:])]
-    is_gone = last.reason.isin(["no_data", "not_recorded"]).groupby(last.refDes).all()
-    if names := sorted(set(is_gone.index[is_gone]) & set(cells.refDes[cells.value.notna()])):
-        lifted = ", which lifted it" * _were_poor(names, built)
-        yield f"{format_count(len(names), 'instrument')} left C2 for want of data{lifted}."
+def _name_by_node(names: Sequence[str], report: Report) -> str:
+    nodes = dict.fromkeys(map(node_of, names))
+    groups = [[name for name in names if node_of(name) == node] for node in nodes]
+    if not all(instruments.is_whole_node(group, report.instruments) for group in groups):
+        groups = [list(names)]
+    return join_words([name_instruments(group, report.instruments) for group in groups])
 
 
-def _name_by_node(names: Sequence[str], built: Report) -> str:
-    nodes = [
-        [it for it in names if node_of(it) == node] for node in dict.fromkeys(map(node_of, names))
-    ]
-    groups = nodes if all(is_whole_node(it, built.instruments) for it in nodes) else [list(names)]
-    return join_words([name_instruments(it, built.instruments) for it in groups])
-
-
-def _typed_scores(built: Report) -> Iterator[str]:
-    cells = built.cells
-    if (fixed := cells[cells.reason == "fixed"]).empty:
-        return
-    usual = fixed[fixed.value == fixed.value.mode().max()]
-    kinds = sorted({f"{name_kind(it)}s" for it in usual.refDes})
-    whose = join_words(kinds) if len(kinds) <= 3 else "some instruments"
-    notes = list(usual.override_note.unique())
-    reason = _give_reason(notes) if len(notes) == 1 else ""
-    also = cells.metric[(cells.reason == "excluded") & _is_typed_alike(cells)].tolist()
-    left_out = f", and left out of {_name_codes(also)}" * bool(also)
-    others = len(fixed.drop(usual.index).drop_duplicates(["refDes", "week"]))
-    rest = f" Other scores are typed for {count(others, 'instrument-week')}." * bool(others)
-    yield f"{whose} are typed in as {usual.value.iloc[0]:g}%{left_out}. {reason}".strip() + rest
-
-
-def _hidden_losses(built: Report) -> Iterator[str]:
-    """Once a typed score is known to be too high, it may not go out unremarked."""
-    if hidden := {it[:2] for it in records(built.witness) if hides_loss(it)}:
-        who = name_instruments(sorted({refdes for refdes, _ in hidden}), built.instruments)
+def _tell_typed_scores(report: Report) -> Iterator[str]:
+    cells = report.cells
+    if len(fixed := cells[cells.reason == "fixed"]):
+        usual = fixed[fixed.value == fixed.value.mode().max()]
+        kinds = sorted({f"{instruments.name_kind(refdes)}s" for refdes in usual.refDes})
+        text = join_words(kinds) if len(kinds) <= 3 else "some instruments"
+        text += f" are typed in as {usual.value.iloc[0]:g}%"
+        left_out = {*cells.metric[(cells.reason == "excluded") & _is_typed_alike(cells)]}
+        text += f", and left out of {_name_codes(left_out)}." if left_out else "."
+        if len(notes := {*usual.override_note}) == 1:
+            text += f" {_give_reason(notes)}"
+        if others := len(fixed.drop(usual.index).drop_duplicates(["refDes", "week"])):
+            text += f" Other scores are typed for {count(others, 'instrument-week')}."
+        yield text
+    # Once a typed score is known to be too high, it may not go out unremarked.
+    if hidden := {(row.refDes, row.week) for row in records(report.witness) if hides_loss(row)}:
+        who = name_instruments(sorted({refdes for refdes, _ in hidden}), report.instruments)
         yield f"Typed scores hide {count(len(hidden), 'week')} of loss by {who}."
 
 
-def _counts(built: Report) -> Iterator[str]:
-    """What each headline takes on trust or leaves out."""
-    alike: dict[str, list[str]] = defaultdict(list)
-    for metric in METRICS:
-        if parts := format_caveats_plainly(count_caveats(built.cells, metric)):
-            alike[parts].append(metric)
-    if alike:
-        counts = (f"{parts} for {_name_codes(it)}" for parts, it in alike.items())
+def _tell_coverage(report: Report) -> Iterator[str]:
+    """What each headline takes on trust or leaves out, and who joined or left its mean."""
+    cells, summary = report.cells, report.summary
+    caveats = {metric: format_caveats_plainly(count_caveats(cells, metric)) for metric in summary}
+    if counts := [f"{words} for {codes}" for words, codes in group_metrics(caveats)]:
         yield f"Weekly scores: {'; '.join(counts)}."
+    newcomers = {
+        metric: (*joined.items(),) for metric, joined in report.context["newcomers"].items()
+    }
+    for pairs, codes in group_metrics(newcomers):
+        names, weeks = zip(*pairs, strict=True)
+        when = f"{'from' if len({*weeks}) > 1 else 'in'} the week of {min(weeks)}"
+        yield f"{name_instruments(names, report.instruments)} joined {codes} {when}."
+    if leavers := _find_leavers(cells[cells.metric == C2]):
+        lifted = ", which lifted it" if _were_poor(leavers, report) else ""
+        yield f"{format_count(len(leavers), 'instrument')} left C2 for want of data{lifted}."
+    gaps = {metric: row.missing_weeks for metric, row in summary.items() if row.weeks}
+    for missing, codes in group_metrics(gaps):
+        yield f"There is no {codes} for the weeks of {missing}."
 
 
-def _newcomers(built: Report) -> Iterator[str]:
-    groups: dict[tuple[tuple[str, str], ...], list[str]] = defaultdict(list)
-    for metric, joined in built.context["newcomers"].items():
-        if joined:
-            groups[tuple(joined.items())].append(metric)
-    for pairs, metrics in groups.items():
-        names, weeks = [it for it, _ in pairs], sorted({it for _, it in pairs})
-        when = f"{'from' if weeks[1:] else 'in'} the week of {weeks[0]}"
-        yield f"{name_instruments(names, built.instruments)} joined {_name_codes(metrics)} {when}."
-
-
-def _gaps(built: Report) -> Iterator[str]:
-    missing: dict[str, list[str]] = defaultdict(list)
-    for metric, summary in built.summary.items():
-        if summary.missing_weeks and summary.weeks:
-            missing[summary.missing_weeks].append(metric)
-    for weeks, metrics in missing.items():
-        yield f"There is no {_name_codes(metrics)} for the weeks of {weeks}."
+def _find_leavers(cells: pd.DataFrame) -> set[str]:
+    """An instrument that has stopped has no C2, and so drops out of that mean by itself."""
+    weeks = sorted(cells.week[cells.value.notna()].unique())
+    last = cells[cells.week.isin(weeks[-_GONE_WEEKS:])]
+    is_gone = last.reason.isin(["no_data", "not_recorded"]).groupby(last.refDes).all()
+    return set(is_gone.index[is_gone]) & set(cells.refDes[cells.value.notna()])

@@ -8,26 +8,25 @@ from kpibook.model.tables import Files
 from kpibook.model.workspace import NOTE, PAGE, WORKBOOK
 from kpibook.record.report import Report
 from kpibook.views.heatmap import draw_heatmap
-from kpibook.views.html import Html
 from kpibook.views.notes import draft_notes
-from kpibook.views.page import join_sections
+from kpibook.views.page import Section, join_sections
 from kpibook.views.workbook import make_workbook
 
 
 def draw_files(
-    built: Report, year_start: int, sections: Mapping[str, Html], given: Collection[str] = ()
+    report: Report, year_start: int, sections: Mapping[str, Section], given: Collection[str] = ()
 ) -> Files:
-    """Without any picture that is among the files `given`."""
-    report, cells = built.document, built.cells
+    """Draw a report's files, but no picture that is among the files `given`."""
+    cells, title, marks = report.cells, report.document.title, report.document.marks
     with ThreadPoolExecutor(2) as pool:  # Compressing a picture takes no GIL.
         pictures = {
-            heatmap_file(it): pool.submit(draw_heatmap, cells, it, report.title, report.marks)
-            for it in built.metrics
-            if heatmap_file(it) not in given
+            heatmap_file(metric): pool.submit(draw_heatmap, cells, metric, title, marks)
+            for metric in report.metrics
+            if heatmap_file(metric) not in given
         }
         files = {
-            PAGE: join_sections(built, sections),
-            WORKBOOK: make_workbook(built, year_start),
-            NOTE: draft_notes(built).encode(),
+            PAGE: join_sections(report, sections),
+            WORKBOOK: make_workbook(report, year_start),
+            NOTE: draft_notes(report).encode(),
         }
-    return {name: it.result() for name, it in pictures.items()} | files
+    return {name: picture.result() for name, picture in pictures.items()} | files

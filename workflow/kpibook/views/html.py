@@ -1,21 +1,17 @@
-"""The one Jinja environment. It escapes every value, so users' text stays text."""
+"""The one Jinja environment. In a page it escapes every value, so users' text stays text."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from kpibook.errors import count, name_some
-from kpibook.model import instruments, metrics
-from kpibook.model.tables import Files
-from kpibook.model.workspace import STANDING
-from kpibook.record.document import Mark, name_title
-from kpibook.views import palette
+from kpibook import errors, weeks
+from kpibook.model import instruments, metrics, tables, workspace
+from kpibook.record.document import name_title
+from kpibook.views import charts, palette
 
-TEMPLATES = Path(__file__).parent / "templates"
 IN_RESULTS, IN_PACKET = 1, 4
 """How many folders below the front door a report's page lies."""
 
@@ -33,70 +29,68 @@ class Html:
         return "<HTML>"
 
 
-def _sign(value: float, places: int = 1) -> str:
+def as_clause(text: str) -> str:
+    """Somebody's note or cause, without its full stop."""
+    return text.rstrip(". ")
+
+
+def upper_first(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _format_signed(value: float, places: int = 1) -> str:
     return f"{round(value, places) + 0.0:+.{places}f}".replace("-", "\u2212")
 
 
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=FileSystemLoader(TEMPLATES),
-        autoescape=True,
+        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=lambda name: not str(name).endswith(".md"),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {
-        "METRICS": metrics.METRICS,
-        "KINDS": metrics.KINDS,
-        "QUALITY": metrics.QUALITY,
-        "link": lambda refdes, week, metric: f"#{refdes}/{week}/{metric}",
-        "C1": metrics.C1,
-        "C2": metrics.C2,
-        "choose_style": palette.choose_style,
-        "cell_styles": palette.format_styles,
-    }
+    # A template may use the names of these modules, as in `metrics.C1` and `tables.DRIVERS`.
+    modules = (charts, instruments, metrics, palette, tables, weeks, workspace)
+    environment.globals |= {module.__name__.split(".")[-1]: module for module in modules}
+    environment.globals["METRICS"] = metrics.METRICS
     environment.filters |= {
-        "named": instruments.name_plainly,
+        "as_clause": as_clause,
+        "cell_style": palette.choose_style,
         "code": instruments.short_code,
-        "counted": count,
-        "some": name_some,
-        "measured": metrics.format_measured,
+        "counted": errors.count,
         "figure": lambda value: "\u2013" if value is None else f"{value:.1f}",
-        "signed": _sign,
-        "since": lambda now, before: _sign(round(now, 1) - round(before, 1)),
+        "grouped": "{:,}".format,
+        "in_row_order": lambda names: sorted(names, key=instruments.row_order),
+        "named": instruments.name_plainly,
+        "records": tables.records,
+        "report_title": name_title,
+        "signed": _format_signed,
+        "since": lambda now, before: _format_signed(round(now, 1) - round(before, 1)),
+        "size": tables.human_size,
+        "some": errors.name_some,
+        "upper_first": upper_first,
     }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
 
 
 def compile_templates() -> None:
-    for name in _environment().list_templates(["html", "css", "js", "txt"]):
+    for name in _environment().list_templates():
         _environment().get_template(name)
 
 
-def render(template: str, **values: object) -> Html:
+def render(template: str, /, **values: object) -> Html:
     return Html(_environment().get_template(template).render(values))
 
 
-def frame_page(
-    title: str, body: str, marks: Sequence[Mark], kind: str, nav: Html, depth: int = 0
-) -> bytes:
-    """A whole page, with the styles of its `kind` inside, so that it opens with no network.
-
-    It lies `depth` folders below the front door.
-    """
-    page = render("frame.html", title=title, body=body, marks=marks, kind=kind, nav=nav.text)
-    return _move_page(page.text.encode(), depth)
+def render_page(template: str, depth: int, /, **values: object) -> bytes:
+    """A whole page that lies `depth` folders below the front door. See `frame.html`."""
+    return _move_page(render(template, **values).text.encode(), depth)
 
 
-def draw_nav(name: str, revision: str, report_page: str | None) -> Html:
-    """The links at the top of a report's page, or of a stage's, which leads to `report_page`."""
-    place = {"name": name, "revision": revision, "title": name_title(name), "STANDING": STANDING}
-    return render("nav.html", **place, report_page=report_page, has_notebooks=report_page == "")
-
-
-def move_pages(files: Files, depth: int) -> Files:
+def move_pages(files: tables.Files, depth: int) -> tables.Files:
     """A report's files, with its pages made to lie `depth` folders below the front door."""
     pages = (name for name in files if name.endswith(".html"))
     return files | {name: _move_page(files[name], depth + name.count("/")) for name in pages}

@@ -34,17 +34,15 @@ def plot_scores(refdes: str, cells: pd.DataFrame) -> Figure:
     """A panel for each metric. A fixed score is drawn hollow."""
     figure, panels = new_axes(f"{refdes}: scores by week, in percent", 4.2, len(METRICS))
     for axes, metric in zip(panels, METRICS.values(), strict=True):
-        own = cells[cells.metric == metric.name]
-        days, values = pd.to_datetime(own.week), own.value.clip(upper=100)
-        axes.plot(days, values.mask(own.reason == "fixed"), ".-", color=metric.colour, ms=4)
-        axes.plot(
-            days, values.where(own.reason == "fixed"), "o", color=metric.colour, ms=3, mfc="w"
-        )
-        title = metric.title + " (a hollow point is a fixed score)" * any(own.reason == "fixed")
+        rows = cells[cells.metric == metric.name]
+        days, values = pd.to_datetime(rows.week), rows.value.clip(upper=100)
+        is_fixed, title = rows.reason == "fixed", metric.title
+        axes.plot(days, values.mask(is_fixed), ".-", color=metric.colour, ms=4)
+        axes.plot(days, values.where(is_fixed), "o", color=metric.colour, ms=3, mfc="w")
+        title += " (a hollow point is a fixed score)" if is_fixed.any() else ""
         if values.isna().all():
-            title += (
-                f" has no score: {REASONS[own.reason.iloc[-1]] if len(own) else 'none was taken'}"
-            )
+            why = REASONS[rows.reason.iloc[-1]] if len(rows) else "none was taken"
+            title += f" has no score: {why}"
         axes.set_title(title, loc="left", size=8.5, pad=2)
         axes.set_ylim(-5, 105)
     window = Window.of(cells.week)
@@ -66,16 +64,15 @@ def plot_delivery(
     figure, [axes] = new_axes(title, 3.4)
     edges, name = _edges(delivery.index, delivery.days.iloc[-1]), human_size(most).split()[1]
     sizes = rates / 1024 ** ("KMGT".find(name[0]) + 1)
-    label = "delivered" + ", or a week's mean without receipts" * (delivery.days.nunique() > 1)
+    is_mixed = delivery.days.nunique() > 1
+    label = "delivered, or a week's mean without receipts" if is_mixed else "delivered"
     axes.stairs(sizes.delivered_bytes, edges, fill=True, color="#4393c3", label=label)
     axes.stairs(sizes.expected_bytes, edges, baseline=None, color=INK, label="expected (C1)")
     for number, place in enumerate(np.flatnonzero(delivery.delivered_bytes.isna())):
         label = "" if number else "unobserved"
         axes.axvspan(edges[place], edges[place + 1], fill=False, hatch="//", lw=0, label=label)
     for rule in rules:
-        start, stop = np.clip(
-            date2num([rule.start or date.min, rule.end or date.max]), edges[0], edges[-1]
-        )
+        start, stop = date2num([rule.start or date.min, rule.end or date.max]).clip(*edges[[0, -1]])
         label = f"{rule.said} ({rule.file}:{rule.line})"
         axes.axvspan(start, stop, color=_SHADES[rule.file], alpha=0.14, lw=0, zorder=0, label=label)
     axes.set_ylabel(name, size=9)
@@ -124,9 +121,8 @@ def plot_measurements(refdes: str, dataset: "xr.Dataset") -> Figure:
             times, look = dataset.time.to_numpy()[thinned[0]], {"color": FLAG_COLOURS[column]}
             axes.plot(times, values[thinned], ".", markersize=3, label=FLAG_WORDS[column], **look)  # type: ignore[arg-type]
         units = dataset[name].attrs.get("units")
-        axes.set_title(
-            f"{name} ({units})" if units else name, loc="left", size=8.5, parse_math=False
-        )
+        title = f"{name} ({units})" if units else name
+        axes.set_title(title, loc="left", size=8.5, parse_math=False)
         use_dates(axes)
     add_legend(figure, panels[0])
     return figure

@@ -16,16 +16,14 @@ MOST = 3
 
 def describe_hidden(verdicts: pd.DataFrame, refdes: str) -> Iterator[str]:
     """The weeks that a fixed score calls good, and a witness does not."""
-    own = records(verdicts[verdicts.refDes == refdes])
-    if hidden := {it.week: it.measured for it in own if hides_loss(it)}:
-        yield (
-            f"Its fixed score hides a loss in {name_weeks(sorted(hidden))}. A witness measured "
-            f"as little as {min(hidden.values()):.0f}%."
-        )
+    rows = records(verdicts[verdicts.refDes == refdes])
+    if hidden := {row.week: row.measured for row in rows if hides_loss(row)}:
+        text = f"Its fixed score hides a loss in {name_weeks(sorted(hidden))}."
+        yield f"{text} A witness measured as little as {min(hidden.values()):.0f}%."
 
 
 def describe_gaps(gaps: pd.DataFrame, delivery: pd.DataFrame) -> Iterator[str]:
-    """The longest, from `Instrument.gaps(with_node=True)`."""
+    """The longest gaps, from `Instrument.gaps(with_node=True)`."""
     seen = delivery[delivery.delivered_bytes.notna()]
     if seen.empty:
         yield "Its delivery was not observed."
@@ -42,27 +40,24 @@ def describe_gaps(gaps: pd.DataFrame, delivery: pd.DataFrame) -> Iterator[str]:
 
 
 def _describe_span(gap: Any, delivery: pd.DataFrame) -> str:
-    rows, last = delivery[str(gap.first_day) : str(gap.last_day)], delivery.index[-1]
-    text = (
-        f"No data came from {gap.first_day} to {gap.last_day}, which is {count(gap.days, 'day')}."
-    )
-    text += " Without receipts, its ends are known only to the week." * (
-        7 in {*rows.days.iloc[[0, -1]]}
-    )
-    text += " It may have begun before that." * bool(rows.index[0] == delivery.index[0])
-    return text + " It had not ended by then." * bool(rows.index[-1] == last)
+    first, last = gap.first_day, gap.last_day
+    rows = delivery[str(first) : str(last)]
+    text = f"No data came from {first} to {last}, which is {count(gap.days, 'day')}."
+    if 7 in {*rows.days.iloc[[0, -1]]}:
+        text += " Without receipts, its ends are known only to the week."
+    text += " It may have begun before that." if rows.index[0] == delivery.index[0] else ""
+    text += " It had not ended by then." if rows.index[-1] == delivery.index[-1] else ""
+    return text
 
 
 def _describe_node(silent: Sequence[str], delivering: Sequence[str]) -> str:
-    if silent and not delivering:
-        return f"The whole node shares this gap: {name_some(silent, 8)} stopped too."
-    if silent:
-        return (
-            f"Part of the node shares it: {name_some(silent, 8)} stopped too, "
-            f"but {name_some(delivering, 8)} did not."
-        )
-    if delivering:
-        return f"The node does not share it: {name_some(delivering, 8)} went on delivering."
+    stopped, others = name_some(silent, 8), name_some(delivering, 8)
+    if stopped and others:
+        return f"Part of the node shares it: {stopped} stopped too, but {others} did not."
+    if stopped:
+        return f"The whole node shares this gap: {stopped} stopped too."
+    if others:
+        return f"The node does not share it: {others} went on delivering."
     return "No other instrument of its node was expected to deliver then."
 
 
@@ -73,36 +68,27 @@ def describe_failures(
         yield say_why_no_flags(cells)
     elif failures.empty:
         yield "No value failed the gross-range test."
-    for it in records(failures.head(MOST)):
-        low = (
-            f" It first had a day under 80% on {it.first_day_under_80}."
-            if it.first_day_under_80
-            else ""
-        )
-        yield (
-            f"The parameter {it.parameter} first failed on {it.first_day}, and last on "
-            f"{it.last_day}: {it.failed:,} of its {it.present:,} values.{low}"
-        )
+    for row in records(failures.head(MOST)):
+        text = f"The parameter {row.parameter} first failed on {row.first_day}, and last on "
+        text += f"{row.last_day}: {row.failed:,} of its {row.present:,} values."
+        day = row.first_day_under_80
+        yield f"{text} It first had a day under 80% on {day}." if day else text
     if len(failures) > MOST:
         yield f"{count(len(failures) - MOST, 'other parameter')} failed too."
 
 
 def say_why_no_flags(cells: pd.DataFrame) -> str:
-    own = cells[cells.metric == C2]
-    if own.empty or own.computed.notna().any():
+    rows = cells[cells.metric == C2]
+    if rows.empty or rows.computed.notna().any():
         return "No flag was counted, since its C2 has no receipts behind it."
-    return f"No flag was counted, and its C2 is blank: {REASONS[own.reason.iloc[-1]]}."
+    return f"No flag was counted, and its C2 is blank: {REASONS[rows.reason.iloc[-1]]}."
 
 
 def describe_faults(faults: pd.DataFrame, week: str) -> Iterator[str]:
-    """From `Instrument.missing_files`."""
+    """A week's missing and short files, from `Instrument.missing_files`."""
     if len(faults):
-        sizes = faults.groupby("problem").files.sum()
-        what = " and ".join(
-            f"{count(int(size), 'file')} {problem}" for problem, size in sizes.items()
-        )
+        sizes = faults.groupby("problem").files.sum().to_dict()
+        what = " and ".join(f"{count(size, 'file')} {problem}" for problem, size in sizes.items())
         lacking = human_size(int((faults.usual_bytes - faults.bytes).sum()))
-        yield (
-            f"The week labelled {week} has {what}, from {faults.day.min()} on. That is about "
-            f"{lacking} less than on its full days."
-        )
+        text = f"The week labelled {week} has {what}, from {faults.day.min()} on."
+        yield f"{text} That is about {lacking} less than on its full days."

@@ -1,116 +1,179 @@
-"""`kpi_notes.md`: the note for the funder, with every sentence from a table."""
+"""`kpi_notes.md`: the note for the funder. This chooses and words the losses that it tells."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
 
-from kpibook.model.metrics import C1, C2, C3, FIRST_METRICS, METRICS
+from kpibook.model import instruments
+from kpibook.model.instruments import format_count, join_words
+from kpibook.model.metrics import C1, C2, C3, FIRST_METRICS, METRICS, QUALITY
 from kpibook.record.report import Report
-from kpibook.views.disclosures import NO_REASON, list_disclosures, name_period
-from kpibook.views.losses import NO_CAUSE, LossGroup, gather_losses
-from kpibook.weeks import is_date
+from kpibook.scoring.cells import STRAY
+from kpibook.views import disclosures
+from kpibook.views.html import as_clause, render, upper_first
 
 MOST_WORDS = 299
-"""It tells fewer incidents to stay within this. It never drops a disclosure."""
+"""The note tells fewer incidents to stay within this. It never drops a disclosure."""
 _MOST_LOSSES = 8
+_NO_COMMON_DATES = "during the period"
+_STATUS = {"failed": "failed", "reduced": "sampling less", "fixed": "a typed score"}
 
 
-def draft_notes(built: Report) -> str:
-    return _Note(built).write()
+@dataclass(frozen=True, eq=False)
+class LossGroup:
+    """Incidents that are alike, and so share one sentence."""
+
+    incidents: list[Any]
+    """Rows of `incidents.csv`."""
+    report: Report
+
+    def cost(self, metric: str) -> float:
+        return float(sum(getattr(row, f"points_{metric}", 0) for row in self.incidents))
+
+    @property
+    def unexplained(self) -> list[str]:
+        return [row.id for row in self.incidents if not (row.cause or row.status)]
+
+    @property
+    def is_acknowledged(self) -> bool:
+        return any(row.acknowledged == "true" for row in self.incidents)
+
+    @property
+    def _is_counted(self) -> bool:
+        return self.incidents[0].status == "failed" and len(self.incidents) > 2
+
+    def say_what(self, in_full: bool) -> str:
+        """Who lost what, and when. In full, this also dates each of several failures."""
+        names = sorted({name for row in self.incidents for name in row.instruments.split()})
+        who = instruments.name_instruments(names, self.report.instruments)
+        if self._is_counted:
+            who = format_count(len(names), "failed instrument")
+        text = f"{upper_first(who)} {self._say_level(when := self._say_when())}"
+        has_details = in_full and self._is_counted and when == _NO_COMMON_DATES
+        details = self._list_new_failures() if has_details else []
+        return f"{text}, including {join_words(details)}" if details else text
+
+    def _say_level(self, when: str) -> str:
+        # A loss of one week must not count for as much as one of many.
+        weights = [find_cost(row) / max(100 - row.typical, 1) for row in self.incidents]
+        level, first = fmean([row.typical for row in self.incidents], weights), self.incidents[0]
+        if first.kind == QUALITY:
+            return f"passed about {level:.0f}% of checks {when}"
+        if level < STRAY and when.startswith("from"):  # Its first and last weeks had some data.
+            return "stopped in" + when.removeprefix("from").replace(" until", ", and was back in")
+        if level < STRAY:
+            part = "for some or all of the period"
+            return f"delivered nothing {part if when == _NO_COMMON_DATES else when}"
+        if not self.incidents[1:] and first.latest < 0.7 * level:
+            return f"declined {when}, to {first.latest:.0f}%"
+        return f"delivered about {level:.0f}% {when}"
+
+    def _say_when(self) -> str:
+        rows, weeks = self.incidents, self.report.scored_weeks
+        first, last = min(row.first_week for row in rows), max(row.last_week for row in rows)
+        is_dated = all(row.start_known_to and row.first_week == first for row in rows)
+        start_together = is_dated or all(row.first_week <= weeks[0] for row in rows)
+        backs = {row.back_week for row in rows}
+        if is_dated and first == last:
+            return f"in the week of {first}"
+        start = f"from the week of {first}"
+        if start_together and len(backs) == 1 and (back := backs.pop()):
+            return f"{start} until that of {back}" if is_dated else f"until the week of {back}"
+        if start_together and all(row.last_week >= weeks[-1] for row in rows):
+            return start if is_dated else "throughout"
+        return f"in the weeks of {first} to {last}" if len(rows) == 1 else _NO_COMMON_DATES
+
+    def _list_new_failures(self) -> list[str]:
+        """The failures that began within the period."""
+        details: list[str] = []
+        for row in sorted(self.incidents, key=lambda row: row.first_week):
+            name = row.instruments.split()[0]
+            if row.first_week > self.report.scored_weeks[0] and row.start_known_to:
+                kind, site = instruments.name_kind(name), instruments.name_site(name)
+                when = f"from {'that' if details else 'the week'} of {row.first_week}"
+                details.append(f"{format_count(1, kind)} at {site} {when}")
+        return details
+
+    def say_cost(self) -> str:
+        points = {name: f"{self.cost(name):.1f}" for name in METRICS if self.cost(name) >= 0.05}
+        return ", ".join(f"{codes} -{lost}" for lost, codes in disclosures.group_metrics(points))
+
+    def say_cause(self) -> str:
+        status, causes = self.incidents[0].status, [row.cause for row in self.incidents]
+        words = "; ".join(dict.fromkeys(disclosures.escape(as_clause(c)) for c in causes if c))
+        if self.is_acknowledged or not status:
+            opening = "Causes include" if self.unexplained or len({*causes}) > 1 else "Cause"
+        elif self._is_counted:
+            opening = "On record"
+        else:
+            return f"Recorded as {_STATUS[status]}{f': {words}' if words else ''}."
+        return f"{opening}: {words}." if words else ""
 
 
-def list_unexplained(built: Report) -> list[str]:
+def find_cost(incident: Any) -> float:
+    """The most points that an incident took off any metric."""
+    return float(max(getattr(incident, f"points_{name}", 0) for name in METRICS))
+
+
+def draft_notes(report: Report) -> str:
+    return _fit_note(report)[0]
+
+
+def list_unexplained(report: Report) -> list[str]:
     """The ids of the incidents that the note tells with no cause."""
-    return [it.id for loss in _Note(built).told for it in loss.unexplained]
+    return [incident for loss in _fit_note(report)[1] for incident in loss.unexplained]
 
 
-class _Note:
-    def __init__(self, built: Report) -> None:
-        self.built, self.disclosures = built, list_disclosures(built)
-        self.told: dict[LossGroup, bool] = {}
-        """Each loss, and whether it is told in full."""
-        for number, (loss, in_full) in enumerate(self._list_wishes(gather_losses(built))):
-            trial = self.told | {loss: in_full or self.told.get(loss, False)}
-            fits = len(self.write(trial).split()) <= MOST_WORDS and len(trial) <= _MOST_LOSSES
-            if (fits and (loss in self.told or not in_full)) or number < len(FIRST_METRICS):
-                self.told = trial
+def _fit_note(report: Report) -> tuple[str, Mapping[LossGroup, bool]]:
+    """The note, and each loss that it has room for, with whether that is told in full."""
+    effects = disclosures.list_disclosures(report)
 
-    def _list_wishes(self, losses: Sequence[LossGroup]) -> Iterator[tuple[LossGroup, bool]]:
-        """Each metric's costliest, the next of delivery, their dates, then the rest by cost."""
-        technical, science, retention = (
-            sorted(
-                (it for it in losses if it.cost(metric) >= 0.05), key=lambda it: -it.cost(metric)
-            )
-            for metric in (C1, C2, C3)
+    def write(told: Mapping[LossGroup, bool]) -> str:
+        losses = sorted(
+            told, key=lambda loss: (loss.incidents[0].kind, *(-loss.cost(m) for m in (C1, C3, C2)))
         )
-        # If room is short, a loss that the team has explained goes before one that it has not.
-        following = sorted(
-            [*technical[1:3], *retention[1:2]], key=lambda it: not it.is_acknowledged
-        )
-        leading = [*technical[:1], *science[:1], *retention[:1], *following]
-        yield from ((it, False) for it in leading)
-        yield from ((it, True) for it in leading)
-        yield from ((it, False) for it in science[1:2])
-        rest = sorted(losses, key=lambda it: -max(map(it.cost, METRICS)))
-        yield from ((it, in_full) for in_full in (False, True) for it in rest)
-
-    def write(self, told: Mapping[LossGroup, bool] | None = None) -> str:
-        told, report = self.told if told is None else told, self.built.document
-        place = "synthetic observatory" if report.synthetic else "Regional Cabled Array"
-        name = {"all": "whole record"}.get(report.name, name_period(report.name))
-        lines = [f"# Data availability: {place}, {'report of ' * is_date(name)}{name}"]
-        lines += [f"**{mark}.**" for mark in report.marks]
-        if any(it.lacks_cause for it in told):
-            lines.append(
-                f"**Before sending: {NO_CAUSE} means no recorded cause. "
-                "Use `kpibook acknowledge`.**"
-            )
-        if any(NO_REASON in it for it in self.disclosures):
-            lines.append("**Before sending: give each row in `config/` its reason.**")
-        lines.append(
-            f"Weeks of {report.weeks[0]} to {report.weeks[-1]}, each dated by the following "
-            "Monday, as in the workbook."
-        )
-        lines.append("\n".join(map(self._state_figure, self.built.metrics)))
-        if told:
-            order = sorted(
-                told,
-                key=lambda it: (
-                    it.incidents[0].kind,
-                    -it.cost(C1),
-                    -it.cost(C3),
-                    -it.cost(C2),
-                ),
-            )
-            lines += [
-                "## Main losses, in points",
-                "\n".join([*(it.tell(told[it]) for it in order), *self._sum_rest(told)]),
-            ]
-        if self.disclosures:
-            lines += ["## Other effects", *self.disclosures]
-        return "\n\n".join([*lines, f"Revision {report.revision}."]) + "\n"
-
-    def _sum_rest(self, told: Iterable[LossGroup]) -> list[str]:
         rest = {
-            METRICS[metric].code: 100 - row.unrounded - sum(it.cost(metric) for it in told)
-            for metric, row in self.built.summary.items()
+            metric: 100 - row.unrounded - sum(loss.cost(metric) for loss in told)
+            for metric, row in report.summary.items()
             if row.unrounded is not None
         }
-        parts = [f"{code} -{points:.1f}" for code, points in rest.items() if points >= 0.05]
-        return [f"- Others: {', '.join(parts)}."] * bool(parts)
+        values = {"told": told, "losses": losses, "rest": rest, "effects": effects}
+        return render("kpi_notes.md", report=report, disclosures=disclosures, **values).text + "\n"
 
-    def _state_figure(self, metric: str) -> str:
-        title, earlier = (
-            f"{METRICS[metric].long_name} ({METRICS[metric].code})",
-            self.built.context["earlier"],
-        )
-        if (now := self.built.summary[metric].reported) is None:
-            return f"- **{title}: not scored**"
-        text = f"- **{title}: {now:.1f}%**"
-        if not earlier or (before := earlier["reported"].get(metric)) is None:
-            return text
-        was, is_now = round(before, 1), round(now, 1)
-        move = "unchanged" if was == is_now else f"{'up' if is_now > was else 'down'} from {was}%"
-        move += " (restated)" * (metric in earlier.get("sent", ()))
-        since = name_period(earlier["name"])
-        since = f"the report of {since}" if is_date(since) else since
-        is_first = metric == next(iter(METRICS))
-        return f"{text}, {move}" + f" {'from' if was == is_now else 'in'} {since}" * is_first
+    told: dict[LossGroup, bool] = {}
+    for number, (loss, in_full) in enumerate(_list_wishes(_group_losses(report))):
+        trial = told | {loss: in_full or told.get(loss, False)}
+        may_add = len(trial) <= _MOST_LOSSES and (loss in told or not in_full)
+        if number < len(FIRST_METRICS) or (may_add and len(write(trial).split()) <= MOST_WORDS):
+            told = trial
+    return write(told), told
+
+
+def _group_losses(report: Report) -> list[LossGroup]:
+    """Failures with one note go together, and so do other losses of one kind of instrument."""
+    groups: dict[tuple[object, ...], list[Any]] = defaultdict(list)
+    for row in report.incident_rows:
+        if find_cost(row) >= 0.05:
+            names, note = row.instruments.split(), row.cause if row.status else ""
+            alike = row.id if names[1:] or row.typical < STRAY else instruments.name_kind(names[0])
+            groups[row.kind, row.status, note, row.status == "failed" or alike].append(row)
+    return [LossGroup(incidents, report) for incidents in groups.values()]
+
+
+def _list_wishes(losses: Sequence[LossGroup]) -> Iterator[tuple[LossGroup, bool]]:
+    """Each metric's costliest loss, the next of delivery, their dates, then the rest by cost."""
+
+    def rank(metric: str) -> list[LossGroup]:
+        costly = (loss for loss in losses if loss.cost(metric) >= 0.05)
+        return sorted(costly, key=lambda loss: -loss.cost(metric))
+
+    technical, science, retention = rank(C1), rank(C2), rank(C3)
+    # If room is short, a loss that the team has explained goes before one that it has not.
+    following = sorted(technical[1:3] + retention[1:2], key=lambda loss: not loss.is_acknowledged)
+    leading = [*technical[:1], *science[:1], *retention[:1], *following]
+    yield from ((loss, in_full) for in_full in (False, True) for loss in leading)
+    yield from ((loss, False) for loss in science[1:2])
+    rest = sorted(losses, key=lambda loss: -max(map(loss.cost, METRICS)))
+    yield from ((loss, in_full) for in_full in (False, True) for loss in rest)

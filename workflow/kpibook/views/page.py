@@ -1,142 +1,170 @@
-"""The sections of `index.html`, in the order that a programme manager reads them."""
+"""A report's `index.html`. Each section is a template, and this module holds what they call."""
 
-import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
+from statistics import mean
 from typing import Any
 
 from kpibook.audit.changes import CAUSES, total_by_cause
-from kpibook.audit.explain import format_span
-from kpibook.incidents.causes import format_annotation
-from kpibook.model.instruments import class_of, name_instruments, site_of
-from kpibook.model.metrics import METRICS, format_caveats_plainly
-from kpibook.model.tables import CHANGES, COMPARISON, DRIVERS, FINDINGS, RESTATEMENT, Table, records
-from kpibook.model.workspace import PAGE, TEAM_NOTE
+from kpibook.audit.explain import Explainer, format_span, state_value
+from kpibook.incidents.causes import format_annotation, format_dates
+from kpibook.model import instruments
+from kpibook.model.annotations import is_about
+from kpibook.model.metrics import DELIVERY, KINDS, METRICS
+from kpibook.model.tables import records
+from kpibook.model.workspace import PAGE
 from kpibook.record.report import Report
-from kpibook.scoring.means import count_caveats, describe_caveats
-from kpibook.scoring.pivots import axes
-from kpibook.scoring.verdicts import measure_headline
-from kpibook.views.cell_tables import heatmaps, list_shown_weeks
-from kpibook.views.html import IN_RESULTS, Html, draw_nav, frame_page, render
-from kpibook.views.losses import find_cost
-from kpibook.views.markdown import as_clause
-from kpibook.views.spark import chart
-from kpibook.views.witnesses import witnesses
-from kpibook.weeks import Window, describe_runs
+from kpibook.scoring import means
+from kpibook.scoring.drivers import LOW
+from kpibook.scoring.verdicts import VERDICTS, measure_headline
+from kpibook.sources import NEREUS, WITNESSES
+from kpibook.sources.capture import Capture
+from kpibook.sources.source import Source
+from kpibook.views.html import IN_RESULTS, Html, render, render_page
+from kpibook.views.notes import find_cost
+from kpibook.weeks import describe_runs
 
-_DRAWN = {
-    "kpi.xlsx": "the block for the funder's workbook, with pivots and drivers",
-    "kpi_notes.md": "a draft of the note for the funder",
-}
-_TABLES = {
-    "summary.csv": "the headline figures",
-    "kpi.csv": "every instrument and week",
-    "cells.csv": "every value, with its reason",
-    "drivers.csv": "points lost, by instrument",
-    "incidents.csv": "runs of loss, with their dates and causes",
-    "alerts.csv": "what needs attention",
-    "witness.csv": "each fixed cell, beside what was measured",
-    "annotations.csv": "the notes by OOI's staff on these weeks",
-    "changes.csv": "each changed cell, with its cause",
-    "restatement.csv": "the same, against the revision that was sent",
-    "comparison.csv": "this period beside the one before",
-    "checks.csv": "the reconciliation",
-    "sources.csv": "the revision that each week came from",
-}
+Section = Callable[..., Html]
+MAX_WEEKS = 53
+"""The page's heatmaps show the latest weeks of a longer period. The pictures show them all."""
 
 
-def headline(built: Report) -> Html:
-    weeks, cells = built.document.weeks, built.cells
-    trends = {
-        metric: chart([float(means[week]) if week in means else None for week in weeks])
-        for metric, means in built.means.items()
+def draw_sections(report: Report, notebooks: list[str]) -> dict[str, Section]:
+    """The sections, in the order that a programme manager reads them.
+
+    `notebooks` names the stages whose pages are, or are about to be, in `notebooks/`.
+    """
+    cells, weeks = report.cells, report.scored_weeks[-MAX_WEEKS:]
+    names, scored = sorted(report.instruments, key=instruments.row_order), cells.value.notna()
+    worst = cells[scored & cells.week.isin(weeks)].sort_values("value", kind="stable")
+    values: dict[str, dict[str, Any]] = {
+        "headline": {
+            "scored": cells[scored].groupby("metric").refDes.nunique().to_dict(),
+            "caveats": {metric: means.count_caveats(cells, metric) for metric in report.metrics},
+            "as_measured": measure_headline(cells, report.witness),
+        },
+        "filter": {
+            "sites": sorted(set(map(instruments.site_of, names))),
+            "classes": sorted(set(map(instruments.class_of, names))),
+        },
+        "attention": {},
+        "incidents": {
+            "annotations": {row.id: format_annotation(row) for row in records(report.annotations)},
+            "find_cost": find_cost,
+            "format_span": format_span,
+        },
+        "witnesses": _gather_witnesses(report),
+        "drivers": {"worst_weeks": worst.groupby(["metric", "refDes"]).week.first().to_dict()},
+        "heatmaps": _gather_heatmaps(report, names, weeks),
+        "changes": {"CAUSES": CAUSES, "by_cause": total_by_cause, "origins": _list_origins(report)},
+        "links": {"notebooks": notebooks},
     }
-    scored = cells[cells.value.notna()].groupby("metric").refDes.nunique().to_dict()
-    instruments, _ = axes(cells)
-    return render(
-        "headline.html",
-        built=built,
-        window=Window.of(weeks),
-        trends=trends,
-        scored=scored,
-        plain_caveats={it: format_caveats_plainly(count_caveats(cells, it)) for it in METRICS},
-        instruments=instruments,
-        caveats={metric: describe_caveats(cells, metric) for metric in METRICS},
-        as_measured=measure_headline(cells, built.witness),
-    )
+    shared = {"report": report, "document": report.document}
+    return {name: partial(render, f"{name}.html", **shared, **values[name]) for name in values}
 
 
-def filters(built: Report) -> Html:
-    instruments = built.cells.refDes.unique()
-    sites, classes = (sorted(set(map(part, instruments))) for part in (site_of, class_of))
-    return render("filter.html", built=built, sites=sites, classes=classes)
+def preview(section: Section) -> Html:
+    """A section as a notebook shows it: its links lead into the page, and nothing is for print."""
+    return section(on_page=False, page=f"../{PAGE}", folder="..")
 
 
-def attention(built: Report) -> Html:
-    return render("attention.html", alerts=[it for it in built.alerts if it.acknowledged != "true"])
+def join_sections(report: Report, sections: Mapping[str, Section]) -> bytes:
+    drawn = [section(on_page=True, page="", folder=".").text for section in sections.values()]
+    return render_page("report.html", IN_RESULTS, document=report.document, sections=drawn)
 
 
-def incidents(built: Report) -> Html:
-    names = {
-        it.id: name_instruments(it.instruments.split(), built.instruments)
-        for it in built.incident_rows
+def describe_answer(capture: Capture) -> str:
+    """What came of asking a witness."""
+    when = f"{capture.day} at {capture.captured_at[11:16]} UTC"
+    if capture.cause and not capture.rows:
+        return f"could not be read on {when}: {capture.cause}"
+    text = f"{capture.summary}, as read on {when}"
+    text += f", but {capture.cause}" if capture.cause else ""
+    text += "" if capture.is_timely else ". That is too long after these weeks to speak for them"
+    return text
+
+
+def describe_witnesses(captures: Mapping[Source, Capture]) -> dict[str, str]:
+    """By title, what came of asking each witness."""
+    answers = {witness.title: "not asked." for witness in WITNESSES.values()}
+    for witness, capture in captures.items():
+        mark = " Synthetic." if capture.synthetic else ""
+        answers[witness.title] = f"{describe_answer(capture)}.{mark}"
+    return answers
+
+
+def _gather_witnesses(report: Report) -> dict[str, Any]:
+    table = report.witness[report.witness.metric.isin(KINDS[DELIVERY])]
+    weekly = records(table.drop_duplicates(["refDes", "week"]))
+    annotations = [
+        (note, format_dates(note), names)
+        for note in records(report.annotations)[::-1]
+        if (names := [name for name in report.instruments if is_about(note, name)])
+    ]
+    by_instrument = [list(rows) for _, rows in groupby(weekly, attrgetter("refDes"))]
+    return {
+        "answers": {} if report.is_period else describe_witnesses(report.witnesses),
+        "fixed": sorted(by_instrument, key=lambda rows: -_count_verdicts(rows)["lost"]),
+        "totals": _count_verdicts(weekly),
+        "statuses": records(report.load(NEREUS)),
+        "annotations": annotations,
+        "count_verdicts": _count_verdicts,
+        "mean": mean,
+        "VERDICTS": VERDICTS,
     }
-    notes = {it.id: format_annotation(it) for it in records(built.annotations)}
-    helpers = {"cost": find_cost, "format_span": format_span, "as_clause": as_clause}
-    return render("incidents.html", built=built, names=names, notes=notes, **helpers)
 
 
-def drivers(built: Report) -> Html:
-    worst = built.cells[built.cells.value.notna() & built.cells.week.isin(list_shown_weeks(built))]
-    worst = worst.sort_values("value", kind="stable").drop_duplicates(["metric", "refDes"])
-    weeks = dict(zip(zip(worst.metric, worst.refDes, strict=True), worst.week, strict=True))
-    rows = [row for row in records(built.table(DRIVERS)) if row.points_lost]
-    most = max((row.points_lost for row in rows), default=1)
-    return render("drivers.html", built=built, drivers=rows, worst_weeks=weeks, most=most)
+def _count_verdicts(rows: list[Any]) -> Counter[str]:
+    return Counter(row.verdict for row in rows)
 
 
-def changes(built: Report) -> Html:
-    def causes(table: Table) -> dict[str, list[Any]]:
-        rows = list(total_by_cause(built.table(table)).itertuples())
-        return {metric: [row for row in rows if row.metric == metric] for metric in METRICS}
-
-    sources = built.sources
-    origins: dict[tuple[str, str, str, str], list[str]] = {}
-    for key, weeks in sources.groupby(["refDes", "report", "revision", "metric"]).week:
-        refdes, report, revision, metric = map(str, key)
-        origins.setdefault((report, revision, describe_runs(weeks), refdes), []).append(metric)
-    return render(
-        "changes.html",
-        built=built,
-        changed=causes(CHANGES),
-        restated=causes(RESTATEMENT),
-        CAUSES=CAUSES,
-        origins=origins,
-    )
+def _list_origins(report: Report) -> dict[tuple[str, ...], list[str]]:
+    """The metrics that a period takes from each revision, run of weeks and instrument."""
+    origins: dict[tuple[str, ...], list[str]] = {}
+    for key, weeks in report.sources.groupby(["refDes", "report", "revision", "metric"]).week:
+        refdes, name, revision, metric = map(str, key)
+        origins.setdefault((name, revision, describe_runs(weeks), refdes), []).append(metric)
+    return origins
 
 
-def links(built: Report, notebooks: list[str]) -> Html:
-    """`notebooks` names the stages whose pages are, or are about to be, in `notebooks/`."""
-    others = (table.file for table in (*FINDINGS, COMPARISON, RESTATEMENT) if built.has(table))
-    own = {*built.document.tables, *others}
-    files = _DRAWN | {name: what for name, what in _TABLES.items() if name in own}
-    if (built.folder / TEAM_NOTE).exists():
-        files[TEAM_NOTE] = "the team's own note, as the earlier tool published it"
-    return render("links.html", report=built.document, files=files, notebooks=notebooks)
+def _gather_heatmaps(report: Report, names: list[str], weeks: list[str]) -> dict[str, Any]:
+    shown, metrics = report.cells[report.cells.week.isin(weeks)], report.metrics
+    cells = {(cell.metric, cell.refDes, cell.week): cell for cell in records(shown)}
+    is_low = (shown.reason == "unobserved") | (shown.value < LOW)
+    low = set(zip(shown.metric[is_low], shown.refDes[is_low], strict=True))
+    # Most lines recur in many cells, so each is stored once and cells hold its number.
+    lines: dict[tuple[str, str], int] = {}
+    explainer = Explainer(report)
 
+    def explain(refdes: str, week: str) -> list[list[int]]:
+        known = [cell for metric in metrics if (cell := cells.get((metric, refdes, week)))]
+        why = explainer.explain_week(known)
+        told = {cell.metric: [("", state_value(cell)), *why[cell.metric]] for cell in known}
+        return [[lines.setdefault(line, len(lines)) for line in told.get(m, [])] for m in metrics]
 
-def draw_sections(built: Report, notebooks: list[str]) -> dict[str, Html]:
-    parts = (headline, filters, attention, incidents, witnesses, drivers, heatmaps, changes)
-    sections = {it.__name__: it(built) for it in parts}
-    return sections | {"links": links(built, notebooks)}
-
-
-def preview(section: Html) -> Html:
-    """A section as a notebook shows it, where its links lead into the page."""
-    text = section.text.replace('href="./', 'href="../').replace('href="#', f'href="../{PAGE}#')
-    return Html(re.sub(r'<(\w+) class="[^"]*\b(?:print|if-filtered)\b.*?</\1>', "", text))
-
-
-def join_sections(built: Report, sections: Mapping[str, Html]) -> bytes:
-    report, body = built.document, "\n".join(section.text for section in sections.values())
-    nav = draw_nav(report.name, report.revision, "")
-    return frame_page(report.title, body, report.marks, "report", nav, IN_RESULTS)
+    tenths = (means.tabulate_tenths(shown, metric) for metric in metrics)
+    rows = (records(table.reindex(index=names, columns=weeks).astype("Int64")) for table in tenths)
+    sites = {instruments.site_of(name): instruments.name_site(name) for name in names}
+    # What the scripts need to explain a cell, take a filter's means and link to the receipts.
+    data = {
+        "weeks": weeks,
+        "is_cut": weeks != report.scored_weeks,
+        "why": {name: [explain(name, week) for week in weeks] for name in names},
+        "lines": list(lines),
+        "metrics": [(METRICS[metric].code, metric) for metric in metrics],
+        "sites": {code: place for code, place in sites.items() if place != code},
+        "classes": {instruments.class_of(name): instruments.name_kind(name) for name in names},
+        "keywords": {name: instruments.list_keywords(name) for name in names},
+        "tenths": dict(zip(names, zip(*rows, strict=True), strict=True)),
+        "own": str(report),
+        "sources": {
+            f"{row.week} {metrics.index(row.metric)} {row.refDes}": f"{row.report}/{row.revision}"
+            for row in records(report.sources[report.sources.week.isin(weeks)])
+            if row.metric in metrics
+        },
+    }
+    codes = Counter(map(instruments.short_code, names))
+    return {"names": names, "codes": codes, "cells": cells, "low": low, "data": data, "LOW": LOW}

@@ -22,6 +22,7 @@ OVER = "#17599c"
 GREY = "#d9dbde"
 INK = "#1b2430"
 UNOBSERVED = "#7b2d8e"
+WARNING = "#a3201b"
 GLYPHS = {"excluded": "\u00d7", "failed": "F", "store_behind": "B", "unobserved": "?"}
 """What a blank cell shows, so that no meaning rests on colour alone."""
 OTHER_BLANK = "\u00b7"
@@ -29,7 +30,7 @@ OTHER_BLANK = "\u00b7"
 
 @cache
 def fill(score: float) -> str:
-    low, high = next(it for it in pairwise(_SCALE) if min(score, 100) <= it[1])
+    low, high = next(pair for pair in pairwise(_SCALE) if min(score, 100) <= pair[1])
     part = (min(score, 100) - low) / (high - low)
     ends = zip(bytes.fromhex(_SCALE[low]), bytes.fromhex(_SCALE[high]), strict=True)
     return "#" + bytes(round(a + (b - a) * part) for a, b in ends).hex()
@@ -39,15 +40,15 @@ def ink(score: float) -> str:
     return OVER if score > 100 else "#ffffff" if score < _DARK_UNDER else INK
 
 
-def choose_style(value: float | None, reason: str) -> tuple[str, str]:
+def choose_style(value: float | None, reason: str = "") -> tuple[str, str]:
     """A cell's classes and text on a page."""
     if value is None:
         return reason if reason in GLYPHS else "blank", GLYPHS.get(reason, OTHER_BLANK)
     style = "over" if value > 100 else f"v{round(value)}"
-    return style + " fixed" * (reason == "fixed"), whole_percent(value)
+    return f"{style} fixed" if reason == "fixed" else style, whole_percent(value)
 
 
 @cache
 def format_styles() -> str:
     """The classes that `choose_style` gives a score."""
-    return "".join(f".v{it}{{background-color:{fill(it)};color:{ink(it)}}}" for it in range(101))
+    return "".join(f".v{n}{{background-color:{fill(n)};color:{ink(n)}}}" for n in range(101))

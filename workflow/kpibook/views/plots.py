@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import cycle
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -14,13 +13,8 @@ from kpibook.model.tables import FLAG_COLUMNS
 from kpibook.scoring.means import weekly_means
 from kpibook.weeks import Window
 
-FLAG_COLOURS = dict(
-    zip(
-        FLAG_COLUMNS,
-        ["#4393c3", "#b8c4d0", "#f0b429", "#b2182b", "#555b63", "#e3e5e8"],
-        strict=True,
-    )
-)
+_COLOURS = ["#4393c3", "#b8c4d0", "#f0b429", "#b2182b", "#555b63", "#e3e5e8"]
+FLAG_COLOURS = dict(zip(FLAG_COLUMNS, _COLOURS, strict=True))
 
 
 def new_axes(title: str, height: float = 2.8, rows: int = 1) -> tuple[Figure, list[Axes]]:
@@ -47,10 +41,8 @@ def use_dates(axes: Axes) -> None:
     locator = AutoDateLocator()
     formats = ["%b\n%Y", "%b\n%Y", "%d %b", "%H:%M\n%d %b", "%H:%M\n%d %b", "%H:%M:%S\n%d %b"]
     firsts = [*formats[:2], "%d %b\n%Y", *formats[3:]]
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(
-        ConciseDateFormatter(locator, formats=formats, zero_formats=firsts, show_offset=False)
-    )
+    labels = ConciseDateFormatter(locator, formats=formats, zero_formats=firsts, show_offset=False)
+    axes.xaxis.set(major_locator=locator, major_formatter=labels)
 
 
 def add_legend(figure: Figure, axes: Axes) -> None:
@@ -64,9 +56,8 @@ def plot_instruments_by_day(daily: pd.DataFrame, window: Window, title: str) -> 
     if daily.empty:
         return say_why_empty(title, "The receipts hold no data for any instrument in these weeks.")
     figure, [axes] = new_axes(title)
-    counts = (
-        daily.groupby("day").refDes.nunique().reindex(list(map(str, window.days)), fill_value=0)
-    )
+    days = list(map(str, window.days))
+    counts = daily.groupby("day").refDes.nunique().reindex(days, fill_value=0)
     edges = pd.date_range(window.first_day, window.stop_day)
     axes.stairs(counts.to_numpy(), edges, fill=True, color="#4393c3")
     axes.set_ylabel("instruments")
@@ -80,16 +71,11 @@ def plot_weekly_means(cells: pd.DataFrame, weeks: Sequence[str]) -> Figure:
     if cells.value.isna().all():
         return say_why_empty(title, "No cell has a score.")
     figure, [axes] = new_axes(title)
-    for metric, marker in zip(METRICS, cycle("os^")):
-        means = weekly_means(cells, metric)
-        axes.plot(
-            pd.to_datetime(list(weeks)),
-            [float(means.get(week, np.nan)) for week in weeks],
-            marker=marker,
-            markersize=4 if len(weeks) < 60 else 0,
-            color=METRICS[metric].colour,
-            label=METRICS[metric].title,
-        )
+    days, size = pd.to_datetime(list(weeks)), 4 if len(weeks) < 60 else 0
+    for metric, marker in zip(METRICS.values(), cycle("os^")):
+        by_week = weekly_means(cells, metric.name)
+        means = [float(by_week.get(week, "nan")) for week in weeks]
+        axes.plot(days, means, marker=marker, ms=size, color=metric.colour, label=metric.title)
     axes.set_ylabel("percent")
     use_dates(axes)
     add_legend(figure, axes)

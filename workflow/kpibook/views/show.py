@@ -20,30 +20,26 @@ if TYPE_CHECKING:
 def table(frame: pd.DataFrame, empty: str = "None.", most: int = 120) -> Html:
     """At most `most` rows. `empty` is said in place of a table that has none."""
     numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
-    rows = [[_format(value) for value in row] for row in records(frame.head(most))]
-    hidden = len(frame) - len(rows)
-    return render(
-        "table.html", columns=frame.columns, numeric=numeric, rows=rows, hidden=hidden, empty=empty
-    )
+    rows = [list(map(_format, row)) for row in records(frame.head(most))]
+    return render("table.html", frame=frame, numeric=numeric, rows=rows, empty=empty)
 
 
 def facts(values: Mapping[Any, object]) -> Html:
     """A path, as a name or a value, becomes a link to that file of the report."""
-    return render("facts.html", facts=[(_format(name), _format(it)) for name, it in values.items()])
+    return render("facts.html", facts=[list(map(_format, pair)) for pair in values.items()])
 
 
 def capture(kept: Capture, scratch: Path | None = None) -> Html:
     """`scratch` is where this run of the notebook writes, and so where a new capture would be."""
     folder, is_new = f"capture/{kept.source}", scratch and kept.folder.is_relative_to(scratch)
+    receipts = kept.source.answers, *kept.source.receipts
     return facts(
         {
             "source": kept.source.title,
             "read from": describe_location(kept.read_with, kept.synthetic),
             "read by": "this run" if is_new else "an earlier run, whose receipts this one uses",
-            "receipts": [
-                PurePath(folder, it.file) for it in (kept.source.answers, *kept.source.receipts)
-            ],
-            "read in": [PurePath(folder, it) for it in kept.notebooks] or "this notebook",
+            "receipts": [PurePath(folder, receipt.file) for receipt in receipts],
+            "read in": [PurePath(folder, name) for name in kept.notebooks] or "this notebook",
             "captured at": kept.captured_at,
             "catalog captured at": kept.catalog_captured_at,
             "attempts": kept.attempts,
@@ -56,7 +52,7 @@ def capture(kept: Capture, scratch: Path | None = None) -> Html:
 
 
 def describe_kept(kept: Capture) -> str:
-    """In one line, for a stage that reads no source itself."""
+    """A capture in one line, for a stage that reads no source itself."""
     place = f"capture/{kept.source}"
     if not kept.has_receipts:
         return f"{place}/{kept.source.weekly_file}, which was {kept.kind} and has no receipts"
@@ -66,7 +62,7 @@ def describe_kept(kept: Capture) -> str:
 
 def describe_location(read_with: Mapping[str, object], is_synthetic: bool) -> str:
     """Only OOI's public locations are recorded, since any other may hold a secret."""
-    places = [str(it) for key, it in read_with.items() if key.endswith("_url")]
+    places = [str(url) for key, url in read_with.items() if key.endswith("_url")]
     if is_synthetic:
         return "the synthetic observatory"
     if not places or NOT_RECORDED in places:
@@ -75,8 +71,7 @@ def describe_location(read_with: Mapping[str, object], is_synthetic: bool) -> st
 
 
 def removals(kept: Capture) -> Html:
-    rows = [it.model_dump() for it in kept.removals]
-    frame = pd.DataFrame(rows).rename(columns={"refdes": "refDes"})
+    frame = pd.DataFrame(map(dict, kept.removals)).rename(columns={"refdes": "refDes"})
     return table(frame, "No week has lost over half of what an earlier capture held.")
 
 

@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
 import mistune
-from markupsafe import Markup
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
@@ -16,7 +15,7 @@ from kpibook.model.workspace import CONFIG, PAGE
 from kpibook.record.document import Mark
 from kpibook.sources import SOURCES
 from kpibook.sources.source import WITNESS_STAGE
-from kpibook.views.html import draw_nav, frame_page, render
+from kpibook.views.html import render, render_page
 
 READING = ("crawl_baseline",), tuple(source.stage for source in SOURCES.values()), (WITNESS_STAGE,)
 DAG = *READING, ("compute_kpi", "compute_period"), ("reconcile",), ("report", "evidence")
@@ -58,21 +57,22 @@ def draw_stage_page(
     A build has no `revision` until its cells are computed.
     """
     present = [other for other in STAGES if other == stage or f"notebooks/{other}.html" in files]
-    prose = mistune.create_markdown(renderer=_Prose(name, files), plugins=["table"])
-    body = render(
+    return render_page(
         "notebook.html",
+        2,
         cells=json.loads(notebook)["cells"],
         checksum=sha256(notebook),
         name=name,
+        revision=revision,
+        marks=marks,
+        report_page=f"../{PAGE}" if PAGE in files else None,
         here=stage,
         present=present,
-        steps=[[other for other in step if other in present] for step in DAG],
-        prose=lambda lines: Markup(prose("".join(lines))),
-        code=lambda lines: Markup(_highlight("".join(lines))),
-        plain=lambda lines: re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", "".join(lines)),
+        steps=DAG,
+        prose=mistune.create_markdown(renderer=_Prose(name, files), plugins=["table"]),
+        highlight=_highlight,
+        strip_colours=lambda text: re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", text),
     )
-    nav = draw_nav(name, revision, f"../{PAGE}" if PAGE in files else None)
-    return frame_page(f"{stage}, {name}", body.text, marks, "notebook", nav, depth=2)
 
 
 def _highlight(source: str) -> str:

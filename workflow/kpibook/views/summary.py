@@ -19,12 +19,11 @@ def describe_summary(summary: pd.DataFrame, without_fixed: bool) -> Iterator[str
         if without_fixed and counts["fixed"]:
             caveats = caveats.replace("fixed", "fixed and left out", 1)
         if row.reported is None:
-            yield f"{title} not scored" + f", with {caveats}" * any(counts.values())
+            yield f"{title} not scored" + (f", with {caveats}" if any(counts.values()) else "")
             continue
-        yield (
-            f"{title} {row.reported:5.1f}%  (unrounded {row.unrounded:.3f}) from "
-            f"{count(row.instruments, 'instrument')} in {count(row.weeks, 'week')}, with {caveats}"
-        )
+        basis = f"{count(row.instruments, 'instrument')} in {count(row.weeks, 'week')}"
+        figures = f"{row.reported:5.1f}%  (unrounded {row.unrounded:.3f})"
+        yield f"{title} {figures} from {basis}, with {caveats}"
         if row.missing_weeks:
             yield f"  It lacks the weeks labelled {row.missing_weeks}."
         if row.cells_unobserved:
@@ -43,8 +42,8 @@ def describe_summary(summary: pd.DataFrame, without_fixed: bool) -> Iterator[str
 def describe_under(under: pd.DataFrame, level: float, summary: pd.DataFrame) -> Iterator[str]:
     for metric in summary.metric[summary.reported.notna()]:
         rows = records(under[under.metric == metric])
-        found = count(len(rows), "instrument")
-        yield f"\n{METRICS[metric].title}: {found} with a mean under {level:g}%"
+        who = count(len(rows), "instrument")
+        yield f"\n{METRICS[metric].title}: {who} with a mean under {level:g}%"
         for row in rows:
             weeks = f"{row.weeks_under} of {count(row.weeks_scored, 'week')}"
             yield f"  {row.mean:5.1f}%  {row.refDes}  under it in {weeks}"

@@ -2,11 +2,12 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, datetime
 from functools import cache
 from typing import Any
 
+import pandas as pd
 import xlsxwriter
 from xlsxwriter.utility import xl_range
 
@@ -22,29 +23,36 @@ from kpibook.weeks import Period, week_of
 Style = Callable[..., Any]
 
 
-def make_workbook(built: Report, year_start: int) -> bytes:
+def make_workbook(report: Report, year_start: int) -> bytes:
     data = io.BytesIO()
     # Somebody's note must stay text, whatever it starts with.
     options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
     with xlsxwriter.Workbook(data, options) as book:
-        created = datetime.fromisoformat(built.document.weeks[-1])
-        book.set_properties({"title": built.document.title, "created": created})
+        created = datetime.fromisoformat(report.document.weeks[-1])
+        book.set_properties({"title": report.document.title, "created": created})
         style = cache(lambda **values: book.add_format(values))
-        _write_hand_over(book.add_worksheet("Hand-over"), style, built, year_start)
-        for metric in built.metrics:
-            _write_pivot(book.add_worksheet(METRICS[metric].title), style, built, metric)
-        _write_drivers(book.add_worksheet("Drivers"), style, built)
-        _write_incidents(book.add_worksheet("Incidents"), style, built)
+        _write_hand_over(book.add_worksheet("Hand-over"), style, report, year_start)
+        for metric in report.metrics:
+            _write_pivot(book.add_worksheet(METRICS[metric].title), style, report, metric)
+        drivers = report.table(DRIVERS).query("points_lost > 0")
+        sheet = book.add_worksheet("Drivers")
+        _write_table(sheet, style, drivers, [11, 33, 12, 7, 12, 14, 11, 50, 90], frozen=2)
+        _write_warnings(sheet, style, len(drivers) + 2, report.document.marks)
+        widths = {"subject": 33, "kind": 10, "first_week": 12, "last_week": 12, "open": 7}
+        widths |= {"typical": 8} | {f"points_{metric}": 16 for metric in report.metrics}
+        widths |= {"status": 9, "cause": 80}
+        incidents = report.incidents[list(widths)]
+        _write_table(book.add_worksheet("Incidents"), style, incidents, widths.values(), frozen=1)
         for sheet in book.worksheets():
             sheet.set_landscape()
             sheet.fit_to_pages(1, 0)
-            if marks := built.document.marks:
+            if marks := report.document.marks:
                 sheet.set_header("&L" + ". ".join(mark.label for mark in marks))
     return data.getvalue()
 
 
-def _write_hand_over(sheet: Any, style: Style, built: Report, year_start: int) -> None:
-    report, weeks = built.document, built.document.weeks
+def _write_hand_over(sheet: Any, style: Style, report: Report, year_start: int) -> None:
+    weeks = report.document.weeks
     first = len(weeks) + 2  # An empty column parts the block from its averages.
     spans = defaultdict(list)
     for column, week in enumerate(weeks, 1):
@@ -62,7 +70,7 @@ def _write_hand_over(sheet: Any, style: Style, built: Report, year_start: int) -
     sheet.write_string(0, 0, "week", style(bold=True, bottom=1))
     for row, metric in enumerate(FUNDER_METRICS, 1):
         sheet.write_string(row, 0, metric, style(bold=True))
-        means = built.means[metric]
+        means = report.means[metric]
         shares = {n: round(means[week]) / 100 for n, week in enumerate(weeks, 1) if week in means}
         for column, share in shares.items():
             sheet.write_number(row, column, share, style(num_format="0%"))
@@ -73,26 +81,17 @@ def _write_hand_over(sheet: Any, style: Style, built: Report, year_start: int) -
                 sheet.write_formula(row, place, formula, look, sum(known) / len(known))
     sheet.write_row(0, first, averages, style(bold=True, bottom=1, text_wrap=True, align="right"))
 
-    caveats: list[str] = [*report.marks]
-    if restated := name_restated(built):
-        caveats.append(f"This restates {restated}, which was sent: see kpi_notes.md")
-    for metric, summary in built.summary.items():
-        if summary.missing_weeks:
-            caveats.append(
-                f"{metric} has no score for {summary.missing_weeks}, and is averaged without"
-            )
-    about = (
-        f"{report.title}, revision {report.revision}. A week is labelled by the Monday after it."
-    )
-    sheet.write_column(5, 0, caveats, style(bold=True, font_color="#a3201b"))
-    trusted = [
-        f"{metric} has {describe_caveats(built.cells, metric)}." for metric in FUNDER_METRICS
-    ]
-    sheet.write_column(
-        5 + len(caveats),
-        0,
-        [about, *trusted, "", *_explain_pasting(report.name, weeks, year_start)],
-    )
+    warnings: list[str] = [*report.document.marks]
+    if restated := name_restated(report):
+        warnings.append(f"This restates {restated}, which was sent: see kpi_notes.md")
+    for metric, summary in report.summary.items():
+        if missing := summary.missing_weeks:
+            warnings.append(f"{metric} has no score for {missing}, and is averaged without")
+    _write_warnings(sheet, style, 5, warnings)
+    lines = [f"{report.heading}. A week is labelled by the Monday after it."]
+    lines += [f"{name} has {describe_caveats(report.cells, name)}." for name in FUNDER_METRICS]
+    lines += ["", *_explain_pasting(report.name, weeks, year_start)]
+    sheet.write_column(5 + len(warnings), 0, lines)
     sheet.set_row(0, 32)
     sheet.set_column(0, len(weeks), 11.5)
     sheet.set_column(first, first + len(averages) - 1, 20)
@@ -117,8 +116,8 @@ def _explain_pasting(name: str, weeks: list[str], year_start: int) -> list[str]:
     return lines
 
 
-def _write_pivot(sheet: Any, style: Style, built: Report, metric: str) -> None:
-    pivot = make_pivot(built.cells, metric)
+def _write_pivot(sheet: Any, style: Style, report: Report, metric: str) -> None:
+    pivot = make_pivot(report.cells, metric)
     sheet.write_row(0, 0, pivot.columns, style(bold=True))
     for row, (refdes, *texts) in enumerate(pivot.itertuples(index=False), 1):
         sheet.write_string(row, 0, refdes, style(bold=row == len(pivot)))
@@ -132,36 +131,23 @@ def _write_pivot(sheet: Any, style: Style, built: Report, metric: str) -> None:
                 bg_color=palette.fill(score), font_color=palette.ink(score), num_format=shown
             )
             sheet.write_number(row, column, min(score, 100), look)
-    sheet.write_column(
-        len(pivot) + 2, 0, built.document.marks, style(bold=True, font_color="#a3201b")
-    )
+    _write_warnings(sheet, style, len(pivot) + 2, report.document.marks)
     sheet.set_column(0, 0, 33)
     sheet.set_column(1, len(pivot.columns), 11)
     sheet.freeze_panes(1, 1)
 
 
-def _write_drivers(sheet: Any, style: Style, built: Report) -> None:
-    drivers = built.table(DRIVERS)
-    drivers = drivers[drivers.points_lost > 0]
-    sheet.write_row(0, 0, drivers.columns, style(bold=True))
-    for row, values in enumerate(records(drivers), 1):
+def _write_table(
+    sheet: Any, style: Style, table: pd.DataFrame, widths: Iterable[int], frozen: int
+) -> None:
+    sheet.write_row(0, 0, table.columns, style(bold=True))
+    for row, values in enumerate(records(table), 1):
         sheet.write_row(row, 0, values)
-    sheet.write_column(
-        len(drivers) + 2, 0, built.document.marks, style(bold=True, font_color="#a3201b")
-    )
-    for column, width in enumerate([11, 33, 12, 7, 12, 14, 11, 50, 90]):
-        sheet.set_column(column, column, width, style(num_format="0.000") if column == 2 else None)
-    sheet.freeze_panes(1, 2)
+    for column, (name, width) in enumerate(zip(table.columns, widths, strict=True)):
+        look = style(num_format="0.000") if "points" in name else None
+        sheet.set_column(column, column, width, look)
+    sheet.freeze_panes(1, frozen)
 
 
-def _write_incidents(sheet: Any, style: Style, built: Report) -> None:
-    widths = {"subject": 33, "kind": 10, "first_week": 12, "last_week": 12, "open": 7, "typical": 8}
-    widths |= {f"points_{metric}": 16 for metric in built.metrics} | {"status": 9, "cause": 80}
-    sheet.write_row(0, 0, widths, style(bold=True))
-    for row, incident in enumerate(built.incident_rows, 1):
-        sheet.write_row(row, 0, [getattr(incident, it) for it in widths])
-    for column, (name, width) in enumerate(widths.items()):
-        sheet.set_column(
-            column, column, width, style(num_format="0.000") if "points" in name else None
-        )
-    sheet.freeze_panes(1, 1)
+def _write_warnings(sheet: Any, style: Style, row: int, warnings: Iterable[str]) -> None:
+    sheet.write_column(row, 0, warnings, style(bold=True, font_color=palette.WARNING))

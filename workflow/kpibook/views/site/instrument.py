@@ -1,177 +1,131 @@
 """`results/instruments/<refDes>.html`: an instrument's whole record on one time axis."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
 
-from kpibook.model.instruments import name_node, name_plainly, node_of, short_code
-from kpibook.model.metrics import C1, C2, METRICS, REASONS
-from kpibook.model.tables import human_size
-from kpibook.record.document import Mark
+from kpibook.errors import UserError
+from kpibook.model.instruments import node_of
+from kpibook.model.metrics import C1, C2, C3, GROSS_RANGE, METRICS
+from kpibook.model.tables import WEEKLY_DELIVERY, WEEKLY_FLAGS, records
+from kpibook.model.workspace import INSTRUMENTS
 from kpibook.scoring.science import count_present
-from kpibook.views.palette import choose_style
-from kpibook.views.site.axis import Axis, trace_bars, trace_levels, trace_scores
+from kpibook.scoring.series import WHOLE_ARRAY
+from kpibook.views.charts import Axis, trace_bars, trace_scores
 from kpibook.views.site.events import Events
-from kpibook.views.site.frame import Frame
-from kpibook.views.site.lens import Lens
+from kpibook.views.site.pages import Pages, Site
+from kpibook.views.site.receipts import name_receipts
 from kpibook.weeks import weeks_between
 
 _HEADROOM = 1.25
 """The days' scale goes this far above what is expected. A larger day is cut off there."""
 
 
-@dataclass
-class Biography:
-    """All that the whole record holds of one instrument."""
+def draw_instruments(site: Site) -> Pages:
+    """A page names no revision and no week but its own, so only news of its node changes it."""
+    history, retention = site.history, site.lenses[WHOLE_ARRAY].trends[C3].tenths / 10
+    events, days = Events(history, site.causes), history.tabulate_days(history, history.cells).T
+    receipts = {report.name: name_receipts(report) for report in history.list_reports()}
+    flags = history.gather(history, history.cells, C2, WEEKLY_FLAGS)
+    flags = flags[flags.test == GROSS_RANGE]
+    flag_rows = flags.groupby("refDes").indices
+    origins = [history.locate(history, history.cells, name).assign(metric=name) for name in METRICS]
 
-    refdes: str
-    cells: list[Any]
-    """Rows of `cells.csv`, in the order of weeks, with the `report` that gave each."""
-    days: "pd.Series[float]"
-    flags: pd.DataFrame
-    """Gross-range counts, by week and parameter."""
-    receipts: Mapping[str, str]
-    """By date, the folder of each report's pages of receipts, if it has any."""
-
-
-class Nodes:
-    """Each node's strips of C3. Every page of a node shows them, so they are traced once."""
-
-    def __init__(self, retention: pd.DataFrame) -> None:
-        """`retention` is every instrument's C3, by weeks."""
-        self._scores = {str(node): it for node, it in retention.groupby(node_of)}
-        self._trace = lru_cache(maxsize=8)(self._trace_node)
-
-    def trace_neighbours(self, refdes: str, axis: Axis) -> dict[str, dict[str, str]]:
-        strips = self._trace(node_of(refdes), tuple(axis.weeks))
-        return {name: it for name, it in strips.items() if name != refdes}
-
-    def _trace_node(self, node: str, weeks: tuple[str, ...]) -> dict[str, dict[str, str]]:
-        scores = self._scores[node].reindex(columns=list(weeks))
+    @lru_cache(maxsize=8)  # Every page of a node shows the same strips of C3.
+    def trace_node(node: str, *weeks: str) -> dict[str, dict[str, str]]:
+        scores = retention[retention.index.map(node_of) == node].reindex(columns=list(weeks))
         return dict(zip(scores.index, map(trace_scores, scores.to_numpy(float)), strict=True))
 
+    for name, group in history.cells.merge(pd.concat(origins)).groupby("refDes"):
+        refdes, rows = str(name), records(group)
+        axis = Axis(weeks_between(rows[0].week, rows[-1].week))
+        by_key = {(cell.week, cell.metric): cell for cell in rows}
+        cells = {metric: [by_key.get((week, metric)) for week in axis.weeks] for metric in METRICS}
+        yield site.draw(
+            "instrument.html",
+            f"{INSTRUMENTS}/{refdes}.html",
+            marks=site.list_marks([refdes]),
+            date=rows[-1].report,
+            refdes=refdes,
+            axis=axis,
+            cells=cells,
+            receipts=receipts,
+            scores={metric: _summarise_scores(weekly) for metric, weekly in cells.items()},
+            days=_trace_days(days[refdes], cells[C1], axis),
+            parameters=_summarise_flags(flags.iloc[flag_rows.get(refdes, [])], axis.weeks),
+            events=events.list_for(refdes, rows, axis),
+            node_strips=trace_node(node_of(refdes), *axis.weeks),
+        )
+    places = _find_superseded_places(site) | site.places
+    for refdes in places.keys() - set(history.instruments):  # Some revision still links to these.
+        path = f"{INSTRUMENTS}/{refdes}.html"
+        yield site.draw("departed.html", path, refdes=refdes, place=places[refdes])
 
-def draw_instrument(
-    own: Biography,
-    events: Events,
-    lenses: Sequence[Lens],
-    nodes: Nodes,
-    marks: Sequence[Mark],
-) -> bytes:
-    """It names no revision and no week but its own, so only news of it or its node changes it."""
-    refdes, axis = own.refdes, Axis(weeks_between(own.cells[0].week, own.cells[-1].week))
-    found = {(it.week, it.metric): it for it in own.cells}
-    cells = {metric: [found.get((week, metric)) for week in axis.weeks] for metric in METRICS}
-    return Frame(own.cells[-1].report, marks).draw(
-        "instrument",
-        f"{name_plainly(refdes)} ({short_code(refdes)})",
-        1,
-        refdes=refdes,
-        axis=axis,
-        node=node_of(refdes),
-        node_name=name_node(refdes),
-        lenses=lenses,
-        scores={metric: _describe_scores(it) for metric, it in cells.items()},
-        days=_describe_days(own, cells[C1], axis),
-        parameters=_describe_flags(own.flags, axis),
-        events=events.list_for(refdes, own.cells, axis),
-        neighbours=nodes.trace_neighbours(refdes, axis),
-        weeks=[_draw_week(own, *it) for it in zip(axis.weeks, *cells.values(), strict=True)][::-1],
-        link_receipts=lambda week: _link_receipts(own, found.get((week, C2))),
-    )
+
+def _find_superseded_places(site: Site) -> dict[str, str]:
+    """The latest superseded revision that holds each instrument."""
+    places: dict[str, str] = {}
+    seen = set[str | None]()  # An edit leaves the delivery table, and so the instruments.
+    for report in reversed(site.superseded):
+        with suppress(UserError):
+            if (checksum := report.packet.find_checksum(WEEKLY_DELIVERY.file)) not in seen:
+                places = dict.fromkeys(report.read_cells(["refDes"]).refDes, str(report)) | places
+                seen.add(checksum)
+    return places
 
 
 def _list_numbers(cells: Sequence[Any], column: str) -> np.ndarray:
-    return np.array([it and getattr(it, column) for it in cells], float)
+    return np.array([cell and getattr(cell, column) for cell in cells], float)
 
 
-def _describe_scores(cells: Sequence[Any]) -> dict[str, Any]:
-    values, known = _list_numbers(cells, "value"), [it for it in cells if it]
+def _summarise_scores(cells: Sequence[Any]) -> dict[str, Any]:
+    values, reasons = _list_numbers(cells, "value"), [cell.reason if cell else "" for cell in cells]
     scored = values[~np.isnan(values)].clip(max=100)
     return {
-        "strip": trace_scores(values, np.array([it.reason if it else "" for it in cells])),
-        "last": known[-1] if known else None,
-        "why": REASONS[known[-1].reason] if known else "no report has scored it",
+        "strip": trace_scores(values, reasons),
+        "last": next(filter(None, reversed(cells)), None),
         "mean": scored.mean() if len(scored) else None,
         "weeks": len(scored),
-        "fixed": sum(it.reason == "fixed" for it in known),
+        "fixed": reasons.count("fixed"),
     }
 
 
-def _describe_days(own: Biography, cells: Sequence[Any], axis: Axis) -> dict[str, Any] | None:
-    """A week without receipts is drawn paler, at its mean. None if no byte is known of."""
-    daily = own.days[str(axis.window.first_day) : str(axis.window.end)].to_numpy()
-    weekly, expected = (
-        np.repeat(_list_numbers(cells, it), 7) / 7 for it in ("delivered_bytes", "expected_bytes")
-    )
+def _trace_days(days: "pd.Series[float]", cells: Sequence[Any], axis: Axis) -> dict[str, Any]:
+    """Bytes by day, or nothing if none is known of. A week without receipts shows its mean."""
+    daily = days[str(axis.window.first_day) : str(axis.window.end)].to_numpy()
+    weekly = np.repeat(_list_numbers(cells, "delivered_bytes"), 7) / 7
+    expected = np.repeat(_list_numbers(cells, "expected_bytes"), 7) / 7
     weekly[~np.isnan(daily)] = np.nan
     top = _HEADROOM * np.nan_to_num(expected).max() or np.nan_to_num([daily, weekly]).max()
     if not top:
-        return None
-    # Any day with data shows, however little it had.
-    bars = {
-        style: trace_bars(np.where(it > 0, np.maximum(100 * it / top, 2), 0))
-        for style, it in (("daily", daily), ("weekly", weekly))
-    }
-    is_empty = np.fmax(daily, weekly) == 0
-    return {
-        "top": human_size(round(top)),
-        "strip": {
-            "empty": trace_bars(100 * is_empty),
-            **bars,
-            "expected": trace_levels(100 * expected / top),
-        },
-        "has_weekly": not np.isnan(weekly).all(),
-    }
+        return {}
+    strip = {"empty": trace_bars(np.where(np.fmax(daily, weekly) == 0, 100, 0))}
+    for style, sizes in (("daily", daily), ("weekly", weekly)):
+        # Any day with data shows, however little it had.
+        strip[style] = trace_bars(np.where(sizes > 0, np.maximum(100 * sizes / top, 2), 0))
+    strip["expected"] = trace_bars(100 * expected / top, only_ends=True)
+    return {"top": round(top), "strip": strip, "has_weekly": not np.isnan(weekly).all()}
 
 
-def _describe_flags(flags: pd.DataFrame, axis: Axis) -> list[dict[str, Any]]:
-    """By parameter, the worst first."""
-    rows, weeks = [], axis.weeks
-    present, failed = (it.to_numpy(float) for it in (count_present(flags), flags.flag_4))
-    places = np.searchsorted(weeks, flags.week.to_numpy(str))
-    for name, own in flags.groupby("parameter").indices.items():
-        seen, bad = (np.bincount(places[own], it[own], len(weeks)) for it in (present, failed))
-        if seen.any():
-            rows.append(
-                {
-                    "name": name,
-                    "strip": trace_scores(100 - 100 * bad / np.where(seen > 0, seen, np.nan)),
-                    "present": int(seen.sum()),
-                    "failed": int(bad.sum()),
-                    "first": weeks[bad.nonzero()[0][0]] if bad.any() else None,
-                    "worst": weeks[int(np.argmax(bad / np.maximum(seen, 1)))]
-                    if bad.any()
-                    else None,
-                }
-            )
-    return sorted(rows, key=lambda it: -it["failed"] / it["present"])
-
-
-def _link_receipts(own: Biography, cell: Any) -> str | None:
-    folder = cell and own.receipts.get(cell.report)
-    return f"../{folder}/{own.refdes}.html#{cell.week}" if folder else None
-
-
-def _draw_week(own: Biography, week: str, *cells: Any) -> Markup:
-    """A row of the table. Built here, not in Jinja, for speed: it holds only our own words."""
-    parts = [f'<tr id="{week}"><th>{week}']
-    for cell in cells:
-        style, mark = choose_style(cell and cell.value, cell.reason if cell else "")
-        if cell:
-            text = mark if cell.value is None else f"{cell.value:.1f}"
-            link = f"../current/{cell.report}.html#{own.refdes}/{week}/{cell.metric}"
-            mark = f'<a href="{link}">{text}</a>'
-        parts.append(f'<td class="score {style}">{mark}')
-    first, science = (dict(zip(METRICS, cells, strict=True))[name] for name in (C1, C2))
-    size = first and first.delivered_bytes
-    parts.append(f'<td class="number">{"unknown" if size is None else human_size(size)}<td>')
-    links = {_link_receipts(own, science): "flags", _link_receipts(own, first): "days and files"}
-    words = {link: "days, files and flags" if len(links) == 1 else it for link, it in links.items()}
-    parts.append(", ".join(f'<a href="{link}">{it}</a>' for link, it in words.items() if link))
-    return Markup("".join(parts))
+def _summarise_flags(flags: pd.DataFrame, weeks: Sequence[str]) -> list[dict[str, Any]]:
+    """Each parameter's flags, the worst first. `first` and `worst` are places in `weeks`."""
+    all_present, all_failed = count_present(flags).to_numpy(float), flags.flag_4.to_numpy(float)
+    places, parameters = np.searchsorted(weeks, flags.week.to_numpy(str)), []
+    for name, rows in flags.groupby("parameter").indices.items():
+        present = np.bincount(places[rows], all_present[rows], len(weeks))
+        failed = np.bincount(places[rows], all_failed[rows], len(weeks))
+        parameter = {
+            "name": name,
+            "strip": trace_scores(100 - 100 * failed / np.where(present > 0, present, np.nan)),
+            "present": int(present.sum()),
+            "failed": int(failed.sum()),
+            "first": np.argmax(failed > 0),
+            "worst": np.argmax(failed / np.maximum(present, 1)),
+        }
+        if present.any():
+            parameters.append((-failed.sum() / present.sum(), name, parameter))
+    return [parameter for *_, parameter in sorted(parameters)]

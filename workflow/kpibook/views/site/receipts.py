@@ -1,88 +1,124 @@
-"""`results/receipts/`: an instrument's days, files and flag counts, as one report captured them."""
+"""`results/receipts/`: an instrument's days, files and flag counts, as one report captured them.
 
+Each capture of each sealed report has a folder of these pages.
+"""
+
+import json
 from collections import defaultdict
-from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from markupsafe import Markup
 
-from kpibook.model.instruments import row_order, short_code
+from kpibook.errors import UserError
+from kpibook.files import digest, encode_json
+from kpibook.model.instruments import row_order
 from kpibook.model.metrics import GROSS_RANGE
-from kpibook.model.tables import DAILY_DELIVERY, FLAG_COLUMNS, WEEKLY_DELIVERY, human_size, records
+from kpibook.model.tables import (
+    DAILY_DELIVERY,
+    FLAG_COLUMNS,
+    WEEKLY_DELIVERY,
+    WEEKLY_FLAGS,
+    records,
+)
+from kpibook.model.workspace import RECEIPTS
+from kpibook.record.document import SYNTHETIC
 from kpibook.record.report import Report
 from kpibook.scoring.cells import LOSS
 from kpibook.scoring.science import FLAG_WORDS, count_present
-from kpibook.sources import ARCHIVE, ZARR
+from kpibook.sources import ARCHIVE, SOURCES, ZARR
 from kpibook.sources.archive.receipts import classify_files
+from kpibook.sources.kept import RECORD
 from kpibook.sources.zarr.receipts import load_flags
-from kpibook.views.site.frame import Frame
+from kpibook.views.site.pages import Pages, Site
 from kpibook.weeks import Window, week_of
 
-Key = tuple[str, str]
-INDEX = "index.html"
+_CONTENTS = "pages.json"
+"""The names of a folder's pages. It is written after them."""
 
 
-def draw_receipts(report: Report) -> Iterator[tuple[str, bytes]]:
-    """By name, a page for each instrument, and last the one that lists them."""
+def name_receipts(report: Report) -> str | None:
+    """The folder of a report's pages of receipts. Revisions that differ by an edit share one."""
+    if not (report.has(DAILY_DELIVERY) or report.has(WEEKLY_FLAGS)):
+        return None
+    names = [f"capture/{source}/{RECORD}" for source in SOURCES]
+    checksums = map(
+        report.packet.find_checksum, [*names, DAILY_DELIVERY.file, WEEKLY_DELIVERY.file]
+    )
+    return f"{RECEIPTS}/{report.name}/{digest(list(checksums))[:8]}"
+
+
+def draw_receipts(site: Site, force: bool) -> Pages:
+    yield site.draw("receipts.css", f"{RECEIPTS}/style.css")
+    for report in site.history.list_reports():
+        yield from _draw_revision(site, report, force)
+    for report in site.superseded:
+        with suppress(UserError):  # No figure rests on it, and `kpibook health` names its damage.
+            yield from _draw_revision(site, report, force)
+
+
+def _draw_revision(site: Site, report: Report, force: bool) -> Pages:
+    path, folder = f"{RECEIPTS}/{report}.html", name_receipts(report)
+    if folder is None:
+        yield site.draw("no_receipts.html", path, date=report.name, listed=report.packet.listed)
+        return
+    # A folder takes a second, and never changes, so it is drawn once.
+    contents = site.history.workspace.results / folder / _CONTENTS
+    if force or not _is_drawn(contents):
+        contents.unlink(missing_ok=True)
+        # A copy of the report, so that the cells that it reads are not kept.
+        yield from _draw_folder(site, Report.open_sealed(report.packet), folder)
+    yield site.draw("receipts_redirect.html", path, date=report.name, folder=Path(folder).name)
+
+
+def _is_drawn(contents: Path) -> bool:
+    try:
+        names = json.loads(contents.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return False
+    return {path.name for path in contents.parent.iterdir()}.issuperset(names)
+
+
+def _draw_folder(site: Site, report: Report, folder: str) -> Pages:
     document, archive, zarr = report.document, *map(report.find_receipts, (ARCHIVE, ZARR))
-    frame = Frame(document.name, [it for it in document.marks if document.synthetic][:1])
-    files = _list_files(classify_files(archive, document.options)) if archive else {}
-    flags = _tabulate_flags(load_flags(zarr))
-    daily = {it[:2]: it for it in records(report.table(DAILY_DELIVERY))}
-    totals = {it[:2]: it.delivered_bytes for it in records(report.table(WEEKLY_DELIVERY))}
-    unread = zarr.unread() if zarr else set()
-    days = {week: Window.of([week]).days for week in document.weeks}
-    names = sorted(report.cells.refDes.unique(), key=row_order)
+    counts, flags = load_flags(zarr), defaultdict(list)
+    counts = counts[counts.test == GROSS_RANGE].sort_values(["parameter", "day"])
+    all_flags = counts[FLAG_COLUMNS].to_numpy().tolist()
+    for row in records(counts.assign(present=count_present(counts), counts=all_flags)):
+        flags[row.refDes, week_of(row.day)].append(row)
+    daily, names = report.table(DAILY_DELIVERY), sorted(report.instruments, key=row_order)
+    values: dict[str, Any] = {
+        "date": report.name,
+        "marks": [SYNTHETIC] if document.synthetic else [],
+        "archive": archive,
+        "zarr": zarr,
+        "unread": zarr.unread() if zarr else set(),
+        "days": {week: Window.of([week]).days for week in document.weeks},
+        "daily": {(row.refDes, row.day): row for row in records(daily)},
+        "largest": daily.groupby("refDes").delivered_bytes.max().to_dict(),
+        "weekly": {(row.refDes, row.week): row for row in records(report.table(WEEKLY_DELIVERY))},
+        "files": _list_files(classify_files(archive, document.options)) if archive else {},
+        "flags": flags,
+        "FLAG_WORDS": FLAG_WORDS,
+        "LOSS": LOSS,
+    }
     for refdes in names:
-        weeks: list[dict[str, Any]] = [
-            {
-                "label": week,
-                "total": totals.get((refdes, week)),
-                "days": [(day, daily.get((refdes, str(day)))) for day in days[week]],
-                "files": files.get((refdes, week), []),
-                "flags": flags.get((refdes, week)),
-                "is_unread": (refdes, week) in unread,
-            }
-            for week in document.weeks
-        ]
-        sizes = (it.delivered_bytes for week in weeks for _, it in week["days"] if it)
-        values = {"refdes": refdes, "weeks": weeks, "most": max(sizes, default=0)}
-        values |= {"archive": archive, "zarr": zarr, "size": human_size, "FLAG_WORDS": FLAG_WORDS}
-        title = f"{short_code(refdes)}: days, files and flags"
-        yield f"{refdes}.html", frame.draw("receipts", title, 3, "receipts", **values)
-    title = f"Receipts of {document.name}"
-    yield INDEX, frame.draw("receipts_index", title, 3, "receipts", names=names)
+        yield site.draw("receipts.html", f"{folder}/{refdes}.html", refdes=refdes, **values)
+    yield site.draw("receipts_index.html", f"{folder}/index.html", names=names, **values)
+    yield f"{folder}/{_CONTENTS}", encode_json([f"{name}.html" for name in (*names, "index")])
 
 
-def _list_files(files: pd.DataFrame) -> dict[Key, list[str]]:
+def _list_files(files: pd.DataFrame) -> dict[tuple[str, str], list[str]]:
     """By instrument and week, the lines of a listing."""
-    lines: dict[Key, list[str]] = defaultdict(list)
-    folders: dict[Key, str] = {}
-    dated = files[files.day != ""]
-    columns = (dated[it].tolist() for it in ("refDes", "day", "folder", "name", "size", "outcome"))
+    lines: dict[tuple[str, str], list[str]] = defaultdict(list)
+    folders: dict[tuple[str, str], str] = {}
+    dated = files.loc[files.day != "", ["refDes", "day", "folder", "name", "size", "outcome"]]
     # The receipts are all but in this order, of which Python's sort takes advantage.
-    for refdes, day, folder, name, size, outcome in sorted(zip(*columns, strict=True)):
+    for refdes, day, folder, name, size, outcome in sorted(dated.to_numpy().tolist()):
         if folders.get(key := (refdes, week_of(day))) != folder:
             folders[key] = folder
             lines[key].append(folder)
-        lines[key].append(
-            f"{size:>6}  {name}" + f"  (not counted: {outcome})" * (outcome != "counted")
-        )
+        remark = "" if outcome == "counted" else f"  (not counted: {outcome})"
+        lines[key].append(f"{size:>6}  {name}{remark}")
     return lines
-
-
-def _tabulate_flags(flags: pd.DataFrame) -> dict[Key, Markup]:
-    """By instrument and week, the rows of a table. They are built here, not in Jinja, for speed."""
-    rows: dict[Key, list[str]] = defaultdict(list)
-    own = flags[flags.test == GROSS_RANGE].sort_values(["parameter", "day"])
-    for it in records(own):
-        rows[it.refDes, week_of(it.day)].append(_draw_flags(it))
-    return {key: Markup("\n".join(it)) for key, it in rows.items()}
-
-
-def _draw_flags(row: Any) -> str:
-    counts = "".join(f"<td>{getattr(row, it):,}" for it in FLAG_COLUMNS)
-    share = f"{100 * row.flag_4 / present:.3g}%" if (present := count_present(row)) else ""
-    start = '<tr class="low">' if 100 * (present - row.flag_4) < LOSS * present else "<tr>"
-    return f"{start}<td>{Markup.escape(row.parameter)}<td>{row.day}{counts}<td>{share}"

@@ -1,7 +1,6 @@
 // The filter. The address is its only state, so that reload, Back and a copied link all agree.
 // In all of these scripts, text reaches the page only through textContent.
-const read = (id) => JSON.parse(document.getElementById(id).textContent);
-const data = { ...read("why-data"), ...read("page-data") };
+const data = JSON.parse(document.getElementById("page-data").textContent);
 const names = Object.keys(data.why);
 const form = document.getElementById("filter");
 const fields = { site: form.elements.site, class: form.elements.kind, name: form.elements.text };

@@ -1,0 +1,173 @@
+"""The site as a whole: its lenses, its front door, and the status of each sealed revision."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from kpibook.config.curated import read_causes
+from kpibook.config.settings import Settings
+from kpibook.config.terms import ROW_COLUMNS
+from kpibook.errors import count
+from kpibook.incidents.finding import COLUMNS
+from kpibook.model import instruments, workspace
+from kpibook.model.metrics import FUNDER_METRICS, METRICS
+from kpibook.record.document import INCOMPLETE, SYNTHETIC, Mark
+from kpibook.record.history import SCORE_COLUMNS, History
+from kpibook.scoring import means, series
+from kpibook.views.charts import Axis, Chart, trace_line
+from kpibook.views.html import render_page
+from kpibook.weeks import Period
+
+Pages = Iterator[tuple[str, bytes]]
+"""Files, each with its path in the site."""
+
+
+class Trend:
+    def __init__(self, tenths: pd.DataFrame) -> None:
+        """`tenths` holds a lens's capped scores for one metric, as instruments by weeks."""
+        self.tenths, self.points = tenths, series.time_series(tenths)
+        self.means = self._by_week("mean")
+
+    def _by_week(self, figure: str) -> dict[str, float]:
+        return {point["week"]: point[figure] for point in self.points if point["count"]}
+
+    @cached_property
+    def turnovers(self) -> list[series.Turnover]:
+        return series.list_turnovers(self.tenths)
+
+    @cached_property
+    def instrument_means(self) -> dict[Any, float]:
+        return (self.tenths.mean(axis=1).dropna() / 10).to_dict()
+
+    def trace_with_quartiles(self) -> Chart:
+        band = self._by_week("q1"), self._by_week("q3")
+        return trace_line(list(self.tenths.columns), self.means, band)
+
+    def average(self, weeks: Sequence[str]) -> tuple[float | None, int]:
+        """The figure that a report of these weeks would give, and how many of them have a mean."""
+        known = [self.means[week] for week in weeks if week in self.means]
+        mean = means.report_mean(known)
+        return None if mean is None else round(float(mean), means.DECIMALS), len(known)
+
+
+@dataclass
+class Lens:
+    name: str
+    members: list[str]
+    trends: dict[str, Trend]
+
+    @property
+    def title(self) -> str:
+        if self.name.startswith("site-"):
+            code = instruments.site_of(self.members[0])
+            place = instruments.name_site(code)
+            return f"Site {code}" if place == code else f"Site {code}: {place}"
+        if self.name.startswith("class-"):
+            first = self.members[0]
+            return f"Class {instruments.class_of(first)}: {instruments.name_kind(first)}s"
+        return "The whole array" if self.name == series.WHOLE_ARRAY else self.name
+
+
+def _order_lenses(name: str) -> tuple[bool, bool, bool, str]:
+    """The array comes first, then the user's own lenses, the sites and the classes."""
+    return name.startswith("class-"), name.startswith("site-"), name != series.WHOLE_ARRAY, name
+
+
+class Site:
+    """Its figures follow from the manifest alone, so adding a date and starting afresh agree."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.history = history = History(settings.workspace, columns=[*COLUMNS, *ROW_COLUMNS])
+        self.axis, self.manifest = Axis(history.weeks), history.manifest
+        self.reports, self.year_start = self.manifest.reports, settings.year_start_month
+        self.causes = read_causes(settings.workspace.config)
+        self.behind = self.manifest.periods_behind(self.year_start, self.causes)
+        self.marks = [SYNTHETIC] if history.document.synthetic else []
+        self.unobserved = set(history.document.coverage["all"].unobserved_instruments)
+        self.superseded = [
+            report
+            for name, current in self.reports.items()
+            for report in history.list_revisions(name)
+            if report.revision != current.revision
+        ]
+        self.places: dict[str, str] = {}
+        """The instruments of every current report, each with the latest revision that holds it."""
+        self.caveats: dict[str, dict[str, str]] = defaultdict(dict)
+        """What each headline takes on trust or leaves out, by report or period and by metric."""
+        self.bins: dict[tuple[str, str], dict[str, Any]] = {}
+        for report in map(history.resolve, self.manifest.periods):
+            cells = report.read_cells(SCORE_COLUMNS)
+            for metric in METRICS:
+                self.caveats[report.name][metric] = means.describe_caveats(cells, metric)
+                if not report.is_period:
+                    self.bins[report.name, metric] = series.count_bins(means.scored(cells, metric))
+            if not report.is_period:
+                self.places |= dict.fromkeys(cells.refDes.unique(), str(report))
+        tenths = {metric: means.tabulate_tenths(history.cells, metric) for metric in METRICS}
+        members, self.lenses = series.make_lenses(self.places, settings.lenses), dict[str, Lens]()
+        for name in sorted(members, key=_order_lenses):
+            shape: Any = {"index": members[name], "columns": history.weeks}
+            trends = {metric: Trend(table.reindex(**shape)) for metric, table in tenths.items()}
+            self.lenses[name] = Lens(name, members[name], trends)
+
+    def list_marks(self, names: Iterable[str]) -> list[Mark]:
+        """The marks of a page about these instruments."""
+        if blind := self.unobserved.intersection(names):
+            words = f"{count(len(blind), 'instrument')} unobserved, so means may read too high"
+            return [*self.marks, Mark(INCOMPLETE, words)]
+        return self.marks
+
+    def draw(self, template: str, path: str, **values: object) -> tuple[str, bytes]:
+        """One of the site's pages, with its path. By default it leads to the latest report."""
+        values = {"site": self, "marks": self.marks, "date": self.history.newest.name} | values
+        return path, render_page(f"site/{template}", path.count("/"), **values)
+
+    def draw_lenses(self) -> Pages:
+        months = {date.fromisoformat(week).replace(day=1) for week in self.axis.weeks}
+        holding = [Period.holding(month, self.year_start) for month in sorted(months)[::-1]]
+        periods = {
+            length: {by_length[length].name: by_length[length].weeks(()) for by_length in holding}
+            for length in (12, 3, 1)
+        }
+        for name, lens in self.lenses.items():
+            path, marks = f"{workspace.LENSES}/{name}.html", self.list_marks(lens.members)
+            yield self.draw("lens.html", path, lens=lens, periods=periods, marks=marks)
+
+    def draw_front_door(self) -> bytes:
+        latest, marks = self.history.newest, self.list_marks(self.unobserved)
+        if not latest.document.complete:
+            words = f"the report of {latest.name} has unobserved cells"
+            marks = [*self.marks, Mark(INCOMPLETE, words)]
+        periods = sorted(self.manifest.periods.keys() - self.reports.keys(), reverse=True)
+        periods.sort(key=lambda name: -(Period.parse(name).months or 99))
+        array = self.lenses[series.WHOLE_ARRAY]
+        return self.draw("front_door.html", "", marks=marks, periods=periods, array=array)[1]
+
+    def is_as_sent(self, name: str) -> bool | None:
+        """Whether another revision's figures, which were sent, still hold. None if none was."""
+        sent, entry = self.manifest.last_sent(name), self.manifest.periods[name]
+        if sent is None or sent.revision == entry.current:
+            return None
+        marked = sent.revision and entry.find(sent.revision)
+        if marked and marked.sha256["data/cells.csv"] == entry.now.sha256["data/cells.csv"]:
+            return True
+        reported = ((metric, entry.now.find_reported(metric)) for metric in FUNDER_METRICS)
+        return bool(sent.from_workbook) and all(sent.has_average(*pair) for pair in reported)
+
+    def draw_revision_status(self) -> Pages:
+        """What is true today of pages that are sealed, and so cannot change."""
+        entries = self.manifest.periods
+        listed = [(name, sealed.revision) for name, sealed in self.manifest.every_revision()]
+        notices = {
+            "superseded": [(name, key) for name, key in listed if key != entries[name].current],
+            "sent": [(name, key) for name, key in listed if key in entries[name].sent],
+            "outdated": [(name, entries[name].current) for name in self.behind if name in entries],
+        }
+        yield self.draw("revision_status.css", workspace.STANDING, listed=listed, notices=notices)
+        for name in entries:
+            yield self.draw("current.html", f"{workspace.CURRENT}/{name}.html", name=name)
