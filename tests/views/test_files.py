@@ -85,4 +85,4 @@ def test_a_note_stays_text_in_the_workbook_and_the_draft(site):
 
 def test_a_plot_of_no_data_says_why_it_is_empty():
     figure = plot_instruments_by_day(DAILY_DELIVERY.frame(), Window.of(["2026-08-03"]), "Days")
-    assert any("The receipts hold no data" in it.get_text() for it in figure.texts)
+    assert any("The receipts hold no data" in text.get_text() for text in figure.texts)

@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
+from selectolax.lexbor import LexborHTMLParser
 
+from kpibook.record.report import Report
 from kpibook.views import palette
+from kpibook.views.page import draw_sections, preview
 from support.browser import uri, visit
 from support.commands import shell
 from support.observatory import CTD, DATE, add_row, home
@@ -22,7 +25,7 @@ def test_a_filter_is_followed_or_disclaimed_and_survives_reload_and_back(
 ):
     monkeypatch.chdir(imported)
     printed = kpibook("summary", "2026-08-03", "--lens", "class-camds")
-    c1, c3 = (re.search(rf"{it} \w+:? +([\d.]+%)", printed)[1] for it in ("C1", "C3"))
+    c1, c3 = (re.search(rf"{code} \w+:? +([\d.]+%)", printed)[1] for code in ("C1", "C3"))
     with visit(AUGUST) as page:
         assert page.locator("section > h2, .card h2").all_inner_texts() == [
             *("C1 Technical", "C2 Science", "C3 Retention", "What needs attention", "Incidents"),
@@ -103,7 +106,7 @@ def test_kinds_of_cell_differ_without_colour_and_peoples_text_stays_text(site, k
         expect(page.locator("dialog")).to_contain_text(MARKUP)
         expect(page.locator("#attention")).to_contain_text("<script><img src=x")
         assert (page.title(), page.locator("img").count()) == (f"Report of {DATE}", 0)
-        look = "it => it.textContent + getComputedStyle(it).backgroundImage"
+        look = "cell => cell.textContent + getComputedStyle(cell).backgroundImage"
         kinds = [".v100:not(.fixed)", ".v100.fixed", ".excluded", ".unobserved", ".blank"]
         assert len({page.locator(f"tbody td{kind}").first.evaluate(look) for kind in kinds}) == 5
         for link in ("Its days and files", CTD):
@@ -115,9 +118,9 @@ def test_kinds_of_cell_differ_without_colour_and_peoples_text_stays_text(site, k
 def test_the_lower_a_score_is_the_more_it_stands_out():
     def luminance(colour):
         parts = ((int(colour[n : n + 2], 16) / 255 + 0.055) / 1.055 for n in (1, 3, 5))
-        return sum(w * it**2.4 for w, it in zip((0.2126, 0.7152, 0.0722), parts, strict=True))
+        return sum(w * part**2.4 for w, part in zip((0.2126, 0.7152, 0.0722), parts, strict=True))
 
-    against_white = [1.05 / (luminance(palette.fill(it)) + 0.05) for it in range(0, 101, 10)]
+    against_white = [1.05 / (luminance(palette.fill(score)) + 0.05) for score in range(0, 101, 10)]
     assert against_white[:10] == sorted(against_white[:10], reverse=True)
     assert against_white[10] < 1.2 < 3 < against_white[5]
 
@@ -128,7 +131,7 @@ def test_a_change_is_that_between_the_figures_as_they_are_shown(imported):
     figures = re.findall(r'<span class="quiet">([\d.]+) → ([\d.]+)</span>', text)
     changes = re.findall(r"([+\u2212][\d.]+) against", text)
     assert figures[0] == ("97.9", "97.8")
-    assert [float(it.replace("\u2212", "-")) for it in changes] == [
+    assert [float(change.replace("\u2212", "-")) for change in changes] == [
         round(float(now) - float(before), 1) for before, now in figures
     ]
 
@@ -144,8 +147,8 @@ def test_the_pages_fit_a_phone_and_the_weeks_stay_in_view(imported):
                 label = page.locator(".map.science th[scope=col]").first
                 expect(label).to_be_in_viewport(ratio=0.99)
                 assert label.evaluate(
-                    """it => { const box = it.getBoundingClientRect();
-                    return it.contains(document.elementFromPoint(box.x + 9, box.y + 9)); }"""
+                    """label => { const box = label.getBoundingClientRect();
+                    return label.contains(document.elementFromPoint(box.x + 9, box.y + 9)); }"""
                 )
         [camera] = results.glob("instruments/*CAMDSB103.html")
         for path in (AUGUST, "results/index.html", "results/lenses/array.html", camera):
@@ -159,9 +162,12 @@ def test_print_is_fit_for_the_funder(imported, paper, query):
         page.pdf(path="print.pdf", format=paper, display_header_footer=True)
         assert page.locator("a[href]").count() > 112
     pages = shell(program("pdftotext"), "-layout", "print.pdf", "-").split("\f")[:-1]
-    text, maps = " ".join(" ".join(pages).split()), [it for it in pages if "Mean of all" in it]
+    text, maps = (
+        " ".join(" ".join(pages).split()),
+        [sheet for sheet in pages if "Mean of all" in sheet],
+    )
     assert len(maps) >= (1 if query else 5)
-    for words in (" ".join(it.split()) for it in maps):
+    for words in (" ".join(sheet.split()) for sheet in maps):
         assert re.search(r"C\d \w+: data .*, in percent\. Report of 2026-06-29", words)
         assert ("Filtered to site CE04OSPS (Oregon Offshore)" in words) == bool(query)
     assert "pH sensor at Oregon Offshore, PHSENA108" in text
@@ -191,7 +197,7 @@ def test_a_sealed_page_tells_its_standing_and_never_changes(sealed, kpibook):
         page.wait_for_url(uri(second / "data/index.html"))
         expect(notices).to_have_count(0)
         packet = page.get_by_text("Packet (ZIP)")
-        assert packet.evaluate("it => [it.href, it.download]") == [
+        assert packet.evaluate("link => [link.href, link.download]") == [
             f"{uri(second)}.zip",
             f"{DATE}-{second.name}.zip",
         ]
@@ -204,3 +210,13 @@ def test_a_sealed_page_tells_its_standing_and_never_changes(sealed, kpibook):
         expect(notices).to_contain_text(["apart from its site"])
         assert not page.locator(".top [data-site]:visible, #files [data-site]:visible").count()
     assert (first / "data/index.html").read_bytes() == page_as_sealed
+
+
+def test_a_notebooks_preview_leads_into_the_page_and_holds_nothing_for_print(imported):
+    sections = draw_sections(Report(imported / "results/2026-08-03"), [])
+    names = ("headline", "attention", "incidents", "witnesses", "drivers", "changes", "links")
+    html = LexborHTMLParser("".join(preview(sections[name]).text for name in names))
+    assert not html.css(".print, .if-filtered")
+    links = [link.attributes["href"] for link in html.css("a[href]:not([data-site])")]
+    assert "../kpi.xlsx" in links
+    assert all(link.startswith("../index.html#") for link in links if "#" in link)

@@ -38,21 +38,23 @@ def test_no_link_is_dead_as_files_served_or_published(demo, copy_here, kpibook):
     sites = []
     for top, *how in ((uri("results"),), (uri("site"),), ("http://localhost", fetch)):
         links = crawl(f"{top}/index.html", *how)
-        sites.append({page[len(top) :]: {it[len(top) :] for it in links[page]} for page in links})
+        sites.append(
+            {page[len(top) :]: {link[len(top) :] for link in links[page]} for page in links}
+        )
     assert sites[0] == sites[1] == sites[2]
-    pages = {f"/{it.relative_to('site')}" for it in Path("site").glob("**/*.html")}
+    pages = {f"/{path.relative_to('site')}" for path in Path("site").glob("**/*.html")}
     # Only a cell's script leads to these.
-    assert {Path(it).parts[1] for it in pages - sites[0].keys()} == {"receipts"}
+    assert {Path(path).parts[1] for path in pages - sites[0].keys()} == {"receipts"}
     for page, links in sites[0].items():
         assert "/index.html" in links or page.startswith("/current/"), page
         if packet := re.match(r"/published/[-\w]+/\w+", page):
             assert f"{packet[0]}.zip" in links
-            assert any(it.startswith(f"{packet[0]}/data/notebooks/") for it in links)
+            assert any(link.startswith(f"{packet[0]}/data/notebooks/") for link in links)
     for name in (DATE, "fy-2026-q3"):
         assert len(crawl(uri(f"results/{name}/index.html"))) > len(sites[0])
 
     revision = f"/published/{DATE}/684fac0ce8bd6ebe"
-    assert {f"{revision}/data/{it}" for it in ("checks.csv", "notebooks/report.html")} <= (
+    assert {f"{revision}/data/{name}" for name in ("checks.csv", "notebooks/report.html")} <= (
         sites[0][f"{revision}/data/notebooks/reconcile.html"]
     )
     assert b"the synthetic observatory" in fetch(
@@ -117,11 +119,11 @@ def test_a_manager_finds_why_c2_stepped_and_what_an_instrument_did(imported):
 def test_a_lens_gives_the_period_means_of_the_published_pivots(summer):
     """July's four weeks are all in the report of August."""
     write_site(Inputs.of("", load_settings()))
-    pivots = (pd.read_csv(f"old/reports/{DATE}/kpi_pivot_{it}.csv") for it in METRICS)
-    july = [it.iloc[-1].filter(like="2026-07").astype(float).mean() for it in pivots]
+    pivots = (pd.read_csv(f"old/reports/{DATE}/kpi_pivot_{metric}.csv") for metric in METRICS)
+    july = [pivot.iloc[-1].filter(like="2026-07").astype(float).mean() for pivot in pivots]
     page = LexborHTMLParser(Path("results/lenses/array.html").read_bytes())
-    rows = [[it.text() for it in row.iter()] for row in page.css("#periods tr")]
-    assert ["2026-07", *(f"{it:.1f}" for it in july)] in rows
+    rows = [[cell.text() for cell in row.iter()] for row in page.css("#periods tr")]
+    assert ["2026-07", *(f"{mean:.1f}" for mean in july)] in rows
 
 
 def test_an_instruments_events_lie_on_the_axis_of_its_scores(demo):
@@ -145,33 +147,33 @@ def test_a_run_rewrites_only_the_pages_that_change_and_brings_back_any_that_is_l
 ):
     def stamp():
         drawn = load_settings().workspace.list_drawn()
-        return {it: Path("results", it).stat().st_mtime_ns for it in drawn if ".html" in it}
+        return {name: Path("results", name).stat().st_mtime_ns for name in drawn if ".html" in name}
 
     kpibook("run")
     before = stamp()
     add_row("instrument_overrides", f"{OBS},2026-07-27,,50,50,exclude,")
     kpibook("run")
-    assert {name for name, it in stamp().items() if before.get(name) != it} == {
+    assert {name for name, time in stamp().items() if before.get(name) != time} == {
         *(f"instruments/{OBS}.html", f"current/{DATE}.html"),
-        *(f"lenses/{it}.html" for it in ("array", "class-obsbb", "site-sy02test")),
+        *(f"lenses/{lens}.html" for lens in ("array", "class-obsbb", "site-sy02test")),
         f"receipts/{DATE}/{find_packet(DATE).name}.html",
     }
-    lost = {it: it.read_bytes() for it in Path("results").glob(f"**/{CAMERA}.html")}
+    lost = {path: path.read_bytes() for path in Path("results").glob(f"**/{CAMERA}.html")}
     assert len(lost) == 2
     for path in lost:
         path.unlink()
     kpibook("run")
-    assert {it: it.read_bytes() for it in lost} == lost
+    assert {path: path.read_bytes() for path in lost} == lost
     Path(f"results/instruments/{CAMERA}.html").write_text("edited")
     kpibook("sent", DATE)
-    assert {it: it.read_bytes() for it in lost} == lost
+    assert {path: path.read_bytes() for path in lost} == lost
 
 
 def test_a_mean_that_lacks_an_unobserved_instrument_is_marked_on_its_pages(site, kpibook):
     site.faults["CAMDSB901/2026/07/22/"] = 500
     kpibook("run", "--allow-incomplete")
     pages = [*Path("results").glob("lenses/*"), *Path("results").glob("instruments/*")]
-    marked = {it.stem for it in pages if "Incomplete: 1 instrument" in it.read_text()}
+    marked = {path.stem for path in pages if "Incomplete: 1 instrument" in path.read_text()}
     assert marked == {"array", "site-sy01test", "class-camds", CAMERA}
 
 
@@ -198,4 +200,4 @@ def test_joined_bars_cover_what_one_bar_for_each_value_would(values):
     heights = [0] * len(values)
     for x, width, height in re.findall(r"M(\d+) 0h(\d+)v(\d+)", trace_bars(np.array(values))):
         heights[int(x) : int(x) + int(width)] = [int(height)] * int(width)
-    assert heights == [round(min(it, 100)) if it > 0 else 0 for it in values]
+    assert heights == [round(min(value, 100)) if value > 0 else 0 for value in values]

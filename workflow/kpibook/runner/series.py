@@ -10,7 +10,7 @@ from kpibook.model.metrics import METRICS
 from kpibook.model.tables import records
 from kpibook.model.workspace import SERIES
 from kpibook.scoring.series import histogram
-from kpibook.views.site.pages import Pages, Site
+from kpibook.views.site.pages import Pages, Website
 
 
 class SeriesFilter(NamedTuple):
@@ -22,7 +22,7 @@ class SeriesFilter(NamedTuple):
     metrics: str = "*"
 
 
-def encode_series(site: Site, only: SeriesFilter, dates: Sequence[str]) -> Pages:
+def encode_series(site: Website, only: SeriesFilter, dates: Sequence[str]) -> Pages:
     sources, synthetic = records(site.history.sources), site.history.document.synthetic
     origins = {(row.week, row.metric): row.report for row in sources if not row.refDes}
     for lens, metric in product(site.lenses.values(), METRICS):

@@ -12,7 +12,7 @@ from kpibook.runner.inputs import Inputs
 from kpibook.runner.series import SeriesFilter, encode_series
 from kpibook.runner.staleness import JobRecord, hash_histories
 from kpibook.views.site.instrument import draw_instruments
-from kpibook.views.site.pages import Pages, Site
+from kpibook.views.site.pages import Pages, Website
 from kpibook.views.site.receipts import draw_receipts
 
 
@@ -26,7 +26,7 @@ def write_site(
 
     `only` and `dates` limit the series. The front door comes last, so that its links are whole.
     """
-    site, workspace, only = Site(inputs.settings), inputs.workspace, only or SeriesFilter()
+    site, workspace, only = Website(inputs.settings), inputs.workspace, only or SeriesFilter()
     if only.lens and only.lens not in site.lenses:
         hint = suggest(only.lens, site.lenses) or f" {workspace.front_door} lists them."
         raise UserError(f"There is no lens '{only.lens}'.{hint}")

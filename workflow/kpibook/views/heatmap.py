@@ -24,7 +24,7 @@ _ROW, _COLUMN, _LEAST_WIDTH = 20, 36, 672
 _QUIET, _WHITE = "#555b63", "#ffffff"
 _COLOURS = [*map(fill, range(101)), GREY, UNOBSERVED, OVER, INK, WARNING, _QUIET, _WHITE]
 """A cell's colour by its whole score, then those of blank cells and of letters."""
-_SMOOTHING = ["#9aa0a8", "#7fa5ca"]
+_SMOOTHING = ["#9aa0a8", "#d5d7da", "#dcdee0", "#7fa5ca"]
 """The only other colours, for the edges of letters. With so few, a picture compresses well."""
 _LEGEND = [
     [

@@ -77,7 +77,7 @@ def _environment() -> Environment:
 
 
 def compile_templates() -> None:
-    for name in _environment().list_templates():
+    for name in _environment().list_templates(["html", "css", "js", "txt", "md"]):
         _environment().get_template(name)
 
 

@@ -17,7 +17,7 @@ from kpibook.scoring.science import count_present
 from kpibook.scoring.series import WHOLE_ARRAY
 from kpibook.views.charts import Axis, trace_bars, trace_scores
 from kpibook.views.site.events import Events
-from kpibook.views.site.pages import Pages, Site
+from kpibook.views.site.pages import Pages, Website
 from kpibook.views.site.receipts import name_receipts
 from kpibook.weeks import weeks_between
 
@@ -25,7 +25,7 @@ _HEADROOM = 1.25
 """The days' scale goes this far above what is expected. A larger day is cut off there."""
 
 
-def draw_instruments(site: Site) -> Pages:
+def draw_instruments(site: Website) -> Pages:
     """A page names no revision and no week but its own, so only news of its node changes it."""
     history, retention = site.history, site.lenses[WHOLE_ARRAY].trends[C3].tenths / 10
     events, days = Events(history, site.causes), history.tabulate_days(history, history.cells).T
@@ -66,7 +66,7 @@ def draw_instruments(site: Site) -> Pages:
         yield site.draw("departed.html", path, refdes=refdes, place=places[refdes])
 
 
-def _find_superseded_places(site: Site) -> dict[str, str]:
+def _find_superseded_places(site: Website) -> dict[str, str]:
     """The latest superseded revision that holds each instrument."""
     places: dict[str, str] = {}
     seen = set[str | None]()  # An edit leaves the delivery table, and so the instruments.

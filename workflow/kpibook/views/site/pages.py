@@ -78,7 +78,7 @@ def _order_lenses(name: str) -> tuple[bool, bool, bool, str]:
     return name.startswith("class-"), name.startswith("site-"), name != series.WHOLE_ARRAY, name
 
 
-class Site:
+class Website:
     """Its figures follow from the manifest alone, so adding a date and starting afresh agree."""
 
     def __init__(self, settings: Settings) -> None:

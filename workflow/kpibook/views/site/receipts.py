@@ -29,9 +29,9 @@ from kpibook.scoring.cells import LOSS
 from kpibook.scoring.science import FLAG_WORDS, count_present
 from kpibook.sources import ARCHIVE, SOURCES, ZARR
 from kpibook.sources.archive.receipts import classify_files
-from kpibook.sources.kept import RECORD
+from kpibook.sources.capture import RECORD
 from kpibook.sources.zarr.receipts import load_flags
-from kpibook.views.site.pages import Pages, Site
+from kpibook.views.site.pages import Pages, Website
 from kpibook.weeks import Window, week_of
 
 _CONTENTS = "pages.json"
@@ -49,7 +49,7 @@ def name_receipts(report: Report) -> str | None:
     return f"{RECEIPTS}/{report.name}/{digest(list(checksums))[:8]}"
 
 
-def draw_receipts(site: Site, force: bool) -> Pages:
+def draw_receipts(site: Website, force: bool) -> Pages:
     yield site.draw("receipts.css", f"{RECEIPTS}/style.css")
     for report in site.history.list_reports():
         yield from _draw_revision(site, report, force)
@@ -58,7 +58,7 @@ def draw_receipts(site: Site, force: bool) -> Pages:
             yield from _draw_revision(site, report, force)
 
 
-def _draw_revision(site: Site, report: Report, force: bool) -> Pages:
+def _draw_revision(site: Website, report: Report, force: bool) -> Pages:
     path, folder = f"{RECEIPTS}/{report}.html", name_receipts(report)
     if folder is None:
         yield site.draw("no_receipts.html", path, date=report.name, listed=report.packet.listed)
@@ -80,13 +80,8 @@ def _is_drawn(contents: Path) -> bool:
     return {path.name for path in contents.parent.iterdir()}.issuperset(names)
 
 
-def _draw_folder(site: Site, report: Report, folder: str) -> Pages:
+def _draw_folder(site: Website, report: Report, folder: str) -> Pages:
     document, archive, zarr = report.document, *map(report.find_receipts, (ARCHIVE, ZARR))
-    counts, flags = load_flags(zarr), defaultdict(list)
-    counts = counts[counts.test == GROSS_RANGE].sort_values(["parameter", "day"])
-    all_flags = counts[FLAG_COLUMNS].to_numpy().tolist()
-    for row in records(counts.assign(present=count_present(counts), counts=all_flags)):
-        flags[row.refDes, week_of(row.day)].append(row)
     daily, names = report.table(DAILY_DELIVERY), sorted(report.instruments, key=row_order)
     values: dict[str, Any] = {
         "date": report.name,
@@ -99,7 +94,7 @@ def _draw_folder(site: Site, report: Report, folder: str) -> Pages:
         "largest": daily.groupby("refDes").delivered_bytes.max().to_dict(),
         "weekly": {(row.refDes, row.week): row for row in records(report.table(WEEKLY_DELIVERY))},
         "files": _list_files(classify_files(archive, document.options)) if archive else {},
-        "flags": flags,
+        "flags": _list_flags(load_flags(zarr)),
         "FLAG_WORDS": FLAG_WORDS,
         "LOSS": LOSS,
     }
@@ -109,13 +104,25 @@ def _draw_folder(site: Site, report: Report, folder: str) -> Pages:
     yield f"{folder}/{_CONTENTS}", encode_json([f"{name}.html" for name in (*names, "index")])
 
 
+def _list_flags(flags: pd.DataFrame) -> dict[tuple[str, str], list[Any]]:
+    """By instrument and week, the gross-range counts of each parameter and day."""
+    rows = defaultdict(list)
+    flags = flags[flags.test == GROSS_RANGE].sort_values(["parameter", "day"])
+    columns = (flags.refDes, flags.day, flags.parameter, count_present(flags), flags.flag_4)
+    counts = flags[FLAG_COLUMNS].to_numpy(int).tolist()
+    for row in zip(*(column.tolist() for column in columns), counts, strict=True):
+        rows[row[0], week_of(row[1])].append(row[1:])
+    return rows
+
+
 def _list_files(files: pd.DataFrame) -> dict[tuple[str, str], list[str]]:
     """By instrument and week, the lines of a listing."""
     lines: dict[tuple[str, str], list[str]] = defaultdict(list)
     folders: dict[tuple[str, str], str] = {}
-    dated = files.loc[files.day != "", ["refDes", "day", "folder", "name", "size", "outcome"]]
+    dated, fields = files[files.day != ""], ("refDes", "day", "folder", "name", "size", "outcome")
+    columns = [dated[field].tolist() for field in fields]
     # The receipts are all but in this order, of which Python's sort takes advantage.
-    for refdes, day, folder, name, size, outcome in sorted(dated.to_numpy().tolist()):
+    for refdes, day, folder, name, size, outcome in sorted(zip(*columns, strict=True)):
         if folders.get(key := (refdes, week_of(day))) != folder:
             folders[key] = folder
             lines[key].append(folder)

@@ -6,8 +6,8 @@ const shift = (day, days) => new Date(Date.parse(day) + days * DAY).toISOString(
 // These two take what `kpibook explain` takes, and throw the words to show for anything else.
 function findInstrument(text) {
   const wanted = text.trim().toUpperCase();
-  const exact = names.filter((it) => it === wanted || it.split("-")[3] === wanted);
-  const found = exact.length ? exact : names.filter((it) => it.includes(wanted));
+  const exact = names.filter((name) => name === wanted || name.split("-")[3] === wanted);
+  const found = exact.length ? exact : names.filter((name) => name.includes(wanted));
   if (found.length === 1) return found[0];
   const some = found.slice(0, 6).join(", ") + (found[6] ? " and others" : "");
   throw found.length ? `“${text}” fits ${some}. Give more of its name.` : `This report has no instrument “${text}”.`;
@@ -15,7 +15,7 @@ function findInstrument(text) {
 
 function findWeek(text) {
   const parts = text.trim().match(/^(\d{4})(\d\d)(\d\d)$/) ?? text.trim().match(/^(\d{4})[-.](\d\d?)[-.](\d\d?)$/);
-  const day = parts?.slice(1).map((it) => it.padStart(2, "0")).join("-");
+  const day = parts?.slice(1).map((part) => part.padStart(2, "0")).join("-");
   if (isNaN(Date.parse(day)) || shift(day, 0) !== day) throw `“${text}” is not a day. Write it as 2026-07-15.`;
   const week = shift(day, (8 - new Date(day).getUTCDay()) % 7);
   if (data.weeks.includes(week)) return week;
@@ -34,7 +34,7 @@ function fillMetric(block, lines, receipts) {
 }
 
 function explain(name, day, metricName = "") {
-  const [title, about, history] = ["title", "week", "history"].map((it) => document.getElementById(`why-${it}`));
+  const [title, about, history] = ["title", "week", "history"].map((id) => document.getElementById(`why-${id}`));
   const blocks = [...dialog.querySelectorAll(":scope > div")];
   let refdes, week;
   try {
@@ -53,7 +53,7 @@ function explain(name, day, metricName = "") {
     if (!week) return;
     const source = data.sources[`${week} ${metric} ${refdes}`] ?? data.sources[`${week} ${metric} `] ?? data.own;
     fillMetric(block, data.why[refdes][column][metric], `${siteTop}receipts/${source}.html#${refdes}/${week}`);
-    const isChosen = data.metrics[metric].some((it) => it.toLowerCase() === metricName.toLowerCase());
+    const isChosen = data.metrics[metric].some((label) => label.toLowerCase() === metricName.toLowerCase());
     block.classList.toggle("chosen", isChosen);
     const row = document.querySelector(`[data-metric="${metric}"] tr[data-names="${refdes}"]:not([hidden])`);
     if (isChosen && row) setCursor(row.cells[column + 1]);

@@ -19,15 +19,15 @@ function matches(refdes) {
 // As scoring/means.py takes them: whole percents, with a half going to the even number.
 function weeklyMeans(chosen, metric) {
   return data.weeks.map((_, week) => {
-    const tenths = chosen.map((it) => data.tenths[it][metric][week]).filter((it) => it !== null);
-    const mean = tenths.reduce((sum, it) => sum + it, 0) / (10 * tenths.length);
+    const tenths = chosen.map((name) => data.tenths[name][metric][week]).filter((score) => score !== null);
+    const mean = tenths.reduce((sum, score) => sum + score, 0) / (10 * tenths.length);
     return tenths.length ? (mean % 1 === 0.5 ? 2 * Math.round(mean / 2) : Math.round(mean)) : null;
   });
 }
 
 function headline(means) {
-  const known = means.filter((it) => it !== null);
-  const mean = known.reduce((sum, it) => sum + it, 0) / known.length;
+  const known = means.filter((weekly) => weekly !== null);
+  const mean = known.reduce((sum, weekly) => sum + weekly, 0) / known.length;
   // Python rounds a quarter to the even tenth, and toFixed rounds it up.
   return known.length ? `${(mean % 1 === 0.25 ? mean - 0.01 : mean).toFixed(1)}%` : "not scored";
 }
@@ -36,7 +36,7 @@ function showMeans(table, means) {
   table.querySelector("tr.own")?.remove();
   if (!means) return;
   const row = Object.assign(table.tHead.insertRow(), { className: "mean own" });
-  const cells = means.map((it) => make("td", it ?? "·", { className: it === null ? "blank" : `v${it}` }));
+  const cells = means.map((mean) => make("td", mean ?? "·", { className: mean === null ? "blank" : `v${mean}` }));
   row.append(make("th", "Their mean", { scope: "row" }), ...cells);
 }
 
@@ -96,7 +96,7 @@ function readFilter() {
 
 document.addEventListener("input", ({ target }) => {
   const pairs = Object.entries(fields).map(([key, field]) => [key, field.value]);
-  const query = new URLSearchParams([...pairs, ["low", form.elements.low.checked && "1"]].filter((it) => it[1]));
+  const query = new URLSearchParams([...pairs, ["low", form.elements.low.checked && "1"]].filter((pair) => pair[1]));
   const address = Object.assign(new URL(location), { search: query, hash: "" });
   // A name is one step of Back, however many keys it took.
   const isTyping = target === fields.name;

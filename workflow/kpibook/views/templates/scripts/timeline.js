@@ -11,7 +11,7 @@ function findRow({ target, clientX }) {
 
 timeline.addEventListener("pointermove", (event) => {
   const row = findRow(event);
-  if (row) readout.value = `${row.id}: ${[1, 2, 3].map((it) => `C${it} ${row.cells[it].textContent}`).join(", ")}`;
+  if (row) readout.value = `${row.id}: ${[1, 2, 3].map((column) => `C${column} ${row.cells[column].textContent}`).join(", ")}`;
 });
 timeline.addEventListener("click", (event) => {
   const row = findRow(event);
