@@ -17,8 +17,7 @@ from kpibook.model.metrics import DELIVERY, KINDS, METRICS
 from kpibook.model.tables import records
 from kpibook.model.workspace import PAGE
 from kpibook.record.report import Report
-from kpibook.scoring import means
-from kpibook.scoring.drivers import LOW
+from kpibook.scoring.means import LOW, count_caveats, tabulate_tenths
 from kpibook.scoring.verdicts import VERDICTS, measure_headline
 from kpibook.sources import NEREUS, WITNESSES
 from kpibook.sources.capture import Capture
@@ -43,7 +42,7 @@ def draw_sections(report: Report, notebooks: list[str]) -> dict[str, Section]:
     values: dict[str, dict[str, Any]] = {
         "headline": {
             "scored": cells[scored].groupby("metric").refDes.nunique().to_dict(),
-            "caveats": {metric: means.count_caveats(cells, metric) for metric in report.metrics},
+            "caveats": {metric: count_caveats(cells, metric) for metric in report.metrics},
             "as_measured": measure_headline(cells, report.witness),
         },
         "filter": {
@@ -145,7 +144,7 @@ def _gather_heatmaps(report: Report, names: list[str], weeks: list[str]) -> dict
         told = {cell.metric: [("", state_value(cell)), *why[cell.metric]] for cell in known}
         return [[lines.setdefault(line, len(lines)) for line in told.get(m, [])] for m in metrics]
 
-    tenths = (means.tabulate_tenths(shown, metric) for metric in metrics)
+    tenths = (tabulate_tenths(shown, metric) for metric in metrics)
     rows = (records(table.reindex(index=names, columns=weeks).astype("Int64")) for table in tenths)
     sites = {instruments.site_of(name): instruments.name_site(name) for name in names}
     # What the scripts need to explain a cell, take a filter's means and link to the receipts.

@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 
 from kpibook.config.curated import read_causes
+from kpibook.config.rows import ROW_COLUMNS
 from kpibook.config.settings import Settings
-from kpibook.config.terms import ROW_COLUMNS
 from kpibook.errors import count
 from kpibook.incidents.finding import COLUMNS
 from kpibook.model import instruments, workspace
