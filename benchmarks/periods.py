@@ -48,7 +48,7 @@ def _seal_history(work: Path, names: list[str], months: int, place: Placer) -> N
             inputs.prepare()
             write_all(inputs.folder, files)
             packet = gather_packet(Report(inputs.folder), inputs.settings, {})
-            with patch("kpibook.record.seal.check_shown"):
+            with patch("kpibook.record.seal.check_headline"):
                 seal(inputs.workspace.published, packet)
             shutil.rmtree(inputs.folder)
 

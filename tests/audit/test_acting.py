@@ -35,7 +35,9 @@ def fall(site, share):
 
 
 def listed(kpibook):
-    return [it["id"] for it in json.loads(kpibook("health", "--json", status=None)[1])["alerts"]]
+    return [
+        alert["id"] for alert in json.loads(kpibook("health", "--json", status=None)[1])["alerts"]
+    ]
 
 
 def test_an_acknowledged_incident_is_quiet_until_it_gets_worse(site, kpibook):
@@ -49,7 +51,7 @@ def test_an_acknowledged_incident_is_quiet_until_it_gets_worse(site, kpibook):
     second = build() / "data"
     assert second.parent.name != first.name
     assert (second / "cells.csv").read_bytes() == (first / "data/cells.csv").read_bytes()
-    page, note = ((second / it).read_text() for it in ("index.html", "kpi_notes.md"))
+    page, note = ((second / name).read_text() for name in ("index.html", "kpi_notes.md"))
     assert key not in page
     assert "A seal leaked, &lt;b&gt;twice" in page
     assert "Cause: =A seal leaked, &lt;b>twice" in note

@@ -110,7 +110,7 @@ def figures(grid):
     for (_, week), value in grid.items():
         if value is not None:
             weeks.setdefault(week, []).append(round(min(value, 100) * 10))
-    means = [sum(it) / (10 * len(it)) for it in weeks.values()]
+    means = [sum(tenths) / (10 * len(tenths)) for tenths in weeks.values()]
     return sum(map(round, means)) / len(means), sum(means) / len(means)
 
 

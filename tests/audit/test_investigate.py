@@ -59,7 +59,7 @@ def assert_results_are_read_only(url):
         ]:
             assert lab.request(method, path, json=body).status_code == 403, (method, path)
         assert lab.get(f"{notebook}/checkpoints").json() == []
-        assert [lab.get(it).json()["writable"] for it in (notebook, own)] == [False, True]
+        assert [lab.get(url).json()["writable"] for url in (notebook, own)] == [False, True]
         assert lab.put(own, json=lab.get(notebook).json()).is_success
         assert lab.post("investigations", json={"copy_from": notebook}).is_success
     assert (sorted(Path("results").rglob("*")), snapshot(folder)) == (before, kept)
@@ -87,7 +87,7 @@ def test_jupyterlab_opens_on_the_notebook_which_runs_offline_on_the_whole_histor
         text=True,
     )
     try:
-        url = next(found[0] for it in lab.stderr if (found := re.search(r"http://127\S+", it)))
+        url = next(found[0] for line in lab.stderr if (found := re.search(r"http://127\S+", line)))
         assert_results_are_read_only(url)
         with chromium() as browser:
             page = browser.new_page(viewport={"width": 1366, "height": 1200})
@@ -118,7 +118,7 @@ def test_the_store_is_read_for_seven_days_when_that_is_asked_for(demo, copy_here
     outputs = [out for cell in cells for out in cell.get("outputs", ())]
     assert sum("image/png" in out.get("data", {}) for out in outputs) == 5
     names = {}
-    for cell in (it for it in cells if it.cell_type == "code"):
+    for cell in (cell for cell in cells if cell.cell_type == "code"):
         exec(cell.source, names)
     assert names["dataset"].time.size == 7 * 96
 
@@ -131,7 +131,7 @@ def test_each_thing_that_is_asked_for_has_a_notebook_of_its_own(revised, kpibook
     def execute(template, parameters, temporary):
         notebook, failure = quick.run_cells(template, parameters, temporary)
         notebook.metadata.asked = repr(
-            open_report(it) if (it := parameters["report"]) else open_history()
+            open_report(name) if (name := parameters["report"]) else open_history()
         )
         return notebook, failure
 
@@ -198,7 +198,7 @@ def test_a_period_gives_days_and_flags_as_labelled_datasets(site):
 
 def test_a_history_has_weeks_before_its_receipts_begin(site):
     Path("results/2026-07-13").mkdir(parents=True)
-    rows = "".join(f"{it},2026-07-13,0\n" for it in (CTD, CAMERA, OBS))
+    rows = "".join(f"{refdes},2026-07-13,0\n" for refdes in (CTD, CAMERA, OBS))
     Path("results/2026-07-13/weekly_delivery.csv").write_text(
         f"refDes,week,delivered_bytes\n{rows}"
     )
@@ -217,12 +217,12 @@ def test_a_history_has_weeks_before_its_receipts_begin(site):
 def test_a_report_that_is_held_across_a_rebuild_follows_it_and_says_so(sealed, capsys):
     first = sealed.name
     held = [open_report(DATE), open_history(), open_report(f"{DATE}/{first}")]
-    sensors = [it.instrument(CTD) for it in held]
-    assert [it.delivery().expected_bytes.min() for it in sensors] == [MIB] * 3
+    sensors = [report.instrument(CTD) for report in held]
+    assert [sensor.delivery().expected_bytes.min() for sensor in sensors] == [MIB] * 3
     add_row("instrument_status", f"{CTD},failed,2026-07-20,2026-07-27,,")
     second = build().name
     capsys.readouterr()
-    assert [it.delivery().expected_bytes.min() for it in sensors] == [0, 0, MIB]
+    assert [sensor.delivery().expected_bytes.min() for sensor in sensors] == [0, 0, MIB]
     said = capsys.readouterr().err
     assert (said.count("rebuilt"), second in said) == (2, True)
 
@@ -241,6 +241,6 @@ def test_a_plot_says_why_it_is_empty_and_else_names_the_month_on_every_tick(scor
     assert "no record" in draw.plot_measurements(CTD, no_day).texts[-1].get_text()
     one_day = draw.plot_measurements(CTD, ctd.measurements("2026-07-15", "2026-07-15"))
     for figure in (one_day, draw.plot_scores(CTD, ctd.cells), draw.plot_flags(CTD, ctd.flags())):
-        labels = [it.get_text() for it in figure.axes[-1].get_xticklabels()]
+        labels = [label.get_text() for label in figure.axes[-1].get_xticklabels()]
         assert labels
-        assert all(re.search("Jul|Aug", it) for it in labels), labels
+        assert all(re.search("Jul|Aug", label) for label in labels), labels

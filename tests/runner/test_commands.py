@@ -55,7 +55,7 @@ def test_a_what_if_prints_the_comparison_and_leaves_the_report_alone(scored, run
     assert "+1.589  a curated row: 1 cell" in printed
     assert cells(CTD, "technical", REPORT / "what-if") == [100, "failed", 100]
     assert {
-        path: it for path, it in snapshot(REPORT).items() if path.parts[0] != "what-if"
+        path: data for path, data in snapshot(REPORT).items() if path.parts[0] != "what-if"
     } == before
 
 

@@ -20,7 +20,7 @@ def verdicts(folder=REPORT):
 
 
 def alerts(folder=REPORT):
-    return {(it.rule, it.subject[-9:]): it for it in read(folder / "alerts.csv").itertuples()}
+    return {(row.rule, row.subject[-9:]): row for row in read(folder / "alerts.csv").itertuples()}
 
 
 def test_one_real_hydrophone_is_lost_for_twenty_weeks_and_its_siblings_never(imported):
@@ -32,7 +32,7 @@ def test_one_real_hydrophone_is_lost_for_twenty_weeks_and_its_siblings_never(imp
         assert {code for _, code in alerts(folder) if "HYD" in code} <= {"HYDBBA105"}
         assert set(table.verdict[table.code.str.contains("OBS|HYDLF")]) == {"unknown"}
 
-    table, found = (it(imported / "results/2026-06-29") for it in (verdicts, alerts))
+    table, found = (load(imported / "results/2026-06-29") for load in (verdicts, alerts))
     own = table[table.code == "HYDBBA105"]
     assert own.week.tolist() == weeks_between("2025-10-06", "2026-02-16")
     assert set(own.verdict) == {"lost"}
@@ -67,9 +67,11 @@ def test_a_hydrophone_is_judged_by_its_siblings_and_by_the_array():
         (0, 0, 0, 100): "diverted diverted diverted",
         (30, 30, 30, 30): "lost lost lost",
     }
-    names = [f"SY01TEST-LJ01A-0{n}-{it}90{n}" for n, it in enumerate(["HYDBBA"] * 3 + ["CTDPFB"])]
+    names = [
+        f"SY01TEST-LJ01A-0{n}-{code}90{n}" for n, code in enumerate(["HYDBBA"] * 3 + ["CTDPFB"])
+    ]
     write_config(Path(), instrument_overrides=["*-HYDBBA*,,,100,100,exclude,diverted"])
-    baseline = [f"{it},{100 * MIB}" for it in names]
+    baseline = [f"{name},{100 * MIB}" for name in names]
     Path("config/original_expected.csv").write_text(
         "\n".join(["refDes,original_p95_weekly_bytes", *baseline])
     )
@@ -109,7 +111,8 @@ def test_a_seismometer_works_by_its_slow_channel_and_a_lagging_day_is_no_zero(
     hear()
     reconcile()
     found = (
-        f"{it.verdict} {it.measured.removesuffix('.0')}".strip() for it in verdicts().itertuples()
+        f"{row.verdict} {row.measured.removesuffix('.0')}".strip()
+        for row in verdicts().itertuples()
     )
     assert ", ".join(found) == expected
     assert cells(OBS, "technical") == [100, 100, 100]

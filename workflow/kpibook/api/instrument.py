@@ -1,29 +1,34 @@
-"""One instrument of a report, as users' Python sees it."""
+"""One instrument of a report, as users' Python sees it: its scores, and where its losses lie."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
-from textwrap import fill
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import lru_cache
+from statistics import median
+from textwrap import TextWrapper
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from kpibook.audit import shortfalls
 from kpibook.audit.explain import Explainer, describe_incident, state_value
 from kpibook.config.catalog import parse_catalog
 from kpibook.config.curated import Curated
 from kpibook.config.rows import CuratedRow
 from kpibook.config.settings import load_settings, name_week, read_day
-from kpibook.errors import UserError
+from kpibook.errors import UserError, name_some
 from kpibook.model.instruments import node_of, short_code
 from kpibook.model.layout import size_range
-from kpibook.model.metrics import C1, C3, DELIVERY, KINDS, METRICS
+from kpibook.model.metrics import C1, C3, DELIVERY, GROSS_RANGE, KINDS, METRICS
 from kpibook.model.tables import records
 from kpibook.model.workspace import CONFIG
 from kpibook.record.report import Report
+from kpibook.scoring.cells import LOSS
 from kpibook.scoring.pivots import grid
+from kpibook.scoring.science import count_present
 from kpibook.sources import ARCHIVE, ZARR
 from kpibook.sources.archive.receipts import classify_files
 from kpibook.sources.capture import CATALOG
@@ -38,40 +43,31 @@ if TYPE_CHECKING:
     from kpibook.extras.diagnose.findings import Diagnosis
     from kpibook.extras.diagnose.limits import Span
 
-T = TypeVar("T")
+_FAULTS = ["day", "problem", "name", "files", "bytes", "usual_bytes"]
+_FAILURES = ["parameter", "first_day", "first_day_under_80", "last_day", "failed", "present"]
+_NO_DATA = ("failed", "no_data", "store_behind", "unobserved")
+_USUAL_DAYS = 7
+_TIME = re.compile(r"(?<=[\d-]T)(\d\d):?(\d\d)")
 
 
 @dataclass
 class Instrument:
     report: "LiveReport"
     refdes: str
-    _kept: dict[str, tuple[Report, Any]] = field(default_factory=dict, repr=False, compare=False)
 
-    def _keep(self, name: str, read: Callable[[], T]) -> T:
-        """What takes seconds over a long record is read once, until the report is rebuilt."""
-        opened = self.report.opened
-        if name not in self._kept or self._kept[name][0] is not opened:
-            self._kept[name] = opened, read()
-        found: T = self._kept[name][1]
-        return found
-
-    def _load_files(self, cells: pd.DataFrame) -> pd.DataFrame | None:
-        """The files behind these cells. It is None if no report of theirs has receipts."""
-        parts = []
-        for origin, keys in self.report.history.trace(self.report.opened, cells, C1):
-            if archive := origin.find_receipts(ARCHIVE):
-                files = classify_files(archive, origin.document.options, self.refdes)
-                files = files[files.day != ""]
-                parts.append(files[files.day.map(week_of).isin(keys.week)])
-        return pd.concat(parts, ignore_index=True) if parts else None
+    def __post_init__(self) -> None:
+        """What takes seconds over a long record is read once for each build of the report."""
+        self._deliveries = lru_cache(1)(self._read_deliveries)
+        self._flags = lru_cache(1)(lambda _: self.report.load_flags(self.cells))
 
     @property
     def cells(self) -> pd.DataFrame:
-        return self.report.cells[self.report.cells.refDes == self.refdes]
+        cells = self.report.opened.cells
+        return cells[cells.refDes == self.refdes]
 
     @property
     def _node_cells(self) -> pd.DataFrame:
-        cells = self.report.cells
+        cells = self.report.opened.cells
         return cells[cells.refDes.str.startswith(f"{node_of(self.refdes)}-")]
 
     @property
@@ -81,7 +77,7 @@ class Instrument:
         return [rule for rule in rules if any(map(rule.covers, self.report.document.weeks))]
 
     def scores(self) -> pd.DataFrame:
-        """Weeks by metrics, each with its reason."""
+        """The instrument's scores as weeks by metrics, each with its reason."""
         wide = self.cells.pivot(index="week", columns="metric", values=["value", "reason"])
         columns = {
             f"{metric}{tail}": wide[part, metric]
@@ -92,86 +88,96 @@ class Instrument:
         return pd.DataFrame(columns).infer_objects()
 
     def explain(self, week: str | date) -> str:
-        label, document = name_week(week), self.report.document
-        cells = records(self.cells[self.cells.week == label])
-        if not cells:
-            raise UserError(
-                f"{document.name} has no week labelled {label}: it runs from {document.weeks[0]} "
-                f"to {document.weeks[-1]}."
-            )
-        monday = own_monday(label)
-        lines = [
-            f"{self.refdes}, week labelled {label} (Monday {monday} to Sunday {monday + 6 * DAY})",
-            self.report.opened.heading,
-            *document.marks,
-        ]
-        curated = self.report.opened.curated
-        if curated.data and curated.digest != Curated.read(CONFIG).digest:
+        label, report = name_week(week), self.report.opened
+        if not (cells := records(self.cells[self.cells.week == label])):
+            span = f"it runs from {report.document.weeks[0]} to {report.document.weeks[-1]}"
+            raise UserError(f"{report.name} has no week labelled {label}: {span}.")
+        days = f"Monday {own_monday(label)} to Sunday {own_monday(label) + 6 * DAY}"
+        lines = [f"{self.refdes}, week labelled {label} ({days})", report.heading]
+        lines += report.document.marks
+        if report.curated.data and report.curated.digest != Curated.read(CONFIG).digest:
             lines.append("config/ has changed since this was built.")
-        why = Explainer(self.report.opened).explain_week(cells)
+        why = Explainer(report).explain_week(cells)
         for cell in cells:
             lines += ["", f"{METRICS[cell.metric].title}: {state_value(cell)}"]
             lines += [f"  {name:<12}{text}" for name, text in why[cell.metric]]
-        for capture in self.report.opened.captures.values():
+        for capture in report.captures.values():
             for loss in (*capture.losses, *capture.two_readings):
                 if loss.refdes == self.refdes and label in loss.weeks and not loss.accepted:
                     lines += ["", f"Unobserved, as {loss.cause}."]
-            for removal in (it for it in capture.removals if it.key == (self.refdes, label)):
-                state = "An accepted removal" if removal.accepted else "A removal"
-                lines += ["", f"{state}: {describe_removals(capture, [removal])}."]
+            for removal in capture.removals:
+                if removal.key == (self.refdes, label):
+                    state = "An accepted removal" if removal.accepted else "A removal"
+                    lines += ["", f"{state}: {describe_removals(capture, [removal])}."]
         return "\n".join(lines)
 
     def findings(self) -> str:
-        """Its costliest incidents, its gaps, the files that it lacks and its failing parameters."""
-        own = [it for it in records(self.report.incidents) if self.refdes in it.instruments.split()]
-        lines = [*map(describe_incident, own[: leads.MOST])]
+        """The instrument's costliest incidents, gaps, missing files and failing parameters."""
+        rows = self.report.opened.incident_rows
+        incidents = [row for row in rows if self.refdes in row.instruments.split()]
+        lines = [*map(describe_incident, incidents[: leads.MOST])]
         lines += leads.describe_hidden(self.report.witness, self.refdes)
         lines += leads.describe_gaps(self.gaps(with_node=True), self.delivery())
         with suppress(UserError):  # The lines above say that it has no receipts, or no data.
             week = self.lowest_week(*KINDS[DELIVERY])
             lines += leads.describe_faults(self.missing_files(week), week)
         lines += leads.describe_failures(self.failures(), self.flags(), self.cells)
-        return "\n".join(
-            fill(f"- {it}", 96, subsequent_indent="  ", break_on_hyphens=False) for it in lines
-        )
+        wrapper = TextWrapper(96, "- ", "  ", break_on_hyphens=False)
+        return "\n".join(map(wrapper.fill, lines))
 
     def lowest_week(self, *metrics: str) -> str:
-        """Its label. A typed score counts as what was measured, and a week with no data as 0."""
+        """The first of the lowest weeks. A typed score counts as measured, and no data as 0."""
         cells = self.cells[self.cells.metric.isin(list(map(_check_metric, metrics or METRICS)))]
-        return shortfalls.find_lowest_week(cells if len(cells) else self.cells, self.report.witness)
+        verdicts = self.report.witness[["refDes", "week", "metric", "measured"]]
+        cells = (cells if len(cells) else self.cells).merge(verdicts, "left")
+        typed = cells.measured.astype(float).fillna(cells.computed).fillna(cells.value)
+        scores = cells.value.mask(cells.reason == "fixed", typed)
+        # An instrument that is fixed at 100 and has no baseline may still have stopped.
+        is_silent = (cells.delivered_bytes == 0).fillna(False) & (cells.delivered_bytes.sum() > 0)
+        scores = scores.mask(is_silent | cells.reason.isin(_NO_DATA), 0)
+        return str(cells.week.iloc[int(scores.fillna(101).clip(upper=100.5).argmin())])
 
     def files(self, week: str | date | None = None) -> pd.DataFrame:
         """The archive's files of a week, or of all, as listed and each with its `outcome`."""
-        label = None if week is None else name_week(week)
-        if (found := self._list_files([label] if label else self.report.document.weeks)) is None:
-            which = f" for the week labelled {label}" * bool(label)
-            raise UserError(
-                f"{self.report.document.name} has no receipts{which}, so its files are not known."
-            )
-        return found
+        if week is None:
+            return self._list_files(self.report.document.weeks)
+        return self._list_files([label := name_week(week)], f" for the week labelled {label}")
 
-    def _list_files(self, weeks: Sequence[str]) -> pd.DataFrame | None:
-        if (found := self._load_files(self.cells[self.cells.week.isin(weeks)])) is None:
-            return None
-        found = found.assign(bytes=[size_range(size)[0] for size in found["size"]])
-        columns = ["day", "folder", "name", "size", "bytes", "outcome"]
-        return found[columns].sort_values(["day", "name", "folder"], ignore_index=True)
+    def _list_files(self, weeks: Sequence[str], which: str = "") -> pd.DataFrame:
+        report, cells, parts = self.report.opened, self.cells[self.cells.week.isin(weeks)], []
+        for origin, keys in self.report.history.trace(report, cells, C1):
+            if archive := origin.find_receipts(ARCHIVE):
+                files = classify_files(archive, origin.document.options, self.refdes)
+                files = files[files.day != ""]
+                parts.append(files[files.day.map(week_of).isin(keys.week)])
+        if not parts:
+            raise UserError(f"{report.name} has no receipts{which}, so its files are not known.")
+        files = pd.concat(parts).sort_values(["day", "name", "folder"], ignore_index=True)
+        files["bytes"] = [size_range(size)[0] for size in files["size"]]
+        return files[["day", "folder", "name", "size", "bytes", "outcome"]]
 
     def missing_files(self, week: str | date) -> pd.DataFrame:
-        """The files that are missing or short on that week's low days, beside its full days."""
-        label, delivery = name_week(week), self.delivery()
+        """The files that are missing or short on that week's low days, beside its full days.
+
+        Files are of one kind if their names differ only in their digits.
+        """
+        label, daily = name_week(week), self.delivery().query("days == 1 & delivered_bytes >= 0")
         days = Window.of([label]).days
-        if delivery[str(days[0]) : str(days[-1])].query("days == 1").delivered_bytes.isna().all():
-            raise UserError(
-                f"The files of the week labelled {label} are not known, as it has no receipts or "
-                "is unobserved."
-            )
-        low, usual = shortfalls.split_days(delivery, days)
-        if low and not usual:
+        if daily[str(days[0]) : str(days[-1])].empty:
+            why = "as it has no receipts or is unobserved"
+            raise UserError(f"The files of the week labelled {label} are not known, {why}.")
+        # A failed instrument is expected to give nothing, which would make each of its days full.
+        expected = daily.expected_bytes.where(daily.expected_bytes > 0).ffill().bfill()
+        sizes = daily.delivered_bytes.set_axis(pd.DatetimeIndex(daily.index).date)
+        is_full = (100 * sizes >= LOSS * expected.fillna(sizes.median()).to_numpy()) & (sizes > 0)
+        nearest = sorted(sizes.index[is_full], key=lambda day: (day > days[-1], abs(day - days[0])))
+        low = [str(day) for day in sizes.index[~is_full] if day in days]
+        if not (usual := sorted(map(str, nearest[:_USUAL_DAYS]))) and low:
             raise UserError("It has no full day to compare with, so its usual files are not known.")
-        files = self._list_files([label, *map(week_of, usual)])
-        assert files is not None
-        return shortfalls.find_faults(files, low, usual)
+        files = self._list_files([label, *map(week_of, usual)]).query("outcome == 'counted'")
+        kinds = files.groupby(files.name.replace(r"\d+", "0", regex=True))
+        faults = (row for _, kind in kinds for row in _compare_kind(records(kind), low, usual))
+        return pd.DataFrame(sorted(faults), columns=_FAULTS)
 
     @property
     def step(self) -> int:
@@ -183,43 +189,48 @@ class Instrument:
 
         A row is a day, or a week that has no receipts. Unobserved is NaN.
         """
-        return self._list_deliveries()[self.refdes].copy()
+        return self._deliveries(self.report.opened)[self.refdes].copy()
 
-    def _list_deliveries(self) -> dict[str, pd.DataFrame]:
-        """Those of its whole node."""
-
-        def read() -> dict[str, pd.DataFrame]:
-            daily = self.report.history.tabulate_days(self.report.opened, cells := self._node_cells)
-            own = cells[cells.metric == C1].set_index("week")
-            return {it: _join_days(daily.T[it], own[own.refDes == it]) for it in daily.index}
-
-        return self._keep("deliveries", read)
+    def _read_deliveries(self, report: Report) -> dict[str, pd.DataFrame]:
+        """The `delivery` of each instrument of this one's node."""
+        daily = self.report.history.tabulate_days(report, cells := self._node_cells)
+        c1 = cells[cells.metric == C1].set_index("week")
+        return {name: _join_days(daily.T[name], c1[c1.refDes == name]) for name in daily.index}
 
     def gaps(self, with_node: bool = False) -> pd.DataFrame:
         """Each run of days that were observed and had no data.
 
         `with_node` adds the others of its node that were `silent` too, and those `delivering`.
         """
-        gaps = shortfalls.find_gaps(self.delivery())
-        if not with_node:
-            return gaps
-        others = {name: it for name, it in self._list_deliveries().items() if name != self.refdes}
-        found = [shortfalls.find_silent(it.first_day, it.last_day, others) for it in records(gaps)]
-        names = {
-            column: [[short_code(name) for name in it if it[name] == is_silent] for it in found]
-            for column, is_silent in (("silent", True), ("delivering", False))
-        }
-        return gaps.assign(**{column: pd.Series(it, dtype=object) for column, it in names.items()})
+        others = dict(self._deliveries(self.report.opened))
+        delivery, rows = others.pop(self.refdes), []
+        is_empty = delivery.delivered_bytes == 0
+        for _, run in delivery.days[is_empty].groupby((is_empty != is_empty.shift()).cumsum()):
+            first, days = run.index[0].date(), int(run.sum())
+            last, silent, delivering = first + (days - 1) * DAY, list[str](), list[str]()
+            for refdes, other in others.items() if with_node else ():
+                known = other[str(first) : str(last)].dropna().sum()
+                if known.expected_bytes:
+                    is_silent = 100 * known.delivered_bytes < (100 - LOSS) * known.expected_bytes
+                    (silent if is_silent else delivering).append(short_code(refdes))
+            rows.append((first, last, days, silent, delivering))
+        gaps = pd.DataFrame(rows, columns=["first_day", "last_day", "days", "silent", "delivering"])
+        return gaps if with_node else gaps.drop(columns=["silent", "delivering"])
 
     def flags(self) -> pd.DataFrame:
         """Counts of each flag by day, parameter and test. Empty without receipts."""
-        return self._keep("flags", lambda: self.report.load_flags(self.cells)).drop(
-            columns="refDes"
-        )
+        return self._flags(self.report.opened).drop(columns="refDes")
 
     def failures(self) -> pd.DataFrame:
-        """For each parameter that fails the gross-range test, its first and last failing day."""
-        return shortfalls.find_failures(self.flags())
+        """When each parameter failed the gross-range test. The one that failed most comes first."""
+        flags, rows = self.flags().query(f"test == '{GROSS_RANGE}'"), []
+        for name, days in flags.assign(present=count_present(flags)).groupby("parameter"):
+            if len(failing := days[days.flag_4 > 0]):
+                low = failing.day[100 * (failing.present - failing.flag_4) < LOSS * failing.present]
+                dates = failing.day.min(), min(low, default=None), failing.day.max()
+                rows.append((name, *dates, int(days.flag_4.sum()), int(days.present.sum())))
+        frame = pd.DataFrame(rows, columns=_FAILURES)
+        return frame.sort_values("failed", ascending=False, kind="stable", ignore_index=True)
 
     def neighbours(self, metric: str = C3) -> pd.DataFrame:
         """The node's instruments by weeks, as computed before any fixed score."""
@@ -242,7 +253,7 @@ class Instrument:
         end: str | date | None = None,
         limits: "Mapping[str, Span] | Span | None" = None,
     ) -> "Diagnosis":
-        """Why its C2 is low, in the report's weeks or else the weeks from `start` to `end`.
+        """Why the instrument's C2 is low, in the report's weeks or in those from `start` to `end`.
 
         `limits` are a low and a high one to try, by parameter.
         """
@@ -251,9 +262,8 @@ class Instrument:
         weeks = self.report.document.weeks
         first, last = name_week(start or weeks[0]), name_week(end or weeks[-1])
         if first > last:
-            raise UserError(
-                f"The first week, {first}, is after the last, {last}. Check start and end."
-            )
+            problem = f"The first week, {first}, is after the last, {last}"
+            raise UserError(f"{problem}. Check start and end.")
         window = Window.between(own_monday(first), read_day(last) - DAY, date.max)
         trials = limits if isinstance(limits, Mapping) else {"": limits} if limits else {}
         store = self._find_store()
@@ -290,3 +300,26 @@ def _join_days(daily: "pd.Series[float]", cells: pd.DataFrame) -> pd.DataFrame:
     table["expected_bytes"] /= np.where(is_daily, 7, 1)
     table["days"] = np.where(is_daily, 1, 7)
     return table.iloc[np.flatnonzero(is_daily | (table.index.day_of_week == 0))]
+
+
+def _compare_kind(files: list[Any], low: list[str], usual: list[str]) -> Iterator[tuple[Any, ...]]:
+    """The files of one kind that the `low` days lack or have short, beside the `usual` days."""
+    if not (models := [file for file in files if file.day in usual]):
+        return
+    by_day, size = Counter(file.day for file in models), round(median(f.bytes for f in models))
+    number = int(median(by_day[day] for day in usual))
+    seen = Counter(time for _, time in {(file.day, _read_time(file.name)) for file in models})
+    times = {time for time in seen if time and 2 * seen[time] > len(usual)}
+    for day in low:
+        present = [file for file in files if file.day == day]
+        if (lacking := number - len(present)) > 0:
+            absent = sorted(times - {_read_time(file.name) for file in present})
+            when = f", due at {name_some(absent, 4)}" if len(absent) == lacking else ""
+            yield day, "missing", f"like {models[-1].name}{when}", lacking, 0, lacking * size
+        for file in present:
+            if 100 * file.bytes < LOSS * size:
+                yield day, "short", file.name, 1, file.bytes, size
+
+
+def _read_time(name: str) -> str:
+    return f"{match[1]}:{match[2]}" if (match := _TIME.search(name)) else ""

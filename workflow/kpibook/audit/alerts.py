@@ -1,60 +1,36 @@
 """Gather incidents and other findings into ranked alerts whose ids last."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import pandas as pd
 
-from kpibook.audit import delivery_rules, incident_rules, science_rules, witness_rules
-from kpibook.audit.findings import AlertRule, Finding, InstrumentFacts
+from kpibook.audit import incident_rules
+from kpibook.audit.findings import Finding, InstrumentFacts
+from kpibook.audit.instrument_rules import RULES
 from kpibook.config.curated import Curated
 from kpibook.config.rows import Cause
 from kpibook.files import digest
 from kpibook.incidents.finding import Incident
+from kpibook.model import tables
 from kpibook.model.metrics import C3, DELIVERY, QUALITY
-from kpibook.model.tables import (
-    ALERTS,
-    DAILY_DELIVERY,
-    LISTINGS,
-    SKIPPED_FILES,
-    STORES,
-    WEEKLY_FLAGS,
-    records,
-)
 from kpibook.record.report import Report
+from kpibook.scoring.science import count_present
 from kpibook.sources import ARCHIVE, NEREUS, ZARR
 from kpibook.weeks import own_monday, week_of
 
-RULES = {
-    name: rule
-    for name, rule in (vars(delivery_rules) | vars(science_rules) | vars(witness_rules)).items()
-    if isinstance(rule, AlertRule)
-}
-_CLOSER_LOOKS = {
-    "steady_decline": DELIVERY,
-    "stale_baseline": DELIVERY,
-    "always_fails": QUALITY,
-}
+_CLOSER_LOOKS = {"steady_decline": DELIVERY, "stale_baseline": DELIVERY, "always_fails": QUALITY}
 """Rules that can say more of an incident of this kind, and then raise its alert."""
-_KINDS = (
-    dict.fromkeys(incident_rules.ADVICE, DELIVERY) | {"failing_qartod": QUALITY} | _CLOSER_LOOKS
-)
-_VERSIONS = {"stopped": 2, "failing_qartod": 2} | {name: it.version for name, it in RULES.items()}
-
-
-@dataclass(frozen=True)
-class _Alert:
-    rule: str
-    subject: str
-    instruments: list[str]
-    found: Finding
-    incident: Incident | None = None
+_KINDS = dict.fromkeys(incident_rules.ADVICE, DELIVERY) | {"failing_qartod": QUALITY}
+_KINDS |= _CLOSER_LOOKS
+_VERSIONS = {"stopped": 2, "failing_qartod": 2} | {name: RULES[name].version for name in RULES}
 
 
 def raise_alerts(
-    built: Report,
+    report: Report,
     curated: Curated,
     changes: pd.DataFrame,
     verdicts: pd.DataFrame,
@@ -63,180 +39,171 @@ def raise_alerts(
     last: Sequence[Any],
 ) -> pd.DataFrame:
     """The `known` alerts hand their ids on. An alert is new unless the `last` report had it."""
-    weeks = sorted(built.cells.week.unique())
     findings = [
-        _Alert(name, facts.refdes, [facts.refdes], found)
-        for facts in _gather_facts(built, curated, changes, verdicts).values()
+        replace(finding, rule=name, subject=facts.refdes, advice=finding.advice or rule.advice)
+        for facts in _gather_facts(report, curated, changes, verdicts)
         for name, rule in RULES.items()
-        for found in rule.find(facts)
+        for finding in rule.find(facts)
     ]
-    before = {alert.id: alert for alert in last}
-    rows: dict[str, tuple[tuple[object, ...], dict[str, Any]]] = {}
-    for alert in sorted(_merge(findings, incidents, weeks), key=lambda it: -it.found.weight):
-        identity = next(it for it in _list_ids(alert, known) if it not in rows)
-        row = _row(identity, alert, weeks[-1], curated, before.get(identity))
+    weeks, before = report.scored_weeks, {alert.id: alert for alert in last}
+    rows, order = {}, {}
+    for finding in sorted(_merge(findings, incidents, weeks), key=lambda each: -each.weight):
+        key = next(key for key in _list_ids(finding, known) if key not in rows)
+        rows[key] = row = _make_row(finding, weeks[-1], curated, before.get(key))
         is_old = row["new"] == "false"
-        order = (
-            row["acknowledged"],
-            alert.found.is_surplus,
-            is_old,
-            is_old and row["open"] == "false",
-        )
-        rows[identity] = (*(it in (True, "true") for it in order), -row["severity"], identity), row
-    ranked = enumerate(sorted(rows.values(), key=lambda pair: pair[0]), 1)
-    return ALERTS.frame([rank, *row.values()] for rank, (_, row) in ranked)
+        is_over = is_old and row["open"] == "false"
+        order[key] = row["acknowledged"], finding.is_surplus, is_old, is_over, -row["severity"], key
+    ranked = enumerate(sorted(rows, key=order.__getitem__), 1)
+    return tables.ALERTS.frame([rank, key, *rows[key].values()] for rank, key in ranked)
 
 
-def _merge(findings: list[_Alert], incidents: Sequence[Incident], weeks: list[str]) -> list[_Alert]:
+def _merge(
+    findings: list[Finding], incidents: Sequence[Incident], weeks: list[str]
+) -> list[Finding]:
     """An incident raises one alert. No other may advise on an instrument that it holds."""
     alerts = []
     for incident in incidents:
         if (judged := incident_rules.judge(incident, weeks)) is None:
             continue
-        rule, found = judged
-        about = [
-            it
-            for it in findings
-            if _CLOSER_LOOKS.get(it.rule) == incident.kind
-            and it.subject in incident.instruments
-            and (found.is_open or it.rule == "always_fails")
+        related = [
+            finding
+            for finding in findings
+            if _CLOSER_LOOKS.get(finding.rule) == incident.kind
+            and finding.subject in incident.instruments
+            and (judged.is_open or finding.rule == "always_fails")
         ]
-        findings = [it for it in findings if it not in about]
-        is_seen = any(it.is_start_seen for it in incident.runs)
+        findings = [finding for finding in findings if finding not in related]
+        is_seen = any(run.is_start_seen for run in incident.runs)
         closer = [
-            replace(
-                it,
-                incident=incident,
-                found=replace(it.found, weight=max(found.weight, it.found.weight)),
-            )
-            for it in about
-            if it.subject == incident.subject
-            and rule not in ("stopped", "late_row")
+            replace(finding, incident=incident, weight=max(judged.weight, finding.weight))
+            for finding in related
+            if finding.subject == incident.subject
+            and judged.rule not in ("stopped", "late_row")
             # An instrument that is known to have done better has no stale baseline.
-            and not (it.rule == "stale_baseline" and is_seen)
+            and not (finding.rule == "stale_baseline" and is_seen)
         ]
-        alerts += closer or [_Alert(rule, incident.subject, incident.instruments, found, incident)]
+        alerts += closer or [judged]
     return alerts + findings
 
 
+def _group(frame: pd.DataFrame) -> dict[str, list[Any]]:
+    rows = defaultdict(list)
+    for row in tables.records(frame):
+        rows[row.refDes].append(row)
+    return rows
+
+
+def _index(rows: list[Any]) -> dict[str, dict[str, Any]]:
+    metrics = dict.fromkeys(row.metric for row in rows)
+    return {name: {row.week: row for row in rows if row.metric == name} for name in metrics}
+
+
 def _gather_facts(
-    built: Report, curated: Curated, changes: pd.DataFrame, verdicts: pd.DataFrame
-) -> dict[str, InstrumentFacts]:
-    facts_by_refdes = {
-        refdes: InstrumentFacts(refdes, curated) for refdes in built.cells.refDes.unique()
-    }
-
-    def own(frame: pd.DataFrame) -> list[tuple[InstrumentFacts, Any]]:
-        return [
-            (facts_by_refdes[row.refDes], row)
-            for row in records(frame)
-            if row.refDes in facts_by_refdes
-        ]
-
-    for facts, cell in own(built.cells):
-        facts.cells.setdefault(cell.metric, {})[cell.week] = cell
-    for facts, _ in own(built.load(ARCHIVE, LISTINGS).query("outcome == 'absent'")):
-        facts.has_no_folder = True
-    for facts, row in own(built.table(WEEKLY_FLAGS)):
-        facts.flags.append(row)
-    for facts, row in own(built.load(ZARR, STORES)):
-        facts.damage = row.damage.split()
-    for facts, row in own(built.table(DAILY_DELIVERY).query("misfiled > 0")):
-        facts.misfiled.append(row)
+    report: Report, curated: Curated, changes: pd.DataFrame, verdicts: pd.DataFrame
+) -> Iterator[InstrumentFacts]:
+    flags, stores = _group(report.table(tables.WEEKLY_FLAGS)), _group(report.load(ZARR))
+    absent = set(report.load(ARCHIVE).query("outcome == 'absent'").refDes)
     # An instrument's own folder holds manuals and calibration papers, which are no data.
-    skipped = built.table(SKIPPED_FILES)
-    for facts, row in own(skipped[(skipped.outcome == "undated") & (skipped.folder != "")]):
-        facts.undated.append(row.name)
-    for facts, row in own(changes.query(f"cause == 'late_data' and metric == '{C3}'")):
-        facts.late.append(row)
-    for facts, row in own(verdicts):
-        facts.verdicts.setdefault(row.metric, {})[row.week] = row
-    for facts, row in own(built.load(NEREUS)):
-        facts.status = row.status, built.witnesses[NEREUS].day
-    return facts_by_refdes
+    undated = _group(
+        report.table(tables.SKIPPED_FILES).query("outcome == 'undated' & folder != ''")
+    )
+    misfiled = _group(report.table(tables.DAILY_DELIVERY).query("misfiled > 0"))
+    late = _group(changes.query(f"cause == 'late_data' and metric == '{C3}'"))
+    judged, statuses = _group(verdicts), dict(tables.records(report.load(NEREUS)))
+    for refdes, cells in _group(report.cells).items():
+        yield InstrumentFacts(
+            refdes,
+            curated,
+            _index(cells),
+            _index(judged[refdes]),
+            flags=list(filter(count_present, flags[refdes])),
+            damage=[kind for store in stores[refdes] for kind in store.damage.split()],
+            has_no_folder=refdes in absent,
+            undated=undated[refdes],
+            misfiled=misfiled[refdes],
+            late=late[refdes],
+            status=(statuses[refdes], report.witnesses[NEREUS].day) if refdes in statuses else None,
+        )
 
 
-def _list_ids(alert: _Alert, known: Sequence[Any]) -> Iterator[str]:
-    """Those of earlier alerts about the same thing, whose shape may have changed, then its own."""
-    rule, found, incident = alert.rule, alert.found, alert.incident
+def _list_ids(finding: Finding, known: Sequence[Any]) -> Iterator[str]:
+    """The ids of earlier alerts about the same thing, whatever their shape, and then new ones."""
+    rule, incident, weeks = finding.rule, finding.incident, finding.weeks
     is_episode = rule not in RULES or RULES[rule].is_episode
-    first = incident.first_week if incident and rule not in RULES else found.weeks[0]
-    for old in known if (is_episode or incident) and not found.about else ():
-        shared = set(old.instruments.split()) & set(alert.instruments)
+    start = str(own_monday(incident.first_week if incident and rule not in RULES else weeks[0]))
+    instruments = finding.instruments
+    for old in known if (is_episode or incident) and not finding.about else ():
+        shared = set(old.instruments.split()) & set(instruments)
         is_kin = _KINDS.get(old.rule) == incident.kind if incident else old.rule == rule
-        is_touching = old.first_week <= found.weeks[-1] and old.last_week >= str(own_monday(first))
-        if is_kin and is_touching and 2 * len(shared) >= len(alert.instruments):
+        is_touching = old.first_week <= weeks[-1] and old.last_week >= start
+        if is_kin and is_touching and 2 * len(shared) >= len(instruments):
             yield old.id
-    key = [rule, alert.subject, found.about, found.weeks[0] if is_episode else ""]
+    key = [rule, finding.subject, finding.about, weeks[0] if is_episode else ""]
     yield f"{rule}-{digest(key)[:10]}"
-    yield f"{rule}-{digest([key, alert.instruments, found.weeks])[:10]}"
+    yield f"{rule}-{digest([key, instruments, weeks])[:10]}"
 
 
-def _row(
-    identity: str, alert: _Alert, last_week: str, curated: Curated, before: Any
-) -> dict[str, Any]:
-    found, incident = alert.found, alert.incident
-    is_open = found.weeks[-1] == last_week if found.is_open is None else found.is_open
+def _make_row(finding: Finding, last_week: str, curated: Curated, before: Any) -> dict[str, Any]:
+    """A row of `alerts.csv`, after its rank and id. `before` is the same alert last time."""
+    incident, advice, ready = finding.incident, finding.advice, []
+    is_open = finding.weeks[-1] == last_week if finding.is_open is None else finding.is_open
     worse_since = incident.worse_since if incident else ""
     is_new = (
-        before is None or (is_open and before.open == "false") or worse_since > before.worse_since
+        before is None
+        or (is_open and before.open == "false")
+        or worse_since > before.worse_since
+        or (finding.rule in ("stopped", "late_row") and finding.rule != before.rule)
     )
-    is_new = is_new or (alert.rule in ("stopped", "late_row") and alert.rule != before.rule)
-    advice, spelt = found.advice or RULES[alert.rule].advice, []
-    for offer in found.offers:
-        rows = [
-            curated.format_row(offer.file, {k: v for k, v in it.items() if v}) for it in offer.rows
-        ]
-        spelt.append((offer.file, "\n".join(row for row, _ in rows)))
+    for offer in finding.offers:
+        filled = ({key: text for key, text in row.items() if text} for row in offer.rows)
+        rows = [curated.format_row(offer.file, cells) for cells in filled]
+        ready.append((offer.file, "\n".join(row for row, _ in rows)))
         if missing := max((columns for _, columns in rows), key=len):
-            advice += (
-                f" {offer.file} first needs {' and '.join(missing)}, which `kpibook adopt` adds."
-            )
-    (file, row), (other_file, other_row) = [*spelt, ("", ""), ("", "")][:2]
-    worse = f". It has been worse than was acknowledged since {worse_since}" * bool(worse_since)
+            needs = " and ".join(missing)
+            advice += f" {offer.file} first needs {needs}, which `kpibook adopt` adds."
+    (file, row), (other_file, other_row) = [*ready, ("", ""), ("", "")][:2]
+    worse = f". It has been worse than was acknowledged since {worse_since}" if worse_since else ""
     return {
-        "id": identity,
-        "rule": alert.rule,
-        "rule_version": _VERSIONS.get(alert.rule, 1),
-        "subject": alert.subject,
-        "instruments": " ".join(alert.instruments),
-        "first_week": found.weeks[0],
-        "last_week": found.weeks[-1],
-        "weeks": len(found.weeks),
+        "rule": finding.rule,
+        "rule_version": _VERSIONS.get(finding.rule, 1),
+        "subject": finding.subject,
+        "instruments": " ".join(finding.instruments),
+        "first_week": finding.weeks[0],
+        "last_week": finding.weeks[-1],
+        "weeks": len(finding.weeks),
         "open": str(is_open).lower(),
-        "severity": round(found.weight, 2),
-        "message": found.message + worse,
+        "severity": round(finding.weight, 2),
+        "message": finding.message + worse,
         "advice": advice,
-        "evidence": found.evidence,
+        "evidence": finding.evidence,
         "curated_file": file,
         "curated_row": row,
-        "new": str(is_new and not found.is_surplus).lower(),
+        "new": str(is_new and not finding.is_surplus).lower(),
         "incident": incident.id if incident else "",
         "cause": "; ".join(incident.causes) if incident else "",
         "acknowledged": str(bool(incident and incident.is_acknowledged)).lower(),
         "worse_since": worse_since,
         "other_file": other_file,
         "other_row": other_row,
-        "offers": json.dumps(list(map(asdict, found.offers))) if found.offers else "",
+        "offers": json.dumps(list(map(asdict, finding.offers))) if finding.offers else "",
     }
 
 
-def list_unacknowledged(built: Report, causes: Sequence[Cause]) -> list[Any]:
+def list_unacknowledged(report: Report, causes: Sequence[Cause]) -> list[Any]:
     """A report's alerts, without any that were acknowledged in it, or have been since."""
-    since = [it for it in causes if it not in built.document.causes]
-
-    incidents = {it.id: it for it in records(built.incidents)}
+    since = [cause for cause in causes if cause not in report.document.causes]
+    incidents = {incident.id: incident for incident in report.incident_rows}
 
     def is_acknowledged(alert: Any) -> bool:
         """Until a rerun has weighed a row, only one that starts with the loss counts."""
         if (incident := incidents.get(alert.incident)) is None:
             return False
         start = incident.worse_since or week_of(incident.first_day)
-        own = [it for it in since if it.start and week_of(it.start) == start]
-        own = [it for it in own if it.kind in ("", incident.kind)]
+        rows = [row for row in since if row.start and week_of(row.start) == start]
+        rows = [row for row in rows if row.kind in ("", incident.kind)]
         return alert.acknowledged == "true" or all(
-            any(it.fits(refdes, alert.last_week, alert.last_week) for it in own)
+            any(row.fits(refdes, alert.last_week, alert.last_week) for row in rows)
             for refdes in alert.instruments.split()
         )
 
-    return [it for it in built.alerts if not is_acknowledged(it)]
+    return [alert for alert in report.alerts if not is_acknowledged(alert)]

@@ -1,11 +1,12 @@
 """What changed between two sets of cells, and how much of the headline's move each change is."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from kpibook.config.weekly import Key
@@ -51,7 +52,7 @@ class Hindsight:
     """What is known of two sets of cells that the cells do not say."""
 
     recalculated: bool = False
-    """They are the same captures under two calculation versions, so the data are the same."""
+    """Both sets are the same captures under two calculation versions, so the data are the same."""
     before: Corrected = lambda cell: None
     after: Corrected = lambda cell: None
 
@@ -79,67 +80,52 @@ def list_changed_cells(
     metric: str,
     weeks: Collection[str],
     hindsight: Hindsight,
-) -> list[Change]:
+) -> Iterator[Change]:
     old, new = weekly_means(before, metric), weekly_means(after, metric)
-    sizes, rows = scored(after, metric).groupby("week").size().to_dict(), list[Change]()
-    for key, was, now in _changed_cells(before, after, metric, set(weeks)):
-        week, points = key[1], 0.0
+    sizes = scored(after, metric).week.value_counts().to_dict()
+    sides = [cells[(cells.metric == metric) & cells.week.isin(weeks)] for cells in (before, after)]
+    is_same = pd.concat(side[["refDes", "week", "value"]] for side in sides).duplicated(keep=False)
+    masks = np.split(~is_same.to_numpy(), [len(sides[0])])
+    changed = (records(side[mask]) for side, mask in zip(sides, masks, strict=True))
+    earlier, later = ({(cell.refDes, cell.week): cell for cell in cells} for cells in changed)
+    for refdes, week in sorted(earlier.keys() | later.keys()):
+        was, now = earlier.get((refdes, week)), later.get((refdes, week))
+        values, points = (was and was.value, now and now.value), 0.0
+        if values == (None, None):  # A blank cell is the same as none.
+            continue
         if week in old and week in new:
             # Against the old mean, so that one who joins at that mean moves nothing.
-            gain = _above(now, old[week]) - _above(was, old[week])
-            points = gain / sizes[week] / len(new)
-        values = (cell.value if cell else None for cell in (was, now))
-        cause = _cause(was, now, hindsight)
+            above = [0 if value is None else min(value, 100) - old[week] for value in values]
+            points = float(above[1] - above[0]) / sizes[week] / len(new)
+        cause = _find_cause(was, now, hindsight)
         if hindsight.recalculated and cause[0] not in ("curated_row", "new_baseline"):
             cause = _NEW_RULES
-        rows.append((metric, *key, *values, round_points(points), *cause))
-    return rows
+        yield metric, refdes, week, *values, round_points(points), *cause
 
 
 def round_points(points: float | Fraction) -> float:
     return round(float(points), DECIMALS + 3)
 
 
-def _changed_cells(
-    before: pd.DataFrame, after: pd.DataFrame, metric: str, weeks: set[str]
-) -> list[tuple[tuple[str, str], Any, Any]]:
-    sides = [
-        cells[(cells.metric == metric) & cells.week.isin(weeks)].set_index(["refDes", "week"])
-        for cells in (before, after)
-    ]
-    old, new = sides[0].value.align(sides[1].value)
-    changed = old.index[old.fillna(-1) != new.fillna(-1)]
-    was, now = (
-        dict(zip(part.index, records(part.reset_index()), strict=True))
-        for part in (side[side.index.isin(changed)] for side in sides)
-    )
-    return [(key, was.get(key), now.get(key)) for key in sorted(changed)]
-
-
-def _above(cell: Any, mean: Fraction) -> float:
-    return 0.0 if cell is None or cell.value is None else float(min(cell.value, 100) - mean)
-
-
-def list_remainders(
-    metric: str, old: Means, new: Means, old_reported: Fraction | None
-) -> list[Change]:
+def list_remainders(metric: str, old: Means, new: Means, was: Fraction | None) -> Iterator[Change]:
+    """The points that are no cell's. `was` is the headline that was reported before."""
     old_exact, (new_reported, new_exact) = headline(old)[1], headline(new)
-    if old_reported is None or old_exact is None or new_reported is None or new_exact is None:
-        return []
+    if was is None or old_exact is None or new_reported is None or new_exact is None:
+        return
     window = (mean_of([old.get(week, mean) for week, mean in new.items()]) or 0) - old_exact
     moves = {"entered": new.keys() - old.keys(), "left": old.keys() - new.keys()}
     detail = "; ".join(f"{verb}: {describe_runs(weeks)}" for verb, weeks in moves.items() if weeks)
-    rounding = (new_reported - new_exact) - (old_reported - old_exact)
-    parts = [(window, "weeks", detail), (rounding, "rounding", "")]
-    return [(metric, "", "", None, None, round_points(it), *rest) for it, *rest in parts if it]
+    rounding = (new_reported - new_exact) - (was - old_exact)
+    for points, cause, words in (window, "weeks", detail), (rounding, "rounding", ""):
+        if points:
+            yield metric, "", "", None, None, round_points(points), cause, words
 
 
-def _cause(was: Any, now: Any, hindsight: Hindsight) -> tuple[str, str]:
+def _find_cause(was: Any, now: Any, hindsight: Hindsight) -> tuple[str, str]:
     if was is None or now is None:
         return ("joined", "new in the catalog") if now else ("left", "gone from the catalog")
     reasons = {was.reason, now.reason}
-    same_override = was.override == now.override
-    if reasons & {"fixed", "excluded"} and not same_override:
+    if reasons & {"fixed", "excluded"} and was.override != now.override:
         return _row_cause(was.override_row, now.override_row)
     kind = METRICS[was.metric].kind
     if kind == DELIVERY and reasons & {"failed", "fixed"}:
@@ -168,7 +154,7 @@ def _is_relabelled(was: Any, now: Any, hindsight: Hindsight) -> bool:
 
 
 def _is_mostly_denominator(was: Any, now: Any) -> bool:
-    """Whether it moved by a larger factor than the bytes."""
+    """Whether the expected bytes moved by a larger factor than the delivered bytes."""
     data = _factor(was.delivered_bytes, now.delivered_bytes)
     return _factor(was.expected_bytes, now.expected_bytes) > data
 
@@ -187,11 +173,7 @@ def _status_cause(was: Any, now: Any) -> tuple[str, str]:
     if was.status != now.status:
         return _row_cause(was.status_row, now.status_row)
     # The curated files that the earlier tool had at the time are not known.
-    return _NEW_RULES if _have_receipts(was, now) else ("unknown", _NO_RECEIPTS)
-
-
-def _have_receipts(*cells: Any) -> bool:
-    return all(cell.files is not None for cell in cells)
+    return ("unknown", _NO_RECEIPTS) if None in (was.files, now.files) else _NEW_RULES
 
 
 def _denominator_cause(was: Any, now: Any) -> tuple[str, str]:
@@ -211,7 +193,7 @@ def _delivery_cause(was: Any, now: Any) -> tuple[str, str]:
     if now.delivered_bytes > was.delivered_bytes:
         return "late_data", sizes
     # The earlier tool took a listing that failed for an empty one, and counted duplicates.
-    is_known = _have_receipts(was, now)
+    is_known = None not in (was.files, now.files)
     return ("removed_data", sizes) if is_known else ("unknown", f"{sizes}; {_NO_RECEIPTS}")
 
 
@@ -247,9 +229,9 @@ def total_by_cause(changes: pd.DataFrame) -> pd.DataFrame:
         for cause, group in sorted(groups, key=lambda pair: -abs(pair[1].points.sum())):
             cells = group[group.refDes != ""]
             shares = cells.groupby("refDes").points.sum().sort_values(key=abs, ascending=False)
-            names = [f"{short_code(str(it))} ({share:+.3f})" for it, share in shares.items()]
-            told = group if cause == "curated_row" else group[group.refDes == ""]
-            details = filter(None, told.detail.unique())
+            names = [f"{short_code(str(name))} ({share:+.3f})" for name, share in shares.items()]
+            quoted = group if cause == "curated_row" else group[group.refDes == ""]
+            details = filter(None, quoted.detail.unique())
             rows.append((metric, cause, group.points.sum(), len(cells), names, list(details)))
     columns = ["metric", "cause", "points", "cells", "instruments", "details"]
     return pd.DataFrame(rows, columns=columns)

@@ -7,8 +7,7 @@ from `scoring`, so a fault there cannot pass by appearing on both sides.
 import csv
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from datetime import date
 from decimal import ROUND_HALF_EVEN, Decimal
 from fnmatch import translate
@@ -19,21 +18,9 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from kpibook.config.settings import Options
-from kpibook.model.metrics import GROSS_RANGE, MEAN_ROW, REASONS
-from kpibook.model.tables import (
-    CELLS,
-    CHECKS,
-    DAILY_DELIVERY,
-    FILE_OUTCOMES,
-    FILES,
-    FLAG_COLUMNS,
-    FLAGS,
-    LISTINGS,
-    RECORDS,
-    WEEKLY_DELIVERY,
-    WEEKLY_FLAGS,
-    records,
-)
+from kpibook.model import tables
+from kpibook.model.metrics import GROSS_RANGE, MEAN_ROW, REASONS, pivot_file
+from kpibook.record.document import Document
 from kpibook.record.report import Report
 from kpibook.sources import ARCHIVE, ZARR
 from kpibook.weeks import Window, week_of
@@ -54,17 +41,18 @@ MEANINGS = {
 
 Side: TypeAlias = "pd.Series[int]"
 """Amounts by a key that starts with refDes. Every key must agree, not only the sums."""
+Check: TypeAlias = tuple[str, Side, Side]
 
 
 def _add_up(amounts: "pd.Series[Any]", *keys: "pd.Series[Any]") -> Side:
-    """Without the keys whose amount is 0."""
+    """Sum amounts by their keys, and leave out each key whose amount is 0."""
     totals = amounts.fillna(0).astype("int64").groupby(list(keys)).sum()
     return totals[totals != 0]
 
 
-def _gather(amounts: Mapping[Any, int]) -> Side:
-    """By refDes, week and metric. Here an amount of 0 is not the same as none."""
-    keys = pd.MultiIndex.from_tuples(list(amounts), names=["refDes", "week", "metric"])
+def _gather(amounts: Mapping[Any, int], names: str = "refDes week metric") -> Side:
+    """Unlike `_add_up`, this tells an amount of 0 from none."""
+    keys = pd.MultiIndex.from_tuples(list(amounts), names=names.split())
     return pd.Series(list(amounts.values()), keys, "int64").sort_index()
 
 
@@ -85,30 +73,24 @@ def _count_files(capture: Path, days: list[date], options: Options) -> Side:
     find_stamp = re.compile(re.sub(r"\d", r"\\d", examples), re.ASCII).search
     is_ignored = re.compile("|".join(map(translate, options.ignore)) or "(?!)").match
     spelt = {day.strftime(stamp): str(day) for day in days for stamp in options.date_stamps}
-    files = FILES.read(capture, ["refDes", "name", "size"])
-    totals: dict[tuple[object, str], int] = defaultdict(int)
-    for refdes, rows in files.groupby("refDes").indices.items():
-        names, listed = (files[it].to_numpy()[rows].tolist() for it in ("name", "size"))
-        largest = dict(zip(names, map(_bytes, listed), strict=True))
+    files = tables.FILES.read(capture, ["refDes", "name", "size"])
+    totals = Counter[tuple[object, str]]()
+    for refdes, rows in files.groupby("refDes"):
+        names, sizes = rows.name.tolist(), list(map(_bytes, rows["size"].tolist()))
+        largest = dict(zip(names, sizes, strict=True))
         if len(largest) < len(names):  # Sorted, a name's largest copy comes last, and stays.
-            largest = dict(sorted(zip(names, map(_bytes, listed), strict=True)))
-        for name in list(filter(is_ignored, largest)):
-            del largest[name]
+            largest = dict(sorted(zip(names, sizes, strict=True)))
         by_stamp: dict[str, int] = defaultdict(int)
-        for found, size in zip(map(find_stamp, largest), largest.values(), strict=True):
-            by_stamp[found[0] if found else ""] += size
+        for name, size in largest.items():
+            if (match := find_stamp(name)) and not is_ignored(name):
+                by_stamp[match[0]] += size
         for stamp in by_stamp.keys() & spelt.keys():
             totals[refdes, spelt[stamp]] += by_stamp[stamp]
-    daily = pd.DataFrame(
-        [(*key, it) for key, it in totals.items()], columns=["refDes", "day", "size"]
-    )
-    return _add_up(daily["size"], daily.refDes, daily.day)
+    return _gather({key: size for key, size in totals.items() if size}, "refDes day")
 
 
-def _check_archive(
-    folder: Path, capture: Path, days: list[date], options: Options
-) -> Iterator[tuple[str, Side, Side]]:
-    listings, outcomes = LISTINGS.read(capture), FILE_OUTCOMES.read(folder)
+def _check_archive(folder: Path, capture: Path, document: Document) -> Iterator[Check]:
+    listings, outcomes = tables.LISTINGS.read(capture), tables.FILE_OUTCOMES.read(folder)
     classified = _add_up(outcomes.drop(columns="refDes").sum(axis=1), outcomes.refDes)
     yield "files", _add_up(listings.files, listings.refDes), classified
 
@@ -116,48 +98,48 @@ def _check_archive(
     is_known = listings.outcome.isin(["read", "absent", "failed"])
     yield "listings", asked, _add_up(is_known, listings.refDes)
 
-    daily = DAILY_DELIVERY.read(folder, ["refDes", "day", "delivered_bytes"])
+    daily = tables.DAILY_DELIVERY.read(folder, ["refDes", "day", "delivered_bytes"])
     by_day = _add_up(daily.delivered_bytes, daily.refDes, daily.day)
-    yield "days", _count_files(capture, days, options), by_day
+    yield "days", _count_files(capture, Window.of(document.weeks).days, document.options), by_day
 
-    weekly = WEEKLY_DELIVERY.read(folder)
+    weekly = tables.WEEKLY_DELIVERY.read(folder)
     blank = weekly[weekly.delivered_bytes.isna()].set_index(["refDes", "week"]).index
     by_day = _add_up(daily.delivered_bytes, daily.refDes, daily.day.map(week_of))
     by_week = _add_up(weekly.delivered_bytes, weekly.refDes, weekly.week)
     yield "weeks", by_day[~by_day.index.isin(blank)], by_week
 
 
-def _check_stores(folder: Path, capture: Path) -> Iterator[tuple[str, Side, Side]]:
-    held = RECORDS.read(capture).groupby(["refDes", "day"], as_index=False).sum()
-    flags, keys = FLAGS.read(capture), ["refDes", "day", "parameter", "test"]
+def _check_stores(folder: Path, capture: Path) -> Iterator[Check]:
+    held = tables.RECORDS.read(capture).groupby(["refDes", "day"], as_index=False).sum()
+    flags, keys = tables.FLAGS.read(capture), ["refDes", "day", "parameter", "test"]
     due = held.merge(flags[["refDes", "parameter", "test", "bins"]].drop_duplicates())
     repeated = flags[["refDes", "day"]].merge(held, "left").repeated.fillna(0)
-    classes = sum(flags[it] for it in FLAG_COLUMNS) + repeated * flags.bins
-    values = _add_up(due.records * due.bins, *(due[it] for it in keys))
-    yield "records", values, _add_up(classes, *(flags[it] for it in keys))
+    classes = sum(flags[column] for column in tables.FLAG_COLUMNS) + repeated * flags.bins
+    values = _add_up(due.records * due.bins, *(due[key] for key in keys))
+    yield "records", values, _add_up(classes, *(flags[key] for key in keys))
 
     def add_flags(rows: pd.DataFrame) -> Side:
-        sums: Any = rows.groupby(["refDes", "week"])[FLAG_COLUMNS].sum().stack().astype("int64")
-        return pd.Series(sums[sums != 0])
+        long = rows[rows.test == GROSS_RANGE].melt(["refDes", "week"], tables.FLAG_COLUMNS)
+        return _add_up(long.value, long.refDes, long.week, long.variable)
 
-    daily, weekly = (it[it.test == GROSS_RANGE] for it in (flags, WEEKLY_FLAGS.read(folder)))
-    yield "flags", add_flags(daily.assign(week=daily.day.map(week_of))), add_flags(weekly)
+    daily, weekly = flags.assign(week=flags.day.map(week_of)), tables.WEEKLY_FLAGS.read(folder)
+    yield "flags", add_flags(daily), add_flags(weekly)
 
 
 def _whole(value: Decimal) -> int:
     return int(value.quantize(Decimal(1), ROUND_HALF_EVEN))
 
 
-def _check_tables(
-    folder: Path, metrics: list[str], is_period: bool
-) -> Iterator[tuple[str, Side, Side]]:
+def _check_tables(folder: Path, metrics: list[str], is_period: bool) -> Iterator[Check]:
     kpi = _read_csv(folder / "kpi.csv")
-    cells = records(CELLS.read(folder, ["refDes", "week", "metric", "value", "reason"]))
-    found = Counter(it[:3] for it in cells if it.reason in REASONS)
+    cells = tables.records(
+        tables.CELLS.read(folder, ["refDes", "week", "metric", "value", "reason"])
+    )
+    present = Counter(cell[:3] for cell in cells if cell.reason in REASONS)
     keys = ((row["refDes"], row["week"], metric) for row in kpi for metric in metrics)
     # A period's metrics may come from different reports, with different instruments.
-    wanted = Counter(key for key in keys if key in found or not is_period)
-    yield "cells", _gather(wanted), _gather(found)
+    wanted = Counter(key for key in keys if key in present or not is_period)
+    yield "cells", _gather(wanted), _gather(present)
 
     scores: dict[tuple[str, ...], Decimal] = {
         (row["refDes"], row["week"], metric): Decimal(text)
@@ -165,57 +147,49 @@ def _check_tables(
         for metric in metrics
         if (text := row[f"pct_{metric}"])
     }
-    tenths = {it[:3]: round(it.value * 10) for it in cells if it.value is not None}
-    yield "values", _gather(tenths), _gather({key: int(it * 10) for key, it in scores.items()})
+    tenths = {cell[:3]: round(cell.value * 10) for cell in cells if cell.value is not None}
+    yield "values", _gather(tenths), _gather({key: int(scores[key] * 10) for key in scores})
 
     shown: dict[tuple[str, ...], int] = {
         (row["refDes"], week, metric): 101 if text == "100+" else int(text)
         for metric in metrics
-        for row in _read_csv(folder / f"kpi_pivot_{metric}.csv")
+        for row in _read_csv(folder / pivot_file(metric))
         for week, text in row.items()
         if text and week != "refDes"
     }
     means = {key: shown.pop(key) for key in list(shown) if key[0] == MEAN_ROW}
-    whole = {key: 101 if it > 100 else _whole(it) for key, it in scores.items()}
+    whole = {key: 101 if score > 100 else _whole(score) for key, score in scores.items()}
     yield "pivots", _gather(whole), _gather(shown)
 
     capped = defaultdict(list)
     for (_, week, metric), score in scores.items():
         capped[MEAN_ROW, week, metric].append(min(score, Decimal(100)))
-    whole = {key: _whole(sum(it, Decimal()) / len(it)) for key, it in capped.items()}
+    whole = {key: _whole(sum(values, Decimal()) / len(values)) for key, values in capped.items()}
     yield "means", _gather(whole), _gather(means)
 
 
-def run_checks(built: Report) -> pd.DataFrame:
+def run_checks(report: Report) -> pd.DataFrame:
     """A row for each check and instrument, and one in total."""
-    folder, report = built.folder, built.document
-    archive, stores = built.find_receipts(ARCHIVE), built.find_receipts(ZARR)
-    days, options = Window.of(report.weeks).days, report.options
-    groups: list[Callable[[], Iterable[tuple[str, Side, Side]]]] = [
-        lambda: _check_archive(folder, archive.folder, days, options) if archive else (),
-        lambda: _check_stores(folder, stores.folder) if stores else (),
-        lambda: _check_tables(folder, built.metrics, built.is_period),
-    ]
-    with ThreadPoolExecutor(2) as pool:  # One group's files are unpacked while another counts.
-        found = pool.map(lambda group: list(group()), groups)
-        done = {name: _judge(name, *sides) for group in found for name, *sides in group}
-    unavailable = (TOTAL, None, None, "unavailable")
-    return CHECKS.frame(row for name in MEANINGS for row in done.get(name, [(name, *unavailable)]))
+    checks: list[Check] = []
+    if archive := report.find_receipts(ARCHIVE):
+        checks += _check_archive(report.folder, archive.folder, report.document)
+    if stores := report.find_receipts(ZARR):
+        checks += _check_stores(report.folder, stores.folder)
+    checks += _check_tables(report.folder, report.metrics, report.is_period)
+    rows = {name: [(name, TOTAL, None, None, "unavailable")] for name in MEANINGS}
+    rows |= {name: _judge(name, left, right) for name, left, right in checks}
+    return tables.CHECKS.frame(row for name in MEANINGS for row in rows[name])
 
 
-def _judge(name: str, left: Side, right: Side) -> list[tuple[object, ...]]:
-    wrong: set[str] = set()
-    if not left.equals(right):
-        first, second = (
-            set(it.reset_index(name="amount").itertuples(False, None)) for it in (left, right)
-        )
-        wrong = {row[0] for row in first ^ second}
-    sums = [Counter[Any](it.groupby(level=0).sum().to_dict()) for it in (left, right)]
-    rows: list[tuple[object, ...]] = [
-        (name, refdes, sums[0][refdes], sums[1][refdes], "failed" if refdes in wrong else "passed")
-        for refdes in sorted(sums[0].keys() | sums[1].keys())
+def _judge(name: str, left: Side, right: Side) -> list[Any]:
+    wrong = set() if left.equals(right) else {*left.items()} ^ {*right.items()}
+    failed = {key[0] if isinstance(key, tuple) else key for key, _ in wrong}
+    first, second = (Counter[Any](side.groupby(level=0).sum().to_dict()) for side in (left, right))
+    rows = [
+        (name, refdes, first[refdes], second[refdes], "failed" if refdes in failed else "passed")
+        for refdes in sorted(first.keys() | second.keys())
     ]
-    return [(name, TOTAL, sums[0].total(), sums[1].total(), "failed" if wrong else "passed"), *rows]
+    return [(name, TOTAL, first.total(), second.total(), "failed" if failed else "passed"), *rows]
 
 
 def totals(checks: pd.DataFrame) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """A comparison in words, as `kpibook diff` and a what-if print it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
@@ -18,8 +17,8 @@ from kpibook.scoring.means import describe_caveats, headline, weekly_means
 from kpibook.weeks import describe_runs, name_weeks
 
 _MOST_GROUPS = 8
-_LINE_NUMBER = re.compile(r"(?<=\.csv):(\d+)")
-_INDENT = " " * 12
+_QUOTED_ROW = r"(?s)^(?P<file>.*?\.csv:|.*)(?P<line>\d*)(?P<terms>.*)"
+"""`cells.csv` has a curated row's file and line only in its quotation, as `FILE:LINE (...)`."""
 
 
 def describe_changes(
@@ -34,10 +33,8 @@ def describe_changes(
     for metric in METRICS:
         means = [weekly_means(cells, metric) for cells in (before, after)]
         old, new = map(headline, means)
-        lines.append(
-            f"{METRICS[metric].title}: {word} {_move(old[0], new[0])}, "
-            f"unrounded {_move(old[1], new[1])}"
-        )
+        moves = f"{word} {_move(old[0], new[0])}, unrounded {_move(old[1], new[1])}"
+        lines.append(f"{METRICS[metric].title}: {moves}")
         was, now = (describe_caveats(cells, metric) for cells in (before, after))
         lines.append(f"  With {now}" + ("." if was == now else f"; before, {was}."))
         cells = changes[(changes.metric == metric) & (changes.refDes != "")]
@@ -48,25 +45,23 @@ def describe_changes(
             tail = f": {count(row.cells, 'cell')} of {who}" if row.cells else ""
             lines.append(f"  {row.points:+8.3f}  {CAUSES[row.cause]}{tail}")
             details = _describe_groups(cells[cells.cause == row.cause]) if tail else row.details
-            lines += [_INDENT + it for it in details]
+            lines += [" " * 12 + line for line in details]
     return "\n".join(lines)
 
 
 def describe_trial(report: Report | None, before: pd.DataFrame, after: pd.DataFrame) -> str:
     """A what-if scores a report again, which need not give the figures that it reported."""
 
-    def list_figures(cells: pd.DataFrame) -> list[tuple[Fraction | None, Fraction | None]]:
-        return [headline(weekly_means(cells, it)) for it in METRICS]
+    def list_figures(cells: pd.DataFrame) -> dict[str, tuple[Fraction | None, Fraction | None]]:
+        return {METRICS[name].code: headline(weekly_means(cells, name)) for name in METRICS}
 
-    shown = list_figures(report.cells) if report else []
+    shown = list_figures(report.cells) if report else {}
     # The whole record has no headline of its own.
     is_scored_here = report and report.document.headline and report.document.origin != "imported"
     if not report or (is_scored_here and shown == list_figures(before)):
         return describe_changes(before, after)
-    own = (
-        f"{it.code} {_format(mean)}" for it, (mean, _) in zip(METRICS.values(), shown, strict=True)
-    )
-    opening = f"Its own figures are {', '.join(own)}. Both sides below were scored again."
+    figures = ", ".join(f"{code} {_format(mean)}" for code, (mean, _) in shown.items())
+    opening = f"Its own figures are {figures}. Both sides below were scored again."
     return f"{opening}\n{describe_changes(before, after, word='rescored')}"
 
 
@@ -85,36 +80,30 @@ def _describe_weeks(old: Means, new: Means) -> str:
     for week in sorted(old.keys() & new.keys()):
         if round(old[week]) != round(new[week]):
             moves[f"from {round(old[week])} to {round(new[week])}"].append(week)
-    parts = [f"{move} in {describe_runs(weeks)}" for move, weeks in moves.items()]
-    if not parts:
-        return "  No week's mean moves by a whole percent."
-    return f"  The weekly mean goes {'; '.join(parts)}."
+    if parts := [f"{move} in {describe_runs(weeks)}" for move, weeks in moves.items()]:
+        return f"  The weekly mean goes {'; '.join(parts)}."
+    return "  No week's mean moves by a whole percent."
 
 
 def _describe_groups(cells: pd.DataFrame) -> Iterator[str]:
     """Instruments move together if they change in the same weeks, and by curated rows alike."""
-    own: dict[tuple[str, str], list[Any]] = defaultdict(list)
-    for cell in records(cells):
-        rule = _LINE_NUMBER.sub(":#", cell.detail, 1) if cell.cause == "curated_row" else ""
-        own[cell.refDes, rule].append(cell)
-    groups: dict[tuple[str, str], list[Any]] = defaultdict(list)
-    for (_, rule), rows in own.items():
-        groups[name_weeks([it.week for it in rows]), rule] += rows
-    ranked = sorted(groups.items(), key=lambda pair: -abs(sum(it.points for it in pair[1])))
-    for (weeks, rule), rows in ranked[:_MOST_GROUPS]:
-        names = list(dict.fromkeys(it.refDes for it in rows))
-        yield f"{sum(it.points for it in rows):+.3f} in {weeks}: {_name_group(names)}"
-        if rule:
-            found = {int(n) for it in rows for n in _LINE_NUMBER.findall(it.detail)[:1]}
-            numbers = name_some(list(map(str, sorted(found))), 12).replace(", ", ",")
-            yield " " * 7 + rule.replace(":#", f":{numbers}", 1)
-    if rest := [it for _, rows in ranked[_MOST_GROUPS:] for it in rows]:
-        names = list(dict.fromkeys(short_code(it.refDes) for it in rest))
-        yield f"{sum(it.points for it in rest):+.3f} in other weeks: {name_some(names, 12)}"
-
-
-def _name_group(names: list[str]) -> str:
-    codes, nodes = name_some(list(map(short_code, names)), 12), set(map(node_of, names))
-    if len(names) == 1:
-        return codes
-    return f"{len(names)} instruments{f' of {min(nodes)}' * (len(nodes) == 1)} ({codes})"
+    quoted = cells.detail.where(cells.cause == "curated_row", "")
+    cells = cells.join(quoted.str.extract(_QUOTED_ROW).fillna(""))
+    groups: dict[tuple[object, ...], list[Any]] = defaultdict(list)
+    for (_, file, terms), part in cells.groupby(["refDes", "file", "terms"], sort=False):
+        groups[name_weeks(list(part.week)), file, terms] += records(part)
+    ranked = sorted(groups.items(), key=lambda pair: -abs(sum(row.points for row in pair[1])))
+    for (weeks, file, terms), rows in ranked[:_MOST_GROUPS]:
+        names = list(dict.fromkeys(row.refDes for row in rows))
+        who, nodes = name_some(list(map(short_code, names)), 12), set(map(node_of, names))
+        if len(names) > 1:
+            who = (
+                f"{len(names)} instruments{f' of {min(nodes)}' if len(nodes) == 1 else ''} ({who})"
+            )
+        yield f"{sum(row.points for row in rows):+.3f} in {weeks}: {who}"
+        if file:
+            lines = name_some(sorted({row.line for row in rows if row.line}, key=int), 12)
+            yield f"       {file}{lines.replace(', ', ',')}{terms}"
+    if rest := [row for _, rows in ranked[_MOST_GROUPS:] for row in rows]:
+        codes = list(dict.fromkeys(short_code(row.refDes) for row in rest))
+        yield f"{sum(row.points for row in rest):+.3f} in other weeks: {name_some(codes, 12)}"

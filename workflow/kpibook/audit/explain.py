@@ -1,5 +1,6 @@
 """Why a cell has its value. The command line and the page both show these lines."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from itertools import product
@@ -27,40 +28,31 @@ def state_value(cell: Any) -> str:
 
 
 def format_span(incident: Any) -> str:
-    """Its days as closely as they are known."""
-    start = {
-        "day": f"from {incident.first_day}",
-        "week": f"from the week labelled {incident.first_week}",
-        "": f"from the week labelled {incident.first_week} or before",
-    }[incident.start_known_to]
+    """An incident's days, as closely as they are known."""
+    first, last = f"the week labelled {incident.first_week}", f"labelled {incident.last_week}"
+    if incident.weeks == 1 and incident.start_known_to == "week":
+        return f"in {first}"
+    start = {"day": incident.first_day, "week": first, "": f"{first} or before"}
     end = {
         "day": f" to {incident.last_day}",
-        "week": f" to that labelled {incident.last_week}"
-        if incident.start_known_to != "day"
-        else f" to the week labelled {incident.last_week}",
-        "": f", and last seen in the week labelled {incident.last_week}",
-    }[incident.end_known_to]
-    is_one_week = incident.weeks == 1 and incident.start_known_to == "week"
-    return f"in the week labelled {incident.first_week}" if is_one_week else start + end
+        "week": f" to {'the week' if incident.start_known_to == 'day' else 'that'} {last}",
+        "": f", and last seen in the week {last}",
+    }
+    return f"from {start[incident.start_known_to]}{end[incident.end_known_to]}"
 
 
 def _format_extent(incident: Any) -> str:
     others = len(incident.instruments.split()) - 1
-    shared = f", with {count(others, 'other instrument')} of its node" * bool(others)
-    return f"{format_span(incident)}{shared}"
+    shared = f", with {count(others, 'other instrument')} of its node" if others else ""
+    return format_span(incident) + shared
 
 
 def describe_incident(incident: Any) -> str:
-    """In whole sentences, for one of its instruments."""
+    """An incident in whole sentences, as it concerns one of its instruments."""
     what = "Its C2 was low" if incident.kind == QUALITY else "It lost data"
     text = f"{what} {_format_extent(incident)}. Those weeks scored about {incident.typical:.0f}%."
-    text += f" It is marked {incident.status}." * bool(incident.status)
+    text += f" It is marked {incident.status}." if incident.status else ""
     return f"{text} Cause: {incident.cause}" if incident.cause else f"{text} No cause is recorded."
-
-
-def _explain_incident(incident: Any) -> list[Line]:
-    lines = [("Incident", _format_extent(incident))]
-    return lines + [("Cause", incident.cause)] * bool(incident.cause)
 
 
 class Explainer:
@@ -68,23 +60,21 @@ class Explainer:
 
     def __init__(self, report: Report) -> None:
         self._report, self._sources = report, PeriodSources(report.sources)
-        self._verdicts = {it[:3]: it for it in records(report.witness)}
-        self._statuses = dict(records(report.load(NEREUS)))
-        self._notes = records(report.annotations)
-        self._list_notes = cache(lambda refdes: [it for it in self._notes if is_about(it, refdes)])
-        self._incidents: dict[tuple[str, str], list[Any]] = {}
-        for incident in records(report.incidents):
+        self._verdicts = {row[:3]: row for row in records(report.witness)}
+        self._statuses, notes = dict(records(report.load(NEREUS))), records(report.annotations)
+        self._list_notes = cache(lambda refdes: [note for note in notes if is_about(note, refdes)])
+        self._incidents = defaultdict(list)
+        for incident in report.incident_rows:
             for key in product(incident.instruments.split(), KINDS[incident.kind]):
-                self._incidents.setdefault(key, []).append(incident)
+                self._incidents[key].append(incident)
 
     def explain_week(self, cells: Sequence[Any]) -> dict[str, list[Line]]:
-        """By metric, for one instrument's cells of one week. Annotations go with the lowest."""
+        """The lines of one instrument's week, by metric. Annotations go with the lowest cell."""
         lines = {cell.metric: self._explain(cell) for cell in cells}
-        for cell in sorted(cells, key=lambda it: 101 if it.value is None else it.value)[:1]:
-            notes = (
-                it for it in self._list_notes(cell.refDes) if touches(it, cell.week, cell.week)
-            )
-            lines[cell.metric] += [("Annotation", format_annotation(it)) for it in notes]
+        for cell in sorted(cells, key=lambda cell: 101 if cell.value is None else cell.value)[:1]:
+            for note in self._list_notes(cell.refDes):
+                if touches(note, cell.week, cell.week):
+                    lines[cell.metric].append(("Annotation", format_annotation(note)))
         return lines
 
     def _explain(self, cell: Any) -> list[Line]:
@@ -98,12 +88,12 @@ class Explainer:
         for incident in self._incidents.get((cell.refDes, cell.metric), ()):
             is_loss = cell.value is not None and cell.value < 100
             if is_loss and incident.first_week <= cell.week <= incident.last_week:
-                lines += _explain_incident(incident)
+                lines.append(("Incident", _format_extent(incident)))
+                lines += [("Cause", incident.cause)] if incident.cause else []
         if source := self._sources.find(cell):
             why = ", as the later report could not score this cell" if source.refDes else ""
-            lines.append(
-                ("From", f"the report of {source.report}, revision {source.revision}{why}")
-            )
+            origin = f"the report of {source.report}, revision {source.revision}"
+            lines.append(("From", origin + why))
         return lines
 
 
@@ -141,7 +131,7 @@ def _explain_delivery(cell: Any) -> list[Line]:
     if cell.low_bytes != cell.high_bytes:
         span = f"{cell.low_bytes:,} to {cell.high_bytes:,} bytes"
         if cell.expected_bytes:
-            low, high = (100 * it / cell.expected_bytes for it in (cell.low_bytes, cell.high_bytes))
+            low, high = (100 * n / cell.expected_bytes for n in (cell.low_bytes, cell.high_bytes))
             span += f", or {low:.1f}% to {high:.1f}%"
         lines.append(("Rounding", f"the listed sizes allow {span}"))
     return [*lines, ("Expected", _explain_denominator(cell))]
@@ -172,7 +162,7 @@ def describe_files(files: pd.DataFrame) -> str:
     """`files` is from `Instrument.files`."""
     counted = files[files.outcome == "counted"]
     lines = [f"Files: {len(counted):,} counted, with {_exact(int(counted['bytes'].sum()))}"]
-    for it in records(files):
-        skipped = "" if it.outcome == "counted" else f"  (not counted: {it.outcome})"
-        lines.append(f"  {it.day}  {it.size:>6}  {it.folder}{it.name}{skipped}")
+    for file in records(files):
+        skipped = "" if file.outcome == "counted" else f"  (not counted: {file.outcome})"
+        lines.append(f"  {file.day}  {file.size:>6}  {file.folder}{file.name}{skipped}")
     return "\n".join(lines)

@@ -1,15 +1,14 @@
 """The alert that an incident raises, by its shape. What a curated row accounts for raises none."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
-from kpibook.audit.findings import Finding, Offer
+from kpibook.audit.findings import Finding, Offer, format_range
 from kpibook.config.rows import EXCLUDE, OVERRIDES, STATUS
 from kpibook.errors import count
 from kpibook.incidents.finding import Incident
-from kpibook.incidents.runs import Run, find_runs
+from kpibook.incidents.runs import find_runs
 from kpibook.model.instruments import short_code
 from kpibook.model.metrics import C1, DELIVERY, KINDS, METRICS, QUALITY
 from kpibook.model.tables import undefuse
@@ -29,150 +28,129 @@ ADVICE = {
     "failing_qartod": "Run `kpibook diagnose` on it, to see its failing values beside the limits.",
 }
 
+Scores = dict[str, dict[str, float]]
+"""Scores by refDes, and then by week."""
 
-@dataclass
-class _Shape:
+
+def _list_measured(incident: Incident) -> Scores:
     """An incident's measured scores, without the weeks that a curated row accounts for."""
+    scores = {}
+    for run in incident.runs:
+        measured = {}
+        for week in run.scores:
+            cells = incident.list_cells(run, week)
+            cell = next((cell for cell in cells if cell.reason == "measured" or cell.status), None)
+            if cell and cell.reason == "measured":
+                measured[week] = min(float(cell.value), 100)
+        if measured and min(measured.values()) < LOSS:
+            # A reduced instrument's C1 may dip and recover within one long loss of C3.
+            if any(score > run.scores[week] for week, score in measured.items()):
+                measured = dict(find_runs(run.refdes, measured)[-1].scores)
+            scores[run.refdes] = measured
+    return scores
 
-    incident: Incident
-    scores: dict[str, dict[str, float]] = field(default_factory=dict)
-    """By refDes, then week."""
 
-    def __post_init__(self) -> None:
-        for run in self.incident.runs:
-            own = {week: it for week in run.scores if (it := self._measure(run, week)) is not None}
-            if own and min(own.values()) < LOSS:
-                # A reduced instrument's C1 may dip and recover within one long loss of C3.
-                if any(it > run.scores[week] for week, it in own.items()):
-                    own = dict(find_runs(run.refdes, own)[-1].scores)
-                self.scores[run.refdes] = own
+def _list_weeks(scores: Scores, highest: float = 100) -> list[str]:
+    return sorted({week for row in scores.values() for week in row if row[week] <= highest})
 
-    def _measure(self, run: Run, week: str) -> float | None:
-        for cell in self.incident.list_cells(run, week):
-            if cell.reason == "measured":
-                return min(float(cell.value), 100)
-            if cell.status:
-                break
+
+def _format(scores: Scores, *weeks: str) -> str:
+    return format_range([row[week] for row in scores.values() for week in weeks if week in row])
+
+
+def judge(incident: Incident, weeks: Collection[str]) -> Finding | None:
+    """What an incident comes to in a report of these weeks, if it needs attention."""
+    scores = _list_measured(incident)
+    measured = _list_weeks(scores)
+    if not set(_list_weeks(scores, LOSS - 0.05)) & set(weeks):
         return None
-
-    def list_weeks(self, highest: float = 100) -> list[str]:
-        return sorted(
-            {week for own in self.scores.values() for week, it in own.items() if it <= highest}
-        )
-
-    def spell(self, weeks: Collection[str]) -> str:
-        found = [
-            round(it) for own in self.scores.values() for week, it in own.items() if week in weeks
-        ]
-        return f"{min(found)}%" if min(found) == max(found) else f"{min(found)} to {max(found)}%"
-
-
-def weigh(incident: Incident, weeks: Collection[str]) -> float:
-    """The instrument-weeks lost in a report's four worst weeks, and a tenth of the others."""
-    scores = _Shape(incident).scores.values()
-    lost = sorted(
-        (sum(1 - own.get(week, 100) / 100 for own in scores) for week in weeks), reverse=True
-    )
-    return (sum(lost[:4]) + sum(lost[4:]) / 10) / (2 if incident.kind == QUALITY else 1)
-
-
-def judge(incident: Incident, weeks: Collection[str]) -> tuple[str, Finding] | None:
-    """The rule that an incident comes under, in a report of these weeks, and what it finds."""
-    shape, weight = _Shape(incident), weigh(incident, weeks)
-    own = shape.list_weeks()
-    if not set(shape.list_weeks(LOSS - 0.05)) & set(weeks):
+    # It weighs the instrument-weeks lost in the four worst weeks, and a tenth of the others.
+    lost = [sum(1 - row.get(week, 100) / 100 for row in scores.values()) for week in weeks]
+    lost.sort(reverse=True)
+    weight = (sum(lost[:4]) + sum(lost[4:]) / 10) / (2 if incident.kind == QUALITY else 1)
+    latest = max(week for week in measured if week in weeks)
+    last_low = max(week for run in incident.runs for week in run.scores if week in weeks)
+    is_open = incident.is_open and latest >= last_low
+    is_lasting = is_open if incident.kind == DELIVERY else len(measured) >= 3
+    if weight < _LEAST_WEIGHT and not is_lasting:
         return None
-    latest = max(set(own) & set(weeks))
-    is_open = incident.is_open and latest >= max(
-        set(weeks) & {w for r in incident.runs for w in r.scores}
-    )
-    is_lasting = incident.kind == QUALITY and len(own) >= 3
-    if weight < _LEAST_WEIGHT and not (is_open if incident.kind == DELIVERY else is_lasting):
-        return None
-    rule, found, message = _describe(shape, latest)
-    offers = _offer(shape, rule, is_open, min(weeks)) if incident.kind == DELIVERY else []
-    if len(shape.scores) > 1:
-        together = f"{len(shape.scores)} instruments of this node together"
+    rule, span, message = _describe(incident, scores, latest)
+    if len(scores) > 1:
+        together = f"{len(scores)} instruments of this node together"
         message = f"{together}: {message[0].lower()}{message[1:]}"
-    metric = METRICS[KINDS[incident.kind][0]].code
-    evidence = f"{metric} by week: " + "; ".join(
-        f"{short_code(refdes)} " + ", ".join(f"{it:g}" for it in [*scores.values()][-13:])
-        for refdes, scores in shape.scores.items()
+    evidence = f"{METRICS[KINDS[incident.kind][0]].code} by week: " + "; ".join(
+        f"{short_code(refdes)} " + ", ".join(f"{score:g}" for score in [*row.values()][-13:])
+        for refdes, row in scores.items()
     )
-    advice = (
-        f"{_MEND} If neither, acknowledge it." if offers and rule == "step_down" else ADVICE[rule]
-    )
-    return rule, Finding(
-        found,
-        weight,
-        message,
-        evidence,
-        offers,
-        is_open=is_open or rule == "late_row",
-        advice=advice,
-    )
+    finding = Finding(span, weight, message, evidence, advice=ADVICE[rule], incident=incident)
+    finding.rule, finding.subject = rule, incident.subject
+    finding.is_open = is_open or rule == "late_row"
+    if incident.kind == DELIVERY and rule != "staying_low":
+        later = _find_later_rows(incident, scores) if rule == "late_row" else {}
+        finding.offers = _offer(scores, later, is_open, min(weeks))
+    if finding.offers and rule == "step_down":
+        finding.advice = f"{_MEND} If neither, acknowledge it."
+    return finding
 
 
-def _describe(shape: _Shape, latest: str) -> tuple[str, list[str], str]:
-    incident, weeks = shape.incident, shape.list_weeks()
-    length, is_seen = count(len(weeks), "week"), any(it.is_start_seen for it in incident.runs)
-    span = length if is_seen else f"at least {length}"
+def _describe(incident: Incident, scores: Scores, latest: str) -> tuple[str, list[str], str]:
+    """The rule that an incident comes under, the weeks of its alert, and the message."""
+    weeks, now = _list_weeks(scores), _format(scores, latest)
+    silent, is_seen = (
+        _list_weeks(scores, COLLAPSED),
+        any(run.is_start_seen for run in incident.runs),
+    )
     if incident.kind == QUALITY:
-        low = shape.list_weeks(LOSS - 0.05)
-        message = f"C2 was {shape.spell(low)} in {count(len(low), 'week')}"
+        low = _list_weeks(scores, LOSS - 0.05)
+        message = f"C2 was {_format(scores, *low)} in {count(len(low), 'week')}"
         if incident.is_open:
-            now = shape.spell([latest])
             message = f"C2 has been under {LOSS} for {count(len(low), 'week')}, and was last {now}"
         return "failing_qartod", weeks, message
-    if len(weeks) <= 2 and weeks[-1] in shape.list_weeks(COLLAPSED) and _find_later_rows(shape):
-        fall = f"Fell to {shape.spell(weeks)} in {name_weeks(weeks)}"
+    if len(weeks) <= 2 and weeks[-1] in silent and _find_later_rows(incident, scores):
+        fall = f"Fell to {_format(scores, *weeks)} in {name_weeks(weeks)}"
         return "late_row", weeks, f"{fall}, but the curated row starts only with the next week"
-    if shape.list_weeks(STRAY - 0.05):
-        length = count(len(silent := shape.list_weeks(COLLAPSED)), "week")
+    if _list_weeks(scores, STRAY - 0.05):
+        length = count(len(silent), "week")
         return "stopped", silent, f"Stopped for {length}, with no status row that marks it failed"
     if len(weeks) <= (_RECENT_WEEKS if is_seen else 2):
-        lowest = min(
-            weeks, key=lambda week: median(it.get(week, 100) for it in shape.scores.values())
-        )
-        since = f", and was last at {shape.spell([latest])}" * (
-            shape.spell([latest]) != shape.spell([lowest])
-        )
-        since *= incident.is_open
-        fall = f"{'Fell to' if is_seen else 'Was at'} {shape.spell([lowest])}"
-        return "step_down", weeks, f"{fall} in {name_weeks([lowest])}{since}"
-    level = median(it for own in shape.scores.values() for it in [*own.values()][-4:])
-    return "staying_low", weeks, f"Has been low for {span}, lately near {level:.0f}%"
+        lowest = min(weeks, key=lambda week: median(row.get(week, 100) for row in scores.values()))
+        level = _format(scores, lowest)
+        fall = f"{'Fell to' if is_seen else 'Was at'} {level} in {name_weeks([lowest])}"
+        since = f", and was last at {now}" if incident.is_open and now != level else ""
+        return "step_down", weeks, fall + since
+    lately = median(score for row in scores.values() for score in [*row.values()][-4:])
+    span = f"{'' if is_seen else 'at least '}{count(len(weeks), 'week')}"
+    return "staying_low", weeks, f"Has been low for {span}, lately near {lately:.0f}%"
 
 
-def _find_later_rows(shape: _Shape) -> dict[str, Any]:
+def _find_later_rows(incident: Incident, scores: Scores) -> dict[str, Any]:
     """Each instrument's C1 cell of the next week, if a row has it failed or excluded."""
-    after = week_of(shape.list_weeks()[-1])
-    cells = {it: shape.incident.cells.get((it, after, C1)) for it in shape.scores}
-    return {key: it for key, it in cells.items() if it and it.reason in ("failed", "excluded")}
+    after = week_of(_list_weeks(scores)[-1])
+    cells = filter(None, (incident.cells.get((refdes, after, C1)) for refdes in scores))
+    return {cell.refDes: cell for cell in cells if cell.reason in ("failed", "excluded")}
 
 
-def _offer(shape: _Shape, rule: str, is_open: bool, first_week: str) -> list[Offer]:
-    """A status row and an exclusion, each for the latest weeks in which next to nothing came."""
-    spans = {}
-    for refdes, scores in shape.scores.items():
-        runs = split_runs(week for week, it in scores.items() if it <= COLLAPSED)
+def _offer(scores: Scores, later: dict[str, Any], is_open: bool, first_week: str) -> list[Offer]:
+    """A status row and an exclusion, each for the latest weeks in which next to nothing came.
+
+    If `later` holds cells that a row covers a week late, only that row's kind is offered.
+    """
+    status, exclusion = Offer(STATUS, []), Offer(OVERRIDES, [])
+    for refdes, row in scores.items():
+        runs = split_runs(week for week, score in row.items() if score <= COLLAPSED)
         if runs and runs[-1][-1] >= first_week:  # Else the row would be an earlier report's.
-            is_ongoing = is_open and runs[-1][-1] == max(scores)
-            end = {} if is_ongoing else {"end_date": runs[-1][-1]}
-            spans[refdes] = {"refDes": refdes, "start_date": str(own_monday(runs[-1][0])), **end}
-    if not spans or rule == "staying_low":
+            end = {} if is_open and runs[-1][-1] == max(row) else {"end_date": runs[-1][-1]}
+            span, note = {"refDes": refdes, "start_date": str(own_monday(runs[-1][0])), **end}, ""
+            if cell := later.get(refdes):
+                note = undefuse(
+                    cell.override_note if cell.reason == "excluded" else cell.status_note
+                )
+            status.rows.append(span | {"status": "failed", "note": note})
+            exclusion.rows.append(
+                span | {f"pct_{name}": EXCLUDE for name in METRICS} | {"note": note}
+            )
+    if not status.rows:
         return []
-    later = _find_later_rows(shape) if rule == "late_row" else {}
-    notes = {
-        key: undefuse(it.override_note if it.reason == "excluded" else it.status_note)
-        for key, it in later.items()
-    }
-    scores_out = {f"pct_{metric}": EXCLUDE for metric in METRICS}
-    offers = [
-        Offer(file, [span | values | {"note": notes.get(key, "")} for key, span in spans.items()])
-        for file, values in ((STATUS, {"status": "failed"}), (OVERRIDES, scores_out))
-    ]
     if later:
-        is_excluded = all(it.reason == "excluded" for it in later.values())
-        return [offers[is_excluded]]
-    return offers
+        return [exclusion if all(cell.reason == "excluded" for cell in later.values()) else status]
+    return [status, exclusion]

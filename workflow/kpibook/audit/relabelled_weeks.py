@@ -22,12 +22,8 @@ _LEAST_VOTES = 5
 
 def read_observed(source: Source, data: bytes, where: str) -> Observed:
     values = source.parse_weekly(data, where, None)
-    firsts = ((key, it[0] if isinstance(it, tuple) else it) for key, it in values.items())
-    return {key: it for key, it in firsts if isinstance(it, int | float)}
-
-
-def move_on(table: Observed) -> Observed:
-    return {(refdes, week_of(week)): it for (refdes, week), it in table.items()}
+    firsts = ((key, row[0] if isinstance(row, tuple) else row) for key, row in values.items())
+    return {key: value for key, value in firsts if isinstance(value, int | float)}
 
 
 def _count_votes(table: Observed, other: Observed) -> tuple[int, int, int]:
@@ -61,19 +57,18 @@ def find_own_monday(
     early, sound = dict.fromkeys(named, "--own-monday says so"), {}
     agreeing: dict[str, set[str]] = {name: set() for name in tables}
     weeks = {name: {week for _, week in table} for name, table in tables.items()}
-    for pair in (it for it in combinations(tables, 2) if weeks[it[0]] & weeks[it[1]]):
-        found = []
+    for pair in (pair for pair in combinations(tables, 2) if weeks[pair[0]] & weeks[pair[1]]):
+        shifted = []
         for name, other in (pair, pair[::-1]):
             telling, same, moved = _count_votes(tables[name], tables[other])
             if _wins(moved, same, telling):
-                found.append(
-                    (name, other, f"of {telling:,} values that change from week to week, {moved:,}")
-                )
+                cells = f"of {telling:,} values that change from week to week, {moved:,}"
+                shifted.append((name, other, cells))
             elif _wins(same, moved, telling):
                 agreeing[name].add(other)
                 agreeing[other].add(name)
-        if len(found) == 1:  # Values that only alternate fit both ways.
-            name, other, cells = found[0]
+        if len(shifted) == 1:  # Values that only alternate fit both ways.
+            name, other, cells = shifted[0]
             early.setdefault(name, f"{cells} are in {other} under the next label")
             sound[other] = name
     for name in (waiting := list(early)):
@@ -90,23 +85,18 @@ def find_own_monday(
 
 
 def look_back(
-    history: History,
-    before: Report,
-    after: Report,
-    unsealed: Sequence[Report] = (),
+    history: History, before: Report, after: Report, unsealed: Sequence[Report] = ()
 ) -> Hindsight:
     """`unsealed` holds the corrections that an import is about to seal."""
-    sides = (trace_report(history, it, [before, after, *unsealed]) for it in (before, after))
-    return Hindsight(_is_recalculation(before, after), *sides)
-
-
-def _is_recalculation(before: Report, after: Report) -> bool:
-    """An imported report does not count: the curated files that made it are not known."""
-    versions = {it.document.calculation_version for it in (before, after)}
-    if len(versions) == 1 or LEGACY_CALCULATION in versions:
-        return False
-    old, new = ([it.fingerprint() for it in side.captures.values()] for side in (before, after))
-    return bool(old) and old == new
+    sides = before, after
+    versions = {side.document.calculation_version for side in sides}
+    # An imported report is no recalculation, since the curated files that made it are not known.
+    is_recalculated = len(versions) > 1 and LEGACY_CALCULATION not in versions
+    if is_recalculated:
+        old, new = ([capture.fingerprint() for capture in side.captures.values()] for side in sides)
+        is_recalculated = bool(old) and old == new
+    traced = (trace_report(history, side, [*sides, *unsealed]) for side in sides)
+    return Hindsight(is_recalculated, *traced)
 
 
 def trace_report(history: History, report: Report, unsealed: Sequence[Report] = ()) -> Corrected:
@@ -117,7 +107,7 @@ def trace_report(history: History, report: Report, unsealed: Sequence[Report] = 
 
 
 def trace_sources(history: History, sources: pd.DataFrame) -> Corrected:
-    """For cells that were taken from reports, as a period's are."""
+    """Trace cells that were taken from reports, as a period's are."""
     origins = PeriodSources(sources)
 
     @cache
@@ -125,7 +115,7 @@ def trace_sources(history: History, sources: pd.DataFrame) -> Corrected:
         sealed = history.get(name, revision)
         if sealed is None or sealed.document.origin == "receipts":
             return {}
-        return _find_corrected(history, sealed)
+        return _find_corrected(history, sealed, ())
 
     def trace(cell: Any) -> Observed | None:
         origin = origins.find(cell)
@@ -135,19 +125,20 @@ def trace_sources(history: History, sources: pd.DataFrame) -> Corrected:
 
 
 def _find_corrected(
-    history: History, report: Report, unsealed: Sequence[Report] = ()
+    history: History, report: Report, unsealed: Sequence[Report]
 ) -> dict[str, Observed]:
     """By metric, each imported table that another revision of the date holds a week later."""
-    name, found = report.document.name, dict[str, Observed]()
-    others = [it for it in history.list_revisions(name) if it.document.origin == "weekly_tables"]
-    siblings = [*others, *(it for it in unsealed if it.document.name == name)]
-    for source, own in report.captures.items():
-        later = "imported", tuple(map(week_of, own.weeks))
-        for other in (it.captures.get(source) for it in siblings if own.kind == "imported"):
-            is_later = other and (other.kind, other.weeks) == later
-            if other and is_later and (table := _read(other)) == move_on(_read(own)):
-                found |= dict.fromkeys(source.metrics, table)
-    return found
+    revisions, corrected = history.list_revisions(report.name), dict[str, Observed]()
+    others = [other for other in revisions if other.document.origin == "weekly_tables"]
+    others += [other for other in unsealed if other.name == report.name]
+    for source, capture in report.captures.items():
+        later = "imported", tuple(map(week_of, capture.weeks))
+        for other in (other.captures.get(source) for other in others if capture.kind == "imported"):
+            if other and (other.kind, other.weeks) == later:
+                moved = {(name, week_of(week)): n for (name, week), n in _read(capture).items()}
+                if moved == _read(other):
+                    corrected |= dict.fromkeys(source.metrics, moved)
+    return corrected
 
 
 def _read(capture: Capture) -> Observed:

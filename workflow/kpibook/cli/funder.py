@@ -1,17 +1,17 @@
 """Commands about what goes to the funder."""
 
+from itertools import filterfalse
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from kpibook.cli.common import new_app, working_settings
-from kpibook.cli.history import describe_kept, list_targets
+from kpibook.cli.build import describe_kept, list_targets
+from kpibook.cli.common import list_marks, new_app, refresh_front_door, say, working_settings
 from kpibook.cli.launch import launch
-from kpibook.cli.packets import refresh_front_door
 from kpibook.config.curated import Curated, read_causes
 from kpibook.config.settings import Settings, read_name, read_period
-from kpibook.errors import UserError, count, name_some, printable
+from kpibook.errors import UserError, count, name_some
 from kpibook.files import sha256, write_atomic
 from kpibook.model.metrics import FUNDER_METRICS, METRICS
 from kpibook.record.manifest import Manifest
@@ -23,15 +23,13 @@ app = new_app()
 
 @app.command()
 def handover(
-    name: Annotated[
-        str, typer.Argument(metavar="PERIOD", help="A period, a date or NAME/REVISION.")
-    ],
-    workbook: Annotated[Path, typer.Argument(help="The funder's workbook. It is not changed.")],
+    name: Annotated[str, Argument(metavar="PERIOD", help="A period, a date or NAME/REVISION.")],
+    workbook: Annotated[Path, Argument(help="The funder's workbook. It is not changed.")],
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Default: WORKBOOK-PERIOD.xlsx, here.")
+        Path | None, Option(metavar="FILE", help="Default: WORKBOOK-PERIOD.xlsx, here.")
     ] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace figures that the workbook already has.")
+        bool, Option("--overwrite", help="Replace figures that the workbook already has.")
     ] = False,
 ) -> None:
     """Write a copy of the funder's workbook, with the array's three rows filled in.
@@ -43,8 +41,8 @@ def handover(
     from kpibook.record.history import History
 
     settings = working_settings()
-    history, start = History(settings.workspace), settings.year_start_month
-    if period := read_period(name, settings.year_start_month):
+    history, start, rescored = History(settings.workspace), settings.year_start_month, {}
+    if period := read_period(name, start):
         name, weeks = period.name, period.weeks(history.manifest.weeks)
         history.manifest.require_touched(name, weeks)
         columns = Columns.find(workbook, name, weeks, start)
@@ -52,21 +50,17 @@ def handover(
             launch({}, list_targets(settings.workspace, [name]))
         sealed = (history := History(settings.workspace)).resolve(name)
         rescored = find_rescored(history, sealed, Curated.read(settings.workspace.config))
-        if unsent := [it for it, has_gone in rescored.items() if not has_gone]:
+        if unsent := [day for day, has_gone in rescored.items() if not has_gone]:
             raise UserError(
                 f"config/ has changed since {name_some(unsent)} was scored, so {name} is out of "
                 f"date. First run `kpibook run --date {unsent[-1]}`. To hand the period over as it "
                 f"was sealed, name it as {sealed}."
             )
-        kept = [describe_kept(", ".join(rescored))] if rescored else []
     else:
-        kept = []
         sealed = history.resolve(name)
         columns = Columns.find(workbook, sealed.name, sealed.document.weeks, start)
-    filler, file = (
-        Handover(columns, sealed, history),
-        f"{workbook.stem}-{sealed.name}{workbook.suffix}",
-    )
+    filler = Handover(columns, sealed, history)
+    file = f"{workbook.stem}-{sealed.name}{workbook.suffix}"
     path = out / file if out and out.is_dir() else out or Path(file)
     data, lines = filler.fill(overwrite)
     # Anything but a copy that this command would make may hold somebody's work.
@@ -75,22 +69,22 @@ def handover(
     ):
         raise UserError(f"{path} is in the way. Move it, or choose another name with --out.")
     write_atomic(path, data)
-    report = sealed.document
-    opening = f"Wrote {path} from {report.name}, revision {report.revision}."
-    print(printable("\n".join([opening, *(f"{it}." for it in report.marks), *lines, *kept])))
+    opening = f"Wrote {path} from {sealed.name}, revision {sealed.revision}."
+    kept = [describe_kept(rescored)] if rescored else []
+    say(opening, *list_marks(sealed.document.marks), *lines, *kept)
 
 
 @app.command()
 def sent(
     name: Annotated[
-        str, typer.Argument(help="A period or date for its current revision, or NAME/REVISION.")
+        str, Argument(help="A period or date for its current revision, or NAME/REVISION.")
     ],
     workbook: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The funder's workbook as it was sent, for its figures."),
+        Option(metavar="FILE", help="The funder's workbook as it was sent, for its figures."),
     ] = None,
     withdraw: Annotated[
-        bool, typer.Option("--withdraw", help="Take back the last record, or that revision's.")
+        bool, Option("--withdraw", help="Take back the last record, or that revision's.")
     ] = False,
 ) -> None:
     """Record what went to the funder. Later builds then show how they restate it."""
@@ -123,7 +117,7 @@ def sent(
             "Interrupted, but the record has changed, so do not repeat the command. The next "
             "`kpibook run` or `kpibook publish` brings the pages up to date."
         ) from None
-    _say_what_stands(settings, name, withdraw)
+    _print_remaining_records(settings, name, withdraw)
 
 
 def _record_workbook(settings: Settings, period: Period, path: Path) -> None:
@@ -138,11 +132,11 @@ def _record_workbook(settings: Settings, period: Period, path: Path) -> None:
     checksum = sha256(columns.book.data)
     record(settings, Sending(name=name, workbook_sha256=checksum, **figures.model_dump()))
     averages = ", ".join(
-        f"{METRICS[metric].title} {'blank' if it is None else f'{it:.1f}%'}"
-        for metric, it in figures.averages.items()
+        f"{METRICS[metric].title} {'blank' if mean is None else f'{mean:.1f}%'}"
+        for metric, mean in figures.averages.items()
     )
     print(f"Recorded {count(figures.size, 'weekly figure')} of {name} as sent: {averages}.")
-    for metric in (it for it in FUNDER_METRICS if not figures.is_sound(it)):
+    for metric in filterfalse(figures.is_sound, FUNDER_METRICS):
         is_blank = figures.explain_average(metric) == "blank_column"
         why = "counts blank cells as 0" if is_blank else "is not the mean of its weekly figures"
         print(f"The workbook's average of {METRICS[metric].code} {why}.")
@@ -154,17 +148,17 @@ def _record_workbook(settings: Settings, period: Period, path: Path) -> None:
         print("No sealed reports give most of them, so a change from them has no known cause.")
 
 
-def _say_what_stands(settings: Settings, name: str, has_withdrawn: bool) -> None:
+def _print_remaining_records(settings: Settings, name: str, has_withdrawn: bool) -> None:
     manifest = Manifest.read(settings.workspace.published)
-    standing = manifest.list_sent(name)
-    if has_withdrawn and standing:
-        print(f"Restatements now start from {standing[-1]}.")
-    if not has_withdrawn and any(it.from_workbook for it in standing[-2:-1]):
-        print(f"This takes the place of {standing[-2]}. To undo it: kpibook sent {name} --withdraw")
-    for earlier in [] if has_withdrawn else standing[:-1]:
-        mend = f"kpibook sent {name}/{earlier.revision} --withdraw"
-        if not earlier.from_workbook:
-            print(f"Revision {earlier.revision} is still marked as sent too. If it was not: {mend}")
+    records = manifest.list_sent(name)
+    if has_withdrawn and records:
+        print(f"Restatements now start from {records[-1]}.")
+    earlier = [] if has_withdrawn else records[:-1]
+    if earlier and earlier[-1].from_workbook:
+        print(f"This takes the place of {earlier[-1]}. To undo it: kpibook sent {name} --withdraw")
+    for revision in (sending.revision for sending in earlier if not sending.from_workbook):
+        mend = f"kpibook sent {name}/{revision} --withdraw"
+        print(f"Revision {revision} is still marked as sent too. If it was not: {mend}")
     period = read_period(name, settings.year_start_month)
     if period and manifest.is_behind(period, read_causes(settings.workspace.config)):
         print(f"To bring its page and note up to date, run: kpibook period {name}")

@@ -1,48 +1,50 @@
-"""Commands that ask why."""
+"""Commands that ask why, and that act on what needs attention."""
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
-import typer
+from typer import Argument, Context, Option
 
-from kpibook.cli.common import PASS_ON, new_app
-from kpibook.config.settings import Settings, load_settings, read_period
-from kpibook.errors import UserError, count, printable
+from kpibook.cli.common import PASS_ON, list_marks, new_app, say
+from kpibook.config.rows import CAUSES_FILE, drop_reminder
+from kpibook.config.settings import load_settings, read_period
+from kpibook.errors import UserError, count, raise_all
+from kpibook.files import write_atomic
+from kpibook.model.tables import ALERTS, CHANGES, INCIDENTS, encode_csv
 from kpibook.model.workspace import INVESTIGATIONS, enter_working_folder
-from kpibook.record.document import SYNTHETIC, Mark, name_title
-
-if TYPE_CHECKING:
-    import pandas as pd
+from kpibook.record.document import SYNTHETIC, name_title
+from kpibook.record.report import Report
+from kpibook.runner.inputs import Inputs
+from kpibook.runner.startup import import_plain_matplotlib
 
 app = new_app()
-Name = Annotated[
-    str, typer.Argument(metavar="REFDES", help="A refDes, or a part that fits only one.")
-]
-Which = Annotated[
-    str | None, typer.Option("--date", help="A report's date, a period, or NAME/REVISION.")
+Name = Annotated[str, Argument(metavar="REFDES", help="A refDes, or a part that fits only one.")]
+Which = Annotated[str | None, Option("--date", help="A report's date, a period, or NAME/REVISION.")]
+Id = Annotated[
+    str, Argument(metavar="ID", help="An alert's or an incident's, or a part that fits only one.")
 ]
 
 
 @app.command()
 def explain(
     refdes: Name,
-    week: Annotated[str, typer.Argument(help="A label, or any other day of the week.")],
+    week: Annotated[str, Argument(help="A label, or any other day of the week.")],
     date: Which = None,
-    files: Annotated[bool, typer.Option("--files", help="List that week's files too.")] = False,
+    files: Annotated[bool, Option("--files", help="List that week's files too.")] = False,
 ) -> None:
     """Say why an instrument has its scores in a week, from the newest report that holds it."""
     from kpibook.api import open_report
     from kpibook.audit.explain import describe_files
 
     instrument = open_report(date, week).instrument(refdes)
-    print(printable(instrument.explain(week)))
+    say(instrument.explain(week))
     if files:
-        print(printable(f"\n{describe_files(instrument.files(week))}"))
+        say(f"\n{describe_files(instrument.files(week))}")
 
 
 def _day_of(which: str) -> Any:
-    return typer.Option(metavar="DAY", help=f"{which}, by its label or any other day of it.")
+    return Option(metavar="DAY", help=f"{which}, by its label or any other day of it.")
 
 
 @app.command()
@@ -54,15 +56,13 @@ def diagnose(
     end: Annotated[str | None, _day_of("The last week")] = None,
     limits: Annotated[
         list[str] | None,
-        typer.Option(metavar="[PARAMETER=]LOW:HIGH", help="Try these limits. Repeatable."),
+        Option(metavar="[PARAMETER=]LOW:HIGH", help="Try these limits. Repeatable."),
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="PNG", help="Where the picture goes.")] = None,
+    out: Annotated[Path | None, Option(metavar="PNG", help="Where the picture goes.")] = None,
 ) -> None:
     """Say why an instrument's C2 is low, from the values in its store and the published limits."""
     from kpibook.api import open_report
     from kpibook.extras.diagnose.limits import parse_trial
-    from kpibook.files import write_atomic
-    from kpibook.runner.startup import import_plain_matplotlib
 
     import_plain_matplotlib()
     if week and (start or end):
@@ -70,130 +70,108 @@ def diagnose(
     if out and out.suffix.lower() != ".png":
         raise UserError(f"The picture is a PNG file, and {out} is not named as one.")
     trials, out = dict(map(parse_trial, limits or ())), out and out.resolve()
-    found = open_report(date).instrument(refdes).diagnose(week or start, week or end, trials)
-    print(printable(str(found)))
-    if found.examined:
+    diagnosis = open_report(date).instrument(refdes).diagnose(week or start, week or end, trials)
+    say(str(diagnosis))
+    if diagnosis.examined:
         from kpibook.views.png import encode_png, mark_synthetic
 
-        weeks = "-to-".join(sorted({found.window.weeks[0], found.window.weeks[-1]}))
-        path = out or INVESTIGATIONS / f"{found.refdes}-{weeks}.png"
-        write_atomic(path, encode_png(mark_synthetic(found.plot(), found.synthetic)))
+        weeks = "-to-".join(sorted({diagnosis.window.weeks[0], diagnosis.window.weeks[-1]}))
+        path = out or INVESTIGATIONS / f"{diagnosis.refdes}-{weeks}.png"
+        write_atomic(path, encode_png(mark_synthetic(diagnosis.plot(), diagnosis.synthetic)))
         print(f"\nThe picture is {path}")
-
-
-class _Scores(NamedTuple):
-    title: str
-    weeks: list[str]
-    marks: list[Mark]
-    cells: "pd.DataFrame"
-
-
-def _open_scores(name: str | None, settings: Settings) -> _Scores:
-    """A period is taken straight from its reports, so it need not be built and is never stale."""
-    from kpibook.api import open_report
-    from kpibook.record.history import History
-    from kpibook.scoring.selection import COLUMNS
-
-    if name is None or (period := read_period(name, settings.year_start_month)) is None:
-        report = open_report(name)
-        document = report.document
-        return _Scores(report.opened.heading, document.weeks, document.marks, report.cells)
-    history = History(settings.workspace)
-    history.manifest.require_touched(period.name, weeks := period.weeks(history.manifest.weeks))
-    cells, sources = history.assemble(weeks, COLUMNS)
-    reports = history.manifest.reports
-    is_synthetic = any(reports[it].synthetic for it in sources.report.unique())
-    title = f"{name_title(period.name)}, from the reports as they are sealed"
-    return _Scores(title, weeks, [SYNTHETIC] * is_synthetic, cells)
 
 
 @app.command()
 def summary(
     name: Annotated[
         str | None,
-        typer.Argument(
+        Argument(
             metavar="[NAME]",
             help="A date, a period, all or NAME/REVISION. Default: the latest report.",
         ),
     ] = None,
     only: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="GLOB", help="Only these instruments, such as '*-CAMDS*'. Repeatable."
-        ),
+        Option(metavar="GLOB", help="Only these instruments, such as '*-CAMDS*'. Repeatable."),
     ] = None,
-    lens: Annotated[str | None, typer.Option(metavar="L", help="Only this lens.")] = None,
+    lens: Annotated[str | None, Option(metavar="L", help="Only this lens.")] = None,
     without_fixed: Annotated[
-        bool, typer.Option("--without-fixed", help="Leave typed scores out of the means.")
+        bool, Option("--without-fixed", help="Leave typed scores out of the means.")
     ] = False,
     under: Annotated[
         float | None,
-        typer.Option(metavar="N", min=0, max=100, help="List the instruments with a mean under N."),
+        Option(metavar="N", min=0, max=100, help="List the instruments with a mean under N."),
     ] = None,
     as_csv: Annotated[
-        bool, typer.Option("--csv", help="Print the means, or with --under that list, as CSV.")
+        bool, Option("--csv", help="Print the means, or with --under that list, as CSV.")
     ] = False,
 ) -> None:
     """Give the three means and the bytes delivered, for the array or any part of it."""
-    from kpibook.model.tables import encode_csv
+    from kpibook.api import open_report
+    from kpibook.record.history import History
     from kpibook.scoring import selection
     from kpibook.views.summary import describe_summary, describe_under
 
     enter_working_folder()
     settings = load_settings()
-    whole = _open_scores(name, settings)
-    cells = selection.select(whole.cells, only or (), lens, settings.lenses)
+    if name and (period := read_period(name, settings.year_start_month)):
+        # A period is taken straight from its reports, so it need not be built and is never stale.
+        history, title = History(settings.workspace), name_title(period.name)
+        history.manifest.require_touched(period.name, weeks := period.weeks(history.manifest.weeks))
+        whole, sources = history.assemble(weeks, selection.COLUMNS)
+        is_synthetic = any(history.manifest.reports[day].synthetic for day in set(sources.report))
+        marks = [SYNTHETIC] if is_synthetic else []
+        title += ", from the reports as they are sealed"
+    else:
+        report = open_report(name).opened
+        whole, weeks = report.cells, report.document.weeks
+        title, marks = report.heading, report.document.marks
+    cells = selection.select(whole, only or (), lens, settings.lenses)
     cells = selection.drop_fixed(cells) if without_fixed else cells
-    means = selection.summarise_selection(cells, whole.weeks)
+    means = selection.summarise_selection(cells, weeks)
     low = None if under is None else selection.list_under(cells, under)
     if as_csv:
         sys.stdout.buffer.write(encode_csv(means if low is None else low))
-        print(*(f"{it}.\n" for it in whole.marks), sep="", end="", file=sys.stderr)
+        sys.stderr.writelines(f"{mark}.\n" for mark in marks)
         return
-    span = f"{count(len(whole.weeks), 'week')}, labelled {whole.weeks[0]} to {whole.weeks[-1]}"
-    part = f"{cells.refDes.nunique()} of {count(whole.cells.refDes.nunique(), 'instrument')}"
-    lines = [f"{whole.title}: {span}, and {part}", *(f"{it}." for it in whole.marks)]
-    lines += describe_summary(means, without_fixed)
-    lines += describe_under(low, under, means) if low is not None and under is not None else ()
-    print(printable("\n".join(lines)))
+    span = f"{count(len(weeks), 'week')}, labelled {weeks[0]} to {weeks[-1]}"
+    part = f"{cells.refDes.nunique()} of {count(whole.refDes.nunique(), 'instrument')}"
+    say(f"{title}: {span}, and {part}", *list_marks(marks), *describe_summary(means, without_fixed))
+    if low is not None and under is not None:
+        say(*describe_under(low, under, means))
 
 
 @app.command()
 def diff(
-    a: Annotated[
-        str, typer.Argument(help="A date, a period, NAME/REVISION, or a report's folder.")
-    ],
+    a: Annotated[str, Argument(help="A date, a period, NAME/REVISION, or a report's folder.")],
     b: str,
     as_csv: Annotated[
-        bool, typer.Option("--csv", help="Print every changed cell, as changes.csv.")
+        bool, Option("--csv", help="Print every changed cell, as changes.csv.")
     ] = False,
 ) -> None:
     """Say what changed from A to B, and why."""
     from kpibook.api import open_report
-    from kpibook.audit.changes import compare
-    from kpibook.audit.comparison import describe_changes
-    from kpibook.audit.relabelled_weeks import look_back
-    from kpibook.model.tables import CHANGES
-    from kpibook.record.history import History
+    from kpibook.audit import changes, comparison, relabelled_weeks
 
-    before, after = open_report(a).opened, open_report(b).opened
-    sides = before.cells, after.cells, look_back(History(load_settings().workspace), before, after)
+    before, after = (first := open_report(a)).opened, open_report(b).opened
+    hindsight = relabelled_weeks.look_back(first.history, before, after)
+    sides = before.cells, after.cells, hindsight
     if as_csv:
-        sys.stdout.buffer.write(CHANGES.encode(compare(*sides)))
+        sys.stdout.buffer.write(CHANGES.encode(changes.compare(*sides)))
         return
-    for word, report in (("From", before.document), ("To  ", after.document)):
-        print(f"{word} {report.name}, revision {report.revision}", *report.marks, sep=". ")
-    print(printable(describe_changes(*sides)))
+    for word, report in (("From", before), ("To  ", after)):
+        print(f"{word} {report.name}, revision {report.revision}", *report.document.marks, sep=". ")
+    say(comparison.describe_changes(*sides))
 
 
 @app.command(context_settings=PASS_ON)
 def investigate(
-    context: typer.Context,
+    context: Context,
     refdes: Name,
     date: Which = None,
-    lab: Annotated[bool, typer.Option(help="Open JupyterLab, or only write the notebook.")] = True,
+    lab: Annotated[bool, Option(help="Open JupyterLab, or only write the notebook.")] = True,
     read_source: Annotated[
-        bool, typer.Option("--read-source", help="Read its store too, to say why C2 is low.")
+        bool, Option("--read-source", help="Read its store too, to say why C2 is low.")
     ] = False,
 ) -> None:
     """Open JupyterLab on a notebook about one instrument's whole history, or one report of it.
@@ -206,3 +184,113 @@ def investigate(
     if lab:
         copy_templates()
         open_lab(path, context.args)
+
+
+def _open(date: str | None) -> tuple[Report, Inputs]:
+    from kpibook.api import open_report
+
+    report = open_report(date).opened
+    if not report.has(ALERTS):
+        raise UserError(f"{report.name} is only partly built. First run: {_name_rerun(report)}")
+    return report, Inputs.of(report.name, load_settings())
+
+
+def _name_rerun(report: Report) -> str:
+    return f"kpibook {'period' if report.is_period else 'run --date'} {report.name}"
+
+
+def _quote_for_funder(words: str) -> None:
+    say(f"The funder will read: {drop_reminder(' '.join(words.split()))}")
+
+
+@app.command()
+def alerts(
+    date: Which = None,
+    show_all: Annotated[
+        bool, Option("--all", help="Also what has ended or is acknowledged, and every incident.")
+    ] = False,
+) -> None:
+    """List what is new or open in the latest report, new ones first."""
+    from kpibook.audit.alerts import list_unacknowledged
+    from kpibook.views import attention
+
+    report, inputs = _open(date)
+    raise_all([problem for problem in inputs.curated.problems if CAUSES_FILE in problem])
+    waiting = list_unacknowledged(report, inputs.curated.causes)
+    waiting = [alert for alert in waiting if "true" in (alert.new, alert.open)]
+    new, title = sum(alert.new == "true" for alert in waiting), report.document.title
+    say(
+        attention.describe_last_week(report),
+        *list_marks(report.document.marks),
+        f"{title}: {count(new, 'new alert')}, and {len(waiting) - new} still open.",
+        *attention.describe_alerts(report, report.alerts if show_all else waiting),
+        *(attention.describe_quiet_incidents(report) if show_all else ()),
+    )
+
+
+@app.command()
+def adopt(
+    key: Id,
+    date: Which = None,
+    exclude: Annotated[
+        bool, Option("--exclude", help="Take the exclusion, in place of the status row.")
+    ] = False,
+    note: Annotated[
+        str | None, Option(metavar="TEXT", help="The row's note, which the funder may read.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show the what-if.")] = False,
+) -> None:
+    """Show the what-if of an alert's ready row, and add that row to its file in config/."""
+    from kpibook.runner import attention
+
+    report, inputs = _open(date)
+    offer = attention.choose_offer(attention.find_by_id(report, key)[0], exclude, note)
+    with inputs.workspace.lock():
+        print(f"What-if: {report.document.title}")
+        say(attention.adopt(inputs, offer, write=not dry_run))
+    rows, path = count(len(offer.rows), "row"), inputs.workspace.config / offer.file
+    if dry_run:
+        print(f"Nothing was written. Without --dry-run, {path} gets {rows}.")
+    else:
+        rerun = "kpibook run, for each of its dates" if report.is_period else _name_rerun(report)
+        verb = "Ended" if offer.replaces else "Added"
+        print(f"{verb} {rows} in {path}. To score with that: {rerun}")
+    if words := drop_reminder(offer.rows[0].get("note", "")):
+        _quote_for_funder(words)
+    elif offer.starts_exclusion:
+        print("The funder's note needs a reason for an exclusion. Write one in the note column.")
+
+
+@app.command()
+def acknowledge(
+    key: Id,
+    cause: Annotated[
+        str | None, Argument(help="Why it happened, in words fit for the funder.")
+    ] = None,
+    date: Which = None,
+    annotation: Annotated[
+        str | None,
+        Option(metavar="N", help="Take the first sentence of this annotation as the cause."),
+    ] = None,
+) -> None:
+    """Record an incident's cause in config/causes.csv. It changes no score."""
+    from kpibook.runner import attention
+
+    if (cause is None) == (annotation is None):
+        raise UserError("Give either the cause in quote marks, or --annotation with a number.")
+    report, inputs = _open(date)
+    alert, incident = attention.find_by_id(report, key)
+    if incident is None:
+        if not report.has(INCIDENTS):
+            raise UserError(f"{alert.id} needs a rerun first. {alert.advice}")
+        raise UserError(f"{alert.id} has no incident, so it takes no cause. {alert.advice}")
+    if annotation is not None:
+        cause = attention.quote_annotation(report, incident, annotation)
+    with inputs.workspace.lock():
+        replaced = attention.acknowledge(inputs, incident, cause or "", report.incident_rows)
+    for text in replaced:
+        say(f"This replaces the cause: {text}")
+    _quote_for_funder(cause or "")
+    path, subject = inputs.workspace.config / CAUSES_FILE, incident.subject
+    print(f"{path} has the cause for {subject}, which leaves the alerts until it gets worse.")
+    print(f"To seal the page and the note with it: {_name_rerun(report)}")

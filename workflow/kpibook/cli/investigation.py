@@ -19,7 +19,7 @@ from kpibook.runner.execute import encode_notebook, execute
 from kpibook.runner.redact import make_redactor
 
 _LAYOUTS = Path(".snakemake/jupyterlab")
-"""A place that git already ignores."""
+"""JupyterLab's layouts go in a folder that git already ignores."""
 _STAGES = INVESTIGATIONS / "stages"
 _REPORT_DATE = re.compile(r'(?<="report = \\")\d{4}-\d\d-\d\d')
 """The default date in a template's parameters, as the notebook's JSON spells it."""
@@ -38,12 +38,13 @@ def _open(asked: str | None) -> tuple[Report, str | None]:
 
 
 def write_investigation(refdes: str, asked: str | None, read_source: bool) -> Path:
-    """Its name says what it was run on, so one that exists is never about something else."""
+    """A notebook's name says what it was run on, so one that exists is never about another."""
     report, name = _open(asked)
     refdes, document = report.instrument(refdes).refdes, report.document
     # A name follows later rebuilds, and a revision does not, so each has a notebook of its own.
     revision = document.revision if name and {"/", "@"} & {*name} else document.revision[:8]
-    stem = f"{refdes}-{document.name if name else 'history'}-{revision}{'-store' * read_source}"
+    stem = f"{refdes}-{document.name if name else 'history'}-{revision}"
+    stem += "-store" if read_source else ""
     path = INVESTIGATIONS / f"{stem}.ipynb"
     print(f"{refdes}. {report}.")
     if path.exists():
@@ -73,7 +74,7 @@ def copy_templates() -> None:
 
 
 def open_lab(path: Path, arguments: Sequence[str]) -> None:
-    """With that notebook as the only tab, and the working folder in the file browser.
+    """Open JupyterLab with the notebook as its only tab, and the working folder beside it.
 
     An address that names a file would move the file browser, so a JupyterLab workspace names it.
     """
@@ -88,9 +89,8 @@ def open_lab(path: Path, arguments: Sequence[str]) -> None:
         },
         tab: {"data": {"path": path.as_posix(), "factory": "Notebook"}},
     }
-    WorkspacesManager(str(_LAYOUTS)).save(
-        name, json.dumps({"data": layout, "metadata": {"id": name}})
-    )
+    saved = json.dumps({"data": layout, "metadata": {"id": name}})
+    WorkspacesManager(str(_LAYOUTS)).save(name, saved)
     options = [
         f"--ServerApp.root_dir={Path.cwd()}",
         "--ServerApp.contents_manager_class=kpibook.cli.lab_files.ReadOnlyResults",

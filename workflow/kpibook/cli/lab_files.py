@@ -22,14 +22,13 @@ class ReadOnlyResults(AsyncLargeFileManager):
     def _is_result(self, path: str) -> bool:
         """Whether a path is in `results/`, leads there by a link, or passes through it."""
         place = self._locate(path)
-        return any(it.resolve().is_relative_to(self._results) for it in (place, *place.parents))
+        return any(step.resolve().is_relative_to(self._results) for step in (place, *place.parents))
 
     def _require_outside(self, path: str, with_contents: bool = False) -> None:
         holds_results = self._results.is_relative_to(self._locate(path).resolve())
         if self._is_result(path) or (with_contents and holds_results):
-            raise HTTPError(
-                403, "Results are read-only here. Save a copy in investigations/, and work on that."
-            )
+            mend = "Save a copy in investigations/, and work on that."
+            raise HTTPError(403, f"Results are read-only here. {mend}")
 
     def is_writable(self, path: str) -> bool:
         """JupyterLab marks a file that is not writable, and never saves it by itself."""

@@ -23,7 +23,7 @@ def choose_settings(**flags: object) -> tuple[dict[str, object], Settings]:
     """The flags that were given, as Snakemake's config, and the settings that follow from them."""
     require_working_folder()
     settings = load_settings(flags)
-    return settings.export(*(key for key, it in flags.items() if it is not None)), settings
+    return settings.export(*(key for key in flags if flags[key] is not None)), settings
 
 
 def launch(
@@ -44,14 +44,11 @@ def launch(
         raise UserError("No space left on device. Free some, and run again.")
     options = [*map(str, targets), "--snakefile", str(bundled.SNAKEFILE), "--cores", "all"]
     options += ["--workflow-profile", str(bundled.PROFILES / "default")]
-    options += ["--forcerun", *map(str, force)] * bool(force)
+    options += ["--forcerun", *map(str, force)] if force else []
     with nullcontext() if arguments else redirect_stderr(io.StringIO()):  # It names its profile.
         parser, parsed = parse_args([*options, *(arguments or ["--quiet", "all"])])
-    parsed.config = [
-        *(f"{key}={json.dumps(it)}" for key, it in config.items()),
-        *(parsed.config or ()),
-    ]
-
+    given = [f"{key}={json.dumps(value)}" for key, value in config.items()]
+    parsed.config = [*given, *(parsed.config or ())]
     errors: list[tuple[str, int | None]] = []
 
     def note(record: logging.LogRecord) -> bool:
@@ -78,7 +75,6 @@ def launch(
     if arguments or statuses & {1, INTERRUPTED}:  # Snakemake, or the job, has said why.
         sys.exit(1)
     if statuses:
-        raise UserError(
-            f"A job {describe_exit(min(statuses))}. Run again. If memory is short, add --cores 1."
-        )
+        ending = describe_exit(min(statuses))
+        raise UserError(f"A job {ending}. Run again. If memory is short, add --cores 1.")
     raise UserError("\n".join(text for text, _ in errors))

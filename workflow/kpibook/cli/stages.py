@@ -1,56 +1,50 @@
 """The earlier tool's five commands. Each asks the same DAG for one stage."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
-import typer
+from typer import Context, Option
 
-from kpibook.cli.common import (
-    AcceptRemovals,
-    AllowIncomplete,
-    Date,
-    End,
-    Start,
-    as_script,
-    print_headline,
-    working_settings,
-)
+from kpibook.cli import common
+from kpibook.cli.common import AcceptRemovals, AllowIncomplete, Date, End, Start
 from kpibook.cli.launch import choose_settings, launch
 from kpibook.config.curated import BASELINE_FILE, CURATED_FILES
 from kpibook.config.rows import CORRECTIONS, OVERRIDES, STATUS
 from kpibook.config.settings import Settings, read_name, read_period
-from kpibook.errors import UserError, printable
+from kpibook.errors import UserError, plain_errors
 from kpibook.model.metrics import C1, METRICS, heatmap_file, pivot_file
 from kpibook.model.tables import CELLS, KPI
 from kpibook.model.workspace import DOCUMENT, PAGE
 from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
 from kpibook.sources import ARCHIVE, ZARR
+from kpibook.sources.gaps import Gap, describe_gaps, list_gaps
 from kpibook.sources.policy import KEEP_IMPORTED
 from kpibook.sources.source import Source
-
-if TYPE_CHECKING:
-    from kpibook.sources.gaps import Gap
-
 
 MetricName = Literal[*METRICS]  # type: ignore[valid-type]
 
 
+def as_script(command: Callable[..., None]) -> Callable[[], None]:
+    """Make one function a console script of its own."""
+    app = common.new_app()
+    app.command()(command)
+    return plain_errors()(lambda: app())
+
+
 def _stand_in(name: str) -> Any:
-    return typer.Option(metavar="CSV", help=f"A what-if: use this in place of config/{name}.")
+    return Option(metavar="CSV", help=f"A what-if: use this in place of config/{name}.")
 
 
 def _build(files: Sequence[str], **flags: object) -> Inputs:
-    """Ask Snakemake for these files of a date. Gives its inputs as they then stand."""
+    """Ask Snakemake for these files of a date. The result is its inputs as they then stand."""
     config, settings = choose_settings(**flags)
     launch(config, [settings.workspace.report(name := settings.day) / file for file in files])
     return Inputs.of(name, settings)
 
 
-def _fail_on(inputs: Inputs, gaps: "list[Gap]") -> None:
-    from kpibook.sources.gaps import describe_gaps
-
+def _fail_on(inputs: Inputs, gaps: list[Gap]) -> None:
     if gaps:
         opening = "Part of a source could not be observed."
         again = f"Run `kpibook run --date {inputs.name}`"
@@ -67,8 +61,6 @@ def _crawl(source: Source, **flags: object) -> None:
     capture = inputs.captures[source]
     blind = {refdes for refdes, _ in capture.unobserved(inputs.curated)}
     if blind and not settings.allow_incomplete:
-        from kpibook.sources.gaps import list_gaps
-
         _fail_on(inputs, list_gaps(capture, blind))
 
 
@@ -87,7 +79,7 @@ def crawl_baseline(start: Start = None, end: End = None, date: Date = None) -> N
 
 @as_script
 def crawl_archive(
-    context: typer.Context,
+    context: Context,
     start: Start = None,
     end: End = None,
     date: Date = None,
@@ -100,24 +92,25 @@ def crawl_archive(
 
 @as_script
 def crawl_science(
-    context: typer.Context,
+    context: Context,
     start: Start = None,
     end: End = None,
     date: Date = None,
-    decompose: Annotated[bool, typer.Option("--decompose", help="Add pct_climatology.")] = False,
+    decompose: Annotated[bool, Option("--decompose", help="Add pct_climatology.")] = False,
     allow_incomplete: AllowIncomplete = None,
     accept_removals: AcceptRemovals = None,
 ) -> None:
     """Scan the zarr stores anew, and write results/<date>/weekly_science.csv."""
-    _crawl(ZARR, **context.params | {"decompose": decompose or bool(working_settings().decompose)})
+    decompose = decompose or bool(common.working_settings().decompose)
+    _crawl(ZARR, **context.params | {"decompose": decompose})
 
 
 @as_script
 def compute_kpi(
-    context: typer.Context,
+    context: Context,
     date: Date = None,
     period: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Try the what-if on a period, not a date.")
+        str | None, Option(metavar="NAME", help="Try the what-if on a period, not a date.")
     ] = None,
     original: Annotated[Path | None, _stand_in(BASELINE_FILE)] = None,
     overrides: Annotated[Path | None, _stand_in(CORRECTIONS)] = None,
@@ -129,7 +122,7 @@ def compute_kpi(
     """Join the weekly tables with config/, offline. A what-if goes to results/<date>/what-if/."""
     given = zip(CURATED_FILES, (original, overrides, status, instrument_overrides), strict=True)
     instead = {name: path for name, path in given if path}
-    flags = {key: it for key, it in context.params.items() if key in Settings.model_fields}
+    flags = {key: value for key, value in context.params.items() if key in Settings.model_fields}
     flags["may_read"] = []
     if period and date:
         raise UserError("Give --date or --period, and not both.")
@@ -142,28 +135,22 @@ def compute_kpi(
 
         _, settings = choose_settings(**flags)
         inputs = Inputs.of(read_name(period) if period else settings.day, settings)
-        built, comparison = write_what_if(inputs, instead)
-        print(
-            f"What-if, against config/ as it stands: {built.document.title}",
-            printable(comparison),
-            *built.document.marks,
-            sep="\n",
-        )
+        report, comparison = write_what_if(inputs, instead)
+        title = f"What-if, against config/ as it stands: {report.document.title}"
+        common.say(title, comparison, *report.document.marks)
     else:
         inputs = _build([KPI.file, CELLS.file, *map(pivot_file, METRICS), DOCUMENT], **flags)
-        built = Report(inputs.folder)
-        print_headline(built.folder)
-    print(f"Wrote {built.folder / KPI.file}")
-    if not (period or built.document.complete or inputs.settings.allow_incomplete):
+        common.print_headline(report := Report(inputs.folder))
+    print(f"Wrote {report.folder / KPI.file}")
+    if not (period or report.document.complete or inputs.settings.allow_incomplete):
         from kpibook.runner.evidence import explain_unobserved
 
-        _fail_on(inputs, explain_unobserved(built, inputs.captures))
+        _fail_on(inputs, explain_unobserved(report, inputs.captures))
 
 
 @as_script
 def plot_kpi(
-    metric: Annotated[MetricName, typer.Option(case_sensitive=False)] = C1,
-    date: Date = None,
+    metric: Annotated[MetricName, Option(case_sensitive=False)] = C1, date: Date = None
 ) -> None:
     """Bring a metric's heatmap up to date, offline, with the rest of the report stage."""
     inputs = _build([heatmap_file(metric), PAGE], date=date, may_read=[])

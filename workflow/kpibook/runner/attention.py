@@ -26,27 +26,25 @@ from kpibook.weeks import own_monday
 _LONGEST_CAUSE = 500
 
 
-def find_by_id(built: Report, text: str) -> tuple[Any, Any]:
+def find_by_id(report: Report, text: str) -> tuple[Any, Any]:
     """The alert and the incident that an id, or a part that fits only one, stands for."""
-    wanted, name = text.strip().lower(), built.document.name
-    found = [it for it in [*built.alerts, *built.incident_rows] if wanted in it.id]
-    if len(found) != 1:
-        which = f"fits {name_some([it.id for it in found])}" if found else "is no id"
-        raise UserError(
-            f"'{text}' {which} in {name}. `kpibook alerts --all --date {name}` lists them."
-        )
-    key = getattr(found[0], "incident", found[0].id)
-    alerts = (
-        found if found[0] in built.alerts else [it for it in built.alerts if it.incident == key]
-    )
-    return next(iter(alerts), None), next((it for it in built.incident_rows if it.id == key), None)
+    incidents, name = {row.id: row for row in report.incident_rows}, report.name
+    alerts = {row.id: row for row in report.alerts}
+    fitting = [key for key in [*alerts, *incidents] if text.strip().lower() in key]
+    if len(fitting) != 1:
+        which = f"fits {name_some(fitting)}" if fitting else "is no id"
+        mend = f"`kpibook alerts --all --date {name}` lists them."
+        raise UserError(f"'{text}' {which} in {name}. {mend}")
+    if alert := alerts.get(key := fitting[0]):
+        return alert, incidents.get(alert.incident)
+    return next((alert for alert in report.alerts if alert.incident == key), None), incidents[key]
 
 
 def choose_offer(alert: Any, exclude: bool, note: str | None) -> Offer:
-    offers = [Offer(**it) for it in json.loads(alert.offers)] if alert and alert.offers else []
+    offers = [Offer(**offer) for offer in json.loads(alert.offers or "[]")] if alert else []
     if alert and alert.curated_row and not offers:
         raise UserError("An earlier release raised this alert. Rerun its date, and try again.")
-    if not (offers := [it for it in offers if it.is_exclusion or not exclude]):
+    if not (offers := [offer for offer in offers if offer.starts_exclusion or not exclude]):
         advice = f" {alert.advice}" if alert else ""
         raise UserError(f"It has no ready {'exclusion' if exclude else 'row'}.{advice}")
     words = {"note": " ".join(note.split())} if note else {}
@@ -54,7 +52,7 @@ def choose_offer(alert: Any, exclude: bool, note: str | None) -> Offer:
 
 
 def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
-    """Gives the what-if. The file changes only if every row is sound and something would move."""
+    """Give the what-if. The file changes only if every row is sound and something would move."""
     curated, path = inputs.curated.check(), inputs.workspace.config / offer.file
     data = amend(offer.file, curated.data[offer.file], str(path), offer.rows, offer.replaces)
     with tempfile.TemporaryDirectory() as scratch:
@@ -72,19 +70,15 @@ def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
     return describe_changes(before, after)
 
 
-def quote_annotation(built: Report, incident: Any, number: str) -> str:
-    own = {
-        note.id: note
-        for note in records(built.annotations)
-        if any(is_about(note, it) for it in incident.instruments.split())
-    }
-    if number.strip() not in own:
-        fitting = ", ".join(incident.annotations.split()) or "none"
-        raise UserError(
-            f"{built.document.name} has no annotation {number} on {incident.subject}. "
-            f"Those that fit its dates: {fitting}."
-        )
-    return as_cause(own[number.strip()])
+def quote_annotation(report: Report, incident: Any, number: str) -> str:
+    for note in records(report.annotations):
+        is_near = any(is_about(note, refdes) for refdes in incident.instruments.split())
+        if note.id == number.strip() and is_near:
+            return as_cause(note)
+    raise UserError(
+        f"{report.name} has no annotation {number} on {incident.subject}. "
+        f"Those that fit its dates: {', '.join(incident.annotations.split()) or 'none'}."
+    )
 
 
 def acknowledge(inputs: Inputs, incident: Any, cause: str, incidents: Sequence[Any]) -> list[str]:
@@ -96,34 +90,22 @@ def acknowledge(inputs: Inputs, incident: Any, cause: str, incidents: Sequence[A
     if not drop_reminder(words) or len(words) > _LONGEST_CAUSE:
         raise UserError(f"Give the cause in quote marks, in up to {_LONGEST_CAUSE} characters.")
     # A further row, with a later start, is what acknowledges a loss that has got worse.
-    start = (
-        own_monday(incident.worse_since)
-        if incident.worse_since
-        else date.fromisoformat(incident.first_day)
-    )
-    end = (
-        date.fromisoformat(incident.last_week)
-        if incident.end_known_to or incident.open == "false"
-        else None
-    )
-    curated, rows, replaced = inputs.curated, [], []
-    data = curated.data.get(CAUSES_FILE)
+    start = date.fromisoformat(incident.first_day)
+    start = own_monday(incident.worse_since) if incident.worse_since else start
+    is_over = incident.end_known_to or incident.open == "false"
+    end = date.fromisoformat(incident.last_week) if is_over else None
+    twins = [other for other in incidents if other.first_week == incident.first_week]
+    data, rows, replaced = inputs.curated.data.get(CAUSES_FILE), [], []
     for refdes in incident.instruments.split():
-        rows.append(
-            new := Cause(pattern=refdes, start=start, end=end, text=words, kind=incident.kind)
-        )
-        for old in (Cause.of(it) for it in curated.cause_rows if is_replaced(it, new.cells)):
+        new = Cause(pattern=refdes, start=start, end=end, text=words, kind=incident.kind)
+        rows.append(new)
+        kinds = {twin.kind for twin in twins if refdes in twin.instruments.split()} - {new.kind}
+        for old in (Cause.of(r) for r in inputs.curated.cause_rows if is_replaced(r, new.cells)):
             # A row of no kind explains both losses of one week, and stays for the other.
-            if not old.kind and (twin := _find_twin(incident, refdes, incidents)):
-                kept = old.model_copy(update={"kind": twin.kind})
+            if not old.kind and kinds:
+                kept = old.model_copy(update={"kind": min(kinds)})
                 data = add_causes(data, str(path), [kept], replace=True)
             elif old.text != drop_reminder(words):
                 replaced.append(old.text)
     write_in_place(path, add_causes(data, str(path), rows, replace=True))
     return list(dict.fromkeys(replaced))
-
-
-def _find_twin(incident: Any, refdes: str, incidents: Sequence[Any]) -> Any:
-    """The instrument's loss of the other kind that began in the same week, if it has one."""
-    own = (it for it in incidents if refdes in it.instruments.split() and it.kind != incident.kind)
-    return next((it for it in own if it.first_week == incident.first_week), None)
