@@ -12,7 +12,8 @@ from kpibook.views.palette import WARNING
 def encode_png(figure: Figure) -> bytes:
     pixels, size = FigureCanvasAgg(figure).print_to_buffer()
     image, data = Image.frombytes("RGBA", size, pixels).convert("RGB"), io.BytesIO()
-    indexed = image.quantize(method=Image.Quantize.FASTOCTREE)
+    # The quicker octree would turn the white of the page grey.
+    indexed = image.quantize(method=Image.Quantize.MAXCOVERAGE)
     indexed.save(data, "png", compress_level=8, dpi=(figure.dpi, figure.dpi))
     return data.getvalue()
 

@@ -48,7 +48,7 @@ def ramp(start: str, first: float, last: float) -> Share:
 
 
 @dataclass(frozen=True)
-class Instrument:
+class Device:
     refdes: str
     file_bytes: int
     files_a_day: int = 1
@@ -69,33 +69,33 @@ _GAP = during("2026-07-15", "2026-07-18", 0)
 _DRIFT = ramp("2026-06-01", 0, 0.9)
 _CTD = ("temperature", "salinity", "pressure")
 INSTRUMENTS = [
-    Instrument("SY01BASE-LJ01A-01-CTDPFB901", 4500 * KIB, parameters=_CTD),
-    Instrument("SY01BASE-LJ01A-02-PRESTA901", 1400 * KIB, parameters=("pressure",)),
+    Device("SY01BASE-LJ01A-01-CTDPFB901", 4500 * KIB, parameters=_CTD),
+    Device("SY01BASE-LJ01A-02-PRESTA901", 1400 * KIB, parameters=("pressure",)),
     # A 2-D store, whose farthest bin is out of the beams' reach.
-    Instrument(
+    Device(
         "SY01BASE-LJ01A-03-ADCPTE901", 90 * MIB, parameters=("velocity",), bins=20, limits=(7, 13)
     ),
     # A fixed score hides this hydrophone's outage.
-    Instrument("SY01BASE-LJ01A-04-HYDBBA901", 37 * MIB, 6, during("2026-07-13", "2027", 0)),
+    Device("SY01BASE-LJ01A-04-HYDBBA901", 37 * MIB, 6, during("2026-07-13", "2027", 0)),
     # A seismometer has no folder in the archive. Its gaps are in `_CHANNELS`.
-    Instrument("SY01BASE-LJ01A-05-OBSBBA901", 0, 0),
+    Device("SY01BASE-LJ01A-05-OBSBBA901", 0, 0),
     # An outage of a whole node, which nobody has entered.
-    Instrument("SY02VENT-MJ02B-01-CTDPFB902", 3300 * KIB, 1, _OUTAGE, _CTD),
-    Instrument("SY02VENT-MJ02B-02-TMPSFA902", 2500 * KIB, 1, _OUTAGE, ("temperature",)),
+    Device("SY02VENT-MJ02B-01-CTDPFB902", 3300 * KIB, 1, _OUTAGE, _CTD),
+    Device("SY02VENT-MJ02B-02-TMPSFA902", 2500 * KIB, 1, _OUTAGE, ("temperature",)),
     # A failure and its repair, both entered.
-    Instrument("SY02VENT-MJ02C-03-OPTAAD902", 13 * MIB, 1, _FLOODED, ("absorption",)),
+    Device("SY02VENT-MJ02C-03-OPTAAD902", 13 * MIB, 1, _FLOODED, ("absorption",)),
     # A camera that was slowed on purpose.
-    Instrument("SY02VENT-MJ02C-04-CAMDSB902", 17 * MIB, 6, during("2026-06-01", "2027", 0.5)),
-    Instrument("SY02VENT-MJ02C-05-BOTPTA902", 16 * MIB, parameters=()),
+    Device("SY02VENT-MJ02C-04-CAMDSB902", 17 * MIB, 6, during("2026-06-01", "2027", 0.5)),
+    Device("SY02VENT-MJ02C-05-BOTPTA902", 16 * MIB, parameters=()),
     # A failing sensor: its data arrive, and more and more of them are out of range.
-    Instrument("SY03RISE-SF03A-2A-PHSENA903", 31 * KIB, parameters=("ph",), fails=_DRIFT),
+    Device("SY03RISE-SF03A-2A-PHSENA903", 31 * KIB, parameters=("ph",), fails=_DRIFT),
     # A lamp that is wearing out.
-    Instrument("SY03RISE-SF03A-2B-NUTNRA903", 9 * MIB, 1, ramp("2026-05-04", 1, 0.6), ("nitrate",)),
+    Device("SY03RISE-SF03A-2B-NUTNRA903", 9 * MIB, 1, ramp("2026-05-04", 1, 0.6), ("nitrate",)),
     # A test with wrong limits, which a curated row excludes. They have since been mended.
-    Instrument(
+    Device(
         "SY03RISE-SF03A-3A-PARADA903", 10 * MIB, parameters=("par",), fails=steady, limits=(0, 30)
     ),
-    Instrument("SY03RISE-SF03A-3B-FLORTD903", 5300 * KIB, 1, _GAP, ("chlorophyll", "backscatter")),
+    Device("SY03RISE-SF03A-3B-FLORTD903", 5300 * KIB, 1, _GAP, ("chlorophyll", "backscatter")),
 ]
 _CURATED = {
     CORRECTIONS: [],
@@ -162,7 +162,7 @@ def build_archive() -> Archive:
     return archive
 
 
-def build_arrays(instrument: Instrument) -> dict[str, NDArray[Any]]:
+def build_arrays(instrument: Device) -> dict[str, NDArray[Any]]:
     random = np.random.default_rng([SEED, *instrument.refdes.encode()])
     days = [day for day in DAYS if instrument.delivers(day)]
     of_day = np.arange(RECORDS_A_DAY) * 86400 / RECORDS_A_DAY
@@ -171,7 +171,8 @@ def build_arrays(instrument: Instrument) -> dict[str, NDArray[Any]]:
     shape = (len(time), instrument.bins)
     for number, name in enumerate(instrument.parameters or ()):
         values = 10 + np.sin(time / 7116)[:, None] + random.normal(0, 0.25, shape)
-        chance = np.repeat([instrument.fails(day) * (number == 0) for day in days], RECORDS_A_DAY)
+        chances = [instrument.fails(day) if number == 0 else 0 for day in days]
+        chance = np.repeat(chances, RECORDS_A_DAY)
         values[random.random(shape) < chance[:, None]] += 6
         values[:, 19:] += 6
         gross = np.where(values > 13, 4, 1).astype(np.uint8)

@@ -39,7 +39,7 @@ def classify(values: Floats, low: Floats, high: Floats) -> tuple[NDArray[np.intp
     is_below, span = values < low, high - low
     wild_from = np.clip(abs(np.where(is_below, low, high)) / 2, NEAR * span, FAR * span)
     others = {"fill": is_fill, "unjudged": np.isnan(past), "inside": past <= 0}
-    outside = is_below + 2 * (past >= wild_from)  # The first four kinds, in their order.
+    outside = is_below + np.where(past >= wild_from, 2, 0)  # The first four kinds, in their order.
     kinds = np.select(list(others.values()), list(map(KINDS.index, others)), outside)
     return kinds, np.where(kinds == outside, past, np.nan)
 
