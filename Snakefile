@@ -15,7 +15,7 @@ from kpibook.files import RUN, take_lock
 from kpibook.config.settings import load_settings
 from kpibook.model.workspace import require_working_folder
 from kpibook.runner.redact import hide_settings
-from kpibook.runner import startup, warm
+from kpibook.runner import outcome, startup, warm
 
 # Snakemake is about to print its command line, and to log it.
 sys.argv = hide_settings(sys.argv)
@@ -55,6 +55,15 @@ onstart:
 onsuccess:
     locks.pop().release()
     startup.cancel_timers()
+    # Name the gaps of what was sealed. With the stores down, the run then ends with status 1.
+    if not outcome.LEFT_TO_COMMAND.is_set():
+        with plain_errors():
+            dates = [
+                job.wildcards.report for job in workflow.dag.jobs if job.rule.name == "seal"
+            ]
+            outcome.conclude(
+                Inputs.of(date, settings) for date in sorted(filter(is_date, dates))
+            )
 
 
 onerror:

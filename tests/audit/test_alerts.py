@@ -7,7 +7,7 @@ import zarr
 
 from kpibook.extras.demo.stores import seconds, write_store
 from kpibook.record.report import Report
-from kpibook.runner.evidence import explain_unobserved
+from kpibook.runner.outcome import explain_unobserved
 from support.observatory import CAMERA, CTD, DAYS, MIB, add_row, home
 from support.quick import build
 from support.reports import cells, read

@@ -39,7 +39,7 @@ def test_it_names_the_problem_of_every_part_and_keeps_the_replies(site, kpibook)
     for words in (
         "instrument_status.csv:2: unknown status",
         "the page is not an index: CAMDSB901.",
-        "HTTP 404: CTDPFB901. A rerun will not mend this.",
+        "HTTP 404: CTDPFB901. Check `archive_url`.",
         "the store's metadata are corrupt: CTDPFB901.",
         "is kept in results/unparsed/zarr.txt.",
         "Found 4 problems.",

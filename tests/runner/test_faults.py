@@ -89,5 +89,5 @@ def test_the_crawl_keeps_the_first_reply_that_it_could_not_parse(site, run, ever
     page = b"<HTML><BODY>Back soon</BODY></HTML>"
     site.faults["/" if everywhere else "2026/07/22/"] = lambda handler: handler.reply(200, page)
     kept = REPORT / "unparsed/archive.txt"
-    assert f"is kept in {kept}." in run("crawl_archive", status=1)
+    assert f"is kept in {kept}." in run("crawl_archive", status=int(everywhere))
     assert kept.read_bytes() == page

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,9 @@ from kpibook.runner.site import write_site
 from kpibook.scoring.periods import Candidate, PeriodSources, assemble
 from kpibook.scoring.series import time_series
 from support.earlier_tool import check_out
-from support.observatory import CAMERA, CTD, DATE, add_row
+from support.observatory import CAMERA, CTD, DATE, MIB, add_row, home
 from support.quick import build, make, score
-from support.reports import read, snapshot
+from support.reports import cells, read, snapshot
 
 PUBLISHED = Path("results/published")
 
@@ -100,11 +101,14 @@ def test_missing_weeks_are_named_and_the_manifest_has_the_latest_complete_month(
     assert Manifest.read(PUBLISHED).latest_complete_month == "2026-07"
 
 
-def test_a_week_comes_from_an_earlier_report_if_the_later_has_a_gap_in_it(sealed, site):
+def test_only_the_cells_of_a_gap_come_from_an_earlier_report(sealed, site):
     site.faults["CAMDSB901/2026/07/22/"] = 500
-    build("2026-08-04", allow_incomplete=True)
-    sources = read(score("2026-07").folder / "sources.csv")
-    assert sources.report[sources.metric == "technical"].tolist() == ["2026-08-04", DATE]
+    site.archive.add_day(home(CTD), CTD[-9:], date(2026, 7, 21), [MIB])
+    build(later := "2026-08-04")
+    month = score("2026-07").folder
+    sources = read(month / "sources.csv").query("metric == 'technical'")[["report", "refDes"]]
+    assert sources.to_numpy().tolist() == [[later, ""], [later, ""], [DATE, CAMERA]]
+    assert cells(CTD, "technical", month) == cells(CAMERA, "technical", month) == [100, 100]
 
 
 def test_a_period_names_the_dates_that_todays_config_would_score_differently(sealed):
@@ -229,9 +233,7 @@ def choose_naively(reports):
     scoring = [name for name in reports if {"measured", "fixed"} & set(reports[name].values())]
     if not scoring:
         return {}
-    chosen = next(
-        (name for name in scoring if "unobserved" not in reports[name].values()), scoring[0]
-    )
+    chosen = scoring[0]
     found = {}
     for refdes in "abc":
         own = reports[chosen].get(refdes)

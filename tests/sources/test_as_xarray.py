@@ -145,5 +145,5 @@ def test_measurements_that_may_be_misplaced_or_lost_are_refused(tmp_path, spoil,
     write_store(Path("s"), hourly() | {"x": np.zeros(5 if spoil == "x" else 672, "i2")}, 100)
     if spoil != "x":
         Path("s", spoil).unlink()
-    with pytest.raises(UserError, match=f"{cause}.*will not mend"):
+    with pytest.raises(UserError, match=f"{cause}.*try later"):
         read_measurements(Origin(str(tmp_path)), "s", FIRST, LAST)

@@ -10,15 +10,13 @@ import pytest
 
 from kpibook.cli.launch import launch
 from kpibook.errors import UserError
-from kpibook.record.document import Document
 from kpibook.runner import baseline
-from kpibook.runner.evidence import require_complete
 from kpibook.sources import ARCHIVE
 from kpibook.sources.capture import Capture
 from support.observatory import CAMERA, CTD, DATE, DAYS, MIB, OBS, add_row, home
 from support.quick import build, score
-from support.reports import cells, read, snapshot
-from support.rules import capture, derive, reconcile
+from support.reports import cells, read
+from support.rules import capture, derive, reconcile, tell_gaps
 
 REPORT = Path("results", DATE)
 DAY = "CAMDSB901/2026/07/22/"
@@ -47,45 +45,42 @@ def test_the_default_window_starts_on_the_first_of_the_month_three_months_before
     assert (weeks[0], weeks[-1]) == ("2026-05-11", "2026-08-03")
 
 
-def test_a_refresh_with_a_gap_leaves_the_capture_standing_and_is_resumed(scored, site):
-    before = snapshot(REPORT / "capture/archive")
+def test_a_refresh_takes_what_it_can_and_the_rest_keep_their_receipts(scored, site, run):
     deliver_late(site)
     site.faults[DAY] = 500
-    with pytest.raises(UserError, match=f"the earlier one stands.\n  archive, HTTP 500: {CAMERA}"):
-        score(refresh=True)
-    assert snapshot(REPORT / "capture/archive") == before
+    assert f"earlier receipts:\n  archive, HTTP 500: {CAMERA}" in run("crawl_archive")
+    assert derive().document.complete
+    assert cells(CTD, "technical") == cells(CAMERA, "technical") == [100] * 3
+    assert Capture.read(REPORT / "capture/archive.unfinished").gaps == {CAMERA: ["2026-07-27"]}
     site.faults.clear()
-    site.requests.clear()
-    score(refresh=True)
-    assert (cells(CTD, "technical"), len(site.requests)) == ([100] * 3, 1)
-    assert sorted(it.name for it in (REPORT / "capture").iterdir()) == ["archive", "zarr"]
-
-
-def test_an_incomplete_refresh_that_is_allowed_keeps_the_capture_that_it_replaces(scored, site):
-    before = snapshot(REPORT / "capture/archive")
-    site.faults[DAY] = 500
-    packet = build(refresh=True, allow_incomplete=True)
-    assert Document.read(packet / "data").complete is False
-    assert "Incomplete" in (packet / "README.txt").read_text()
-    assert [snapshot(it) for it in REPORT.glob("capture/archive.superseded-*")] == [before]
+    capture(refresh=True)
+    assert sorted(path.name for path in (REPORT / "capture").iterdir()) == ["archive", "zarr"]
 
 
 def test_a_refresh_cannot_widen_a_gap_that_was_already_there(site):
     site.faults[DAY] = 500
     capture()
     site.faults["CAMDSB901/"] = 500
-    with pytest.raises(UserError, match="the earlier one stands"):
-        capture(refresh=True)
+    derive(refresh=True)
+    assert cells(CAMERA, "technical") == [100, "unobserved", 100]
+
+
+def test_a_window_that_grows_past_a_fault_has_a_gap_only_in_its_new_weeks(site):
+    capture(end="2026-07-26")
+    site.faults["CAMDSB901/"] = 500
+    Path("zarr/ctd").rename("away")
+    assert f"HTTP 500, for the week labelled {DATE}: {CAMERA}" in tell_gaps(end=DATE)
+    assert cells(CAMERA, "technical") == cells(CTD, "science") == [100, 100, "unobserved"]
+    site.faults.clear()
+    Path("away").rename("zarr/ctd")
+    derive()
+    assert (cells(CAMERA, "technical"), cells(CTD, "science")) == ([100] * 3, [100, 100, 90])
 
 
 def test_a_fixed_c2_does_not_let_a_failed_refresh_replace_a_measured_one(scored):
     add_row("instrument_overrides", f"{CTD},,,,,100,")
-    catalog = Path("catalog.csv").read_text()
-    Path("catalog.csv").write_text(catalog.replace(",ctd", ",misspelt"))
-    with pytest.raises(UserError, match="the earlier one stands"):
-        score(refresh=True)
-    Path("catalog.csv").write_text(catalog)
-    score(refresh=True)
+    Path("catalog.csv").write_text(Path("catalog.csv").read_text().replace(",ctd", ",misspelt"))
+    derive(refresh=True)
     assert cells(CTD, "science") == [100, 100, 90]
 
 
@@ -99,8 +94,7 @@ def test_fixed_scores_alone_do_not_pass_for_c2(site):
 
 def test_only_the_store_that_failed_is_scanned_again(site):
     Path("catalog.csv").write_text(f"refDes,zarrFile\n{CTD},ctd\n{CAMERA},late\n{OBS},\n")
-    with pytest.raises(UserError, match=f"not sealed.\n  zarr, the store does not exist: {CAMERA}"):
-        require_complete(derive(), allow_incomplete=False)
+    assert f"zarr, the store does not exist: {CAMERA}" in tell_gaps()
     Path("zarr/ctd").rename("zarr/late")
     resumed = derive().document.revision
     assert cells(CTD, "science") == cells(CAMERA, "science") == [100, 100, 90]
@@ -201,8 +195,7 @@ def test_a_first_baseline_that_could_not_observe_an_instrument_leaves_it_unknown
     site.faults["CAMDSB901/"] = 404
     assert refresh_baseline()[0][CAMERA] == ""
     site.faults.clear()
-    with pytest.raises(UserError, match=r"baseline is unknown: .*\n.*Run crawl_baseline"):
-        require_complete(derive(), allow_incomplete=False)
+    assert f"baseline is unknown: {CAMERA}\n    Run crawl_baseline" in tell_gaps()
     assert cells(CAMERA, "retention") == ["unobserved"] * 3
 
 

@@ -13,13 +13,12 @@ import zarr
 from kpibook.errors import UserError
 from kpibook.extras.demo.stores import write_store
 from kpibook.record.document import Document
-from kpibook.runner.evidence import require_complete
 from kpibook.sources import ARCHIVE
 from kpibook.sources.capture import Capture
 from support.observatory import CAMERA, CTD, DATE, MIB, OBS, WEEKS, add_row, home
 from support.quick import build, score
 from support.reports import cells, read, snapshot
-from support.rules import capture, derive
+from support.rules import capture, derive, tell_gaps
 from support.steps import LATER, build_july
 
 REPORT = Path("results", DATE)
@@ -34,13 +33,6 @@ def hide(site, *days):
 
 def camera(name=LATER):
     return cells(CAMERA, "retention", f"results/{name}")
-
-
-def refusal(name=LATER, **settings):
-    """Why the report may not be sealed."""
-    with pytest.raises(UserError) as refused:
-        require_complete(derive(name, **settings), allow_incomplete=False)
-    return str(refused.value)
 
 
 def superseded(source="archive"):
@@ -86,22 +78,20 @@ def test_a_rerun_asks_again_for_that_instrument_alone_and_finds_what_came_back(s
 
 def test_sealing_a_loss_as_incomplete_does_not_make_it_the_new_normal(sealed, site):
     hide(site, 20, 21, 22, 23)
-    build(LATER, allow_incomplete=True)
+    build(LATER)
     (removal,) = derive("2026-08-05").captures[ARCHIVE].removals
     assert (removal.seen_in, camera("2026-08-05")) == (DATE, [100, "unobserved", 100])
 
 
 def test_a_report_with_a_gap_in_that_week_does_not_hide_the_one_before_it(sealed, site):
     site.faults["CAMDSB901/2026/07/22/"] = 500
-    build(LATER, allow_incomplete=True)
+    build(LATER)
     hide(site, 20, 21, 22, 23)
     derive("2026-08-05")
     assert camera("2026-08-05") == [100, "unobserved", 100]
 
 
-@pytest.mark.parametrize(
-    "reseal", [{"start": "2026-07-27"}, {"refresh": True, "allow_incomplete": True}]
-)
+@pytest.mark.parametrize("reseal", [{"start": "2026-07-27"}, {"refresh": True}])
 def test_a_revision_that_observed_less_does_not_hide_the_one_before_it(sealed, site, reseal):
     site.faults["CAMDSB901/2026/07/22/"] = 500
     build(**reseal)
@@ -125,7 +115,7 @@ def test_a_folder_that_goes_is_a_removal_even_with_no_baseline(sealed, site):
     baseline.write_text(baseline.read_text().replace(str(28 * MIB), "0"))
     add_row("instrument_status", f"{CAMERA},reduced,,,28 MiB,")
     site.faults["CAMDSB901/"] = 404
-    assert "had 84 MiB" in refusal()
+    assert "had 84 MiB" in tell_gaps(LATER)
     build(LATER, accept_removals=True)
     derive("2026-08-05")
     assert cells(CAMERA, "technical", "results/2026-08-05") == [0, 0, 0]
@@ -134,7 +124,7 @@ def test_a_folder_that_goes_is_a_removal_even_with_no_baseline(sealed, site):
 def test_leading_chunks_that_an_earlier_capture_saw_were_lost_and_not_late(sealed):
     Path("zarr/ctd/temp_qartod_executed/0").unlink()
     for _ in range(2):
-        assert re.search(f"first chunks of the flags of temp .* report of {DATE}", refusal())
+        assert re.search(f"first chunks of the flags of temp .* report of {DATE}", tell_gaps(LATER))
     assert cells(CTD, "science", f"results/{LATER}") == ["unobserved", 100, 90]
     assert Document.read(build(LATER, accept_removals=True) / "data").removals_accepted == [CTD]
     assert derive("2026-08-05").document.complete
@@ -167,7 +157,7 @@ def test_a_fixed_c2_for_a_store_that_was_lost_does_not_displace_a_measured_one(s
 
 def test_a_store_that_the_catalog_no_longer_names_is_told_as_that(sealed, site):
     unlist_the_store(site)
-    assert re.search(r"catalog no longer names a store: .*\n.*add --refresh", refusal())
+    assert re.search(r"catalog no longer names a store: .*\n.*add --refresh", tell_gaps(LATER))
 
 
 def test_an_accepted_removal_is_recorded_and_is_not_asked_about_again(sealed, site):
@@ -183,16 +173,16 @@ def test_an_accepted_removal_is_recorded_and_is_not_asked_about_again(sealed, si
     assert camera("2026-08-05") == [100, 42.9, 100]
 
 
-def test_a_refresh_that_a_removal_held_up_goes_through_once_it_is_accepted(scored, site):
+def test_a_removal_that_a_refresh_found_goes_through_once_it_is_accepted(scored, site, run):
     before = snapshot(REPORT / "capture/archive")
     hide(site, 20, 21, 22, 23)
-    with pytest.raises(
-        UserError,
-        match=r"12 MiB in the week labelled 2026-07-27, where .* had 28 MiB.*\n.*--accept-removals",
-    ):
-        score(refresh=True)
+    said = r"12 MiB in the week labelled 2026-07-27, where .* had 28 MiB.*\n.*--accept-removals"
+    assert re.search(said, run("crawl_archive"))
+    derive()
+    assert camera(DATE) == [100, 100, 100]
     score(accept_removals=True)
-    assert (camera(DATE), superseded()) == ([100, 42.9, 100], [before])
+    assert camera(DATE) == [100, 42.9, 100]
+    assert [kept[Path("files.csv.gz")] for kept in superseded()] == [before[Path("files.csv.gz")]]
 
 
 def test_a_new_ignore_glob_is_no_removal(sealed):
@@ -257,8 +247,7 @@ def test_a_capture_is_kept_if_and_only_if_its_successor_holds_less(scored, site,
 def test_a_window_that_widens_again_is_held_against_the_capture_that_was_set_aside(scored, site):
     capture(start="2026-07-27")
     hide(site, 20, 21, 22, 23)
-    with pytest.raises(UserError, match="had 28 MiB"):
-        capture()
+    assert "had 28 MiB" in tell_gaps()
 
 
 def test_a_placed_table_that_lacks_instruments_of_the_baseline_is_not_adopted(site):
@@ -276,7 +265,7 @@ def test_an_instrument_that_the_scan_never_saw_is_not_a_quiet_blank(scored):
     capture(refresh=True)
     shutil.rmtree(REPORT / "capture/zarr")
     shutil.move("earlier", REPORT / "capture/zarr")
-    assert re.search(r"other weeks or instruments: A-B-C-D\n.*crawl_science", refusal(DATE))
+    assert re.search(r"other weeks or instruments: A-B-C-D\n.*crawl_science", tell_gaps())
 
 
 @pytest.mark.parametrize("keep", [0, 0.5, "lines"])
@@ -334,27 +323,22 @@ def rename_the_year(site):
         (rename_the_year, CAMERA, "technical", ["unobserved"] * 3, f"of {DATE} had 84 MiB"),
     ],
 )
-def test_what_a_source_has_lost_is_unobserved_and_no_rerun_is_advised(
+def test_what_a_source_has_lost_is_unobserved_and_a_later_run_may_mend_it(
     sealed, site, fault, refdes, metric, expected, said
 ):
     fault(site)
-    printed = refusal()
+    printed = tell_gaps(LATER)
     assert said in printed
-    assert "A rerun will not mend this." in printed
-    assert "Run it again" not in printed
+    assert "a later run will" in printed
     assert cells(refdes, metric, f"results/{LATER}") == expected
 
 
-def test_what_the_sources_have_lost_stops_the_seal_and_never_reaches_the_month(
-    share, site, kpibook
-):
+def test_what_the_sources_have_lost_is_sealed_as_a_gap_and_never_reaches_the_month(share, site):
     share(build, build_july)
-    month, before = snapshot("results/2026-07", "kpi*.csv"), snapshot("results/published")
+    month = snapshot("results/2026-07", "kpi*.csv")
     tear_and_append(site)
     rename_the_year(site)
-    assert "is incomplete, so it was not sealed" in kpibook("run", "--date", LATER, status=1)
-    assert snapshot("results/published") == before
-    build(LATER, allow_incomplete=True)
+    assert not Document.read(build(LATER) / "data").complete
     assert snapshot(score("2026-07").folder, "kpi*.csv") == month
 
 
@@ -380,11 +364,11 @@ def test_an_instrument_gone_from_the_catalog_stops_the_run_until_that_is_accepte
 
 
 def test_a_refresh_on_empty_indexes_replaces_nothing(scored, site, kpibook):
-    before = snapshot(REPORT / "capture/archive")
+    before = snapshot(REPORT / "capture/archive", "*.csv*")
     for refdes in (CTD, CAMERA):
         site.archive.folders[f"/{home(refdes)}/2026/"].clear()
-    assert "the earlier one stands" in kpibook("run", "--refresh", status=1)
-    assert snapshot(REPORT / "capture/archive") == before
+    assert "Nothing was sealed" in kpibook("run", "--refresh", status=1)
+    assert (REPORT / "capture/archive/files.csv.gz").read_bytes() == before[Path("files.csv.gz")]
     record = json.loads((REPORT / "capture/archive.unfinished/capture.json").read_text())
     assert len(record["removals"]) == 6
 

@@ -11,9 +11,11 @@ from kpibook.files import write_all
 from kpibook.record.derive import replay_report
 from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
+from kpibook.runner.outcome import explain_unobserved
 from kpibook.runner.reading import ask_witnesses, keep_capture, read_source
 from kpibook.runner.reconcile import Reconciliation
 from kpibook.sources import SOURCES
+from kpibook.sources.gaps import describe_gaps
 from support.observatory import DATE
 
 
@@ -46,6 +48,11 @@ def derive(name=DATE, **settings):
     files = replay_report(name, inputs.captures, inputs.curated, inputs.options, inputs.witnesses)
     write_all(inputs.folder, files | inputs.curated.copies)
     return Report(inputs.folder)
+
+
+def tell_gaps(name=DATE, **settings):
+    """What a run says of the report's gaps."""
+    return describe_gaps("", explain_unobserved(derive(name, **settings)), "")
 
 
 def reconcile(name=DATE, **settings):

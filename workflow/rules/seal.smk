@@ -20,7 +20,7 @@ rule evidence:
         runtime=15,
     params:
         options=options("ignore", "decompose"),
-        switches=switches("allow_incomplete"),
+        switches=switches("refresh", "may_read", "allow_incomplete"),
     shell:
         NOTEBOOK
 

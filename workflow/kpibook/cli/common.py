@@ -22,7 +22,7 @@ Date = Annotated[str | None, Option(metavar=_DAY, help="The report's date. Defau
 Start = Annotated[str | None, Option(metavar=_DAY, help="The window's first day.")]
 End = Annotated[str | None, Option(metavar=_DAY, help="The window's last day, included.")]
 AllowIncomplete = Annotated[
-    bool | None, Option("--allow-incomplete", help="Accept unobserved cells, marked so.")
+    bool | None, Option("--allow-incomplete", help="Go on, and exit with 0, with a source down.")
 ]
 AcceptRemovals = Annotated[
     bool | None, Option("--accept-removals", help="Take it as real that a source has lost data.")
@@ -60,10 +60,19 @@ def list_marks(marks: Iterable[str]) -> list[str]:
     return [f"{mark}." for mark in marks]
 
 
+def list_ranges(report: Report) -> list[str]:
+    """The lines that go under an incomplete headline."""
+    if report.document.complete:
+        return []
+    from kpibook.scoring.means import describe_ranges
+
+    return describe_ranges(report.cells)
+
+
 def print_headline(report: Report) -> None:
-    """This reads JSON and no table, so that a run with nothing to do need not import pandas."""
+    """A complete report needs no table, so a run with nothing to do need not import pandas."""
     document, path = report.document, report.folder / "metrics.json"
-    print(f"{report.heading}: {document.figures}")
+    print(f"{report.heading}: {document.figures}", *list_ranges(report), sep="\n")
     summary = document.tables[SUMMARY.file]
     for row in (dict(zip(summary["columns"], row, strict=True)) for row in summary["rows"]):
         counts = {reason: int(row[f"cells_{reason}"]) for reason in CAVEATS}

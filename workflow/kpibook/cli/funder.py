@@ -7,7 +7,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from kpibook.cli.build import describe_kept, list_targets
-from kpibook.cli.common import list_marks, new_app, refresh_front_door, say, working_settings
+from kpibook.cli.common import (
+    list_marks,
+    list_ranges,
+    new_app,
+    refresh_front_door,
+    say,
+    working_settings,
+)
 from kpibook.cli.launch import launch
 from kpibook.config.curated import Curated, read_causes
 from kpibook.config.settings import Settings, read_name, read_period
@@ -31,13 +38,16 @@ def handover(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace figures that the workbook already has.")
     ] = False,
+    allow_incomplete: Annotated[
+        bool, Option("--allow-incomplete", help="Write it despite missing weeks or open gaps.")
+    ] = False,
 ) -> None:
     """Write a copy of the funder's workbook, with the array's three rows filled in.
 
     A period that is not built, or is out of date, is built first.
     """
     from kpibook.audit.restatement import find_rescored
-    from kpibook.extras.funder.handover import Columns, Handover
+    from kpibook.extras.funder.handover import Columns, Handover, require_ready
     from kpibook.record.history import History
 
     settings = working_settings()
@@ -59,6 +69,8 @@ def handover(
     else:
         sealed = history.resolve(name)
         columns = Columns.find(workbook, sealed.name, sealed.document.weeks, start)
+    if not allow_incomplete:
+        require_ready(sealed, read_causes(settings.workspace.config))
     filler = Handover(columns, sealed, history)
     file = f"{workbook.stem}-{sealed.name}{workbook.suffix}"
     path = out / file if out and out.is_dir() else out or Path(file)
@@ -71,7 +83,7 @@ def handover(
     write_atomic(path, data)
     opening = f"Wrote {path} from {sealed.name}, revision {sealed.revision}."
     kept = [describe_kept(rescored)] if rescored else []
-    say(opening, *list_marks(sealed.document.marks), *lines, *kept)
+    say(opening, *list_marks(sealed.document.marks), *list_ranges(sealed), *lines, *kept)
 
 
 @app.command()
@@ -109,7 +121,7 @@ def sent(
         sealed = history.resolve(name)
         name = sealed.name
         sendings.record(settings, Sending(name=name, revision=sealed.revision))
-        print(f"{sealed} is marked as sent: {sealed.document.figures}.")
+        say(f"{sealed} is marked as sent: {sealed.document.figures}.", *list_ranges(sealed))
     try:
         refresh_front_door(settings)
     except KeyboardInterrupt:  # A second --withdraw would take back a further record.

@@ -13,7 +13,7 @@ from kpibook import bundled
 from kpibook.config.settings import Settings, load_settings
 from kpibook.errors import INTERRUPTED, UserError, describe_exit
 from kpibook.model.workspace import require_working_folder
-from kpibook.runner import warm
+from kpibook.runner import outcome, warm
 from kpibook.runner.startup import trim_overhead
 
 _LEAST_FREE_BYTES = 2**20
@@ -33,7 +33,10 @@ def launch(
     force: Sequence[object] = (),
     counts_steps: bool = False,
 ) -> None:
-    """Exit if Snakemake fails. It gives its own account only when the user passes it arguments."""
+    """Exit if Snakemake fails. It gives its own account only when the user passes it arguments.
+
+    Without arguments, a caller that seals dates ends with `outcome.conclude`, which tells of gaps.
+    """
     warm.start()  # It imports on one core while Snakemake does on another.
     trim_overhead()
     os.environ.pop("SNAKEMAKE_PROFILE", None)  # It is for the user's other workflows.
@@ -65,10 +68,13 @@ def launch(
     logger.addFilter(note)
     # Taken before the DAG is built, so that a run that has waited finds its work done.
     with nullcontext() if arguments else load_settings(config).workspace.lock():
+        if not arguments:
+            outcome.LEFT_TO_COMMAND.set()
         try:
             succeeded = args_to_api(parsed, parser)
         finally:
             logger.removeFilter(note)
+            outcome.LEFT_TO_COMMAND.clear()
     if succeeded:
         return
     statuses = {status for _, status in errors if status is not None}

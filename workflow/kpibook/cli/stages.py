@@ -17,9 +17,10 @@ from kpibook.model.metrics import C1, METRICS, heatmap_file, pivot_file
 from kpibook.model.tables import CELLS, KPI
 from kpibook.model.workspace import DOCUMENT, PAGE
 from kpibook.record.report import Report
+from kpibook.runner import outcome
 from kpibook.runner.inputs import Inputs
 from kpibook.sources import ARCHIVE, ZARR
-from kpibook.sources.gaps import Gap, describe_gaps, list_gaps
+from kpibook.sources.gaps import list_gaps
 from kpibook.sources.policy import KEEP_IMPORTED
 from kpibook.sources.source import Source
 
@@ -44,13 +45,6 @@ def _build(files: Sequence[str], **flags: object) -> Inputs:
     return Inputs.of(name, settings)
 
 
-def _fail_on(inputs: Inputs, gaps: list[Gap]) -> None:
-    if gaps:
-        opening = "Part of a source could not be observed."
-        again = f"Run `kpibook run --date {inputs.name}`"
-        raise UserError(describe_gaps(opening, gaps, again, "go on without it"))
-
-
 def _crawl(source: Source, **flags: object) -> None:
     _, settings = choose_settings(**flags)
     kept = Inputs.of(settings.day, settings).captures.get(ARCHIVE)
@@ -60,8 +54,8 @@ def _crawl(source: Source, **flags: object) -> None:
     print(f"Wrote {inputs.folder / source.weekly_file}")
     capture = inputs.captures[source]
     blind = {refdes for refdes, _ in capture.unobserved(inputs.curated)}
-    if blind and not settings.allow_incomplete:
-        _fail_on(inputs, list_gaps(capture, blind))
+    if down := outcome.tell_gaps(inputs, list_gaps(capture, blind) if blind else [], [source]):
+        raise UserError("\n".join([*down, outcome.advise_on_down(inputs.name)]))
 
 
 @as_script
@@ -137,15 +131,13 @@ def compute_kpi(
         inputs = Inputs.of(read_name(period) if period else settings.day, settings)
         report, comparison = write_what_if(inputs, instead)
         title = f"What-if, against config/ as it stands: {report.document.title}"
-        common.say(title, comparison, *report.document.marks)
+        common.say(title, comparison, *common.list_ranges(report), *report.document.marks)
     else:
         inputs = _build([KPI.file, CELLS.file, *map(pivot_file, METRICS), DOCUMENT], **flags)
         common.print_headline(report := Report(inputs.folder))
     print(f"Wrote {report.folder / KPI.file}")
-    if not (period or report.document.complete or inputs.settings.allow_incomplete):
-        from kpibook.runner.evidence import explain_unobserved
-
-        _fail_on(inputs, explain_unobserved(report, inputs.captures))
+    if not instead:
+        outcome.conclude([inputs], is_sealed=False)
 
 
 @as_script

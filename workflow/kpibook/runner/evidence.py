@@ -9,17 +9,19 @@ from kpibook.errors import UserError, name_some, raise_all
 from kpibook.files import read_json, sha256
 from kpibook.model.tables import CHECKS
 from kpibook.model.workspace import JOBS, NOTE, PAGE, WORKBOOK
-from kpibook.record.derive import Captures, encode_period, replay_report
+from kpibook.record.derive import encode_period, replay_report
 from kpibook.record.history import History
 from kpibook.record.replay import compare_files
 from kpibook.record.report import Report
 from kpibook.record.seal import seal
 from kpibook.runner.compute import assemble_period
 from kpibook.runner.inputs import Inputs
+from kpibook.runner.outcome import advise_on_down, describe_down, describe_kept_receipts
 from kpibook.runner.packing import gather_packet
 from kpibook.runner.stage import Stage
 from kpibook.runner.staleness import JobRecord, list_stages, read_notebook
-from kpibook.sources.gaps import Gap, describe_gaps, list_gaps
+from kpibook.sources import ARCHIVE
+from kpibook.sources.gaps import describe_gaps, list_gaps
 from kpibook.weeks import is_date
 
 REPLAYED = f"{JOBS}/replayed.json"
@@ -42,27 +44,13 @@ def require_reconciled(built: Report) -> None:
         )
 
 
-def require_complete(built: Report, allow_incomplete: bool) -> None:
-    """A period is let through: each report in it was sealed as incomplete on purpose."""
-    name = built.document.name
-    if not built.is_period and not (allow_incomplete or built.document.complete):
-        opening, gaps = f"{name} is incomplete, so it was not sealed.", explain_unobserved(built)
-        raise UserError(describe_gaps(opening, gaps, "Run it again", "seal it marked so"))
-
-
-def explain_unobserved(built: Report, captures: Captures | None = None) -> list[Gap]:
-    gaps = []
-    for source, capture in (captures or built.captures).items():
-        names = set(built.document.coverage[source.name].unobserved_instruments)
-        struck = names & {refdes for refdes, _ in capture.unread()}
-        gaps += list_gaps(capture, struck) if struck else []
-        if rest := sorted(names - struck):
-            cause, command = "the scan was for other weeks or instruments", source.command
-            if source.is_primary:
-                cause, command = "their baseline is unknown", "crawl_baseline"
-            advice = f"A rerun will not mend this. Run {command} first."
-            gaps.append(Gap(f"{source}, {cause}: {name_some(rest, 12)}", advice))
-    return gaps
+def require_archive(inputs: Inputs) -> None:
+    """Gaps are sealed, and marked so. But with the archive down there is no report to speak of."""
+    if down := describe_down(inputs, ARCHIVE):
+        capture = inputs.captures[ARCHIVE]
+        gaps = list_gaps(capture, {refdes for refdes, _ in capture.unobserved(inputs.curated)})
+        closing = [*describe_kept_receipts(inputs, ARCHIVE), advise_on_down(inputs.name)]
+        raise UserError(describe_gaps(f"{down} Nothing was sealed.", gaps, "\n".join(closing)))
 
 
 def require_replays(stage: Stage) -> dict[str, str]:
@@ -88,7 +76,7 @@ def seal_report(inputs: Inputs) -> Path:
     """Seal only the bytes that were just replayed. Gives the packet's folder."""
     built = Report(inputs.folder)
     require_reconciled(built)
-    require_complete(built, inputs.settings.allow_incomplete)
+    require_archive(inputs)
     named = (
         {"date": read_day(inputs.name), "period": None}
         if is_date(inputs.name)

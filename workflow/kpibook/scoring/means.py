@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from kpibook.config.rows import ROW_COLUMNS
+from kpibook.errors import count
 from kpibook.model.metrics import CAVEATS, METRICS, format_caveats
 from kpibook.model.tables import DRIVERS, SUMMARY
 from kpibook.weeks import describe_runs
@@ -60,13 +61,39 @@ def round_figure(mean: Fraction | None) -> float | None:
     return None if mean is None else round(float(mean), DECIMALS)
 
 
+def find_range(cells: pd.DataFrame, metric: str) -> tuple[float, float] | None:
+    """`reported` with every unobserved cell at 0, and at 100. None if no cell is unobserved."""
+    part = cells.loc[cells.metric == metric, ["week", "metric", "value", "reason"]]
+    if not (is_gap := part.reason == "unobserved").any():
+        return None
+    filled = (part.assign(value=part.value.mask(is_gap, score)) for score in (0, 100))
+    low, high = (float(report_mean(weekly_means(rows, metric).values()) or 0) for rows in filled)
+    return round(low, DECIMALS), round(high, DECIMALS)
+
+
+def format_range(low: float, high: float) -> str:
+    return f"between {low:.1f}% and {high:.1f}%"
+
+
+def describe_ranges(cells: pd.DataFrame) -> list[str]:
+    """A line for each incomplete metric, to go under a headline on the command line."""
+    gaps = cells.metric[cells.reason == "unobserved"].value_counts()
+    return [
+        f"  {METRICS[metric].code} lacks {count(gaps[metric], 'unobserved cell')}, so it lies "
+        f"{format_range(*bounds)}."
+        for metric in METRICS
+        if (bounds := find_range(cells, metric))
+    ]
+
+
 def count_caveats(cells: pd.DataFrame, metric: str) -> dict[str, int]:
     counts = cells.reason[cells.metric == metric].value_counts()
     return {reason: int(counts.get(reason, 0)) for reason in CAVEATS}
 
 
 def describe_caveats(cells: pd.DataFrame, metric: str) -> str:
-    return format_caveats(count_caveats(cells, metric))
+    text, bounds = format_caveats(count_caveats(cells, metric)), find_range(cells, metric)
+    return f"{text}, and gaps that put it {format_range(*bounds)}" if bounds else text
 
 
 def summarise(

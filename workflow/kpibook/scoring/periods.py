@@ -31,7 +31,6 @@ class Candidate(NamedTuple):
 class _Choice:
     """The cells that one week and metric have, by refDes, and their rows of `sources.csv`."""
 
-    is_complete: bool
     reasons: dict[str, str]
     origins: list[tuple[str, ...]]
     places: dict[str, int] = field(default_factory=dict)
@@ -43,9 +42,9 @@ def assemble(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The period's cells, and which revision each came from. The candidates come latest first.
 
-    The latest report that measured the week wins, but one with no unobserved cell there comes
-    first. A report that had no science run has only blanks and fixed scores for C2, and would
-    pass them off as the array's mean, so it does not count as having scored that week.
+    The latest report that measured the week wins, and only the cells of its gaps fall back. A
+    report that had no science run has only blanks and fixed scores for C2, and would pass them
+    off as the array's mean, so it does not count as having scored that week.
     """
     best: dict[Any, _Choice] = {}
     kept, size = [], 0  # Only cells that were chosen, so that memory holds no more.
@@ -59,9 +58,8 @@ def assemble(
             if not has_scores or key[0] not in weeks:
                 continue
             places = dict(zip(names[rows], rows.tolist(), strict=True))
-            is_complete = "unobserved" not in kinds
-            if choice is None or (is_complete and not choice.is_complete):
-                best[key] = choice = _Choice(is_complete, offered, [(*key, report, revision, "")])
+            if choice is None:
+                best[key] = choice = _Choice(offered, [(*key, report, revision, "")])
             else:
                 stand_ins = _QUALITY_STAND_INS if key[1] in KINDS[QUALITY] else _STAND_INS
                 places = {

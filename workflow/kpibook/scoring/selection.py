@@ -11,7 +11,7 @@ from kpibook.config.values import is_glob
 from kpibook.errors import UserError
 from kpibook.model.instruments import class_of, short_code
 from kpibook.model.metrics import DELIVERY, KINDS, METRICS
-from kpibook.scoring.means import scored, summarise
+from kpibook.scoring.means import find_range, scored, summarise
 from kpibook.scoring.series import Lenses, make_lenses
 
 COLUMNS = ["refDes", "week", "metric", "value", "reason", "delivered_bytes"]
@@ -54,13 +54,16 @@ def _list_bytes(cells: pd.DataFrame) -> "pd.Series[int]":
 
 
 def summarise_selection(cells: pd.DataFrame, weeks: Sequence[str]) -> pd.DataFrame:
-    """`summary.csv`, with the instruments scored, the bytes, and how many of those are unknown."""
+    """`summary.csv`, with the instruments scored, the bytes known and unknown, and any range."""
+    ranges = [find_range(cells, metric) or (None, None) for metric in METRICS]
     sizes = _list_bytes(cells)
     unscored = len(set(weeks) - set(sizes.index.get_level_values("week"))) * cells.refDes.nunique()
     return summarise(cells, weeks).assign(
         instruments=[scored(cells, metric).refDes.nunique() for metric in METRICS],
         delivered_bytes=int(sizes.sum()) if sizes.notna().any() else None,
         cells_of_unknown_bytes=int(sizes.isna().sum()) + unscored,
+        reported_low=pd.Series([low for low, _ in ranges], dtype=float),
+        reported_high=pd.Series([high for _, high in ranges], dtype=float),
     )
 
 

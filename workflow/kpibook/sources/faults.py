@@ -24,39 +24,37 @@ class Remedy(StrEnum):
 
     @property
     def may_pass(self) -> bool:
-        """Whether the same command may succeed later, with nothing else done."""
+        """Whether a try within moments may succeed. Given days, almost any fault may pass."""
         return self in (Remedy.RERUN, Remedy.SEND_REPLY)
 
     @property
     def advice(self) -> str:
-        return _ADVICE[self] if self.may_pass else f"A rerun will not mend this. {_ADVICE[self]}"
+        return _ADVICE[self]
 
 
 _ADVICE = {
     Remedy.RERUN: "This may pass. If not, check the network and where the settings point.",
     Remedy.SEND_REPLY: "If a rerun gives the same, send the reply to kpibook's maintainers.",
-    Remedy.REFRESH: "Add --refresh to list the archive anew.",
+    Remedy.REFRESH: "If the folder does not come back, add --refresh to list the archive anew.",
     Remedy.CHECK_FOLDER: (
         "Check `archive_url`. If the folder was renamed, add it to `path_overrides`."
     ),
     Remedy.CHECK_STORE: (
-        "Check `zarr_url` and the catalog's zarrFile. After a change to the catalog, add --refresh."
+        "If it is being built, a later run will read it. If not, check `zarr_url` and the "
+        "catalog's zarrFile. After a change to the catalog, add --refresh."
     ),
     Remedy.CHECK_CATALOG: (
         "If that is meant, add --accept-removals (accept_removals=true). If not, have the catalog "
         "mended, and add --refresh."
     ),
     Remedy.TELL_KEEPERS: (
-        "Ask the source's keepers to repair it, and then run again. Until then, you can exclude "
-        "the instrument in config/instrument_overrides.csv."
+        "If it is being rebuilt, a later run will read it. If not, ask the source's keepers to "
+        "repair it."
     ),
-    Remedy.TELL_MAINTAINERS: (
-        "Tell kpibook's maintainers. Until then, you can exclude the instrument in "
-        "config/instrument_overrides.csv."
-    ),
+    Remedy.TELL_MAINTAINERS: "If a later run gives the same, tell kpibook's maintainers.",
     Remedy.ACCEPT: (
-        "If the loss is real, add --accept-removals (accept_removals=true). If not, ask the "
-        "source's keepers to restore the data, and then run again."
+        "If the data come back, as after a rebuild, a later run will find them. If the loss is "
+        "real, add --accept-removals (accept_removals=true)."
     ),
 }
 

@@ -1,4 +1,4 @@
-"""Find what a capture lacks, and say why, and whether running again can mend it.
+"""Find what a capture lacks, and say why, and what may mend it.
 
 A capture is held against earlier ones, since sources lose things by accident more than on purpose.
 """
@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from itertools import groupby, takewhile
 from pathlib import Path
 
+from kpibook.config.catalog import parse_catalog
 from kpibook.config.settings import Options
 from kpibook.config.weekly import Key
 from kpibook.errors import UserError, count, name_some
 from kpibook.model.tables import records
-from kpibook.sources.capture import Capture, Earlier, Loss, Removal
+from kpibook.sources.capture import CATALOG, Capture, Earlier, Loss, Removal
 from kpibook.sources.faults import Remedy, mention_reply, reply_path
 from kpibook.weeks import name_weeks
 
@@ -27,11 +28,18 @@ class Gap:
     text: str
     advice: str = ""
     """The advice is empty if there is nothing to do but run again."""
-    may_pass: bool = False
 
 
-def list_gaps(capture: Capture, instruments: Collection[str]) -> list[Gap]:
-    """A gap for each cause, which names those of these instruments that it struck."""
+def list_served(capture: Capture) -> set[str]:
+    """A source's instruments: all for the archive, and for the stores those that have one."""
+    if capture.source.is_primary:
+        return set(capture.instruments)
+    stores = parse_catalog((capture.folder / CATALOG).read_bytes()).stores
+    return {refdes for refdes, store in stores.items() if store}
+
+
+def group_causes(capture: Capture) -> dict[tuple[str, Remedy], set[str]]:
+    """The instruments that each cause struck."""
     struck: dict[tuple[str, Remedy], set[str]] = defaultdict(set)
     receipts = capture.load(capture.source.answers)
     for row in records(receipts[receipts.cause != ""]):
@@ -45,13 +53,18 @@ def list_gaps(capture: Capture, instruments: Collection[str]) -> list[Gap]:
             struck["the catalog no longer names a store", Remedy.CHECK_CATALOG].add(refdes)
         else:
             struck[cause, Remedy.ACCEPT].add(refdes)
+    return struck
+
+
+def list_gaps(capture: Capture, instruments: Collection[str]) -> list[Gap]:
+    """A gap for each cause, which names those of these instruments that it struck."""
     reply, gaps = reply_path(capture.folder.parent.parent, capture.source.name), []
-    for (cause, mend), everyone in sorted(struck.items()):
+    for (cause, mend), everyone in sorted(group_causes(capture).items()):
         advice = "" if mend == Remedy.RERUN else mend.advice
         if mend in (Remedy.SEND_REPLY, Remedy.TELL_MAINTAINERS) and reply.exists():
             advice = f"{mention_reply(reply)} {advice}"
         if names := name_some(sorted(everyone.intersection(instruments)), 12):
-            gaps.append(Gap(f"{capture.source}, {cause}: {names}", advice, mend.may_pass))
+            gaps.append(Gap(f"{capture.source}, {cause}: {names}", advice))
     return gaps
 
 
@@ -76,16 +89,12 @@ def describe_removals(capture: Capture, removals: list[Removal]) -> str:
     return f"{after} in {weeks}, where the report of {reports} had {before}"
 
 
-def describe_gaps(opening: str, gaps: Sequence[Gap], again: str, otherwise: str) -> str:
-    """The gaps as a message. `again` says how to rerun, and `otherwise` what accepting does."""
+def describe_gaps(opening: str, gaps: Sequence[Gap], closing: str) -> str:
     lines = [opening]
     for advice in sorted({gap.advice for gap in gaps}, reverse=True):
         texts = [f"  {gap.text}" for gap in gaps if gap.advice == advice]
         more = [f"  ... and {len(texts) - _MOST_LINES} more"] if texts[_MOST_LINES:] else []
         lines += [*texts[:_MOST_LINES], *more, *([f"    {advice}"] if advice else [])]
-    accept = f"add --allow-incomplete (allow_incomplete=true) to {otherwise}."
-    may_pass = any(gap.may_pass for gap in gaps)
-    closing = f"{again} to fetch only what failed, or {accept}" if may_pass else f"Or {accept}"
     return "\n".join([*lines, closing])
 
 

@@ -14,8 +14,6 @@ from kpibook.sources.capture import UNFINISHED, Capture, is_current
 from kpibook.sources.source import Source
 from kpibook.weeks import Window, require_not_ahead, settled_day, shift_month, today
 
-_FRESH = timedelta(hours=1)
-"""After this, what an unfinished refresh did read is no longer what the user asked to see."""
 _SITTING = timedelta(days=1)
 """So long after its sources were captured, a date is settled, and a rerun asks no witness."""
 KEEP_IMPORTED = (
@@ -68,13 +66,12 @@ def decide(
         window = (archive and archive.window) or choose_window(day, captures, settings)
         return Decision("reuse" if current else "skip", "", window, current)
     window = choose_window(day, captures, settings)
-    attempt = Capture.read(report / "capture" / f"{source}{UNFINISHED}")
-    attempt = attempt if attempt and attempt.weeks == window.weeks else None
+    unfinished = report / "capture" / f"{source}{UNFINISHED}"
 
     if settings.refresh:
         why = "it was asked for"
-    elif settings.accept_removals and attempt and attempt.withheld():
-        why = "the removals that held up a refresh are accepted"
+    elif settings.accept_removals and (attempt := Capture.read(unfinished)) and attempt.withheld():
+        why = "the removals that a refresh found are accepted"
     elif current is None:
         if archive and not archive.has_receipts and archive.weeks == window.weeks:
             return Decision("skip", "", window, None)
@@ -91,8 +88,6 @@ def decide(
     else:
         return Decision("reuse", "", window, current)
 
-    if attempt and _is_recent(attempt, _FRESH):
-        return Decision("resume", "an earlier attempt is unfinished", window, current, attempt)
     return Decision("read", why, window, current)
 
 

@@ -14,17 +14,20 @@ from kpibook.model.instruments import format_count, join_words, name_instruments
 from kpibook.model.metrics import C2, METRICS, format_caveats_plainly
 from kpibook.model.tables import RESTATEMENT, records, undefuse
 from kpibook.record.report import Report
-from kpibook.scoring.means import count_caveats, scored
+from kpibook.scoring.means import count_caveats, find_range, format_range, scored
 from kpibook.scoring.verdicts import hides_loss
 from kpibook.views.html import as_clause, upper_first
+from kpibook.weeks import describe_runs
 
+GAP_RULES = ("gap", "removal")
+"""The rules of the alerts that stand for unobserved cells."""
 NO_REASON = "No reason is recorded."
 _MOST_GROUPS = 3
 _GONE_WEEKS = 3
 
 
 def list_disclosures(report: Report) -> list[str]:
-    parts = (_tell_restatements, _tell_exclusions, _tell_typed_scores, _tell_coverage)
+    parts = (_tell_gaps, _tell_restatements, _tell_exclusions, _tell_typed_scores, _tell_coverage)
     return [upper_first(sentence) for part in parts for sentence in part(report)]
 
 
@@ -54,6 +57,30 @@ def group_metrics(values: Mapping[str, Any]) -> Iterator[tuple[Any, str]]:
 
 def _name_codes(metrics: Collection[str]) -> str:
     return join_words([metric.code for name, metric in METRICS.items() if name in metrics])
+
+
+def word_ranges(report: Report) -> dict[str, str]:
+    """The range of each incomplete metric, as "between 66.7% and 100.0%"."""
+    ranges = {metric: find_range(report.cells, metric) for metric in report.metrics}
+    return {metric: format_range(*bounds) for metric, bounds in ranges.items() if bounds}
+
+
+def _tell_gaps(report: Report) -> Iterator[str]:
+    """Every unobserved cell. Instruments with the same weeks and causes share a sentence."""
+    gaps, groups = report.cells[report.cells.reason == "unobserved"], defaultdict(list)
+    alerts = [alert for alert in report.alerts if alert.rule in GAP_RULES and alert.cause]
+    for refdes, rows in gaps.groupby("refDes"):
+        causes = {as_clause(alert.cause) for alert in alerts if refdes in alert.instruments.split()}
+        weeks = {metric: (*sorted(own),) for metric, own in rows.groupby("metric").week}
+        for own_weeks, codes in group_metrics({str(metric): own for metric, own in weeks.items()}):
+            groups[codes, own_weeks, "; ".join(sorted(causes))].append(str(refdes))
+    for (codes, own_weeks, cause), names in groups.items():
+        who = name_instruments(names, report.instruments)
+        when = f"the week{'s' if own_weeks[1:] else ''} of {describe_runs(own_weeks)}"
+        why = f" Cause: {escape(cause)}." if cause else ""
+        yield f"{codes} could not be measured for {who} in {when}.{why}"
+    if groups:
+        yield "A range counts every score that could not be measured as 0, and then as 100."
 
 
 def _tell_restatements(report: Report) -> Iterator[str]:

@@ -128,7 +128,7 @@ def list_unexplained(report: Report) -> list[str]:
 
 def _fit_note(report: Report) -> tuple[str, Mapping[LossGroup, bool]]:
     """The note, and each loss that it has room for, with whether that is told in full."""
-    effects = disclosures.list_disclosures(report)
+    effects, ranges = disclosures.list_disclosures(report), disclosures.word_ranges(report)
 
     def write(told: Mapping[LossGroup, bool]) -> str:
         losses = sorted(
@@ -140,6 +140,7 @@ def _fit_note(report: Report) -> tuple[str, Mapping[LossGroup, bool]]:
             if row.unrounded is not None
         }
         values = {"told": told, "losses": losses, "rest": rest, "effects": effects}
+        values["ranges"] = ranges
         return render("kpi_notes.md", report=report, disclosures=disclosures, **values).text + "\n"
 
     told: dict[LossGroup, bool] = {}

@@ -22,6 +22,7 @@ from kpibook.scoring.verdicts import VERDICTS, measure_headline
 from kpibook.sources import NEREUS, WITNESSES
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
+from kpibook.views.disclosures import word_ranges
 from kpibook.views.html import IN_RESULTS, Html, render, render_page
 from kpibook.views.notes import find_cost
 from kpibook.weeks import describe_runs
@@ -43,6 +44,7 @@ def draw_sections(report: Report, notebooks: list[str]) -> dict[str, Section]:
         "headline": {
             "scored": cells[scored].groupby("metric").refDes.nunique().to_dict(),
             "caveats": {metric: count_caveats(cells, metric) for metric in report.metrics},
+            "ranges": word_ranges(report),
             "as_measured": measure_headline(cells, report.witness),
         },
         "filter": {

@@ -8,6 +8,7 @@ from humanfriendly import format_size
 from kpibook.errors import count
 from kpibook.model.metrics import CAVEATS, METRICS, format_caveats
 from kpibook.model.tables import human_size, records
+from kpibook.scoring.means import format_range
 
 
 def describe_summary(summary: pd.DataFrame, without_fixed: bool) -> Iterator[str]:
@@ -20,15 +21,16 @@ def describe_summary(summary: pd.DataFrame, without_fixed: bool) -> Iterator[str
             caveats = caveats.replace("fixed", "fixed and left out", 1)
         if row.reported is None:
             yield f"{title} not scored" + (f", with {caveats}" if any(counts.values()) else "")
-            continue
-        basis = f"{count(row.instruments, 'instrument')} in {count(row.weeks, 'week')}"
-        figures = f"{row.reported:5.1f}%  (unrounded {row.unrounded:.3f})"
-        yield f"{title} {figures} from {basis}, with {caveats}"
-        if row.missing_weeks:
-            yield f"  It lacks the weeks labelled {row.missing_weeks}."
+        else:
+            basis = f"{count(row.instruments, 'instrument')} in {count(row.weeks, 'week')}"
+            figures = f"{row.reported:5.1f}%  (unrounded {row.unrounded:.3f})"
+            yield f"{title} {figures} from {basis}, with {caveats}"
+            if row.missing_weeks:
+                yield f"  It lacks the weeks labelled {row.missing_weeks}."
         if row.cells_unobserved:
             unobserved = count(row.cells_unobserved, "unobserved cell")
-            yield f"  It lacks {unobserved}, so it may be too high."
+            bounds = format_range(row.reported_low, row.reported_high)
+            yield f"  It lacks {unobserved}, so it lies {bounds}."
     size, unknown = rows[0].delivered_bytes, rows[0].cells_of_unknown_bytes
     if size is None:
         yield f"{'Delivered':<13} unknown"

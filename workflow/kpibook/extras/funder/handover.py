@@ -10,6 +10,8 @@ from pathlib import Path
 from statistics import mean
 from typing import Any, NamedTuple
 
+from kpibook.audit.alerts import list_unacknowledged
+from kpibook.config.rows import Cause
 from kpibook.config.values import DateReader
 from kpibook.errors import UserError, count, name_some, raise_all
 from kpibook.extras.funder.book import Book, Place, Result, is_number
@@ -17,7 +19,8 @@ from kpibook.model.metrics import FUNDER_METRICS, METRICS
 from kpibook.record.history import SCORE_COLUMNS, History
 from kpibook.record.report import Report
 from kpibook.record.sent import Sent
-from kpibook.scoring.means import mean_of, means_by_metric
+from kpibook.scoring.means import describe_ranges, mean_of, means_by_metric
+from kpibook.views.disclosures import GAP_RULES, group_metrics
 from kpibook.weeks import Period, describe_runs, is_date, own_monday, week_of
 
 LABELS = {name: METRICS[name].funder_label for name in FUNDER_METRICS}
@@ -199,6 +202,31 @@ def _describe_odd(book: Book, place: Place) -> str:
         f"{book.path}: {place} holds {_format(value)}, which is not a share from 0% to 100%. "
         "Correct it in a copy, and give that."
     )
+
+
+def require_ready(report: Report, causes: Sequence[Cause]) -> None:
+    """Raise if a period is partial, or if nobody has acknowledged one of a report's gaps."""
+    document, lines = report.document, []
+    if document.partial:
+        missing = {metric: row.missing_weeks for metric, row in report.summary.items()}
+        lines.append("It is partial. Make a report that scores these weeks:")
+        lines += [f"  {codes}: {weeks}" for weeks, codes in group_metrics(missing)]
+    if gaps := [alert for alert in list_unacknowledged(report, causes) if alert.rule in GAP_RULES]:
+        lines.append(
+            "Nobody has acknowledged these gaps. Run their report again, or give each its cause: "
+            f"kpibook acknowledge --date {report.name} ID CAUSE"
+        )
+        lines += [f"  {alert.id}  {alert.subject}: {alert.message}" for alert in gaps]
+    elif not (document.complete or any(alert.rule in GAP_RULES for alert in report.alerts)):
+        blind = set(report.cells.refDes[report.cells.reason == "unobserved"])
+        lines.append(
+            f"Nobody has acknowledged the gaps of {name_some(sorted(blind), 12)}, and this "
+            "revision has no alerts for them. Build it again, and acknowledge those that it raises."
+        )
+    if lines:
+        opening = f"{report.name} is not ready to hand over, so no workbook was written."
+        closing = "To hand it over as it is, add --allow-incomplete."
+        raise UserError("\n".join([opening, *describe_ranges(report.cells), *lines, closing]))
 
 
 class Handover:
