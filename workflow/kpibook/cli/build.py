@@ -22,6 +22,7 @@ from kpibook.model.metrics import METRICS
 from kpibook.model.workspace import PAGE, SEALED, Workspace
 from kpibook.record.manifest import Manifest
 from kpibook.record.report import Report
+from kpibook.runner import outcome
 from kpibook.runner.folders import init_folder, unpack_report
 from kpibook.runner.inputs import Inputs
 from kpibook.runner.staleness import is_sealed
@@ -94,6 +95,7 @@ def run(
     launch(config, (), context.args)
     if not context.args:
         _show_report(settings.workspace, name)
+        outcome.conclude([Inputs.of(name, settings)] if is_date(name) else [])
 
 
 @app.command(context_settings=PASS_ON)
@@ -270,3 +272,4 @@ def backfill(
             launch(config, targets, force=["prepare"] if force else [])
         write_site(Inputs.of("", settings), only, sorted(names), force)
     print(f"{count(len(names), 'date')} up to date. Open {workspace.front_door}")
+    outcome.conclude(Inputs.of(target.parent.name, settings) for target in targets)

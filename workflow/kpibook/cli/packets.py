@@ -46,6 +46,7 @@ def verify(
     """
     from kpibook.record.verify import fetch_manifest, verify_packet
     from kpibook.record.zips import open_packet
+    from kpibook.scoring.means import describe_ranges
 
     try:
         trusted = None if manifest is None else fetch_manifest(manifest)
@@ -65,7 +66,8 @@ def verify(
         raise Exit(SCORES_DIFFERENTLY)
     report = verdict.report
     figures = f"{report.figures}, in the weeks labelled {report.weeks[0]} to {report.weeks[-1]}."
-    print(_account(f"Verified: {verdict}", [figures, *list_marks(report.marks), *verdict.notes]))
+    lines = [figures, *map(str.strip, describe_ranges(verdict.cells)), *list_marks(report.marks)]
+    print(_account(f"Verified: {verdict}", [*lines, *verdict.notes]))
 
 
 @app.command()

@@ -16,7 +16,8 @@ from kpibook.sources import ARCHIVE, WITNESSES
 from kpibook.sources import capture as on_disk
 from kpibook.sources.capture import CATALOG, REPLY, UNFINISHED, Capture, Reading
 from kpibook.sources.faults import Replies
-from kpibook.sources.gaps import describe_gaps, find_removals, holds_all_of, list_gaps
+from kpibook.sources.gaps import find_removals, holds_all_of
+from kpibook.sources.salvage import keep_observed, read_twice
 from kpibook.sources.source import Question, Source
 from kpibook.weeks import Window, timestamp
 
@@ -24,7 +25,7 @@ from kpibook.weeks import Window, timestamp
 def read_source(
     inputs: Inputs, source: Source, scratch: Path, ticket: str, threads: int
 ) -> Capture:
-    """Write only below `scratch`. Raise if the new capture must not replace the one in force."""
+    """Read a scored source, and write only below `scratch`."""
     decision, settings, replies = inputs.decide(source), inputs.settings, Replies(scratch)
     base, current, window = decision.base, decision.current, decision.window
     capture = Capture(
@@ -50,7 +51,7 @@ def read_source(
     earlier = [before for before in inputs.list_earlier(window) if before.capture.source is source]
     reading = Reading(capture, window, catalog, base, earlier, settings, curated, replies, threads)
     try:
-        receipts = source.method.read(reading)
+        receipts = read_twice(reading, scratch)
     except UserError as error:
         # With the archive down, an incomplete report can still be built from what it has.
         if base is None or base is not current or not source.is_primary:
@@ -70,20 +71,7 @@ def read_source(
     for removal in capture.removals:
         removal.accepted |= settings.accept_removals
     capture.losses += [] if settings.accept_removals else sequels
-    capture = capture.commit(scratch, files)
-    if lost := _find_newly_unobserved(inputs, capture):
-        opening = "The new capture is incomplete, so the earlier one stands."
-        gaps = list_gaps(capture, lost)
-        raise UserError(describe_gaps(opening, gaps, "Repeat the command", "take it as it is"))
-    return capture
-
-
-def _find_newly_unobserved(inputs: Inputs, capture: Capture) -> set[str]:
-    current = inputs.captures.get(capture.source)
-    if current is None or inputs.settings.allow_incomplete:
-        return set()
-    lost = capture.unobserved(inputs.curated) - current.unobserved(inputs.curated)
-    return {refdes for refdes, _ in lost}
+    return keep_observed(reading, capture.commit(scratch, files), current, scratch)
 
 
 def ask_witnesses(inputs: Inputs, scratch: Path) -> dict[Source, Capture]:
@@ -128,16 +116,17 @@ def ask_witnesses(inputs: Inputs, scratch: Path) -> dict[Source, Capture]:
 def keep_capture(inputs: Inputs, fresh: Capture, notebook: bytes) -> None:
     """Put a capture in force in one step, with the notebook that read a scored source.
 
-    One that would trade observed cells for unobserved ones waits beside the old one instead.
+    If some instruments kept their earlier receipts, the read as it came is put beside it.
     The capture that it replaces stays too, unless that holds nothing more.
     """
-    must_wait, files = bool(_find_newly_unobserved(inputs, fresh)), fresh.read_files()
+    files = fresh.read_files()
     if not fresh.source.is_witness:
         files[f"attempt-{fresh.attempts}.ipynb"] = notebook
     before = on_disk.list_superseded(inputs.folder, fresh.source)
-    capture = fresh.commit(inputs.folder, files, UNFINISHED if must_wait else "")
-    if not must_wait:
-        on_disk.set_aside(capture.folder.with_suffix(UNFINISHED))
+    capture = fresh.commit(inputs.folder, files)
+    on_disk.set_aside(capture.folder.with_suffix(UNFINISHED))
+    if as_read := Capture.read(fresh.folder.with_suffix(UNFINISHED)):
+        as_read.commit(inputs.folder, as_read.read_files(), UNFINISHED)
     for folder in on_disk.list_superseded(inputs.folder, fresh.source) - before:
         if (old := Capture.read(folder)) and _is_spare(old, capture, inputs.sealed):
             on_disk.discard(folder)

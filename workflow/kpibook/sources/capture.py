@@ -35,7 +35,7 @@ OUTGOING = ".outgoing"
 SUPERSEDED = ".superseded-"
 """The suffix of a capture that is kept because it holds something that its successor lacks."""
 UNFINISHED = ".unfinished"
-"""The suffix of a refresh that had gaps, and so did not replace the capture."""
+"""The suffix of a read as it came, if some of its instruments kept their earlier receipts."""
 
 
 class Loss(BaseModel):

@@ -86,7 +86,8 @@ def crawl(
                 listing.folders = len(wanted)
                 listings.append(listing)
                 progress.advance(found=len(wanted))
-    if listings and not server.answered and not any(listing.folder for listing in listings):
+    is_silent = not (server.answered or any(listing.folder for listing in listings))
+    if listings and is_silent and not settings.allow_incomplete:
         cause = Counter(listing.cause for listing in listings).most_common(1)[0][0]
         doubt = ", or its pages have changed" if ARCHIVE.name in replies.kept else ""
         raise UserError(

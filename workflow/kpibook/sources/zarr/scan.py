@@ -184,7 +184,7 @@ def attempt(task: Callable[[], T]) -> T | StoreError:
 def require_read(store: str, task: Callable[[], T]) -> T:
     """For a person who has asked about one store, its failure is the whole answer."""
     if isinstance(result := attempt(task), StoreError):
-        mend = "Try again." if result.mend.may_pass else "Trying again will not mend that."
+        mend = "Try again." if result.mend.may_pass else "If it is being rebuilt, try later."
         raise UserError(f"The store {store} could not be read: {result}. {mend}")
     return result
 
