@@ -81,7 +81,7 @@ def test_a_wrong_archive_url_is_a_problem_before_there_is_a_baseline(site, kpibo
     Path("config/original_expected.csv").unlink()
     site.configure(archive_url=f"{site.url}wrong/")
     printed = kpibook("doctor", status=1)
-    assert "HTTP 404: CAMDSB901, CTDPFB901. A rerun will not" in printed
+    assert "HTTP 404: CAMDSB901, CTDPFB901. Check `archive_url`" in printed
     assert "24 months of index pages for the baseline" in printed
 
 

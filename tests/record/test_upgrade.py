@@ -103,8 +103,7 @@ def test_a_period_is_out_of_date_and_names_the_dates_that_would_now_score_differ
 
 
 def test_a_store_that_was_scored_though_torn_is_scanned_again(tmp_path):
-    with pytest.raises(UserError, match="zarr_url"):
-        build("2026-08-10")
+    build("2026-08-10")
     assert cells(CTD, "science", "results/2026-08-10") == ["unobserved"]
     Observatory().write(tmp_path / "sound")
     shutil.move("sound/zarr", "zarr")

@@ -140,7 +140,7 @@ def test_a_filled_cell_changes_only_when_asked(june, workbook, kpibook):
 def test_a_period_is_built_first_and_its_missing_weeks_stay_blank(june, workbook, kpibook):
     edit_book(workbook, "empty.xlsx", empty)
     command = "handover", "fy-2026", "empty.xlsx", "--out", "year.xlsx"
-    assert "C1, C2 and C3: 2026-07-06 to 2026-09-28" in kpibook(*command, status=1)
+    assert "C1, C2 and C3: 2025-10-06 to 2025-12-29, 2026-07-06 to" in kpibook(*command, status=1)
     assert not Path("year.xlsx").exists()
     printed = kpibook(*command, "--allow-incomplete")
     assert "Filled 78 cells" in printed
