@@ -97,7 +97,7 @@ def test_a_listing_that_fails_leaves_only_its_week_unobserved(site, name):
     derive()
     assert cells(CAMERA, "technical") == [100, "unobserved", 100]
     assert cells(CTD, "technical") == [100, 85.7, 100]
-    assert sum(path.endswith(DAY) for path in site.requests) == requests
+    assert sum(path.endswith(DAY) for path in site.requests) == 2 * requests  # Two rounds.
     assert (
         f"{CAMERA},2026-07-27,,\r\n".encode()
         in Path(f"results/{DATE}/weekly_delivery.csv").read_bytes()
