@@ -48,6 +48,7 @@ from kpibook.scoring.pivots import make_kpi, make_pivot
 from kpibook.sources import ARCHIVE, SOURCES, ZARR
 from kpibook.sources.archive.receipts import sum_weeks
 from kpibook.sources.capture import Capture
+from kpibook.sources.removals import blank_doubted
 from kpibook.sources.source import Source
 from kpibook.weeks import Window, week_of
 
@@ -144,7 +145,7 @@ def join_cells(
         else {},
         {key: days.get(key, 0) for key in keys if why_no_science(*key) == "no_data"},
     )
-    return score_cells(observed, curated, metrics)
+    return blank_doubted(score_cells(observed, curated, metrics), archive)
 
 
 def _delivery_detail(daily: pd.DataFrame, delivered: Mapping[Key, int | None]) -> dict[Key, Cell]:

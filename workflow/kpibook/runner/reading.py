@@ -17,6 +17,7 @@ from kpibook.sources import capture as on_disk
 from kpibook.sources.capture import CATALOG, REPLY, UNFINISHED, Capture, Reading
 from kpibook.sources.faults import Replies
 from kpibook.sources.gaps import find_removals, holds_all_of
+from kpibook.sources.removals import find_doubted
 from kpibook.sources.salvage import keep_observed, read_twice
 from kpibook.sources.source import Question, Source
 from kpibook.weeks import Window, timestamp
@@ -68,6 +69,8 @@ def read_source(
         write_all(capture.folder, files)
         known = capture.list_known(curated)
         capture.removals, sequels = find_removals(capture, earlier, known, inputs.options)
+        if source.is_primary:
+            capture.doubted = find_doubted(capture, earlier, inputs.options)
     for removal in capture.removals:
         removal.accepted |= settings.accept_removals
     capture.losses += [] if settings.accept_removals else sequels

@@ -93,6 +93,8 @@ class Capture(BaseModel):
     """Instruments whose archive folder is 404, or lists no year."""
     losses: list[Loss] = []
     removals: list[Removal] = []
+    doubted: dict[str, dict[str, int]] = {}
+    """The weeks in and beside a removal, as `removals.find_doubted` gives them."""
     dropped: list[str] = []
     """Instruments that were expected here, and whose going the user has accepted."""
     sha256: dict[str, str] = {}
