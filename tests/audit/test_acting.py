@@ -152,7 +152,6 @@ def test_a_failure_that_is_over_gets_its_end_date_in_a_file_that_stays_what_it_w
     alert = read(build() / "data/alerts.csv").iloc[0]
     assert "end_date 2026-07-13" in alert.advice
     assert "bill" not in alert.to_json()
-    assert "has no incident" in kpibook("acknowledge", alert.id, "why", status=1)
     assert "is no id" in kpibook("adopt", "nonesuch", status=1)
     assert "The funder will read: leak\n" in kpibook("adopt", alert.id)
     row = f"{CTD},failed,2026-01-05,2026-07-13,,leak -- bill them"

@@ -6,8 +6,6 @@ import pytest
 import zarr
 
 from kpibook.extras.demo.stores import seconds, write_store
-from kpibook.record.report import Report
-from kpibook.runner.outcome import explain_unobserved
 from support.observatory import CAMERA, CTD, DAYS, MIB, add_row, home
 from support.quick import build
 from support.reports import cells, read
@@ -131,12 +129,12 @@ def test_a_week_whose_digits_have_two_readings_is_unobserved_and_gives_both(site
     """From 27 July one record in ten fails, and its 4 is now in climatology's place."""
     digits = zarr.open_array("zarr/ctd/temp_qartod_executed")
     digits[:] = np.where(digits[:] == "41", "14", digits[:])
-    alert = alerts(folder := reconcile())["digit_order", "CTDPFB901"]
+    alert = alerts(folder := reconcile())["gap", "CTDPFB901"]
     assert cells(CTD, "science") == [100, 100, "unobserved"]
     assert (alert.first_week, alert.weeks) == ("2026-08-03", "1")
-    assert alert.message == "C2 is 100.0 as labelled, but 90.0 if its tests have changed places"
-    [gap] = explain_unobserved(Report(folder))
-    assert "C2 is 100.0 as labelled, or 90.0 in the other order" in gap.text
+    assert "C2 is 100.0 as labelled, but 90.0 if its tests have changed places" in alert.evidence
+    assert "C2 is 100.0 as labelled, or 90.0 in the other order" in alert.message
+    assert len(alerts(folder)) == 1
 
 
 def store(last_day, flag, copies=1):

@@ -2,21 +2,25 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from datetime import date
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from kpibook.audit import incident_rules
 from kpibook.audit.findings import Finding, InstrumentFacts
+from kpibook.audit.gap_rules import GAP, add_gaps
 from kpibook.audit.instrument_rules import RULES
 from kpibook.config.curated import Curated
 from kpibook.config.rows import Cause
 from kpibook.files import digest
+from kpibook.incidents.causes import list_worse
 from kpibook.incidents.finding import Incident
 from kpibook.model import tables
 from kpibook.model.metrics import C3, DELIVERY, QUALITY
+from kpibook.record.history import History
 from kpibook.record.report import Report
 from kpibook.scoring.science import count_present
 from kpibook.sources import ARCHIVE, NEREUS, ZARR
@@ -34,7 +38,7 @@ def raise_alerts(
     curated: Curated,
     changes: pd.DataFrame,
     verdicts: pd.DataFrame,
-    incidents: Sequence[Incident],
+    history: History,
     known: Sequence[Any],
     last: Sequence[Any],
 ) -> pd.DataFrame:
@@ -46,10 +50,22 @@ def raise_alerts(
         for finding in rule.find(facts)
     ]
     weeks, before = report.scored_weeks, {alert.id: alert for alert in last}
+    findings = _merge(add_gaps(findings, report, history), history.traced_incidents, weeks)
+    sealed = history.get(report.name)
+    ongoing = (
+        known
+        if report.is_period
+        else [*(sealed.alerts if sealed and sealed.is_built else ()), *last]
+    )
     rows, order = {}, {}
-    for finding in sorted(_merge(findings, incidents, weeks), key=lambda each: -each.weight):
-        key = next(key for key in _list_ids(finding, known) if key not in rows)
-        rows[key] = row = _make_row(finding, weeks[-1], curated, before.get(key))
+    for finding in sorted(findings, key=lambda each: -each.weight):
+        key = next(
+            key for key in _list_ids(finding, report.name, known, ongoing) if key not in rows
+        )
+        standing = finding.incident or _weigh_causes(
+            finding, key, history.causes_seen, weeks[-1], before.get(key)
+        )
+        rows[key] = row = _make_row(finding, standing, weeks[-1], curated, before.get(key))
         is_old = row["new"] == "false"
         is_over = is_old and row["open"] == "false"
         order[key] = row["acknowledged"], finding.is_surplus, is_old, is_over, -row["severity"], key
@@ -126,10 +142,15 @@ def _gather_facts(
         )
 
 
-def _list_ids(finding: Finding, known: Sequence[Any]) -> Iterator[str]:
-    """The ids of earlier alerts about the same thing, whatever their shape, and then new ones."""
+def _list_ids(
+    finding: Finding, name: str, known: Sequence[Any], ongoing: Sequence[Any]
+) -> Iterator[str]:
+    """The ids of earlier alerts about the same thing, whatever their shape, and then new ones.
+
+    A condition keeps its id only while it is `ongoing`. So one that comes back is news again.
+    """
     rule, incident, weeks = finding.rule, finding.incident, finding.weeks
-    is_episode = rule not in RULES or RULES[rule].is_episode
+    is_episode = RULES[rule].is_episode if rule in RULES else incident is not None
     start = str(own_monday(incident.first_week if incident and rule not in RULES else weeks[0]))
     instruments = finding.instruments
     for old in known if (is_episode or incident) and not finding.about else ():
@@ -139,15 +160,50 @@ def _list_ids(finding: Finding, known: Sequence[Any]) -> Iterator[str]:
         if is_kin and is_touching and 2 * len(shared) >= len(instruments):
             yield old.id
     key = [rule, finding.subject, finding.about, weeks[0] if is_episode else ""]
-    yield f"{rule}-{digest(key)[:10]}"
+    if is_episode:
+        yield f"{rule}-{digest(key)[:10]}"
+    else:
+        stem = f"{rule}-{digest(key)[:6]}"
+        same = [old for old in ongoing if old.id.startswith(stem)]
+        yield from (
+            old.id for old in same if old.first_week <= weeks[-1] and old.last_week >= start
+        )
+        yield from (old.id for old in same)
+        yield stem + digest(name)[:4]
     yield f"{rule}-{digest([key, instruments, weeks])[:10]}"
 
 
-def _make_row(finding: Finding, last_week: str, curated: Curated, before: Any) -> dict[str, Any]:
+class _Standing(NamedTuple):
+    """What `causes.csv` makes of an alert. An incident has these fields too."""
+
+    causes: list[str]
+    is_acknowledged: bool
+    worse_since: str
+
+
+def _weigh_causes(
+    finding: Finding, key: str, seen: Mapping[Cause, str], last_week: str, before: Any
+) -> _Standing:
+    """`seen` gives the last week that had been reported when each row was written."""
+    if not (rows := [cause for cause in seen if cause.alert == key]):
+        return _Standing([], False, "")
+    limit = max(seen[cause] for cause in rows)
+    worse = list_worse(finding.scores, limit)
+    if before and before.worse_since > limit:  # The weeks that set the level may have left.
+        worse.append(before.worse_since)
+    # A gap gets worse by spreading to another source or instrument, and not by lasting.
+    if finding.rule == GAP and before and finding.weight > before.severity and last_week > limit:
+        worse.append(last_week)
+    return _Standing([*dict.fromkeys(row.text for row in rows)], not worse, min(worse, default=""))
+
+
+def _make_row(
+    finding: Finding, standing: Incident | _Standing, last_week: str, curated: Curated, before: Any
+) -> dict[str, Any]:
     """A row of `alerts.csv`, after its rank and id. `before` is the same alert last time."""
     incident, advice, ready = finding.incident, finding.advice, []
     is_open = finding.weeks[-1] == last_week if finding.is_open is None else finding.is_open
-    worse_since = incident.worse_since if incident else ""
+    worse_since = standing.worse_since
     is_new = (
         before is None
         or (is_open and before.open == "false")
@@ -180,8 +236,8 @@ def _make_row(finding: Finding, last_week: str, curated: Curated, before: Any) -
         "curated_row": row,
         "new": str(is_new and not finding.is_surplus).lower(),
         "incident": incident.id if incident else "",
-        "cause": "; ".join(incident.causes) if incident else "",
-        "acknowledged": str(bool(incident and incident.is_acknowledged)).lower(),
+        "cause": "; ".join(standing.causes),
+        "acknowledged": str(standing.is_acknowledged).lower(),
         "worse_since": worse_since,
         "other_file": other_file,
         "other_row": other_row,
@@ -197,7 +253,10 @@ def list_unacknowledged(report: Report, causes: Sequence[Cause]) -> list[Any]:
     def is_acknowledged(alert: Any) -> bool:
         """Until a rerun has weighed a row, only one that starts with the loss counts."""
         if (incident := incidents.get(alert.incident)) is None:
-            return False
+            return alert.acknowledged == "true" or any(
+                row.alert == alert.id and week_of(row.start or date.min) >= alert.worse_since
+                for row in causes
+            )
         start = incident.worse_since or week_of(incident.first_day)
         rows = [row for row in since if row.start and week_of(row.start) == start]
         rows = [row for row in rows if row.kind in ("", incident.kind)]

@@ -1,7 +1,7 @@
 """What an alert rule looks at, and what it finds."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
@@ -94,10 +94,16 @@ class Finding:
     subject: str = ""
     """A refDes or a node. A rule need not give this or its own name, which are filled in."""
     incident: Incident | None = None
+    named: list[str] | None = None
+    """The instruments, which may be none, of a finding whose subject is a source."""
+    scores: Mapping[str, float] = field(default_factory=dict)
+    """A level by week, which tells whether a finding with no incident has got worse."""
 
     @property
     def instruments(self) -> list[str]:
-        return self.incident.instruments if self.incident else [self.subject]
+        if self.incident:
+            return self.incident.instruments
+        return [self.subject] if self.named is None else self.named
 
 
 def format_range(scores: Sequence[float]) -> str:

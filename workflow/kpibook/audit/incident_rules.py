@@ -11,13 +11,15 @@ from kpibook.incidents.finding import Incident
 from kpibook.incidents.runs import find_runs
 from kpibook.model.instruments import short_code
 from kpibook.model.metrics import C1, DELIVERY, KINDS, METRICS, QUALITY
-from kpibook.model.tables import undefuse
+from kpibook.model.tables import human_size, undefuse
 from kpibook.scoring.cells import COLLAPSED, LOSS, STRAY
 from kpibook.weeks import name_weeks, own_monday, split_runs, week_of
 
 _LEAST_WEIGHT = 0.5
 """An incident that is over, and cost less than this many instrument-weeks, needs no attention."""
 _RECENT_WEEKS = 13
+_FLAT = 0.1
+"""The share by which the weeks of a new sampling rate may differ from their median."""
 
 _MEND = "If it failed, adopt the status row. If it was taken out on purpose, adopt the exclusion."
 ADVICE = {
@@ -90,6 +92,10 @@ def judge(incident: Incident, weeks: Collection[str]) -> Finding | None:
         finding.offers = _offer(scores, later, is_open, min(weeks))
     if finding.offers and rule == "step_down":
         finding.advice = f"{_MEND} If neither, acknowledge it."
+    is_low = rule in ("step_down", "staying_low") and is_open and not finding.offers
+    if is_low and (offers := _offer_reduced(incident, scores)):
+        finding.offers = offers
+        finding.advice = "If it now samples less on purpose, adopt the row. If not, acknowledge it."
     return finding
 
 
@@ -121,6 +127,23 @@ def _describe(incident: Incident, scores: Scores, latest: str) -> tuple[str, lis
     lately = median(score for row in scores.values() for score in [*row.values()][-4:])
     span = f"{'' if is_seen else 'at least '}{count(len(weeks), 'week')}"
     return "staying_low", weeks, f"Has been low for {span}, lately near {lately:.0f}%"
+
+
+def _offer_reduced(incident: Incident, scores: Scores) -> list[Offer]:
+    """A `reduced` row for each instrument, if all have stepped down to a level and kept to it."""
+    rows = []
+    for refdes, row in scores.items():
+        weeks = list(row)
+        full = weeks[1:] or weeks  # The rate may have changed within the first week.
+        level = median(row[week] for week in full)
+        is_flat = all(abs(row[week] - level) <= _FLAT * level for week in full)
+        is_step = len(weeks) > 1 and row[weeks[0]] >= (1 - _FLAT) * level
+        if not (is_flat and is_step and COLLAPSED < level < LOSS):
+            return []
+        size = median(incident.cells[refdes, week, C1].delivered_bytes for week in full)
+        start = {"refDes": refdes, "start_date": str(own_monday(weeks[0]))}
+        rows.append(start | {"status": "reduced", "reduced_weekly": human_size(round(size))})
+    return [Offer(STATUS, rows)]
 
 
 def _find_later_rows(incident: Incident, scores: Scores) -> dict[str, Any]:

@@ -58,13 +58,25 @@ def alert(advice: str, *, is_episode: bool = False, version: int = 1) -> Callabl
 # Raw files.
 
 
+def _is_part_week(first: float, later: Sequence[float]) -> bool:
+    """Whether an instrument's first week is short of those that follow, as it began midweek."""
+    return first < 0.95 * median(later[:3])
+
+
 @alert("If it works again, give its status row that end_date.", is_episode=True, version=2)
 def failed_but_delivering(facts: InstrumentFacts) -> Iterator[Finding]:
     failed = {week for week, cell in facts.of(C1).items() if cell.reason == "failed"}
     for run in facts.runs(C3, lambda cell: cell.week in failed and (cell.computed or 0) >= FLOWING):
-        end = own_monday(run[0])
-        if len(run) == 1 and str(end) not in failed:
+        if len(run) == 1 and str(own_monday(run[0])) not in failed:
             continue  # The week in which an instrument fails has data up to the failure.
+        scores = [cell.computed for week, cell in sorted(facts.of(C3).items()) if week >= run[0]]
+        # The week of a repair stays failed, or its first days would be a loss.
+        is_back = run[-1] == max(failed) and facts.terms(str(own_monday(run[0]))).failed
+        if is_back and _is_part_week(scores[0], [min(s, 100) for s in scores[1:] if s] or [100]):
+            run = run[1:]
+        if not run:
+            continue
+        end = own_monday(run[0])
         offers = facts.offer_end(facts.terms(run[0]).status, end, {"status": "failed"})
         has_stopped_again = max(failed) > run[-1]
         message = f"Marked failed, yet delivered for {count(len(run), 'week')}, from {end}"
@@ -98,7 +110,9 @@ def steady_decline(facts: InstrumentFacts) -> Iterator[Finding]:
     weeks, scores = _list_recent(facts)
     if fall := _measure_decline(scores):
         message = f"C1 fell steadily, from {scores[0]} to {scores[-1]}"
-        yield Finding(weeks, fall / 50, message, "C1 by week: " + ", ".join(map(str, scores)))
+        evidence = "C1 by week: " + ", ".join(map(str, scores))
+        levels = dict(zip(weeks, scores, strict=True))
+        yield Finding(weeks, fall / 50, message, evidence, scores=levels)
 
 
 @alert("If this is its intended rate, add the row. If not, the loss is real.", version=2)
@@ -132,9 +146,22 @@ def _list_without_baseline(facts: InstrumentFacts) -> list[Any]:
     return [cell for cell in cells if cell.reason == "no_baseline" and not cell.baseline_row]
 
 
+def _is_arrival(facts: InstrumentFacts, first: Any) -> bool:
+    """Whether a cell is of the part week in which an instrument began to deliver."""
+    cells = sorted(facts.of(C3).items())
+    if first.status_row or any(cell.delivered_bytes for week, cell in cells if week < first.week):
+        return False
+    later = [c.delivered_bytes for week, c in cells if week > first.week and c.delivered_bytes]
+    if later:
+        return _is_part_week(first.delivered_bytes, later)
+    return first.week == facts.weeks[-1] and (first.days_with_data or 7) < 7
+
+
 @alert("Give its full week in baseline_overrides.csv, or run crawl_baseline.")
 def no_baseline(facts: InstrumentFacts) -> Iterator[Finding]:
     cells = [c for c in _list_without_baseline(facts) if c.delivered_bytes or c.status_row]
+    if cells and _is_arrival(facts, cells[0]):
+        cells = cells[1:]  # That week keeps no baseline, or its first days would be a loss.
     if weeks := [cell.week for cell in cells]:
         state, offers = "Has a status row", []
         # A failed or reduced week says nothing of the full rate.
@@ -269,7 +296,8 @@ def needless_exclusion(facts: InstrumentFacts) -> Iterator[Finding]:
 def damaged_store(facts: InstrumentFacts) -> Iterator[Finding]:
     if kinds := [kind for kind in facts.damage if kind != "stray_fails"]:  # See `digit_order`.
         words = "; ".join(_DAMAGE[kind] for kind in kinds)
-        yield Finding(facts.weeks, 0.5, f"The store is damaged: {words}", " ".join(kinds))
+        message, found = f"The store is damaged: {words}", " ".join(kinds)
+        yield Finding(facts.weeks, 0.5, message, found, about=found)
 
 
 # Curated rows that a witness contradicts.
@@ -350,6 +378,7 @@ def hidden_loss(facts: InstrumentFacts) -> Iterator[Finding]:
             f"A fixed score of {run[0].fixed:g} hides {weeks}, measured at {scores}",
             _state_evidence(facts, run[-1]),
             _offer_scores(facts, run),
+            scores={row.week: row.measured for row in run},
         )
 
 

@@ -228,6 +228,28 @@ def alerts(
     )
 
 
+def _adopt_removal(
+    report: Report, inputs: Inputs, alert: Any, note: str | None, dry_run: bool
+) -> None:
+    """This seals at once, since later reports learn what was accepted only from a packet."""
+    from kpibook.cli.launch import choose_settings, launch
+    from kpibook.runner import attention
+
+    if report.is_period:
+        latest = max(report.sources.report[report.sources.week == alert.last_week])
+        raise UserError(f"A removal is adopted in a dated report. Give --date {latest}.")
+    with inputs.workspace.lock():
+        what_if = attention.adopt_removal(inputs, alert, note, write=not dry_run)
+    say(f"What-if: {report.document.title}", what_if)
+    if dry_run:
+        print(f"Nothing was written. Without --dry-run, {report.name} is sealed with this loss.")
+        return
+    launch(choose_settings(date=report.name)[0])
+    print(f"{report.name} is sealed with the loss of {alert.subject} taken as real.")
+    if note:
+        _quote_for_funder(note)
+
+
 @app.command()
 def adopt(
     key: Id,
@@ -240,11 +262,19 @@ def adopt(
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show the what-if.")] = False,
 ) -> None:
-    """Show the what-if of an alert's ready row, and add that row to its file in config/."""
+    """Show the what-if of an alert's ready row, and add that row to its file in config/.
+
+    For a removal, take the loss as real, and seal the report again.
+    """
+    from kpibook.audit.gap_rules import REMOVAL
     from kpibook.runner import attention
 
     report, inputs = _open(date)
-    offer = attention.choose_offer(attention.find_by_id(report, key)[0], exclude, note)
+    alert, _ = attention.find_by_id(report, key)
+    if alert and alert.rule == REMOVAL and not exclude:
+        _adopt_removal(report, inputs, alert, note, dry_run)
+        return
+    offer = attention.choose_offer(alert, exclude, note)
     with inputs.workspace.lock():
         print(f"What-if: {report.document.title}")
         say(attention.adopt(inputs, offer, write=not dry_run))
@@ -273,24 +303,25 @@ def acknowledge(
         Option(metavar="N", help="Take the first sentence of this annotation as the cause."),
     ] = None,
 ) -> None:
-    """Record an incident's cause in config/causes.csv. It changes no score."""
+    """Record the cause of an alert or an incident in config/causes.csv. It changes no score."""
     from kpibook.runner import attention
 
     if (cause is None) == (annotation is None):
         raise UserError("Give either the cause in quote marks, or --annotation with a number.")
     report, inputs = _open(date)
     alert, incident = attention.find_by_id(report, key)
-    if incident is None:
-        if not report.has(INCIDENTS):
-            raise UserError(f"{alert.id} needs a rerun first. {alert.advice}")
-        raise UserError(f"{alert.id} has no incident, so it takes no cause. {alert.advice}")
+    if not report.has(INCIDENTS):
+        raise UserError(f"{alert.id} needs a rerun first. {alert.advice}")
     if annotation is not None:
-        cause = attention.quote_annotation(report, incident, annotation)
+        cause = attention.quote_annotation(report, incident or alert, annotation)
     with inputs.workspace.lock():
-        replaced = attention.acknowledge(inputs, incident, cause or "", report.incident_rows)
+        if incident:
+            replaced = attention.acknowledge(inputs, incident, cause or "", report.incident_rows)
+        else:
+            replaced = attention.acknowledge_alert(inputs, report, alert, cause or "")
     for text in replaced:
         say(f"This replaces the cause: {text}")
     _quote_for_funder(cause or "")
-    path, subject = inputs.workspace.config / CAUSES_FILE, incident.subject
+    path, subject = inputs.workspace.config / CAUSES_FILE, (incident or alert).subject
     print(f"{path} has the cause for {subject}, which leaves the alerts until it gets worse.")
     print(f"To seal the page and the note with it: {_name_rerun(report)}")

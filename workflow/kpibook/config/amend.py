@@ -8,6 +8,7 @@ from kpibook.config import rows
 from kpibook.config.rows import CAUSES_FILE, CAUSES_HEADER, Cause, CuratedRow, read_rules
 from kpibook.config.sheet import FREE_TEXT, Sheet, format_line, sniff
 from kpibook.errors import UserError
+from kpibook.model.metrics import KINDS
 from kpibook.model.tables import defuse, undefuse
 
 Cells = Mapping[str, str]
@@ -54,7 +55,9 @@ def amend(
 
 def is_replaced(old: CuratedRow, row: Cells) -> bool:
     is_alike = (old.pattern, str(old.start or "")) == (row["refDes"], row.get("start_date", ""))
-    return is_alike and old.values.get("kind") in (None, row.get("kind"))
+    kind = row.get("kind")
+    # A row of no kind is about a loss, so the row of an alert that has no incident leaves it alone.
+    return is_alike and old.values.get("kind") in (kind, None if kind in KINDS else kind)
 
 
 def _keep_reminder(words: str, old: CuratedRow | None) -> str:

@@ -49,6 +49,7 @@ _AMOUNT = re.compile(rf"{_SCORE.pattern}|[\d.,]+\s*([KMGT]i?B?|B)", re.IGNORECAS
 _NAME_AT_END = re.compile(
     r"(\w{8}-\w{5}-\w\w-\w{9}|[-\w][*?][-\w?*\[\]!]*|\*[-\w?*\[\]!]+|]\*|^\*)$"
 )
+_ALERT_ID = re.compile(r"[a-z_]+-[0-9a-f]{10}")
 UNSTATED = "Not stated"
 """What stands for a cause that is all reminder."""
 EXCLUDE = "exclude"
@@ -185,12 +186,17 @@ class Cause(BaseModel, frozen=True):
     end: date | None
     text: str
     kind: str = Field("", exclude_if=lambda kind: not kind)
-    """The kind of loss that the cause explains, if its row says."""
+    """The kind of loss that the cause explains, if its row says, or else the id of an alert."""
 
     @classmethod
     def of(cls, row: CuratedRow) -> "Cause":
         text, kind = undefuse(row.note) or UNSTATED, str(row.values.get("kind", ""))
         return cls(pattern=row.pattern, start=row.start, end=row.end, text=text, kind=kind)
+
+    @property
+    def alert(self) -> str:
+        """The id of the alert that this acknowledges, if it is not about an incident."""
+        return "" if self.kind in KINDS else self.kind
 
     @property
     def key(self) -> str:
@@ -248,9 +254,13 @@ def read_rules(
     return rules, sheet
 
 
+def _is_kind(text: str) -> bool:
+    return text in KINDS or bool(_ALERT_ID.fullmatch(text))
+
+
 def _supply_kind(row: Row) -> Row:
     """A row may be typed in the layout that the file had before `acknowledge` added `kind`."""
-    if row["cause"] or row["kind"].lower() in KINDS:
+    if row["cause"] or _is_kind(row["kind"].lower()):
         return row
     return Row(row.line, {**row.cells, "kind": "", "cause": row["kind"]})
 
@@ -294,8 +304,8 @@ def _parse_score(text: str) -> str | float:
 def _read_cause(sheet: Sheet, row: Row) -> Values:
     if not row["cause"]:
         sheet.complain(row.line, "cause is empty. Say why it happened, or delete the row.")
-    if (kind := row["kind"].lower()) not in ("", *KINDS):
-        choices = " or ".join(KINDS)
+    if (kind := row["kind"].lower()) and not _is_kind(kind):
+        choices = ", ".join([*KINDS, "an alert's id"])
         sheet.complain(row.line, f"unknown kind '{row['kind'][:80]}'. Write {choices}, or nothing.")
     return {"kind": kind} if kind else {}
 

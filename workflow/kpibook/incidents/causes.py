@@ -38,7 +38,7 @@ def attach_causes(
                     limits[cause] = limit
             incident.causes += [cause.text for cause in limits]
             is_covered &= any(not cause.end or week >= run.last for cause, week in limits.items())
-            worse += _list_worse(run, max(limits.values())) if limits else []
+            worse += list_worse(run.scores, max(limits.values())) if limits else []
         incident.causes = list(dict.fromkeys(incident.causes))
         incident.worse_since = min(worse, default="")
         incident.is_acknowledged = is_covered and not worse
@@ -73,9 +73,10 @@ def _explains(cause: Cause, limit: str, run: Run) -> bool:
     return limit >= run.last or 2 * touched >= len(run.scores)
 
 
-def _list_worse(run: Run, limit: str) -> list[str]:
-    level = min([score for week, score in run.scores.items() if week <= limit][-3:])
-    later = [(week, score) for week, score in run.scores.items() if week > limit]
+def list_worse(scores: Mapping[str, float], limit: str) -> list[str]:
+    """The weeks after `limit` that are well under the level that had been reported by then."""
+    level = min([score for week, score in scores.items() if week <= limit][-3:], default=0)
+    later = [(week, score) for week, score in scores.items() if week > limit]
     return [week for week, score in later if score < level - WORSE or score < STRAY < level / 2]
 
 

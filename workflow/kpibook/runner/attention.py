@@ -1,4 +1,4 @@
-"""Act on an alert: adopt its ready rows, or record the cause of its incident."""
+"""Act on an alert: adopt its ready rows or its removal, or record its cause."""
 
 import json
 import tempfile
@@ -17,11 +17,14 @@ from kpibook.errors import UserError, name_some
 from kpibook.files import write_in_place
 from kpibook.incidents.causes import as_cause
 from kpibook.model.annotations import is_about
+from kpibook.model.metrics import METRICS
 from kpibook.model.tables import records
 from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
+from kpibook.runner.reading import keep_capture
 from kpibook.runner.what_if import open_scorer
-from kpibook.weeks import own_monday
+from kpibook.sources.removals import accept_removals
+from kpibook.weeks import own_monday, week_of
 
 _LONGEST_CAUSE = 500
 
@@ -71,14 +74,68 @@ def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
 
 
 def quote_annotation(report: Report, incident: Any, number: str) -> str:
+    """An alert that has no incident may stand in for `incident`."""
     for note in records(report.annotations):
         is_near = any(is_about(note, refdes) for refdes in incident.instruments.split())
         if note.id == number.strip() and is_near:
             return as_cause(note)
+    fitting = ", ".join(getattr(incident, "annotations", "").split()) or "none"
     raise UserError(
         f"{report.name} has no annotation {number} on {incident.subject}. "
-        f"Those that fit its dates: {', '.join(incident.annotations.split()) or 'none'}."
+        f"Those that fit its dates: {fitting}."
     )
+
+
+def _read_cause(cause: str) -> str:
+    words = " ".join(cause.split())
+    if not drop_reminder(words) or len(words) > _LONGEST_CAUSE:
+        raise UserError(f"Give the cause in quote marks, in up to {_LONGEST_CAUSE} characters.")
+    return words
+
+
+def _record_causes(inputs: Inputs, rows: Sequence[Cause]) -> None:
+    path, data = inputs.workspace.config / CAUSES_FILE, inputs.curated.data.get(CAUSES_FILE)
+    write_in_place(path, add_causes(data, str(path), rows, replace=True))
+
+
+def acknowledge_alert(inputs: Inputs, report: Report, alert: Any, cause: str) -> list[str]:
+    """Write the row for an alert that has no incident, and give the cause that it replaces."""
+    words, causes = _read_cause(cause), inputs.curated.causes
+    # A further row, with a later start, is what acknowledges an alert that has got worse.
+    own = [old for old in causes if old.alert == alert.id and old.start]
+    own = [old for old in own if week_of(str(old.start)) >= alert.worse_since]
+    start = own[-1].start if own else own_monday(alert.worse_since or alert.first_week)
+    pattern = alert.instruments if alert.instruments in report.instruments else "*"
+    _record_causes(
+        inputs, [Cause(pattern=pattern, start=start, end=None, text=words, kind=alert.id)]
+    )
+    return [old.text for old in own[-1:] if old.text != drop_reminder(words)]
+
+
+def adopt_removal(inputs: Inputs, alert: Any, cause: str | None, write: bool) -> str:
+    """Record in the date's captures that an alert's removal is real. Gives the what-if."""
+    curated, words = inputs.curated.check(), cause and _read_cause(cause)
+    if write:
+        inputs.prepare()  # The captures may be only in the packet.
+        inputs = replace(inputs)
+    trial, names, causes = replace(inputs), alert.instruments.split(), []
+    trial.captures = {
+        source: accept_removals(capture, names) for source, capture in inputs.captures.items()
+    }
+    text = describe_changes(open_scorer(inputs)(curated), open_scorer(trial)(curated))
+    for source, capture in trial.captures.items() if write else ():
+        if not (taken := inputs.captures[source].unread() - capture.unread()):
+            continue
+        notebook = capture.read_notebooks().get(f"attempt-{capture.attempts}.ipynb", b"")
+        keep_capture(inputs, capture, notebook)
+        for refdes in sorted({refdes for refdes, _ in taken}) if words else ():
+            weeks = sorted(week for owner, week in taken if owner == refdes)
+            end = None if weeks[-1] == capture.weeks[-1] else date.fromisoformat(weeks[-1])
+            start, kind = own_monday(weeks[0]), METRICS[source.metrics[0]].kind
+            causes.append(Cause(pattern=refdes, start=start, end=end, text=str(words), kind=kind))
+    if causes:
+        _record_causes(inputs, causes)
+    return text
 
 
 def acknowledge(inputs: Inputs, incident: Any, cause: str, incidents: Sequence[Any]) -> list[str]:
@@ -86,9 +143,7 @@ def acknowledge(inputs: Inputs, incident: Any, cause: str, incidents: Sequence[A
 
     An incident that is over gets an end date. `incidents` are all those of its report.
     """
-    words, path = " ".join(cause.split()), inputs.workspace.config / CAUSES_FILE
-    if not drop_reminder(words) or len(words) > _LONGEST_CAUSE:
-        raise UserError(f"Give the cause in quote marks, in up to {_LONGEST_CAUSE} characters.")
+    words, path = _read_cause(cause), inputs.workspace.config / CAUSES_FILE
     # A further row, with a later start, is what acknowledges a loss that has got worse.
     start = date.fromisoformat(incident.first_day)
     start = own_monday(incident.worse_since) if incident.worse_since else start

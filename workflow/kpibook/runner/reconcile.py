@@ -83,8 +83,8 @@ class Reconciliation:
         # What a report with no science run did not raise is not new in the next one.
         blind = list(takewhile(lambda report: _list_figures(report)[C2] is None, before))
         known, last = _list_alerts(earlier), _list_alerts(before[: len(blind) + 1][::-1])
-        verdicts, incidents = self.witnessed[tables.WITNESS], history.traced_incidents
-        return raise_alerts(built, curated, self.changes, verdicts, incidents, known, last)
+        verdicts = self.witnessed[tables.WITNESS]
+        return raise_alerts(built, curated, self.changes, verdicts, history, known, last)
 
     def encode(self) -> Files:
         """Every file that this stage writes."""

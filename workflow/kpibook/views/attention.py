@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kpibook.audit.explain import format_span
+from kpibook.audit.gap_rules import GAP_RULES, REMOVAL
 from kpibook.errors import count, name_some
 from kpibook.model.instruments import node_of, short_code
 from kpibook.model.metrics import C3, KINDS, METRICS
@@ -56,6 +57,10 @@ def describe_alerts(report: Report, alerts: Sequence[Any]) -> Iterator[str]:
         if alert.offers and not is_acknowledged:
             other = ", with --exclude for the exclusion" if alert.other_row else ""
             yield f"  To take its ready row: kpibook adopt {alert.id}{other}"
+        if alert.rule in GAP_RULES and not is_acknowledged:
+            yield f'  To acknowledge it: kpibook acknowledge {alert.id} "CAUSE"'
+        if alert.rule == REMOVAL and not is_acknowledged:
+            yield f'  To take the loss as real: kpibook adopt {alert.id} --note "CAUSE"'
 
 
 def describe_quiet_incidents(report: Report) -> Iterator[str]:

@@ -4,9 +4,10 @@ from datetime import UTC, date, datetime
 from typing import Any
 
 from kpibook.audit.alerts import list_unacknowledged
+from kpibook.audit.gap_rules import GAP_RULES
 from kpibook.config.curated import read_causes
 from kpibook.config.settings import Settings
-from kpibook.errors import UserError, count
+from kpibook.errors import UserError, count, name_some
 from kpibook.extras.backup.ledger import Ledger
 from kpibook.extras.backup.targets import list_packets, open_copies
 from kpibook.model.workspace import DOCUMENT, JOBS
@@ -16,7 +17,7 @@ from kpibook.weeks import is_ahead, is_date, today
 
 WATCHED = ("report", "rotation")
 """Failures that show in the files as they lie. `maintain` records the others as it meets them."""
-_ALERT_FIELDS = ("id", "subject", "message", "advice", "worse_since")
+_ALERT_FIELDS = ("id", "rule", "subject", "instruments", "message", "advice", "worse_since")
 _SIGNS_OF_A_RUN = (DOCUMENT, f"notebooks/{ARCHIVE.stage}.ipynb", f"{JOBS}/prepare.log")
 
 
@@ -35,7 +36,16 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
         listed = latest.packet.listed.model_dump(include={"revision", "complete", "synthetic"})
         health["report"] = {"date": latest.name, "age_days": age, **listed}
     problems = {key: fault.message for key, fault in ledger.failures.items() if key not in WATCHED}
-    if message := _judge_report(settings, health["report"]):
+    alerts, gaps = [], None
+    try:
+        if latest:
+            latest.packet.require_whole(lambda name: name.endswith((".csv", ".gz", ".json")))
+            alerts = list_unacknowledged(latest, read_causes(settings.workspace.config))
+            if any(alert.rule in GAP_RULES for alert in latest.alerts):
+                gaps = [alert for alert in alerts if alert.rule in GAP_RULES]
+    except UserError as error:
+        problems[f"packet {latest}"] = str(error)
+    if message := _judge_report(settings, health["report"], gaps):
         problems["report"] = message
 
     packets, copies = list_packets(settings.workspace, history.manifest), open_copies(settings)
@@ -66,14 +76,6 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
                 f"A revision has gone {wait} days without a drill. Run `kpibook maintain` daily."
             )
 
-    try:
-        if latest:
-            latest.packet.require_whole(lambda name: name.endswith((".csv", ".gz", ".json")))
-        alerts = (
-            list_unacknowledged(latest, read_causes(settings.workspace.config)) if latest else []
-        )
-    except UserError as error:
-        alerts, problems[f"packet {latest}"] = [], str(error)
     since = {key: failure.since for key, failure in ledger.failures.items()}
     health["problems"] = [
         {"subject": key, "message": text, "since": since.get(key)} for key, text in problems.items()
@@ -86,8 +88,13 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
     return {"healthy": not problems, **health}
 
 
-def _judge_report(settings: Settings, report: dict[str, Any] | None) -> str | None:
-    """What is wrong with the last report, if anything is."""
+def _judge_report(
+    settings: Settings, report: dict[str, Any] | None, gaps: list[Any] | None
+) -> str | None:
+    """What is wrong with the last report, if anything is.
+
+    `gaps` are its alerts of gaps and removals that are not acknowledged, or None if it raised none.
+    """
     started = [
         folder.name
         for folder in settings.results_dir.glob("*")
@@ -101,8 +108,15 @@ def _judge_report(settings: Settings, report: dict[str, Any] | None) -> str | No
         )
     if report is None:
         return "No report is sealed. Run `kpibook run`."
-    if not report["complete"]:
+    if not report["complete"] and gaps is None:
         return f"The last report is incomplete. Run: kpibook run --date {report['date']}"
+    if not report["complete"] and gaps:
+        names = sorted({name for alert in gaps for name in alert.instruments.split()})
+        return (
+            f"The last report is incomplete, for {name_some(names, 12)}. Once the source is "
+            f"mended, run: kpibook run --date {report['date']}. Until then, give the cause for "
+            f"{name_some([alert.id for alert in gaps])} with: kpibook acknowledge ID CAUSE"
+        )
     if report["age_days"] > (most := settings.max_report_age_days):
         return f"The last report is over {most} days old. Check the schedule, or run `kpibook run`."
     return None
