@@ -84,7 +84,8 @@ class Curated:
     def find_problems(self, instruments: Collection[str], weeks: Sequence[str]) -> None:
         """Add the problems that show only against a report's instruments and weeks."""
         known, faults = {*instruments, *self.baseline}, dict[CuratedRow, str]()
-        for rule in [*self.rules, *self.cause_rows]:
+        # An alert's row must not stop a run when its instrument has gone for good.
+        for rule in [*self.rules, *(row for row in self.cause_rows if not Cause.of(row).alert)]:
             if self._is_unknown(rule, known) and any(map(rule.covers, weeks)):
                 choices = known if len(faults) < _MOST_SUGGESTIONS else ()
                 faults[rule] = _describe_unknown(rule.pattern, choices)
