@@ -43,9 +43,9 @@ def span(first, last):
 
 def test_a_gap_is_one_alert_that_stays_acknowledged_until_it_gets_worse(site, kpibook):
     site.configure(allow_incomplete=True, max_report_age_days=9999)
-    site.faults["CTDPFB901/2026/07/22/"] = 500
+    site.faults["CTDPFB901/2026/07/"] = 500
     [alert] = waiting(build())
-    assert (alert.rule, alert.subject, alert.weeks, alert.open) == ("gap", CTD, 1, "true")
+    assert (alert.rule, alert.subject, alert.weeks, alert.open) == ("gap", CTD, 3, "true")
     assert "raw data archive (HTTP 500" in alert.message
     [problem] = json.loads(kpibook("health", "--json", status=1))["problems"]
     assert CTD in problem["message"]

@@ -50,7 +50,8 @@ def raise_alerts(
         for finding in rule.find(facts)
     ]
     weeks, before = report.scored_weeks, {alert.id: alert for alert in last}
-    findings = _merge(add_gaps(findings, report, history), history.traced_incidents, weeks)
+    findings = _merge(findings, history.traced_incidents, weeks)
+    findings = add_gaps(findings, report, history)  # Last, so that no other rule hides a gap.
     sealed = history.get(report.name)
     ongoing = (
         known

@@ -92,10 +92,10 @@ class Finding:
     """A finding of more data than expected is never news, and ranks below every loss."""
     rule: str = ""
     subject: str = ""
-    """A refDes or a node. A rule need not give this or its own name, which are filled in."""
+    """A refDes, node or source. An instrument's rule has this and its own name filled in."""
     incident: Incident | None = None
-    named: list[str] | None = None
-    """The instruments, which may be none, of a finding whose subject is a source."""
+    named: Sequence[str] = ()
+    """The instruments of a finding whose subject is a source. It may have none."""
     scores: Mapping[str, float] = field(default_factory=dict)
     """A level by week, which tells whether a finding with no incident has got worse."""
 
@@ -103,7 +103,7 @@ class Finding:
     def instruments(self) -> list[str]:
         if self.incident:
             return self.incident.instruments
-        return [self.subject] if self.named is None else self.named
+        return [self.subject] if "-" in self.subject else list(self.named)
 
 
 def format_range(scores: Sequence[float]) -> str:
