@@ -24,7 +24,7 @@ def find_doubted(
     by the week, and newer ones may have been repackaged before any report saw them.
     """
     usual = {removal.key: removal.before for removal in capture.removals}
-    for before in earlier[:1]:
+    for before in earlier:
         for refdes, sizes in before.capture.doubted.items():
             usual = {(refdes, week): size for week, size in sizes.items()} | usual
     amounts = capture.source.method.weigh(capture, options) if usual else {}
