@@ -73,12 +73,15 @@ def test_an_alert_that_ended_and_comes_back_is_news_again(site, kpibook):
     assert (again.new, again.id != first.id) == ("true", True)
 
 
-def test_a_source_that_is_down_is_one_alert_that_names_its_instruments(site):
+def test_a_source_that_is_down_is_one_alert_that_names_its_instruments(site, kpibook):
     for code in ("CAMDSB901", "CTDPFB901"):
         site.faults[f"{code}/2026/07/"] = 500
     [alert] = waiting(reconcile())
     assert (alert.rule, alert.subject, alert.instruments) == ("gap", "archive", f"{CTD} {CAMERA}")
     assert f"{CTD}, {CAMERA}" in alert.message
+    kpibook("acknowledge", alert.id, "An outage", "--date", DATE)
+    assert read("config/causes.csv").refDes.tolist() == ["*"]
+    assert Report(reconcile()).alerts[0].acknowledged == "true"
 
 
 def test_a_store_that_is_half_rebuilt_is_one_removal(sealed):

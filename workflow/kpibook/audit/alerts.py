@@ -170,7 +170,7 @@ def _list_ids(
             old.id for old in same if old.first_week <= weeks[-1] and old.last_week >= start
         )
         yield from (old.id for old in same)
-        yield stem + digest(name)[:4]
+        yield stem + digest([key, name])[:4]
     yield f"{rule}-{digest([key, instruments, weeks])[:10]}"
 
 
