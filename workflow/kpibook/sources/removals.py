@@ -47,10 +47,10 @@ def blank_doubted(cells: "pd.DataFrame", capture: Capture) -> "pd.DataFrame":
     """The cells, with nothing computed under a fixed score in a doubted week, for any witness."""
     if not capture.doubted:
         return cells
-    keys = zip(cells.refDes, cells.week, strict=True)
-    is_doubted = [week in capture.doubted.get(refdes, ()) for refdes, week in keys]
+    keys = [(refdes, week) for refdes, weeks in capture.doubted.items() for week in weeks]
+    is_doubted = cells.set_index(["refDes", "week"]).index.isin(keys)
     is_typed = (cells.reason == "fixed") & cells.metric.isin(capture.source.metrics)
-    return cells.assign(computed=cells.computed.mask(is_typed.where(is_doubted, False)))
+    return cells.assign(computed=cells.computed.mask(is_typed & is_doubted))
 
 
 def accept_removals(capture: Capture, instruments: Collection[str]) -> Capture:
