@@ -7,7 +7,7 @@ import pytest
 from kpibook.config.curated import Curated
 from kpibook.config.settings import Settings
 from kpibook.extras.doctor import examine
-from support.observatory import CAMERA, CTD, DATE, add_row, home
+from support.observatory import CAMERA, CTD, add_row, home
 from support.reports import snapshot
 from support.rules import capture
 
@@ -68,13 +68,6 @@ def test_with_a_broken_catalog_it_keeps_it_and_still_tries_the_archive(site, kpi
     assert "merge-conflict markers" in printed
     assert f"{CTD} (by month): 2026/08/ lists 9 files" in printed
     assert Path("results/unparsed/catalog.txt").read_bytes() == broken
-
-
-def test_it_sees_that_the_catalog_has_lost_an_instrument(sealed, kpibook):
-    Path("catalog.csv").write_text(f"refDes,zarrFile\n{CTD},ctd\n")
-    assert f"lost 2 instruments since the report of {DATE}" in kpibook(
-        "doctor", "--date", "2026-08-04", status=1
-    )
 
 
 def test_a_wrong_archive_url_is_a_problem_before_there_is_a_baseline(site, kpibook):

@@ -134,8 +134,7 @@ def test_an_instrument_whose_going_a_later_report_accepted_does_not_slip_out_of_
     Path("catalog.csv").write_text(Path("catalog.csv").read_text().replace(f"{CAMERA},None\n", ""))
     time.sleep(1)  # Captures are timed to the second.
     build(LATER, accept_removals=True)
-    with pytest.raises(UserError, match=f"lost 1 instrument since the report of {DATE}"):
-        capture(refresh=True)
+    assert CAMERA in derive(refresh=True).instruments
 
 
 def test_a_period_says_which_of_its_weeks_rest_on_an_accepted_removal(sealed, site, kpibook):
@@ -342,14 +341,8 @@ def test_what_the_sources_have_lost_is_sealed_as_a_gap_and_never_reaches_the_mon
     assert snapshot(score("2026-07").folder, "kpi*.csv") == month
 
 
-def test_an_instrument_gone_from_the_catalog_stops_the_run_until_that_is_accepted(
-    sealed, site, kpibook
-):
+def test_an_instrument_gone_from_the_catalog_is_dropped_if_that_is_accepted(sealed, kpibook):
     Path("catalog.csv").write_text(Path("catalog.csv").read_text().replace(f"{CTD},ctd\n", ""))
-    site.requests.clear()
-    (line,) = kpibook("run", "--date", LATER, status=1).splitlines()
-    assert line.startswith(f"The catalog has lost 1 instrument since the report of {DATE}: {CTD}.")
-    assert site.requests == []
     printed = kpibook("run", "--date", LATER, "--accept-removals")
     assert f"Removals accepted: 1 instrument lost data or left\n  {CTD} has left\n" in printed
 

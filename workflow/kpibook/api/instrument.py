@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 
 from kpibook.audit.explain import Explainer, describe_incident, state_value
-from kpibook.config.catalog import parse_catalog
 from kpibook.config.curated import Curated
 from kpibook.config.rows import CuratedRow
 from kpibook.config.settings import load_settings, name_week, read_day
@@ -31,7 +30,6 @@ from kpibook.scoring.pivots import grid
 from kpibook.scoring.science import count_present
 from kpibook.sources import ARCHIVE, ZARR
 from kpibook.sources.archive.receipts import classify_files
-from kpibook.sources.capture import CATALOG
 from kpibook.sources.gaps import describe_removals
 from kpibook.views import leads
 from kpibook.weeks import DAY, Window, own_monday, week_of
@@ -271,15 +269,16 @@ class Instrument:
 
     def _find_store(self) -> str:
         from kpibook.sources.catalog import fetch_catalog
+        from kpibook.sources.roster import list_stores
 
         report = self.report.opened
         if cited := report.list_cited():
             report = self.report.history.resolve("/".join(cited[-1]))
         if capture := report.find_receipts(ZARR):
-            catalog = parse_catalog((capture.folder / CATALOG).read_bytes())
+            stores = list_stores(capture.read_catalog(), capture.departed, capture.instruments)
         else:
-            catalog = fetch_catalog(load_settings())
-        if not (store := catalog.stores.get(self.refdes)):
+            stores = fetch_catalog(load_settings()).stores
+        if not (store := stores.get(self.refdes)):
             raise UserError(f"The catalog names no zarr store for {self.refdes}.")
         return store
 

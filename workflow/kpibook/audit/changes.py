@@ -125,6 +125,8 @@ def _find_cause(was: Any, now: Any, hindsight: Hindsight) -> tuple[str, str]:
     if was is None or now is None:
         return ("joined", "new in the catalog") if now else ("left", "gone from the catalog")
     reasons = {was.reason, now.reason}
+    if "not_deployed" in reasons:
+        return ("joined", "was not_deployed") if was.value is None else ("left", now.reason)
     if reasons & {"fixed", "excluded"} and was.override != now.override:
         return _row_cause(was.override_row, now.override_row)
     kind = METRICS[was.metric].kind

@@ -110,7 +110,9 @@ def _explain_value(cell: Any) -> list[Line]:
         lines.append(("Curated", cell.baseline_row))
     if cell.override_row:
         why = "the week is marked failed"
-        if metric.kind == QUALITY:
+        if cell.reason == "not_deployed":
+            why = "the instrument was not yet deployed"
+        elif metric.kind == QUALITY:
             why = "a measured C2 beats it" if cell.value is not None else "C2 was not recorded"
         unused = "" if cell.reason in ("fixed", "excluded") else f" (not applied: {why})"
         lines.append(("Curated", cell.override_row + unused))

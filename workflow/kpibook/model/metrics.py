@@ -89,8 +89,9 @@ REASONS = {
     "no_store": "the catalog names no zarr store",
     "no_qartod": "the store has no gross-range flags",
     "no_data": "the store has no flagged record in this week",
-    "store_behind": "the store has records on under half of the days that raw files arrived",
+    "store_behind": "the store is not there yet, or has under half of the days that raw files have",
     "unobserved": "the source could not be read, or has lost data that it held",
+    "not_deployed": "the instrument is new, and had not yet had a full week in the water",
     "not_recorded": "the weekly tables hold no value, and there is no receipt to say why",
 }
 CAVEATS = {

@@ -115,7 +115,7 @@ def join_cells(
     }
     instruments = sorted({refdes for refdes, _ in delivered})
     weeks = sorted({week for _, week in delivered})
-    curated.check(instruments, weeks if strict else ())
+    curated.check([*instruments, *archive.departed], weeks if strict else ())
     scanned = zarr if zarr and zarr.has_receipts else None
     outcomes = {row.refDes: row.outcome for row in records(scanned.load(STORES))} if scanned else {}
     withheld = scanned.withheld() if scanned else {}
@@ -144,6 +144,9 @@ def join_cells(
         if scanned
         else {},
         {key: days.get(key, 0) for key in keys if why_no_science(*key) == "no_data"},
+        # A week that could not be read may hold an instrument's first files.
+        {key for key in archive.list_undeployed() if delivered.get(key) is not None},
+        {refdes for refdes, first_day in archive.arrivals.items() if first_day is None},
     )
     return blank_doubted(score_cells(observed, curated, metrics), archive)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 
 import pandas as pd
@@ -90,7 +91,10 @@ def survey_archive(
 
 def _crawl(stage: Stage, window: Window, replies: Replies) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The files are summed one instrument at a time, so that memory stays flat."""
-    starts = [(refdes, "") for refdes in fetch_catalog(stage.settings, replies).stores]
+    roster = stage.find_roster(window, partial(fetch_catalog, stage.settings, replies))
+    if roster.fault:
+        log.warning("baseline: the catalog of %s stands in. %s", roster.captured_at, roster.fault)
+    starts = [(refdes, "") for refdes in roster.catalog.stores]
     log.info("baseline: crawling %d instruments, %s to %s", len(starts), window.start, window.end)
     listings = crawl(starts, window, stage.settings, replies)
     options = Options(ignore=stage.settings.ignore)

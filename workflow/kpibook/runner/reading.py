@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
 
-from kpibook.config.catalog import parse_catalog
 from kpibook.errors import UserError, count
 from kpibook.files import staging, write_all
 from kpibook.model.tables import encode_frames
@@ -20,7 +19,7 @@ from kpibook.sources.gaps import find_removals, holds_all_of
 from kpibook.sources.removals import find_doubted
 from kpibook.sources.salvage import keep_observed, read_twice
 from kpibook.sources.source import Question, Source
-from kpibook.weeks import Window, timestamp
+from kpibook.weeks import Window
 
 
 def read_source(
@@ -38,19 +37,21 @@ def read_source(
         synthetic=settings.synthetic,
     )
     # An incomplete capture keeps its catalog. A refresh starts over if that has changed.
-    kept = parse_catalog((base.folder / CATALOG).read_bytes()) if base else None
-    if base and kept and base is current:
-        catalog, dropped, capture.catalog_captured_at = kept, list[str](), base.catalog_captured_at
+    if base and base is current:
+        roster = inputs.recall_roster(base)
     else:
-        catalog, dropped = inputs.check_catalog(window, replies)
-        capture.catalog_captured_at = timestamp()
-        base = base if kept and kept.stores == catalog.stores else None
-    capture.instruments = list(catalog.stores)
-    capture.dropped = sorted({*dropped, *(current.dropped if current else ())} - {*catalog.stores})
+        roster = inputs.check_catalog(window, replies)
+        is_alike = base and base.read_catalog().stores == roster.catalog.stores
+        base = base if base and is_alike and base.instruments == list(roster.stores) else None
+    if roster.fault:
+        log.warning("%s: the catalog of %s stands in. %s", source, roster.captured_at, roster.fault)
+    capture.catalog_captured_at, capture.old_catalog = roster.captured_at, bool(roster.fault)
+    capture.instruments = list(roster.stores)
+    capture.departed, capture.dropped = roster.departed, roster.dropped
 
     curated = inputs.curated.check()
     earlier = [before for before in inputs.list_earlier(window) if before.capture.source is source]
-    reading = Reading(capture, window, catalog, base, earlier, settings, curated, replies, threads)
+    reading = Reading(capture, window, roster, base, earlier, settings, curated, replies, threads)
     try:
         receipts = read_twice(reading, scratch)
     except UserError as error:
@@ -59,7 +60,7 @@ def read_source(
             raise
         log.warning("%s: the capture stays as it was. %s", source, error)
         return base
-    files = encode_frames(receipts) | {CATALOG: catalog.data}
+    files = encode_frames(receipts) | {CATALOG: roster.catalog.data}
     if base:
         files |= base.read_notebooks()
         capture.captured_at, capture.attempts = base.captured_at, base.attempts + 1

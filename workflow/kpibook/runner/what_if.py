@@ -24,6 +24,7 @@ from kpibook.record.history import History, join_reports
 from kpibook.record.report import Report
 from kpibook.record.rescoring import rescore
 from kpibook.runner.inputs import Inputs
+from kpibook.sources import ARCHIVE
 
 WHAT_IF = "what-if"
 COMPARISON_TEXT = "comparison.txt"
@@ -54,7 +55,7 @@ def try_row(report: Report, history: History, file: str, row: str) -> str:
     """How a report's figures would move with one more row in the curated files that it used."""
     weeks, parts = report.document.weeks, history.open_cited(report) or [report]
     tried = {part: part.curated.with_row(file, row) for part in parts}
-    tried[parts[-1]].check(report.instruments, weeks)
+    tried[parts[-1]].check([*report.instruments, *parts[-1].captures[ARCHIVE].named], weeks)
 
     def score(choose: Callable[[Report], Curated]) -> pd.DataFrame:
         if not report.is_period:
@@ -93,7 +94,8 @@ def _try_date(trial: Inputs) -> tuple[Files, pd.DataFrame, Scorer]:
 
 def _try_period(trial: Inputs) -> tuple[Files, pd.DataFrame, Scorer]:
     cells, sources = _rescore_period(trial, trial.curated)
-    trial.curated.check(cells.refDes.unique(), trial.period_weeks)
     captures = History(trial.workspace).list_captures(sources)
+    named = {refdes for kept in captures.values() for capture in kept for refdes in capture.named}
+    trial.curated.check(named, trial.period_weeks)
     files = encode_period(trial.name, trial.period_weeks, cells, sources, captures, None, ())
     return files, cells, open_scorer(trial)

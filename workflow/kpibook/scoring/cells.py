@@ -1,6 +1,6 @@
 """The join: one cell for each instrument, week and metric, with its value and its reason."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -43,6 +43,10 @@ class Weekly:
     flag_detail: Mapping[Key, tuple[int, str]] = field(default_factory=dict)
     record_days: Mapping[Key, int] = field(default_factory=dict)
     """The days with a record, in each week for which a store with flags was observed."""
+    undeployed: Collection[Key] = ()
+    """The weeks before a new instrument's first full week of raw files."""
+    awaited: Collection[str] = ()
+    """The new instruments that have no raw file yet."""
 
 
 def score_cells(weekly: Weekly, curated: Curated, metrics: Iterable[str] = METRICS) -> pd.DataFrame:
@@ -53,8 +57,17 @@ def score_cells(weekly: Weekly, curated: Curated, metrics: Iterable[str] = METRI
         for name in metrics:
             cell = {"refDes": key[0], "week": key[1], "metric": name} | _cite_rows(name, terms)
             cell |= SCORERS[METRICS[name].kind](name, weekly, key, terms)
+            if cell["reason"] != "excluded" and _is_undeployed(weekly, key, terms):
+                cell |= {"value": None, "computed": None, "reason": "not_deployed"}
             rows.append(list((blank | cell).values()))
     return CELLS.frame(rows)
+
+
+def _is_undeployed(weekly: Weekly, key: Key, terms: Terms) -> bool:
+    """An instrument with no files is in the water if its own status row or its flags say so."""
+    if key not in weekly.undeployed or (terms.status and not terms.status.is_glob):
+        return False
+    return not (key[0] in weekly.awaited and key in weekly.science)
 
 
 def _cite_rows(metric: str, terms: Terms) -> Cell:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BaseModel, Field, PlainSerializer, PlainValidator
 
 from kpibook import files, older_formats
-from kpibook.config.catalog import Catalog
+from kpibook.config.catalog import Catalog, parse_catalog
 from kpibook.config.curated import Curated
 from kpibook.config.settings import Settings
 from kpibook.config.sheet import read_bytes
@@ -24,10 +24,12 @@ from kpibook.model.tables import Files, Frames, Table, encode_csv, encode_frames
 from kpibook.sources import SOURCES, WITNESSES, ZARR
 from kpibook.sources.faults import Remedy, Replies
 from kpibook.sources.source import Source
-from kpibook.weeks import WEEK, Window, timestamp
+from kpibook.weeks import WEEK, Window, own_monday, timestamp
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from kpibook.sources.roster import Roster
 
 RECORD, CATALOG, REPLY = "capture.json", "catalog.csv", "reply.txt"
 OUTGOING = ".outgoing"
@@ -69,6 +71,14 @@ class Removal(BaseModel):
         return [self.week]
 
 
+class Departure(BaseModel):
+    """What is remembered of an instrument that has left the catalog."""
+
+    store: str | None
+    listed_until: date
+    """The end of the last week that was reported while the catalog had it."""
+
+
 class Capture(BaseModel):
     format: Literal[1, 2, 3] = 3
     source: Annotated[
@@ -80,6 +90,8 @@ class Capture(BaseModel):
     captured_at: str = Field(default_factory=timestamp, pattern=r"^\d{4}-\d\d-\d\dT[\d:]{8}Z$")
     """When the first attempt began, so no receipt is older."""
     catalog_captured_at: str | None = None
+    old_catalog: bool = False
+    """Whether an earlier catalog stood in for one that could not be fetched or parsed."""
     read_with: dict[str, Any] = {}
     """The settings that said where to read, as far as they may be disclosed."""
     attempts: int = 1
@@ -87,6 +99,10 @@ class Capture(BaseModel):
     """The ticket of the job that made it, which lets that job read the source only once."""
     synthetic: bool = False
     instruments: list[str] = []
+    arrivals: dict[str, date | None] = {}
+    """The first day with data of each instrument that had none before the window, if it has any."""
+    departed: dict[str, Departure] = {}
+    """All that have left the catalog. Until an exclusion ends one, it is in `instruments` too."""
     gaps: dict[str, list[str]] = {}
     """By refDes, the weeks of a listing or a store that could not be read."""
     absent: list[str] = []
@@ -174,6 +190,9 @@ class Capture(BaseModel):
             return table is self.source.answers and self.checksum is not None
         return table.file in self.sha256 if table in self.source.memos else self.has_receipts
 
+    def read_catalog(self) -> Catalog:
+        return parse_catalog((self.folder / CATALOG).read_bytes())
+
     def read_weekly(self) -> bytes:
         """The table that it holds in place of receipts."""
         return read_bytes(self.folder / self.source.weekly_file)
@@ -210,11 +229,29 @@ class Capture(BaseModel):
             parts = [self.read_weekly()]
         # The weeks with two readings follow from the receipts, so they add nothing.
         unread, checksums = sorted(self.unread(with_two_readings=False)), map(files.sha256, parts)
-        return [source.name, self.kind, self.weeks, unread, self.accepted, *checksums]
+        observed: list[object] = [source.name, self.kind, self.weeks, unread, self.accepted]
+        roster = self.model_dump(
+            mode="json", include={"arrivals", "departed", "old_catalog"}, exclude_defaults=True
+        )
+        return [*observed, *checksums, *sorted(roster.items())]
+
+    def list_undeployed(self) -> set[Key]:
+        """Each new instrument in each week before its first full one."""
+        return {
+            (refdes, week)
+            for refdes, first_day in self.arrivals.items()
+            for week in self.weeks
+            if own_monday(week) < (first_day or date.max)
+        }
 
     def list_keys(self) -> set[Key]:
         """Each of its instruments in each of its weeks."""
         return set(product(self.instruments, self.weeks))
+
+    @property
+    def named(self) -> set[str]:
+        """The instruments that a curated row may name. The row that ended one outlives it."""
+        return {*self.instruments, *self.departed}
 
     @property
     def has_receipts(self) -> bool:
@@ -266,7 +303,8 @@ class Capture(BaseModel):
 
     def _list_unknown(self, curated: Curated) -> set[Key]:
         """The figure of a missing folder is 0 if nothing is expected, and else unknown."""
-        absent = product(self.absent, self.weeks)
+        awaited = {refdes for refdes, first_day in self.arrivals.items() if first_day is None}
+        absent = product(set(self.absent) - awaited, self.weeks)
         expected = {key for key in absent if not curated.terms(*key).expects_nothing}
         return expected | _pair_up(self.gaps, self.withheld())
 
@@ -318,7 +356,7 @@ class Reading:
     capture: Capture
     """The new capture. The reader notes in it what could not be read."""
     window: Window
-    catalog: Catalog
+    roster: "Roster"
     base: Capture | None
     """What a resumed read builds on."""
     earlier: Sequence[Earlier]

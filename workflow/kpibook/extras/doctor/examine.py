@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
+from datetime import date
 from functools import partial
 
+from kpibook.config.catalog import Catalog
 from kpibook.config.curated import BASELINE_FILE, Curated
 from kpibook.config.locations import STATIONS
 from kpibook.config.settings import Settings
@@ -21,11 +23,11 @@ from kpibook.sources.archive.crawl import MAX_DEPTH, Listing, read_listing
 from kpibook.sources.catalog import fetch_catalog
 from kpibook.sources.deadline_pool import DeadlinePool
 from kpibook.sources.faults import Remedy, Replies, SourceError, mention_reply
-from kpibook.sources.gaps import find_dropped
 from kpibook.sources.http import Server
+from kpibook.sources.roster import Roster
 from kpibook.sources.source import Answer, Question, Source
 from kpibook.sources.zarr.objects import Objects
-from kpibook.sources.zarr.origin import Origin, StoreError
+from kpibook.sources.zarr.origin import MISSING, MISSING_OR_DENIED, Origin, StoreError
 from kpibook.sources.zarr.scan import attempt
 from kpibook.sources.zarr.store import Survey, read_layout
 from kpibook.weeks import Window
@@ -65,6 +67,7 @@ class _Doctor:
         self.decisions = {source: inputs.decide(source) for source in SOURCES.values()}
         self.window = self.decisions[ARCHIVE].window
         self.problems = self.cautions = 0
+        self.roster: Roster | None = None
         self.fetches: dict[Source, str] = {}
         """What a full run would ask of each source, where that is known."""
 
@@ -75,27 +78,36 @@ class _Doctor:
         self.problems += len(problems)
 
     def try_config_and_catalog(self) -> Mapping[str, str | None] | None:
-        """Give each instrument's store, or None if the catalog could not be read."""
-        stores, summary, problems = None, "it could not be read.", []
+        """Give the store of each instrument that a run would read, or None with no catalog."""
         try:
-            fetch = partial(fetch_catalog, self.settings, self.replies)
-            if (catalog := DeadlinePool({"": fetch}, CATALOG_SECONDS, 1).collect()[""]) is None:
-                raise UserError("It gave no answer in time. Check the network and `sites`.")
-            stores, with_store = catalog.stores, sum(map(bool, catalog.stores.values()))
-            summary = f"{count(len(stores), 'instrument')}, {with_store} with a store."
-            if self.decisions[ARCHIVE].action == "read":
-                earlier = self.inputs.list_earlier(self.window)
-                find_dropped(self.inputs.name, stores, earlier, self.settings.accept_removals)
+            self.roster = roster = self.inputs.find_roster(self.window, self.fetch_in_time)
         except UserError as error:
-            problems.append(str(error))
-        self.judge_config(stores or {})
-        self.tell(f"Catalog: {summary}", problems=problems)
-        return stores
+            self.judge_config((), ())
+            self.tell("Catalog: it could not be read.", problems=[str(error)])
+            return None
+        self.judge_config(roster.stores, roster.departed)
+        stores, notes = roster.catalog.stores, []
+        if roster.fault:
+            self.cautions += 1
+            day = (roster.captured_at or "")[:10]
+            notes += [f"FAILED: {roster.fault}", f"A run takes the catalog of {day}, and alerts."]
+        if kept := [refdes for refdes in roster.departed if refdes in roster.stores]:
+            names = _name_codes(kept, 12)
+            notes.append(f"Gone from the catalog, and scored until an exclusion ends it: {names}.")
+        with_store = sum(map(bool, stores.values()))
+        self.tell(f"Catalog: {count(len(stores), 'instrument')}, {with_store} with a store.", notes)
+        return roster.stores
 
-    def judge_config(self, instruments: Collection[str]) -> None:
+    def fetch_in_time(self) -> Catalog:
+        fetch = partial(fetch_catalog, self.settings, self.replies)
+        if (catalog := DeadlinePool({"": fetch}, CATALOG_SECONDS, 1).collect()[""]) is None:
+            raise UserError("It gave no answer in time. Check the network and `sites`.")
+        return catalog
+
+    def judge_config(self, instruments: Collection[str], departed: Collection[str]) -> None:
         curated, notes, problems = self.curated, [], []
         if instruments:
-            curated.find_problems(instruments, self.window.weeks)
+            curated.find_problems([*instruments, *departed], self.window.weeks)
         new = [refdes for refdes in instruments if refdes not in curated.baseline]
         if new and curated.baseline:
             notes.append(f"The baseline has no row for {_name_codes(new, 12)}.")
@@ -181,6 +193,8 @@ class _Doctor:
                     faults[_TIMED_OUT, Remedy.RERUN].append(refdes)
                 elif listing.outcome == "absent" and terms.expects_nothing and is_meant:
                     notes.append(f"{refdes} ({layout}): {listing.cause}, which counts as 0.")
+                elif listing.outcome == "absent" and self.is_awaited(refdes):
+                    notes.append(f"{refdes} ({layout}): {listing.cause}, so it is not deployed.")
                 elif listing.outcome != "read":
                     faults[listing.cause, Remedy(listing.mend)].append(refdes)
                 else:
@@ -203,6 +217,11 @@ class _Doctor:
         summary = f"{count(len(walks), 'folder')} tried, of {count(len(layouts), 'layout')}."
         self.tell(f"Archive: {summary}", notes, problems)
 
+    def is_awaited(self, refdes: str) -> bool:
+        """Whether a report came before, and neither it nor the baseline has data of this one."""
+        roster = self.roster
+        return bool(roster and roster.earlier and roster.find_first_day(refdes) == date.max)
+
     def judge_stores(self, results: Mapping[str, Survey | StoreError | None]) -> None:
         notes, read = [], dict[str, Survey]()
         faults: dict[tuple[str, Remedy], list[str]] = defaultdict(list)
@@ -212,7 +231,10 @@ class _Doctor:
                 continue
             error = result or StoreError(_TIMED_OUT, Remedy.RERUN)
             self.replies.keep(ZARR.name, error.reply)
-            if any(self.curated.terms(refdes, week).needs(C2) for week in self.window.weeks):
+            is_missing = str(error) in (MISSING, MISSING_OR_DENIED)
+            if is_missing and self.roster and self.roster.awaits_store(refdes):
+                notes.append(f"{refdes} is new, and has no store yet, so its C2 is blank.")
+            elif any(self.curated.terms(refdes, week).needs(C2) for week in self.window.weeks):
                 faults[str(error), error.mend].append(refdes)
             else:
                 notes.append(f"{refdes}: {error}. Its C2 is excluded, so a run goes on.")

@@ -15,9 +15,10 @@ from kpibook.weeks import Window
 
 
 def read(reading: Reading) -> Frames:
+    from kpibook.sources.archive.arrivals import note_arrivals
     from kpibook.sources.archive.crawl import crawl, file_receipts, listing_receipts
 
-    base, whole, again = reading.base, list(reading.catalog.stores), []
+    base, whole, again = reading.base, reading.capture.instruments, []
     if base:
         needed = {refdes for refdes, _ in base.unobserved(reading.curated)}
         # What has gone may come back in any of its folders, so those start from the top.
@@ -35,6 +36,7 @@ def read(reading: Reading) -> Frames:
     listings = merged[LISTINGS]
     reading.capture.gaps = delivery.find_gaps(listings, reading.window)
     reading.capture.absent = listings.refDes[listings.outcome == "absent"].tolist()
+    note_arrivals(reading, merged[FILES])
     return merged
 
 

@@ -24,7 +24,7 @@ from zarr.storage import StorePath
 from kpibook.model.metrics import CLIMATOLOGY, GROSS_RANGE
 from kpibook.sources.faults import Remedy
 from kpibook.sources.zarr.objects import Objects, ZarrView
-from kpibook.sources.zarr.origin import StoreError
+from kpibook.sources.zarr.origin import MISSING, MISSING_OR_DENIED, StoreError
 
 _ZARR_SETTINGS = threading.Lock()
 _VARIABLE = re.compile(r"(.+)_qartod_(executed|results)")
@@ -98,10 +98,7 @@ def _read_documents(objects: Objects) -> dict[str, Any]:
         if (data := objects.get_json(key)) is not None:
             break
     else:
-        if objects.denied:
-            cause = "access was denied (HTTP 403), or the store does not exist"
-            raise StoreError(cause, Remedy.CHECK_STORE)
-        raise StoreError("the store does not exist", Remedy.CHECK_STORE)
+        raise StoreError(MISSING_OR_DENIED if objects.denied else MISSING, Remedy.CHECK_STORE)
     try:
         root = json.loads(bytes(data))
         if key == ".zmetadata":

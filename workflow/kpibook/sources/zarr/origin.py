@@ -27,6 +27,8 @@ from kpibook.sources.http import BUSY, is_passing, retry
 T = TypeVar("T")
 U = TypeVar("U")
 
+MISSING = "the store does not exist"
+MISSING_OR_DENIED = f"access was denied (HTTP 403), or {MISSING}"
 UNREACHABLE = "the server could not be reached"
 PATIENCE_SECONDS = 30.0
 """How long a server may go on answering that it is too busy."""

@@ -21,16 +21,20 @@ from kpibook.weeks import week_of
 
 
 def read(reading: Reading) -> Frames:
+    from kpibook.sources.zarr.origin import MISSING, MISSING_OR_DENIED
     from kpibook.sources.zarr.scan import scan_stores
 
     capture, base = reading.capture, reading.base
-    stores, window = reading.catalog.stores, reading.window
+    stores, window = reading.roster.stores, reading.window
     if base and base.window:
         stores = {refdes: stores[refdes] for refdes, _ in sorted(base.unread())}
         window = base.window
     kept = filter(None, [base, *(before.capture for before in reading.earlier)])
     known = next((other.load(OUTLINES) for other in kept if other.holds(OUTLINES)), None)
     scan = scan_stores(stores, window, reading.settings, reading.threads, reading.replies, known)
+    missing = scan.stores.refDes[scan.stores.cause.isin([MISSING, MISSING_OR_DENIED])]
+    is_awaited = scan.stores.refDes.isin(list(filter(reading.roster.awaits_store, missing)))
+    scan.stores.loc[is_awaited, ["outcome", "cause", "mend"]] = ["store_behind", "", ""]
     new = {STORES: scan.stores, RECORDS: scan.records, FLAGS: scan.flags, OUTLINES: scan.outlines}
     merged = reading.merge(new, lambda old: ~old.refDes.isin(list(stores)))
     failed = merged[STORES].refDes[merged[STORES].outcome == "unobserved"]
@@ -135,7 +139,9 @@ def log_skipped(capture: Capture, scores: pd.DataFrame) -> None:
     """Say in `pipeline.log` what was left out, and why."""
     scored, weeks = scores.groupby("refDes").pct_science.count(), len(capture.weeks)
     for row in records(capture.load(STORES)):
-        if row.outcome != "read":
+        if row.outcome == "store_behind":
+            log.info("%s: skipped (it is new, and its store does not exist yet)", row.refDes)
+        elif row.outcome != "read":
             say = log.warning if row.cause else log.info
             say("%s: skipped (%s)", row.refDes, row.cause or REASONS[row.outcome])
         elif row.damage:
