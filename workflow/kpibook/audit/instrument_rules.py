@@ -176,7 +176,8 @@ def no_baseline(facts: InstrumentFacts) -> Iterator[Finding]:
 @alert("If it was renamed, add it to `path_overrides`. Then run crawl_baseline, and refresh.")
 def missing_folder(facts: InstrumentFacts) -> Iterator[Finding]:
     """A folder that was renamed before the first baseline gives a baseline of 0."""
-    weeks = [cell.week for cell in _list_without_baseline(facts)]
+    awaited = [week for week, cell in facts.of(C3).items() if cell.reason == "not_deployed"]
+    weeks = sorted([*awaited, *(cell.week for cell in _list_without_baseline(facts))])
     if weeks and facts.has_no_folder and not delivers_elsewhere(facts.refdes):
         message = "Has no folder in the archive and no baseline, so it is left out of C1 and C3"
         yield Finding(weeks, len(weeks) / 2, message, "its folder is 404, or lists no year")
@@ -211,7 +212,9 @@ def late_data(facts: InstrumentFacts) -> Iterator[Finding]:
 
 @alert("Tell the store's keepers. Until it catches up, C2 is blank.", is_episode=True, version=2)
 def store_stalled(facts: InstrumentFacts) -> Iterator[Finding]:
-    for run in facts.runs(C2, lambda cell: cell.reason == "store_behind"):
+    """A store that does not exist yet has no days to count, and is left to `missing_store`."""
+    counted = {week for week, cell in facts.of(C2).items() if cell.days_with_data is not None}
+    for run in facts.runs(C2, lambda cell: cell.reason == "store_behind" and cell.week in counted):
         days = count(sum(facts.of(C2)[week].days_with_data for week in run), "day")
         message = (
             f"Raw data flowed for {count(len(run), 'week')}, but the store has records on {days}"

@@ -63,7 +63,13 @@ def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
         trial = Curated.read(inputs.workspace.config, {offer.file: trial_file})
     trial.sources[offer.file] = str(path)
     before, after = map(open_scorer(inputs), (curated, trial))
-    if before[["value", "reason"]].equals(after[["value", "reason"]]):
+    # The row that ends an instrument may start only after the report's last week.
+    is_ahead = all(
+        row.get("start_date", "") >= before.week.max()
+        and not any(rule.file == offer.file and is_replaced(rule, row) for rule in curated.rules)
+        for row in offer.rows
+    )
+    if before[["value", "reason"]].equals(after[["value", "reason"]]) and not is_ahead:
         raise UserError(
             f"With {path} as it stands, this would change no cell of {inputs.name}, so nothing was "
             "added. If it has been adopted already, rerun the date."
