@@ -13,9 +13,9 @@ from kpibook.model.tables import CELLS, PERIOD_SOURCES, records
 
 _SCORED = ("measured", "fixed")
 _STAND_INS: dict[str, tuple[str, ...]] = {
-    "unobserved": _SCORED,
-    "store_behind": _SCORED,
-    "absent": (*_SCORED, "excluded", "failed"),  # What the team left out stays out.
+    "unobserved": (*_SCORED, "not_deployed"),
+    "store_behind": (*_SCORED, "not_deployed"),
+    "absent": (*_SCORED, "not_deployed", "excluded", "failed"),  # What the team left out stays out.
 }
 """By the reason of a later report's cell, the earlier cells that may take its place."""
 _QUALITY_STAND_INS = _STAND_INS | {"fixed": ("measured",)}

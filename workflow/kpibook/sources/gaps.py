@@ -144,26 +144,6 @@ def holds_all_of(new: Capture, old: Capture) -> bool:
     return then.empty or bool((now.reindex(then.index, fill_value=-1) >= then).all())
 
 
-def find_dropped(
-    report: str, instruments: Collection[str], earlier: Sequence[Earlier], is_accepted: bool
-) -> list[str]:
-    """The instruments that the catalog has lost. Unless that is accepted, it stops the run.
-
-    It is held against the date's own capture too, since what a later report accepted may be an
-    instrument that was still at work on this date.
-    """
-    dropped: set[str] = set()
-    for before in [*earlier[:1], *[other for other in earlier if other.report == report][:1]]:
-        dropped |= set(before.capture.instruments) - set(instruments)
-        if dropped and not is_accepted:
-            raise UserError(
-                f"The catalog has lost {count(len(dropped), 'instrument')} since the report of "
-                f"{before.report}: {name_some(sorted(dropped), 40)}. If that is a slip, ask the "
-                f"catalog's keepers, or set `sites` to a good copy. If it is meant, {_ACCEPT}."
-            )
-    return sorted(dropped)
-
-
 def find_unplaced(
     table: Path, instruments: Collection[str], baseline: Collection[str], is_accepted: bool
 ) -> list[str]:

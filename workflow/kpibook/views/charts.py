@@ -16,7 +16,7 @@ ByWeek = Mapping[str, float | Fraction]
 _MOST_TICKS = 14
 _REASONS_BY_STYLE = {
     "typed": ["fixed"],
-    "left-out": ["excluded", "failed", "store_behind"],
+    "left-out": ["excluded", "failed", "store_behind", "not_deployed"],
     "unseen": ["unobserved"],
 }
 

@@ -184,6 +184,9 @@ def _tell_coverage(report: Report) -> Iterator[str]:
         names, weeks = zip(*pairs, strict=True)
         when = f"{'from' if len({*weeks}) > 1 else 'in'} the week of {min(weeks)}"
         yield f"{name_instruments(names, report.instruments)} joined {codes} {when}."
+    if new := list(cells.refDes[cells.reason == "not_deployed"].unique()):
+        names_of_new = name_instruments(new, report.instruments)
+        yield f"Not scored before a first full week in the water: {names_of_new}."
     if leavers := _find_leavers(cells[cells.metric == C2]):
         lifted = ", which lifted it" if _were_poor(leavers, report) else ""
         yield f"{format_count(len(leavers), 'instrument')} left C2 for want of data{lifted}."

@@ -38,6 +38,7 @@ _LEGEND = [
         (GREY, _QUIET, GLYPHS["excluded"], "excluded"),
         (GREY, _QUIET, GLYPHS["failed"], "marked failed"),
         (GREY, _QUIET, GLYPHS["store_behind"], "store is behind"),
+        (GREY, _QUIET, GLYPHS["not_deployed"], "not yet deployed"),
     ],
 ]
 

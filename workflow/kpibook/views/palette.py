@@ -23,7 +23,13 @@ GREY = "#d9dbde"
 INK = "#1b2430"
 UNOBSERVED = "#7b2d8e"
 WARNING = "#a3201b"
-GLYPHS = {"excluded": "\u00d7", "failed": "F", "store_behind": "B", "unobserved": "?"}
+GLYPHS = {
+    "excluded": "\u00d7",
+    "failed": "F",
+    "store_behind": "B",
+    "not_deployed": "N",
+    "unobserved": "?",
+}
 """What a blank cell shows, so that no meaning rests on colour alone."""
 OTHER_BLANK = "\u00b7"
 
