@@ -15,7 +15,7 @@ from kpibook.extras.demo.stores import write_store
 from kpibook.record.document import Document
 from kpibook.sources import ARCHIVE
 from kpibook.sources.capture import Capture
-from support.observatory import CAMERA, CTD, DATE, MIB, OBS, WEEKS, add_row, home
+from support.observatory import CAMERA, CTD, DATE, DAYS, MIB, OBS, WEEKS, add_row, home
 from support.quick import build, score
 from support.reports import cells, read, snapshot
 from support.rules import capture, derive, tell_gaps
@@ -258,9 +258,10 @@ def test_a_placed_table_that_lacks_instruments_of_the_baseline_is_not_adopted(si
     assert derive(start="2026-07-27").document.removals_accepted == [CAMERA, OBS]
 
 
-def test_an_instrument_that_the_scan_never_saw_is_not_a_quiet_blank(scored):
+def test_an_instrument_that_the_scan_never_saw_is_not_a_quiet_blank(scored, site):
     shutil.move(REPORT / "capture/zarr", "earlier")
     Path("catalog.csv").write_text(Path("catalog.csv").read_text() + "A-B-C-D,ctd\n")
+    site.archive.add_day("A/B/D", "D", DAYS[0], [MIB])
     capture(refresh=True)
     shutil.rmtree(REPORT / "capture/zarr")
     shutil.move("earlier", REPORT / "capture/zarr")
