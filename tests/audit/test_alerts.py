@@ -115,7 +115,7 @@ def test_a_new_instrument_gets_an_alert_whose_row_gives_it_a_baseline(site):
     assert alert.curated_row == f"{new},2026-07-20,,21 MiB,"
     add_row(Path(alert.curated_file).stem, alert.curated_row)
     assert alerts(reconcile()) == {}
-    assert cells(new, "retention") == ["no_baseline", 100, 100]
+    assert cells(new, "retention") == ["not_deployed", 100, 100]
 
 
 def test_a_folder_that_was_renamed_before_the_first_baseline_is_alerted(site):
