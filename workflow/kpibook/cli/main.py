@@ -5,12 +5,12 @@ from typing import Annotated
 from typer import Context, Exit, Option
 
 from kpibook import __version__
-from kpibook.cli import build, funder, inspect, packets
+from kpibook.cli import build, funder, inspect, packets, update
 from kpibook.cli.common import new_app
 from kpibook.errors import plain_errors
 
 app = new_app()
-for group in (build, inspect, funder, packets):
+for group in (build, update, inspect, funder, packets):
     app.add_typer(group.app)
 
 

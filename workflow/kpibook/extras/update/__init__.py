@@ -1,0 +1,1 @@
+"""`kpibook update`: what is due on a day, and keeping the results in git."""
