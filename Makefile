@@ -9,7 +9,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byteco
 LOCK := $(BIN)/uv pip compile --quiet --universal --no-header --no-annotate --python-version 3.11
 SNAKEFILES := Snakefile workflow/rules workflow/kpibook/scaffold/Snakefile
 
-.PHONY: setup tools demo doctor report check lint test test-long test-conda bench format lock dag
+.PHONY: setup tools demo doctor report check lint test test-long test-conda test-prefect bench format lock dag
 
 setup: .venv/.installed
 tools: .venv/.tools
@@ -33,6 +33,11 @@ $(BIN)/uv:
 	@test -n "$(CONDA)" || { echo "This needs micromamba, mamba or conda." >&2; exit 1; }
 	rm -rf .conda
 	$(CONDA) env create --quiet --yes --prefix $(CURDIR)/.conda --file environment.yml
+	touch $@
+
+.venv/prefect/.installed: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/prefect
+	$(BIN)/uv pip install --quiet --python .venv/prefect/bin/python 'prefect>=2.20,<3'
 	touch $@
 
 demo: setup
@@ -67,6 +72,10 @@ test-long: tools
 # The whole report on real input, in conda's Python, which lacks calls that others have.
 test-conda: tools .conda/.installed
 	$(BIN)/pytest --commands-from .conda tests/runner/test_whole_array.py tests/runner/test_warm.py
+
+# The flow that `kpibook init` writes, on a local Prefect 2 server. Prefect conflicts with the lock.
+test-prefect: tools .venv/prefect/.installed
+	$(BIN)/pytest tests/extras/prefect_trial.py
 
 # Some of them: make bench ONLY="scan crawl"
 bench: tools

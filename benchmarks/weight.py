@@ -1,4 +1,4 @@
-"""What the monthly workflow adds to a working folder and to its repository."""
+"""What each monthly update adds to a working folder and to its repository."""
 
 import shutil
 import subprocess

@@ -4,7 +4,6 @@ import re
 import shutil
 from pathlib import Path
 
-import pytest
 import yaml
 
 from kpibook.bundled import ROOT
@@ -38,30 +37,16 @@ def test_the_workflows_fit_githubs_schema_and_keep_expressions_out_of_scripts():
         assert not [step for job in jobs for step in job["steps"] if "${{" in step.get("run", "")]
 
 
-@pytest.mark.parametrize(
-    ("event", "day", "due"),
-    [("schedule", "07", True), ("schedule", "08", False), ("workflow_dispatch", "20", True)],
-)
-def test_the_schedule_runs_on_the_first_monday_only(event, day, due):
-    fake("date", f"echo {day}")
-    run_job("monthly", "when", ".", GITHUB_EVENT_NAME=event, GITHUB_OUTPUT="output")
-    assert Path("output").exists() == due
-
-
-def test_the_steps_commit_a_report_record_maintenance_and_open_a_pull_request(
-    demo, tmp_path, monkeypatch
-):
+def test_the_steps_call_update_and_open_a_pull_request(demo, tmp_path, monkeypatch):
     shutil.copytree(demo, "work")
     fake("gh", f'echo "$@" > {tmp_path}/request; cat "$6" >> {tmp_path}/request')
-    # Periods are built in other tests. Seven of them here would take a minute.
-    real = shutil.which("kpibook", path=environment()["PATH"])
-    fake("kpibook", f'[ "$1" = period ] && set -- period --dry-run; exec {real} "$@"')
+    # `update` has tests of its own, and would take a minute here to build the demo's periods.
+    fake("kpibook", f'echo "$@" >> {tmp_path}/calls')
     author = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org"]
     shell("git", "init", "--bare", "--initial-branch", "main", "origin")
     with serve(build_archive()) as url:
         config = Path("work/config/config.yaml")
-        extra = "archives: [{url: ../one}, {url: ../two}]\nmax_report_age_days: 99999\n"
-        config.write_text(re.sub("http://.*", url, config.read_text()) + extra)
+        config.write_text(re.sub("http://.*", url, config.read_text()))
         for command in (
             ["init", "--initial-branch", "main"],
             ["add", "config", ".git*"],
@@ -70,8 +55,8 @@ def test_the_steps_commit_a_report_record_maintenance_and_open_a_pull_request(
             ["push", "-u", "origin", "main"],
         ):
             shell(*author, *command, cwd="work")
-        run_job("monthly", "report", "work", DATE="2026-08-03")
-        run_job("maintain", "maintain", "work")
+        run_job("update", "update", "work")
+        run_job("update", "update", "work", DATE="2026-08-03")
         run_job(
             "refresh-baseline",
             "baseline",
@@ -81,7 +66,7 @@ def test_the_steps_commit_a_report_record_maintenance_and_open_a_pull_request(
             GITHUB_RUN_ID="7",
         )
     log = shell("git", "log", "--format=%s", "baseline-7", cwd="origin").splitlines()
-    assert log == ["Refresh the baseline", "Record maintenance", "Add the monthly report", "Start"]
-    assert "results/published/manifest.json" in shell("git", "ls-tree", "-r", "main", cwd="origin")
+    assert log == ["Refresh the baseline", "Start"]
+    assert Path("calls").read_text() == "update --push\nupdate --push --date 2026-08-03\n"
     assert "| refDes | before | after |" in Path("request").read_text()
     assert "C1 Technical: reported" in Path("request").read_text()

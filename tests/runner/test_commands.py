@@ -95,7 +95,10 @@ def test_a_wheel_carries_the_whole_workflow(tmp_path):
     )
     shell("kpibook", "init", "work", **installed)
     assert "results/** -text" in Path("work/.gitattributes").read_text()
-    assert len(list(Path("work/.github/workflows").iterdir())) == 3
+    assert len(list(Path("work/.github/workflows").iterdir())) == 2
+    assert {"Dockerfile", "prefect.yaml", "update_flow.py"} < {
+        p.name for p in Path("work").iterdir()
+    }
     printed = shell("snakemake", "--dry-run", "--config", f"date={DATE}", cwd="work", **installed)
     assert f"{tmp_path}/wheel/kpibook/_bundled/notebooks/crawl_baseline.ipynb" in printed
 

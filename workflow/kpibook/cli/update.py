@@ -1,6 +1,7 @@
 """`kpibook update`: the one command that a scheduler calls. It runs the others as they fall due."""
 
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from kpibook.cli import build, common
 from kpibook.cli.launch import choose_settings
 from kpibook.config.curated import read_causes
 from kpibook.config.settings import FILE, Settings, read_day
-from kpibook.errors import INTERRUPTED, UserError, plain_errors
+from kpibook.errors import UserError, plain_errors
 from kpibook.extras.update import due
 from kpibook.extras.update.clone import TOKEN_VARIABLE, Clone
 from kpibook.model.workspace import require_working_folder
@@ -51,13 +52,16 @@ def update(
     day = date.fromisoformat(settings.day)
     if settings.date and not given:
         common.say(f"Acting as on {day}, since {FILE} sets `date`.")
-    try:
-        steps.build_reports(settings, day)
-        steps.build_periods(settings)
+    usual = signal.signal(signal.SIGINT, steps.interrupt)
+    steps.build_reports(settings, day)
+    steps.build_periods(settings)
+    if not steps.is_interrupted:
         steps.maintain(settings)
-    finally:
-        if clone:
-            steps.push(clone, settings, day)
+    signal.signal(signal.SIGINT, usual)
+    if clone:
+        steps.push(clone, settings, day)
+    if steps.is_interrupted:
+        raise KeyboardInterrupt
     if steps.failed:
         raise UserError(f"The update of {day} failed at: {', '.join(steps.failed)}. See above.")
     built = f"Built {', '.join(steps.built)}." if steps.built else "No report or period was due."
@@ -70,16 +74,20 @@ class _Update:
     def __init__(self) -> None:
         self.built: list[str] = []
         self.failed: list[str] = []
+        self.is_interrupted = False
+
+    def interrupt(self, *_: object) -> None:
+        """Note Ctrl-C, since Snakemake turns it into an ordinary failure."""
+        self.is_interrupted = True
+        raise KeyboardInterrupt
 
     @contextmanager
     def attempt(self, step: str) -> Iterator[None]:
-        """Go on after a step that fails, however it fails. Only an interrupt ends the update."""
+        """Go on after a step that fails, however it fails."""
         try:
             with plain_errors():
                 yield
         except SystemExit as stop:
-            if stop.code == INTERRUPTED:
-                raise
             if stop.code:
                 self.failed.append(step)
         except Exception:  # A fault in kpibook itself must not cost the day's captures.
@@ -89,6 +97,8 @@ class _Update:
             sys.stdout.flush()
 
     def run(self, step: str, why: str, *arguments: str) -> None:
+        if self.is_interrupted:
+            return
         common.say(f"kpibook {' '.join(arguments)}  # {why}")
         self.built.append(step)
         with self.attempt(step):

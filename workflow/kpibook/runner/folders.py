@@ -23,7 +23,10 @@ def init_folder(folder: Path) -> list[str]:
         for name, path in list_files(bundled.ROOT / ".github/workflows").items()
     }
     files |= {
-        "Snakefile": bundled.SCAFFOLD / "Snakefile",
+        name: bundled.SCAFFOLD / name
+        for name in ("Snakefile", "Dockerfile", "prefect.yaml", "update_flow.py")
+    }
+    files |= {
         ".gitattributes": bundled.SCAFFOLD / "gitattributes",
         ".gitignore": bundled.SCAFFOLD / "gitignore",
         "results/README.md": bundled.ROOT / "results" / "README.md",

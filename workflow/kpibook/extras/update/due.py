@@ -70,14 +70,11 @@ def has_gap_to_retry(inputs: Inputs, day: date) -> bool:
 
 
 def is_edited(sealed: Report, inputs: Inputs) -> bool:
-    """Whether config/ now says something else of a report's weeks than when it was sealed."""
+    """Whether the curated files say something else of a report's weeks than they did at its seal."""
     document, curated = sealed.document, inputs.curated.check()
     causes = choose_causes(curated.causes, document.weeks)
-    return (
-        not curated.agrees_with(sealed.curated, document.weeks)
-        or {cause.key for cause in causes} != {cause.key for cause in document.causes}
-        or (document.origin == "receipts" and inputs.options != document.options)
-    )
+    has_same_causes = {cause.key for cause in causes} == {cause.key for cause in document.causes}
+    return not (has_same_causes and curated.agrees_with(sealed.curated, document.weeks))
 
 
 def list_moved_sent_weeks(sealed: Report, inputs: Inputs) -> list[str]:

@@ -1,9 +1,12 @@
-name: Maintain
+name: Update
 
 on:
   schedule:
-    - cron: "30 15 * * *"
+    - cron: "0 12 * * *"
   workflow_dispatch:
+    inputs:
+      date:
+        description: Act as on this day (YYYY-MM-DD). Empty means today.
 
 permissions:
   contents: write
@@ -15,11 +18,11 @@ env:
   GIT_COMMITTER_EMAIL: 41898282+github-actions[bot]@users.noreply.github.com
 
 jobs:
-  maintain:
+  update:
     # Another branch's revisions must not reach the site or the archives.
     if: github.event_name == 'schedule' || github.ref_name == github.event.repository.default_branch
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 180
     concurrency: results
     steps:
       - uses: actions/checkout@v6
@@ -31,7 +34,6 @@ jobs:
           cache: pip
           cache-dependency-path: envs/requirements.txt
       - name: Install
-        id: install
         env:
           SOURCE: ${{ secrets.KPIBOOK_SOURCE || vars.KPIBOOK_SOURCE }}
         run: |
@@ -40,9 +42,11 @@ jobs:
             exit 1
           fi
           pip install --quiet --constraint envs/requirements.txt "${SOURCE:-.}"
-      - name: Preserve, publish and drill
-        # config.yaml names these variables. Only this step sees them.
+      - name: Do what is due
+        timeout-minutes: 165
         env:
+          DATE: ${{ inputs.date }}
+          # config.yaml names these variables. Only this step sees them.
           ARCHIVE_1_KEY: ${{ secrets.ARCHIVE_1_KEY }}
           ARCHIVE_1_SECRET: ${{ secrets.ARCHIVE_1_SECRET }}
           ARCHIVE_2_KEY: ${{ secrets.ARCHIVE_2_KEY }}
@@ -50,15 +54,11 @@ jobs:
           SITE_KEY: ${{ secrets.SITE_KEY }}
           SITE_SECRET: ${{ secrets.SITE_SECRET }}
           KPIBOOK_WEBHOOK_URL: ${{ secrets.KPIBOOK_WEBHOOK_URL }}
-        run: kpibook maintain
-      - name: Commit
-        # After a failure too: that is how it is announced only once.
-        if: ${{ always() && steps.install.outcome == 'success' }}
-        run: |
-          git add --all
-          git diff --cached --quiet || git commit --quiet --message "Record maintenance"
-          push() { git pull --quiet --rebase && git push --quiet; }
-          push || push
-      - name: Check health
-        if: ${{ always() && steps.install.outcome == 'success' }}
-        run: kpibook health
+        run: kpibook update --push ${DATE:+--date "$DATE"}
+      - name: Keep the captures, in case they were not pushed
+        if: failure()
+        uses: actions/upload-artifact@v6
+        with:
+          name: captures
+          path: results/*/capture
+          if-no-files-found: ignore
