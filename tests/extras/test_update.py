@@ -8,7 +8,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from kpibook.cli import build
 from kpibook.config.rows import CAUSES_HEADER
 from kpibook.config.settings import load_settings
 from kpibook.errors import UserError
@@ -75,7 +74,7 @@ def calls(monkeypatch):
             self.append(" ".join(arguments))
             self.effects.get(arguments[0], list)()
 
-    monkeypatch.setattr(build, "app", made := Calls())
+    monkeypatch.setattr("kpibook.cli.update.build", SimpleNamespace(app=(made := Calls())))
     return made
 
 

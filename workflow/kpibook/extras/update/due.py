@@ -70,7 +70,7 @@ def has_gap_to_retry(inputs: Inputs, day: date) -> bool:
 
 
 def is_edited(sealed: Report, inputs: Inputs) -> bool:
-    """Whether the curated files say something else of a report's weeks than they did at its seal."""
+    """Whether the curated files say something else of a report's weeks than at its seal."""
     document, curated = sealed.document, inputs.curated.check()
     causes = choose_causes(curated.causes, document.weeks)
     has_same_causes = {cause.key for cause in causes} == {cause.key for cause in document.causes}
