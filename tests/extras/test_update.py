@@ -207,6 +207,14 @@ def test_what_conflicts_goes_to_a_branch_of_its_own(bare, kpibook, calls):
     assert not git("status", "--porcelain")
 
 
+def test_an_uncommitted_edit_that_conflicts_is_not_pushed_with_its_markers(bare, kpibook, calls):
+    push_from_elsewhere(bare, "config/instrument_status.csv")
+    add_row("instrument_status", "ours")
+    printed = kpibook("update", "--push", status=1)
+    assert "a conflict in config/instrument_status.csv" in printed
+    assert git("show", "main:config/instrument_status.csv", cwd=bare) == "theirs"
+
+
 def test_an_interrupt_starts_no_further_step_and_still_pushes(sealed, bare, kpibook, calls):
     calls.effects["run"] = lambda: (capture(), signal.raise_signal(signal.SIGINT))
     kpibook("update", "--push", "--date", "2026-10-05", status=130)

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from kpibook.errors import UserError
+from kpibook.errors import UserError, name_some
 
 TOKEN_VARIABLE = "GH_PAT"
 TIMEOUT_SECONDS = 900
@@ -41,6 +41,11 @@ class Clone:
 
     def commit(self, paths: Sequence[Path], message: str) -> None:
         """Commit what has changed in these folders, and nothing else that lies in the clone."""
+        if conflicted := self._git("diff", "--name-only", "--diff-filter=U").splitlines():
+            raise UserError(
+                f"Nothing was committed, since git has a conflict in {name_some(conflicted)}. "
+                "Resolve it, and run this again."
+            )
         changed = [
             str(path) for path in paths if self._git("status", "--porcelain", "-unormal", str(path))
         ]
