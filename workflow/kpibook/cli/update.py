@@ -147,7 +147,7 @@ class _Update:
             # It also clears the failures of what is no longer set up.
             if is_set_up or Ledger.read(settings.results_dir).failures:
                 common.say("kpibook maintain")
-                sys.exit(0 if maintain(settings, common.say) else 1)
+                sys.exit(0 if maintain(common.working_settings(), common.say) else 1)
 
     def push(self, clone: Clone, settings: Settings, day: date) -> None:
         message = f"Update the results on {day}\n"
