@@ -12,7 +12,7 @@ import pytest
 
 from kpibook.bundled import ROOT
 from support.commands import BIN
-from support.observatory import DATE
+from support.observatory import CAMERA, CTD, DATE, home
 from support.remote import TOKEN, find_token, git, serve_repository, start_repository
 
 PREFECT = ROOT / ".venv/prefect/bin"
@@ -21,13 +21,13 @@ PREFECT = ROOT / ".venv/prefect/bin"
 @pytest.fixture
 def prefect(tmp_path_factory):
     """Gives a call that runs a program of Prefect's environment, and a client of its server."""
-    home = tmp_path_factory.mktemp("prefect")
-    (home / "kpibook").symlink_to(BIN / "kpibook")  # As in the image, only this is on the path.
+    folder = tmp_path_factory.mktemp("prefect")
+    (folder / "kpibook").symlink_to(BIN / "kpibook")  # As in the image, it alone is on the path.
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     variables = {
-        "PATH": f"{PREFECT}:{home}:/usr/bin:/bin",
-        "HOME": str(home),
+        "PATH": f"{PREFECT}:{folder}:/usr/bin:/bin",
+        "HOME": str(folder),
         "PREFECT_API_URL": f"http://127.0.0.1:{port}/api",
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
         "PREFECT_UI_ENABLED": "false",
@@ -86,11 +86,11 @@ def test_a_failed_day_is_kept_and_shown_and_the_next_makes_up_for_it(
         call("python", "-c", f"from prefect.blocks.system import Secret; {block}")
         call("prefect", "--no-prompt", "deploy", "--name", "daily")
 
-        site.faults["/"] = 403
+        site.faults |= {f"{home(refdes)}/": 403 for refdes in (CTD, CAMERA)}
         state, log = run_flow(DATE)
         assert state == "FAILED", log
         assert f"The update of {DATE} failed at: the report of {DATE}" in log
-        assert f"results/{DATE}/" in git("ls-tree", "-r", "main", cwd=bare)
+        assert f"results/{DATE}/capture/" in git("ls-tree", "-r", "main", cwd=bare)
 
         site.faults.clear()
         state, log = run_flow("2026-08-04")
