@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from kpibook.audit import incident_rules
+from kpibook.audit.catalog_rules import add_catalog_findings
 from kpibook.audit.findings import Finding, InstrumentFacts
 from kpibook.audit.gap_rules import GAP, add_gaps
 from kpibook.audit.instrument_rules import RULES
@@ -50,7 +51,9 @@ def raise_alerts(
         for finding in rule.find(facts)
     ]
     weeks, before = report.scored_weeks, {alert.id: alert for alert in last}
-    findings = _merge(findings, history.traced_incidents, weeks)
+    findings = add_catalog_findings(
+        report, curated, _merge(findings, history.traced_incidents, weeks)
+    )
     findings = add_gaps(findings, report, history)  # Last, so that no other rule hides a gap.
     sealed = history.get(report.name)
     ongoing = (
