@@ -1,7 +1,8 @@
 """How a report differs from the figures that were sent, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -9,16 +10,22 @@ import pandas as pd
 from kpibook.audit import changes
 from kpibook.audit.relabelled_weeks import look_back, trace_report, trace_sources
 from kpibook.config.curated import BASELINE_FILE, Curated
+from kpibook.errors import UserError
 from kpibook.files import sha256
-from kpibook.model.metrics import FUNDER_METRICS
+from kpibook.model.metrics import FUNDER_METRICS, METRICS
 from kpibook.model.tables import CELLS, CHANGES, PERIOD_SOURCES, encode_frames
 from kpibook.record.history import SCORE_COLUMNS, History, join_reports
 from kpibook.record.manifest import Manifest
 from kpibook.record.report import Report
-from kpibook.record.rescoring import list_rescored_weeks
+from kpibook.record.rescoring import list_rescored_weeks, rescore
 from kpibook.record.sent import Sending, Sent
 from kpibook.scoring.means import mean_of, means_by_metric, weekly_means
-from kpibook.weeks import describe_runs, weeks_between
+from kpibook.weeks import describe_runs, name_weeks, weeks_between
+
+_IF_UNMEANT = (
+    "A period's next revision restates what has moved. If an edit in config/ was not meant to "
+    "reach those weeks, date it with a start_date after them."
+)
 
 
 def _restate(
@@ -108,23 +115,109 @@ def compare_with_sent(history: History, sent: Sent, report: Report) -> pd.DataFr
 
 
 def find_rescored(history: History, report: Report, curated: Curated) -> dict[str, bool]:
-    """A period's reports that would score differently now, and whether that has gone out."""
-    sent, dates = _list_sent_weeks(history.manifest), dict[str, bool]()
+    """A period's reports that would score differently now, and whether that has gone out.
+
+    A rerun takes a whole date, so a sent week counts even if it lies in another period.
+    """
+    dates: dict[str, bool] = {}
     if BASELINE_FILE not in curated.data:
         return dates
+    weeks = (_list_weeks(history.manifest, sending) for sending in history.manifest.list_sent())
+    sent = {(week, metric, "") for week in set[str]().union(*weeks) for metric in FUNDER_METRICS}
     for key, used in report.sources.groupby(["report", "revision"]):
         sealed = history.get(*map(str, key))
         cells = set(zip(used.week, used.metric, used.refDes, strict=True))
-        if sealed and (weeks := list_rescored_weeks(sealed, curated.check(), cells)):
+        if sealed and list_rescored_weeks(sealed, curated.check(), cells):
             is_imported = any(capture.kind == "imported" for capture in sealed.captures.values())
-            dates[sealed.name] = is_imported or bool(weeks & sent)
+            dates[sealed.name] = is_imported or bool(
+                sent and list_rescored_weeks(sealed, curated, sent)
+            )
     return dates
 
 
-def _list_sent_weeks(manifest: Manifest) -> set[str]:
-    weeks: set[str] = set()
-    for sent in manifest.list_sent():
-        if listed := sent.revision and manifest.periods[sent.name].find(sent.revision):
-            weeks.update(weeks_between(listed.first_week, listed.last_week))
-        weeks.update(*map(sent.weekly, FUNDER_METRICS))
-    return weeks
+def _list_weeks(manifest: Manifest, sent: Sending) -> list[str]:
+    """The weeks of one sending, in order."""
+    weeks = set[str]().union(*map(sent.weekly, FUNDER_METRICS))
+    if listed := sent.revision and manifest.periods[sent.name].find(sent.revision):
+        weeks.update(weeks_between(listed.first_week, listed.last_week))
+    return sorted(weeks)
+
+
+def describe_new_reports(earlier: Manifest, history: History) -> str:
+    """How the reports that were sealed since the `earlier` manifest have moved what was sent."""
+
+    def list_keys(manifest: Manifest, weeks: Sequence[str]) -> list[str]:
+        return [f"{name}/{listed.revision}" for name, listed in manifest.touching(weeks).items()]
+
+    def score(weeks: Sequence[str]) -> list[pd.DataFrame]:
+        before, after = list_keys(earlier, weeks), list_keys(history.manifest, weeks)
+        sides = () if before == after else (before, after)
+        return [join_reports(map(history.resolve, keys), weeks)[0] for keys in sides]
+
+    return _describe_moves(history, score, is_done=True)
+
+
+def describe_edit(history: History, old: Curated, new: Curated) -> str:
+    """How an edit of the curated files would move what was sent."""
+
+    @cache
+    def read(key: str, is_new: bool) -> pd.DataFrame:
+        report, curated = history.resolve(key), new if is_new else old
+        return rescore(report, curated) if curated.baseline else report.read_cells()
+
+    def join(weeks: Sequence[str], is_new: bool) -> pd.DataFrame:
+        reports = history.list_reports(weeks)
+        return join_reports(reports, weeks, lambda report: read(str(report), is_new))[0]
+
+    def score(weeks: Sequence[str]) -> list[pd.DataFrame]:
+        return [] if old.agrees_with(new, weeks) else [join(weeks, False), join(weeks, True)]
+
+    return _describe_moves(history, score, is_done=False)
+
+
+def _describe_moves(
+    history: History, score: Callable[[Sequence[str]], list[pd.DataFrame]], is_done: bool
+) -> str:
+    """Which sent figures a change moves, and by how much. It is empty if the change moves none.
+
+    `score` gives the cells of some weeks before and after, or nothing if they cannot differ.
+    """
+    manifest, lines = history.manifest, list[str]()
+    for name, sending in sorted({sent.name: sent for sent in manifest.list_sent()}.items()):
+        try:
+            if sides := score(_list_weeks(manifest, sending)):
+                sent, verb = (
+                    describe_sent(history, sending),
+                    "is now" if is_done else "would now be",
+                )
+                moves = (_describe_move(sent, metric, sides, verb) for metric in FUNDER_METRICS)
+                lines += [f"  {name}, {move}" for move in moves if move]
+        except UserError as error:  # A damaged packet must not undo the command's own work.
+            lines.append(f"  {name} may move, but could not be compared. {error}")
+    if not lines:
+        return ""
+    opening = "This has moved" if is_done else "Once their weeks are scored again, this moves"
+    return "\n".join([f"{opening} figures that were sent to the funder:", *lines, _IF_UNMEANT])
+
+
+def _describe_move(sent: Sent, metric: str, sides: list[pd.DataFrame], verb: str) -> str:
+    """One metric's move, in the whole percents that the funder has, and over the weeks sent."""
+    theirs = sent.weekly(metric)
+    before, after = (
+        {week: round(mean) for week, mean in weekly_means(cells, metric).items() if week in theirs}
+        for cells in sides
+    )
+    if not (moved := [week for week in theirs if before.get(week) != after.get(week)]):
+        return ""
+    # A workbook's own average may count a blank as 0, which is no part of this move.
+    was, old, new = (mean_of(list(figures.values())) for figures in (theirs, before, after))
+    change = f" ({float(new - was):+.1f})" if new is not None and was is not None else ""
+    earlier = "" if old == was else f" Before this change, the record gave {_format_percent(old)}."
+    return (
+        f"{METRICS[metric].title}: sent as {_format_percent(was)}, and {verb} "
+        f"{_format_percent(new)}{change}. It moves in {name_weeks(moved)}.{earlier}"
+    )
+
+
+def _format_percent(mean: Fraction | None) -> str:
+    return "blank" if mean is None else f"{float(mean):.1f}%"

@@ -5,7 +5,8 @@ import fnmatch
 import os
 import stat
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -43,6 +44,21 @@ def _show_report(workspace: Workspace, name: str, below: Path = Path()) -> Repor
     common.print_headline(report := Report(workspace.report(name)))
     print(f"Open {below / report.folder / PAGE}")
     return report
+
+
+@contextmanager
+def announce_moves(workspace: Workspace) -> Iterator[None]:
+    """Say how the reports that are sealed meanwhile move what was sent, after a failure too."""
+    earlier = Manifest.read(workspace.published)
+    try:
+        yield
+    finally:
+        if earlier.list_sent() and earlier.reports != Manifest.read(workspace.published).reports:
+            from kpibook.audit.restatement import describe_new_reports
+            from kpibook.record.history import History
+
+            if moves := describe_new_reports(earlier, History(workspace)):
+                common.say(moves)
 
 
 @app.command()
@@ -92,10 +108,12 @@ def run(
     name = settings.choose_report(config)
     if is_date(name) and not context.args:
         config["date"] = name  # So midnight cannot come between the build and its headline.
-    launch(config, (), context.args)
-    if not context.args:
-        _show_report(settings.workspace, name)
-        outcome.conclude([Inputs.of(name, settings)] if is_date(name) else [])
+    with announce_moves(settings.workspace):
+        launch(config, (), context.args)
+        if not context.args:
+            _show_report(settings.workspace, name)
+    if is_date(name) and not context.args:
+        outcome.conclude([Inputs.of(name, settings)])
 
 
 @app.command(context_settings=PASS_ON)
@@ -144,8 +162,15 @@ def period(
     launch(config, list_targets(workspace, names), arguments, counts_steps=len(names) > 1)
     if not names:
         print("Every period is up to date.")
+    rescored, kept = set[str](), set[str]()
     for name in () if arguments else names:
-        _print_caveats(_show_report(workspace, name), is_asked_for=len(names) == 1)
+        _print_caveats(report := _show_report(workspace, name), is_asked_for=len(names) == 1)
+        rescored.update(report.context["rescore"])
+        kept.update(report.context["rescore_sent"])
+    if unsent := sorted(rescored - kept):
+        print(f"config/ now scores these differently, so rerun them: {', '.join(unsent)}")
+    if kept:
+        print(describe_kept(sorted(kept)))
 
 
 def list_targets(workspace: Workspace, names: Sequence[str]) -> list[Path]:
@@ -154,9 +179,9 @@ def list_targets(workspace: Workspace, names: Sequence[str]) -> list[Path]:
 
 def describe_kept(dates: Iterable[str]) -> str:
     return (
-        f"config/ now scores these differently: {', '.join(dates)}. Those weeks have been "
-        "published or sent, so they are kept as they are. If an edit was not meant to reach them, "
-        "give its row a later start_date."
+        f"config/ now scores these differently: {', '.join(dates)}. That reaches weeks which "
+        "have been published or sent, so those reports are kept as they are. If an edit was not "
+        "meant to reach those weeks, give its row a later start_date."
     )
 
 
@@ -167,11 +192,6 @@ def _print_caveats(report: Report, is_asked_for: bool) -> None:
     for metric, row in report.summary.items():
         if row.missing_weeks:
             print(f"  {metric} lacks the weeks labelled {row.missing_weeks}")
-    kept = report.context["rescore_sent"]
-    if unsent := [name for name in report.context["rescore"] if name not in kept]:
-        print(f"  config/ now scores these differently, so rerun them: {', '.join(unsent)}")
-    if kept:
-        print(f"  {describe_kept(kept)}")
     if is_asked_for and (ids := list_unexplained(report)):
         print(
             f"  Its note tells {count(len(ids), 'incident')} with no recorded cause. Before "
@@ -259,7 +279,7 @@ def backfill(
     config, settings = choose_settings(
         refresh=False, allow_incomplete=allow_incomplete, accept_removals=accept_removals
     )
-    with workspace.lock():
+    with workspace.lock(), announce_moves(workspace):
         again, targets = force and only == SeriesFilter(), []
         for inputs in (Inputs.of(name, settings) for name in sorted(names)):
             entry = inputs.manifest.periods.get(inputs.name)
