@@ -10,6 +10,7 @@ from typing import Any
 
 from kpibook.audit.comparison import describe_changes
 from kpibook.audit.findings import Offer
+from kpibook.audit.restatement import describe_edit
 from kpibook.config.amend import add_causes, amend, is_replaced
 from kpibook.config.curated import Curated
 from kpibook.config.rows import CAUSES_FILE, Cause, drop_reminder
@@ -19,6 +20,7 @@ from kpibook.incidents.causes import as_cause
 from kpibook.model.annotations import is_about
 from kpibook.model.metrics import METRICS
 from kpibook.model.tables import records
+from kpibook.record.history import History
 from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
 from kpibook.runner.reading import keep_capture
@@ -74,9 +76,10 @@ def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
             f"With {path} as it stands, this would change no cell of {inputs.name}, so nothing was "
             "added. If it has been adopted already, rerun the date."
         )
+    moves = describe_edit(History(inputs.workspace), curated, trial)
     if write:
         write_in_place(path, data)
-    return describe_changes(before, after)
+    return f"{describe_changes(before, after)}\n{moves}".rstrip()
 
 
 def quote_annotation(report: Report, incident: Any, number: str) -> str:

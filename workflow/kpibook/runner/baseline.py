@@ -8,6 +8,7 @@ from itertools import groupby
 import pandas as pd
 
 from kpibook.audit.comparison import describe_changes
+from kpibook.audit.restatement import describe_edit
 from kpibook.config.curated import BASELINE_FILE, Curated
 from kpibook.config.settings import Options, read_day
 from kpibook.errors import UserError
@@ -165,7 +166,8 @@ def write_baseline(
     facts = {"survey": survey, "baseline": new.baseline, "unobserved": unobserved, "thin": thin}
     mark = SYNTHETIC if stage.settings.synthetic else ""
     effects = {"moves": moves, "latest": latest, "comparison": comparison}
-    summary = render("baseline.txt", **facts, **effects, synthetic=mark)
+    sent = describe_edit(History(stage.workspace), old, new)
+    summary = render("baseline.txt", **facts, **effects, sent=sent, synthetic=mark)
     stage.write({SUMMARY: summary.text.encode()})
     return moves
 
