@@ -116,14 +116,14 @@ def test_no_rerun_is_advised_for_weeks_that_were_sent(september, workbook, kpibo
     assert f"so rerun them: {SEPTEMBER}" in kpibook("period", Q4)
     kpibook("sent", Q4)
     printed = kpibook("period", Q4)
-    assert f"differently: {SEPTEMBER}. Those weeks have been published or sent" in printed
+    assert f"differently: {SEPTEMBER}. That reaches weeks which have been" in printed
     assert "rerun" not in printed + Path(f"results/{Q4}/index.html").read_text()
 
 
 def test_nor_for_an_imported_report(june, kpibook):
     add_row("instrument_status", "*-CAMDSB901,failed,,,,")
     printed = kpibook("period", Q3)
-    assert "differently: 2026-06-29. Those weeks have been published" in printed
+    assert "differently: 2026-06-29. That reaches weeks which have been published" in printed
     assert "rerun" not in printed
 
 
