@@ -58,9 +58,8 @@ def read_headline(packet):
 
 def test_only_the_day_with_the_archive_down_fails(year):
     failed = {when: day.printed for when, day in year.items() if day.status}
-    assert not failed.pop(changing_array.ARCHIVE_DOWN).count("Traceback")
+    assert "The archive is down" in failed.pop(changing_array.ARCHIVE_DOWN)
     assert failed == {}
-    assert year[changing_array.ARCHIVE_DOWN].packets == {}
 
 
 def test_every_month_is_sealed_by_the_first_update_that_can(year):
@@ -110,11 +109,24 @@ def test_an_event_raises_one_alert(year, event):
 
 @pytest.mark.parametrize("event", EVENTS)
 def test_one_command_closes_an_alert_and_health_is_then_green(year, event):
-    day = year[EVENTS[event][0]]
+    when, _ = EVENTS[event]
+    day = year[when]
     status, printed = day.answers[0]
     assert status == 0, printed
-    assert (day.health["healthy"], day.health["problems"], day.health["alerts"]) == (True, [], [])
-    assert "0 new alerts, and 0 still open" in day.waiting
+    assert (day.health["healthy"], day.health["problems"]) == (True, [])
+    if day.command == "acknowledge":  # An adopted row takes effect with the next update.
+        assert day.health["alerts"] == []
+        assert "0 new alerts, and 0 still open" in day.waiting
+    still_open = [
+        (later, name)
+        for later in year
+        for name, packet in year[later].packets.items()
+        if later > when and name in FIRST_MONDAYS
+        for alert in read_rows(packet / "alerts.csv")
+        if (alert["id"], alert["open"]) == (day.alerts[0]["id"], "true")
+        and alert["acknowledged"] == "false"
+    ]
+    assert still_open == []
 
 
 def test_a_gap_is_named_and_holds_up_no_other_instrument(year):

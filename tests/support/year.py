@@ -17,10 +17,24 @@ from pathlib import Path
 import yaml
 
 from kpibook.extras.demo.archive import serve
+from kpibook.record.manifest import Manifest
 from support.changing_array import ChangingArray
+from support.sampling import IS_LONG
 
 SENT = "fy-2026-q1"
 PUBLISHED = Path("results/published")
+GIT_CONFIG = """
+[user]
+name = Test
+email = test@localhost
+[core]
+compression = 0
+fsync = none
+[maintenance]
+auto = false
+[receive]
+autogc = false
+"""
 
 
 @dataclass
@@ -38,6 +52,8 @@ class Day:
     alerts: list[dict]
     """The alerts of dated reports that are marked new, or that no report had before."""
     health_before: str = ""
+    command: str = ""
+    """The command that answered the alert."""
     answers: list[tuple[int, str]] = field(default_factory=list)
     """The exit status and output of each command that the person ran."""
     health: dict = field(default_factory=dict)
@@ -121,10 +137,26 @@ class Year:
 
         for module in ("weeks", "sources.policy"):
             monkeypatch.setattr(f"kpibook.{module}.datetime", Clock)
-        (config := folder / "gitconfig").write_text("[user]\nname = Test\nemail = test@localhost\n")
+        (config := folder / "gitconfig").write_text(GIT_CONFIG)
         monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config))
         monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         monkeypatch.delenv("GH_PAT", raising=False)
+        if not IS_LONG:
+            self._build_less(monkeypatch)
+
+    def _build_less(self, monkeypatch):
+        """Only the quarters fall due, and the year once it is over. The site has few pages."""
+        for pages in ("draw_instruments", "draw_receipts", "encode_series"):
+            monkeypatch.setattr(f"kpibook.runner.site.{pages}", lambda *_: iter(()))
+        list_behind = Manifest.periods_behind
+
+        def is_wanted(name):
+            is_year_over = self.array.today > date(2026, 9, 30)
+            return name.startswith("fy-2026-q") or (name == "fy-2026" and is_year_over)
+
+        monkeypatch.setattr(
+            Manifest, "periods_behind", lambda *given: list(filter(is_wanted, list_behind(*given)))
+        )
 
     def set_up(self, url):
         git("init", "--bare", "--initial-branch=main", self.origin)
@@ -192,6 +224,7 @@ class Year:
     def answer(self, command, *words, raised_on=None):
         """The person gives one command for the first new alert, and then asks how things stand."""
         day = self.days[raised_on or max(self.days)]
+        day.command = command
         with chdir(self.desk):
             git("pull", "--rebase")
             day.health_before = self._call("kpibook", "health")[1]
