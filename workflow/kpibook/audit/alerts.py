@@ -161,6 +161,8 @@ def _list_ids(
         shared = set(old.instruments.split()) & set(instruments)
         is_kin = _KINDS.get(old.rule) == incident.kind if incident else old.rule == rule
         is_touching = old.first_week <= weeks[-1] and old.last_week >= start
+        # A curated row may have taken the incident's later weeks, and left it the part week.
+        is_touching |= bool(incident and old.incident == incident.id)
         if is_kin and is_touching and 2 * len(shared) >= len(instruments):
             yield old.id
     key = [rule, finding.subject, finding.about, weeks[0] if is_episode else ""]

@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
+from kpibook.cli.build import announce_moves
 from kpibook.cli.common import PASS_ON, list_marks, new_app, say
+from kpibook.cli.launch import choose_settings, launch
 from kpibook.config.rows import CAUSES_FILE, drop_reminder
 from kpibook.config.settings import load_settings, read_period
 from kpibook.errors import UserError, count, raise_all
@@ -232,7 +234,6 @@ def _adopt_removal(
     report: Report, inputs: Inputs, alert: Any, note: str | None, dry_run: bool
 ) -> None:
     """This seals at once, since later reports learn what was accepted only from a packet."""
-    from kpibook.cli.launch import choose_settings, launch
     from kpibook.runner import attention
 
     if report.is_period:
@@ -244,8 +245,9 @@ def _adopt_removal(
     if dry_run:
         print(f"Nothing was written. Without --dry-run, {report.name} is sealed with this loss.")
         return
-    launch(choose_settings(date=report.name)[0])
-    print(f"{report.name} is sealed with the loss of {alert.subject} taken as real.")
+    with announce_moves(inputs.workspace):
+        launch(choose_settings(date=report.name)[0])
+        print(f"{report.name} is sealed with the loss of {alert.subject} taken as real.")
     if note:
         _quote_for_funder(note)
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from itertools import groupby, takewhile
 from pathlib import Path
 
-from kpibook.config.catalog import parse_catalog
 from kpibook.config.settings import Options
 from kpibook.config.weekly import Key
 from kpibook.errors import UserError, count, name_some
 from kpibook.model.tables import records
-from kpibook.sources.capture import CATALOG, Capture, Earlier, Loss, Removal
+from kpibook.sources.capture import Capture, Earlier, Loss, Removal
 from kpibook.sources.faults import Remedy, mention_reply, reply_path
+from kpibook.sources.roster import list_stores
 from kpibook.weeks import name_weeks
 
 _ACCEPT = "add --accept-removals (accept_removals=true)"
@@ -34,7 +34,7 @@ def list_served(capture: Capture) -> set[str]:
     """A source's instruments: all for the archive, and for the stores those that have one."""
     if capture.source.is_primary:
         return set(capture.instruments)
-    stores = parse_catalog((capture.folder / CATALOG).read_bytes()).stores
+    stores = list_stores(capture.read_catalog(), capture.departed, capture.instruments)
     return {refdes for refdes, store in stores.items() if store}
 
 

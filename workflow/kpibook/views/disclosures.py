@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from kpibook.audit.changes import CAUSES, total_by_cause
+from kpibook.audit.gap_rules import GAP_RULES
 from kpibook.errors import count
 from kpibook.model import instruments
 from kpibook.model.instruments import format_count, join_words, name_instruments, node_of
@@ -19,8 +20,6 @@ from kpibook.scoring.verdicts import hides_loss
 from kpibook.views.html import as_clause, upper_first
 from kpibook.weeks import describe_runs
 
-GAP_RULES = ("gap", "removal")
-"""The rules of the alerts that stand for unobserved cells."""
 NO_REASON = "No reason is recorded."
 _MOST_GROUPS = 3
 _GONE_WEEKS = 3

@@ -11,6 +11,7 @@ from statistics import mean
 from typing import Any, NamedTuple
 
 from kpibook.audit.alerts import list_unacknowledged
+from kpibook.audit.gap_rules import GAP_RULES
 from kpibook.config.rows import Cause
 from kpibook.config.values import DateReader
 from kpibook.errors import UserError, count, name_some, raise_all
@@ -20,7 +21,7 @@ from kpibook.record.history import SCORE_COLUMNS, History
 from kpibook.record.report import Report
 from kpibook.record.sent import Sent
 from kpibook.scoring.means import describe_ranges, mean_of, means_by_metric
-from kpibook.views.disclosures import GAP_RULES, group_metrics
+from kpibook.views.disclosures import group_metrics
 from kpibook.weeks import Period, describe_runs, is_date, own_monday, week_of
 
 LABELS = {name: METRICS[name].funder_label for name in FUNDER_METRICS}
