@@ -80,7 +80,7 @@ def test_maintain_preserves_publishes_and_drills_the_oldest_check_that_is_a_week
     age_drills(first=8, second=30)
     assert "gone 30 days without a drill" in kpibook("health", status=1)
     assert "archive 2: 2026-08-04/" in kpibook("maintain")
-    assert "hunter2" not in Path("results/operations.json").read_text()
+    assert "hunter2" not in str(snapshot("results/operations"))
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_a_lost_results_folder_is_rebuilt_from_either_copy_alone(share, vault, k
     share(build, mark_failed, build_july)
     kpibook("sent", f"{DATE}/{Manifest.read(PUBLISHED).periods[DATE].revisions[0].revision}")
     kpibook("maintain")
-    before = snapshot(PUBLISHED)
+    before = snapshot_record()
     shutil.rmtree("results")
     assert "kpibook recover" in kpibook("maintain", status=1)
     with cut_off_before(f"results/{DATE}/summary.csv"):
@@ -161,9 +161,9 @@ def test_a_lost_results_folder_is_rebuilt_from_either_copy_alone(share, vault, k
     kpibook("recover", "--from", copy)
     assert Path("results", DATE, "summary.csv").exists()
     site.requests.clear()
-    assert snapshot(PUBLISHED) == before
+    assert snapshot_record() == before
     build()
-    assert (snapshot(PUBLISHED), site.requests) == (before, [])
+    assert (snapshot_record(), site.requests) == (before, [])
 
 
 def test_a_withdrawal_that_is_interrupted_says_not_to_repeat_it(maintained, kpibook):
@@ -177,9 +177,15 @@ def test_a_withdrawal_reaches_the_copies_and_a_stale_folder_cannot_undo_it(maint
     kpibook("sent", DATE, "--withdraw")
     kpibook("maintain")
     (PUBLISHED / "manifest.json").write_bytes(stale)
+    max(PUBLISHED.glob("journal/*.json")).unlink()
     assert "such as the withdrawal of" in kpibook("maintain", status=1)
     kpibook("recover")
     assert json.loads((PUBLISHED / "manifest.json").read_text())["periods"][DATE]["sent"] == []
+
+
+def snapshot_record():
+    """The packets and the manifest. A recovery writes the journal's notes anew."""
+    return {path: data for path, data in snapshot(PUBLISHED).items() if path.parts[0] != "journal"}
 
 
 def corrupt(path):
@@ -190,12 +196,12 @@ def corrupt(path):
 
 def test_a_corrupt_copy_is_never_restored_and_the_other_serves(sealed, vault, kpibook):
     kpibook("maintain")
-    before = snapshot(PUBLISHED)
+    before = snapshot_record()
     corrupt(next(Path("disk").glob("*/*.zip")))
     shutil.rmtree("results")
     assert "is corrupt" in kpibook("recover", "--from", 1, status=1)
     assert "recovered from archive 2" in kpibook("recover")
-    assert snapshot(PUBLISHED) == before
+    assert snapshot_record() == before
 
 
 def test_a_copy_serves_without_its_manifest(revised, vault, kpibook):
@@ -207,21 +213,21 @@ def test_a_copy_serves_without_its_manifest(revised, vault, kpibook):
     assert snapshot(PUBLISHED / DATE) == before
 
 
-@pytest.mark.parametrize("pattern", ["*/*.zip", "*/*/data/kpi.csv", "manifest.json"])
+@pytest.mark.parametrize("pattern", ["*/*.zip", "*/*/data/kpi.csv", "journal/*-sent-*.json"])
 def test_damage_in_results_is_noticed_and_recover_mends_it(maintained, kpibook, pattern):
-    before, damaged = snapshot(PUBLISHED), next(PUBLISHED.glob(pattern))
+    before, damaged = snapshot_record(), next(PUBLISHED.glob(pattern))
     damaged.write_bytes(damaged.read_bytes() + b"<<<<")
     age_drills(only=7)
     assert "kpibook recover" in kpibook("maintain", status=1)
     assert json.loads(kpibook("health", "--json", status=1))["healthy"] is False
     kpibook("recover")
-    assert snapshot(PUBLISHED) == before
+    assert snapshot_record() == before
     kpibook("maintain")
     kpibook("health")
 
 
 def test_a_packets_folder_and_zip_mend_each_other_with_no_archive_copy(sealed, kpibook):
-    before, archive = snapshot(PUBLISHED), sealed.with_suffix(".zip")
+    before, archive = snapshot_record(), sealed.with_suffix(".zip")
     own = {Path("data/kpi.csv"): b"My edit", Path("data/my notes.txt"): b"Mine"}
     for name, data in own.items():
         (sealed / name).write_bytes(data)
@@ -230,17 +236,18 @@ def test_a_packets_folder_and_zip_mend_each_other_with_no_archive_copy(sealed, k
     with cut_off_before("cells.csv"):
         kpibook("recover", status=130)
     assert "holds every revision whole" in kpibook("recover")
-    assert snapshot(PUBLISHED) == before
+    assert snapshot_record() == before
     [kept] = Path("results/damaged").glob(f"*/published/{DATE}/*")
     assert own.items() <= snapshot(kept).items()
     corrupt(archive)
     assert "kept as results/damaged/" in kpibook("recover")
-    assert snapshot(PUBLISHED) == before
+    assert snapshot_record() == before
     corrupt(archive), corrupt(sealed / "data/kpi.csv")
-    before = snapshot(PUBLISHED)
+    before = snapshot_record()
     assert "no sound copy of it was found" in kpibook("recover", status=1)
-    assert snapshot(PUBLISHED) == before
+    assert snapshot_record() == before
     (PUBLISHED / "manifest.json").write_text("<<<<")
+    shutil.rmtree(PUBLISHED / "journal")
     assert "Restore it from git" in kpibook("recover", status=1)
     assert (PUBLISHED / "manifest.json").read_text() == "<<<<"
 
@@ -301,9 +308,7 @@ def test_each_alert_and_failure_is_announced_once_though_a_delivery_fails(
     build()
     monkeypatch.setattr(health, "today", lambda: date(2026, 12, 1))
     webhook.status = 500
-    assert (
-        "hunter2" not in kpibook("maintain", status=1) + Path("results/operations.json").read_text()
-    )
+    assert "hunter2" not in kpibook("maintain", status=1) + str(snapshot("results/operations"))
     webhook.status = 200
     with monkeypatch.context() as by_hand:
         by_hand.delenv("KPIBOOK_WEBHOOK_URL")

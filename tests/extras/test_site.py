@@ -97,6 +97,7 @@ def test_a_write_that_does_not_read_back_leaves_readers_on_the_previous_manifest
         assert "did not read back" in kpibook("publish", "www", status=1)
     assert Path("www/published/manifest.json").read_bytes() == previous
     kpibook("publish", "www")
+    shutil.rmtree("results/published/journal")  # The site has the manifest in its place.
     assert snapshot(Path("www/published")) == snapshot(Path("results/published"))
     assert find_packet(DATE).name in Path("www/index.html").read_text()
 

@@ -73,7 +73,7 @@ def test_a_trusted_manifest_is_asked_about_each_report_too(copy, kpibook):
 def test_a_bundle_verifies_restores_and_builds_the_same_revision(history, kpibook, monkeypatch):
     name = f"{JULY}-{history[JULY].name}-bundle"
     assert f"Wrote {name}.zip" in kpibook("bundle", JULY)
-    sealed = snapshot("results/published", "*/**/*")
+    sealed = snapshot("results/published", "2*/**/*")
     shutil.rmtree("results")
     with zipfile.ZipFile(f"{name}.zip") as bundle:
         bundle.extractall()
@@ -83,7 +83,7 @@ def test_a_bundle_verifies_restores_and_builds_the_same_revision(history, kpiboo
     monkeypatch.chdir("again")
     shutil.rmtree(f"results/{JULY}")
     assert f"revision {history[JULY].name}" in kpibook("period", JULY)
-    assert snapshot("results/published", "*/**/*") == sealed
+    assert snapshot("results/published", "2*/**/*") == sealed
 
 
 def test_a_bundle_holds_the_revisions_that_were_used_and_no_others(history, kpibook):

@@ -12,14 +12,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from kpibook.api import open_report
-from kpibook.config.settings import load_settings
 from kpibook.errors import UserError
 from kpibook.files import write_all
 from kpibook.record.manifest import Manifest
-from kpibook.record.report import Report
-from kpibook.record.seal import seal
 from kpibook.runner.evidence import require_replays
-from kpibook.runner.packing import gather_packet
 from kpibook.runner.stage import Stage
 from support.commands import environment, shell
 from support.forger import edit, perfect, recompute_checksums, rewrite
@@ -55,16 +51,15 @@ def test_a_file_that_was_added_to_a_sealed_capture_is_not_read(history):
         open_report(f"{DATE}/{history[DATE].name}")
 
 
-def test_a_lost_manifest_is_not_rebuilt_round_a_forged_packet(history):
+def test_a_lost_manifest_is_not_rebuilt_round_a_forged_packet(history, kpibook):
     rewrite(
         history["2026-07-20"],
         perfect(history["2026-07-20"]).assign(computed=1.0),
         keep_revision=True,
     )
-    files = gather_packet(Report(REPORT), load_settings(), {})
     (PUBLISHED / "manifest.json").unlink()
-    with pytest.raises(UserError, match="is in no manifest, and fails"):
-        seal(PUBLISHED, files)
+    shutil.rmtree(PUBLISHED / "journal")
+    assert "is in no manifest, and fails" in kpibook("recover", status=1)
     assert not (PUBLISHED / "manifest.json").exists()
 
 

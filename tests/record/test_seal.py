@@ -132,12 +132,13 @@ def test_a_disaster_at_any_step_of_sealing_loses_nothing_and_the_next_seal_recov
     seal_until(files, None, disaster)
     steps = range(int(Path("steps").read_text()))
     assert len(steps) > 2 * len(files)
-    sample = [0, *random.Random(disaster.__name__).sample(steps[1:-8], 2), *steps[-8:]]
+    sample = [0, *random.Random(disaster.__name__).sample(steps[1:-10], 2), *steps[-10:]]
     for step in steps if IS_LONG else sample:
         shutil.rmtree(PUBLISHED)
         shutil.copytree("before", PUBLISHED)
         seal_until(files, step, disaster)
-        assert assert_all_that_is_listed_is_whole() == 1
+        # The last two steps only write manifest.json, after the journal has listed the packet.
+        assert assert_all_that_is_listed_is_whole() == (2 if step in steps[-2:] else 1)
         seal(PUBLISHED, files)
         assert assert_all_that_is_listed_is_whole() == 2
         assert snapshot(first) == before

@@ -57,11 +57,11 @@ def test_verify_lists_the_cells_that_todays_rules_score_differently(kpibook):
 
 
 def test_an_old_packet_is_untouched_and_its_lost_zip_comes_back_uncompressed():
-    before = snapshot(PUBLISHED, "*/**/*")
+    before = snapshot(PUBLISHED, "2*/**/*")
     (archive := next(PUBLISHED.glob("2026-07-13/*.zip"))).unlink()
     with open_packet(archive.with_suffix("")) as packet:
         admit(PUBLISHED, packet)
-    assert snapshot(PUBLISHED, "*/**/*") == before
+    assert snapshot(PUBLISHED, "2*/**/*") == before
 
 
 def test_an_old_packet_keeps_its_own_zip_through_a_restore_that_was_cut_off():
@@ -74,7 +74,7 @@ def test_an_old_packet_keeps_its_own_zip_through_a_restore_that_was_cut_off():
 
 
 def test_a_date_reruns_offline_to_a_new_revision_beside_the_old_one(kpibook):
-    old, sealed = Manifest.read(PUBLISHED).periods[DATE].current, snapshot(PUBLISHED, "*/**/*")
+    old, sealed = Manifest.read(PUBLISHED).periods[DATE].current, snapshot(PUBLISHED, "2*/**/*")
     assert (cells(CTD, "technical"), cells(CAMERA, "technical")) == (
         [100, 85.7, 100],
         [103.6, 100, 100],

@@ -65,7 +65,7 @@ def test_a_git_clone_with_results_reads_no_source_and_keeps_its_checksums(
         shell(*git, *command)
     before = kept()
     os.chdir("clone")  # It has neither the catalog nor the stores, and the archive's port is shut.
-    Path(REPORT, "index.html").unlink()
+    assert not Path(REPORT, "index.html").exists()
     snakemake("--config", "date=20260803")
     assert Path(REPORT, "index.html").exists()
     assert kept() == before

@@ -34,6 +34,7 @@ def list_only(*names):
     june.current = june.revisions[0].revision
     periods = {name: entry for name, entry in manifest.periods.items() if name not in whole.periods}
     manifest.periods = periods | {name: whole.periods[name] for name in names or whole.periods}
+    shutil.rmtree(PUBLISHED / "journal", ignore_errors=True)
     (PUBLISHED / "manifest.json").write_bytes(manifest.encode())
 
 

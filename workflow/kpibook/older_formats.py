@@ -51,6 +51,14 @@ def upgrade_manifest(values: Json) -> Json:
     return values | {"schema_version": 2, "sendings": sendings}
 
 
+def split_conflict(manifest: bytes) -> list[bytes]:
+    """Both sides of a manifest in which git has marked conflicts. Earlier releases committed it."""
+    hunk = re.compile(rb"(?ms)^<{7}.*?\n(.*?)(?:^\|{7}.*?)?^={7}\r?\n(.*?)^>{7}.*?\n")
+    if b"\n<<<<<<<" not in manifest:
+        return [manifest]
+    return [hunk.sub(side, manifest) for side in (rb"\1", rb"\2")]
+
+
 def upgrade_capture(values: Json, folder: Path) -> Json:
     """Format 2 gave witnesses a record of their own, and format 1 had no `losses`."""
     if "witness" in values:

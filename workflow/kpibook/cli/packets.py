@@ -15,6 +15,7 @@ from kpibook.config.settings import Destination, load_settings, read_day
 from kpibook.errors import UserError, count, printable
 from kpibook.files import write_atomic
 from kpibook.model.tables import human_size
+from kpibook.runner.catch_up import catch_up
 
 SCORES_DIFFERENTLY = 3
 
@@ -127,6 +128,7 @@ def import_(
     from kpibook.extras.migrate.importer import import_checkout
 
     settings, last_day = load_settings(), read_day(until) if until else date.max
+    catch_up(settings)
     for line in import_checkout(path, settings, own_monday or [], last_day):
         say(line)
     refresh_front_door(settings)

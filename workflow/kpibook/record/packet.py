@@ -14,7 +14,12 @@ README = "README.txt"
 EVIDENCE, SETTINGS, VERSIONS = PACKET_ONLY = "evidence.json", "settings.json", "versions.json"
 _RECOVER = (
     "Run `kpibook recover`, which mends a packet's folder from the ZIP beside it, or the ZIP from "
-    "the folder. If both are damaged, it needs an archive copy, or you can restore them from git."
+    "the folder, after a conflict in git too. If both are damaged, it needs an archive copy, "
+    "or you can restore them from git."
+)
+_MIXED = (
+    "Two clones have each sealed this revision, and their files are mixed. Either side will do: "
+    "run `kpibook recover`, and then `git add --all` and finish the merge or commit."
 )
 
 
@@ -35,7 +40,7 @@ class Packet:
         try:
             return self.bag.checksums
         except UserError as error:
-            raise damaged_packet(Path(PUBLISHED, str(self)), [str(error)]) from None
+            raise self.describe_damage([str(error)]) from None
 
     def find_checksum(self, name: str) -> str | None:
         """The checksum of a file in `data/`, if the packet has that file."""
@@ -56,7 +61,12 @@ class Packet:
         return {name[5:]: data for name, data in files.items() if name.startswith("data/")}
 
     def require_whole(self, matters: Callable[[str], object]) -> None:
-        require_whole(self.bag, Path(PUBLISHED, str(self)), matters)
+        if problems := self.bag.check(matters):
+            raise self.describe_damage(problems)
+
+    def describe_damage(self, problems: Sequence[str]) -> UserError:
+        mend = _MIXED if self.listed.also_sealed_as else _RECOVER
+        return damaged_packet(Path(PUBLISHED, str(self)), problems, mend)
 
     def find_damage(self) -> list[str]:
         """How the folder and the ZIP differ from what the manifest says of them."""
@@ -72,8 +82,8 @@ def read_checked(results: Path, name: str, checksum: str) -> bytes:
     return data
 
 
-def damaged_packet(folder: Path, problems: Sequence[str]) -> UserError:
-    return UserError(f"The packet {folder} is damaged: {name_some(problems, 3)}. {_RECOVER}")
+def damaged_packet(folder: Path, problems: Sequence[str], mend: str = _RECOVER) -> UserError:
+    return UserError(f"The packet {folder} is damaged: {name_some(problems, 3)}. {mend}")
 
 
 def require_whole(bag: Bag, place: Path, matters: Callable[[str], object] = bool) -> Bag:

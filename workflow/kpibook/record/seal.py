@@ -10,10 +10,10 @@ from kpibook.errors import UserError
 from kpibook.files import read_json, sha256, sha256_file, staging, sweep_scratch, write_atomic
 from kpibook.model.tables import Files
 from kpibook.model.workspace import DOCUMENT
-from kpibook.record.bag import DECLARATION, TAG_MANIFEST, Bag, encode_bag, write_files
+from kpibook.record.bag import TAG_MANIFEST, Bag, encode_bag, write_files
 from kpibook.record.document import Document
 from kpibook.record.headline import check_headline
-from kpibook.record.manifest import FILE, MEND, Manifest, Revision, edit_manifest
+from kpibook.record.manifest import JOURNAL, MEND, Manifest, Revision, edit_manifest, list_bags
 from kpibook.record.packet import EVIDENCE, README, require_whole
 from kpibook.record.replay import replay_bag
 from kpibook.record.report import Report
@@ -76,26 +76,31 @@ def _require_headline(fresh: Bag) -> None:
 
 
 def _recover(published: Path, bag: Path, manifest: Manifest) -> None:
-    """Clear a killed seal's scratch, and bring back a bag or a manifest that was deleted."""
+    """Clear a killed seal's scratch, and bring back a bag that was deleted."""
     sweep_scratch(published)
+    sweep_scratch(published / JOURNAL)
     sweep_scratch(bag.parent)
     if not bag.exists() and bag.with_suffix(".zip").exists():
         with open_bag(bag.with_suffix(".zip")) as unpacked:
             _write_bag(bag, require_whole(unpacked, bag.with_suffix(".zip")).read_all())
-    if not (published / FILE).exists():
-        found = [path.parent for path in published.glob(f"*/[0-9a-f]*/{DECLARATION}")]
-        listed = [
-            (folder.parent.name, _read_back(_require_sound(folder), manifest)) for folder in found
-        ]
-        for name, revision in sorted(listed, key=lambda pair: pair[1].sealed_at):
-            manifest.add(name, revision)
-        # The last to be sealed may since have given way to an earlier one that recurred.
-        for name, revision in listed:
-            built = published.parent / name / DOCUMENT
-            if built.exists() and read_json(built)["revision"] == revision.revision:
-                manifest.add(name, revision)
-    elif bag.exists() and _find_listed(bag, manifest) is None:
+    if bag.exists() and _find_listed(bag, manifest) is None:
         _require_sound(bag)
+
+
+def list_unlisted(published: Path, manifest: Manifest) -> list[Path]:
+    """The packets that no note lists: a seal was cut off, or notes have been lost."""
+    return [bag for bag in list_bags(published) if _find_listed(bag, manifest) is None]
+
+
+def relist(published: Path) -> list[Path]:
+    """List each such packet, once it has replayed. The last of a name to be sealed is current."""
+    with edit_manifest(published) as manifest:
+        bags = list_unlisted(published, manifest)
+        found = [(bag.parent.name, _read_back(_require_sound(bag), manifest)) for bag in bags]
+        for name, listed in sorted(found, key=lambda pair: pair[1].sealed_at):
+            entry = manifest.periods.get(name)
+            manifest.add(name, listed, current=not entry or entry.now.sealed_at <= listed.sealed_at)
+    return bags
 
 
 def _require_sound(bag: Path) -> Path:

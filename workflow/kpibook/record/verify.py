@@ -17,7 +17,7 @@ from kpibook.record.bag import TAG_MANIFEST, Bag
 from kpibook.record.derive import encode_period
 from kpibook.record.document import REVISION_PATTERN, Document
 from kpibook.record.headline import check_headline
-from kpibook.record.manifest import FILE, Manifest
+from kpibook.record.manifest import FILE, Manifest, has_journal
 from kpibook.record.replay import (
     KEY,
     Verdict,
@@ -58,13 +58,12 @@ def fetch_manifest(location: str) -> Manifest:
     from kpibook.sources.http import FetchError, fetch_url  # httpx is slow to import.
 
     try:
-        is_url = location.lower().startswith(("http://", "https://"))
-        data = (
-            fetch_url(location, Settings().timeout_seconds)
-            if is_url
-            else local_path(location).read_bytes()
-        )
-        manifest = Manifest.model_validate_json(data)
+        if location.lower().startswith(("http://", "https://")):
+            manifest = Manifest.model_validate_json(fetch_url(location, Settings().timeout_seconds))
+        elif (path := local_path(location)).name == FILE and has_journal(path.parent):
+            manifest = Manifest.read(path.parent)  # In a clone, the file is absent or may be stale.
+        else:
+            manifest = Manifest.model_validate_json(path.read_bytes())
     except (FetchError, OSError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise UserError(f"The manifest could not be read ({cause}). Check --manifest.") from None
@@ -79,21 +78,28 @@ def _hold_to_manifests(packet: OpenPacket, report: Document, trusted: Manifest |
     manifests = {"The manifest that you gave": trusted} if trusted else {}
     for place in {Path(os.path.abspath(packet.place)), packet.place.resolve()}:
         for depth, folder in enumerate(place.parents):
-            if folder.name == PUBLISHED and (depth == 1 or (folder / FILE).exists()):
+            if folder.name == PUBLISHED and (
+                depth == 1 or (folder / FILE).exists() or has_journal(folder)
+            ):
                 manifests["The manifest beside it"] = Manifest.read(folder)
                 own = folder / report.name / report.revision
                 if place not in (own, own.with_suffix(".zip")):
                     raise UserError(
                         f"It is {own.relative_to(folder)}, but lies in another's place."
                     )
-    return [_hold_to(manifest, label, packet.bag, report) for label, manifest in manifests.items()]
+    return [
+        _hold_to(manifest, label, packet.bag, report, allow_twins=manifest is trusted)
+        for label, manifest in manifests.items()
+    ]
 
 
-def _hold_to(manifest: Manifest, label: str, bag: Bag, report: Document) -> str:
+def _hold_to(manifest: Manifest, label: str, bag: Bag, report: Document, allow_twins: bool) -> str:
+    """A twin is the same revision as another clone sealed it, which may have been handed out."""
     entry = manifest.periods.get(report.name)
     if entry is None or (listed := entry.find(report.revision)) is None:
         raise UserError(f"{label} does not list {report.name}/{report.revision}.")
-    if listed.sha256.get(TAG_MANIFEST) != bag.checksums[TAG_MANIFEST]:
+    twins = listed.also_sealed_as if allow_twins else []
+    if bag.checksums[TAG_MANIFEST] not in (listed.sha256.get(TAG_MANIFEST), *twins):
         raise UserError(f"This is not the packet that {label.lower()} lists: its checksums differ.")
     state = "the current revision" if entry.current == report.revision else "since superseded"
     sent = ", and as sent to the funder" if report.revision in entry.sent else ""

@@ -125,9 +125,11 @@ def _preserve(copy: Target, manifest: Manifest, packets: dict[str, Packet], ledg
     copy.check_safe_for_archive(was_used=bool(ledger.preserved.get(copy.identity)))
     copy.require_not_ahead(FILE, manifest)
     names, held, uploaded = copy.sizes(), ledger.preserved.setdefault(copy.identity, []), 0
+    # Where two clones sealed one revision, the copy may hold the ZIP that the merge did not keep.
+    twins = {key for key, packet in packets.items() if packet.listed.also_sealed_as}
     for key, packet in packets.items():
         name, has_failed = f"{key}.zip", f"{copy.label} drill of {key}" in ledger.failures
-        is_known_good = key in held and name in names and not has_failed
+        is_known_good = key in held and name in names and not has_failed and key not in twins
         if not is_known_good and sha256(copy.get(name) or b"") != packet.listed.sha256["zip"]:
             copy.put(name, packet.read_zip(), targets.IMMUTABLE)
             uploaded += 1

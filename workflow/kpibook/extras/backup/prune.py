@@ -18,7 +18,7 @@ from kpibook.sources.source import WITNESS_STAGE
 from kpibook.weeks import is_date
 
 _OURS = re.compile(
-    r"\.(jobs|stamps)/.*|sealed\.json|comparison\.txt|capture/\w+/attempt-\d+\.ipynb"
+    r"\.(jobs|stamps)/.*|sealed\.json|comparison\.txt|capture/\w+/(attempt-\d+\.ipynb|\.gitignore)"
     r"|notebooks/crawl_baseline\.\w+|unparsed/\w+\.txt"
     rf"|notebooks/{WITNESS_STAGE}\.\w+|capture/({'|'.join(WITNESSES)})/\w+\.(json|csv|txt)"
 )

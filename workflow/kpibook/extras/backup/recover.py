@@ -7,16 +7,27 @@ from contextlib import suppress
 from pathlib import Path
 
 from kpibook.config.settings import Settings
-from kpibook.errors import UserError, raise_all
+from kpibook.errors import UserError, count, name_some, raise_all
 from kpibook.extras.backup.targets import Target, list_facts, list_packets, open_copies
 from kpibook.files import read_sealed
 from kpibook.model.workspace import Workspace
-from kpibook.record.manifest import FILE, Entry, Manifest, edit_manifest
+from kpibook.record.manifest import (
+    FILE,
+    Entry,
+    Manifest,
+    edit_manifest,
+    has_journal,
+    list_bags,
+    list_damaged_notes,
+    read_copies,
+    start_journal,
+)
 from kpibook.record.packet import Packet
 from kpibook.record.replay import replay_bag
 from kpibook.record.report import Report
-from kpibook.record.seal import admit
+from kpibook.record.seal import admit, list_unlisted, relist
 from kpibook.record.zips import open_packet
+from kpibook.runner.catch_up import catch_up, follow_packet
 from kpibook.runner.folders import unpack_report
 from kpibook.runner.inputs import Inputs
 from kpibook.weeks import timestamp
@@ -25,30 +36,70 @@ _PACKET = re.compile(r"([-\w]+/[0-9a-f]{16})\.zip")
 _NO_COPY = "`archives` in config.yaml names no copy to recover from"
 
 
+def find_record_faults(workspace: Workspace, manifest: Manifest) -> dict[str, str]:
+    """By subject, what a merge or a loss has left wrong in `published/`, and what to do."""
+    faults = {
+        f"packet {key}": str(packet.describe_damage(problems))
+        for key, packet in list_packets(workspace, manifest).items()
+        if packet.listed.also_sealed_as and (problems := packet.find_damage())
+    }
+    if bags := list_unlisted(workspace.published, manifest):
+        names = name_some([f"{bag.parent.name}/{bag.name}" for bag in bags], 3)
+        faults["record"] = (
+            f"The record does not list {names}, so it may also have lost what was sent. Restore "
+            f"{workspace.published} from git. If a seal was only cut off, run `kpibook recover`."
+        )
+    return faults
+
+
 def recover(settings: Settings, only: int | None) -> Iterator[str]:
     """Mend what `results/` can mend by itself, and fetch the rest from any archive copies."""
     workspace = settings.workspace
     with workspace.lock():
-        try:
-            held = list_packets(workspace)
-        except UserError as error:
-            if not settings.archives:
-                raise UserError(
-                    f"{workspace.published / FILE} cannot be read, and {_NO_COPY}. Restore it from "
-                    "git. Failing that, delete it and rerun the latest date, which forgets what "
-                    "was sent."
-                ) from error
-            held = {}
-        if not (held or settings.archives):
+        yield from _open_record(settings)
+        if not settings.archives:
+            yield from _relist(workspace)
+        if not ((held := list_packets(workspace)) or settings.archives):
             raise UserError(f"{workspace.results} lists no packet, and {_NO_COPY}.")
         damaged = [key for key, packet in held.items() if packet.find_damage()]
         for key in damaged:
             yield from _mend_in_place(held[key], workspace)
         if settings.archives:
             yield from _recover_from_copies(settings, only)
+            yield from _relist(workspace)
         held = list_packets(workspace)  # A packet remembers which files it saw, so open it anew.
         lost = "is still damaged, and no sound copy of it was found. Restore it from git."
         raise_all([f"{key} {lost}" for key in damaged if held[key].find_damage()])
+        for name in {held[key].name for key in damaged}:
+            with suppress(UserError):  # The folder's own faults are for its next run to tell.
+                follow_packet(name, settings)
+
+
+def _open_record(settings: Settings) -> Iterator[str]:
+    """Set aside whatever keeps the record from being read, and catch up with what is left."""
+    workspace, published = settings.workspace, settings.workspace.published
+    has_copy = bool(read_copies(published))
+    damaged = list_damaged_notes(published)
+    if not (has_copy or has_journal(published)) and (published / FILE).exists():
+        damaged.append(published / FILE)
+    if damaged and not (has_copy or settings.archives):
+        raise UserError(
+            f"{damaged[0]} cannot be read, and {_NO_COPY}. Restore it from git, since it may "
+            "record what was sent. Only if that fails, move it away and run this again."
+        )
+    for path in damaged:
+        yield f"{path} could not be read, and is kept as {_set_aside(workspace.results, path)}"
+    if not has_copy and list_bags(published):
+        start_journal(published)
+    catch_up(settings)
+
+
+def _relist(workspace: Workspace) -> Iterator[str]:
+    if bags := relist(workspace.published):
+        yield (
+            f"Listed {count(len(bags), 'packet')} that the record lacked. A packet does not show "
+            "whether it was sent, so repeat any `kpibook sent` that the front door no longer shows."
+        )
 
 
 def _mend_in_place(packet: Packet, workspace: Workspace) -> Iterator[str]:
@@ -96,11 +147,7 @@ def _recover_from_copies(settings: Settings, only: int | None) -> Iterator[str]:
     manifests.sort(key=lambda manifest: len(list_facts(manifest)))
     workspace, lost = settings.workspace, []
     listed = ChainMap(*(list_packets(workspace, manifest) for manifest in manifests[::-1]))
-    try:
-        held = list_packets(workspace)
-    except UserError:
-        _set_aside(workspace.results, workspace.published / FILE)
-        held = {}
+    held = list_packets(workspace)
     for key in dict.fromkeys([*sorted(keys), *listed]):
         if key not in held or held[key].find_damage():
             try:

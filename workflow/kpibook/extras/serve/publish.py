@@ -16,6 +16,7 @@ from kpibook.files import encode_json, sha256, sha256_file
 from kpibook.model.workspace import PAGE, PUBLISHED, Workspace
 from kpibook.record.manifest import Manifest
 from kpibook.record.packet import read_checked
+from kpibook.runner.catch_up import catch_up
 from kpibook.runner.inputs import Inputs
 from kpibook.runner.site import write_site
 from kpibook.sources.http import MAX_PAGE_BYTES, FetchError, Server
@@ -52,6 +53,7 @@ def publish_site(
     results, target = settings.results_dir, open_target("the site", place)
     if any(overlap(place, other) for other in (Destination(url=str(results)), *settings.archives)):
         raise UserError("The site may not share a folder or bucket with results/ or an archive.")
+    catch_up(settings)
     write_site(Inputs.of("", settings))
     target.require_not_ahead(MANIFEST, Manifest.read(settings.workspace.published))
     sizes, known = target.sizes(), {}
