@@ -26,6 +26,7 @@ from kpibook.record.document import SYNTHETIC
 from kpibook.record.report import Report
 from kpibook.runner import staleness
 from kpibook.runner.execute import encode_notebook, execute
+from kpibook.runner.folders import ignore_capture
 from kpibook.runner.inputs import CHECK_CATALOG, Inputs
 from kpibook.runner.reading import keep_capture
 from kpibook.runner.redact import make_redactor
@@ -49,7 +50,9 @@ def prepare(inputs: Inputs) -> None:
 def seal(inputs: Inputs) -> None:
     from kpibook.runner.evidence import seal_report
 
-    bag = seal_report(inputs)
+    bag, built = seal_report(inputs), Report(inputs.folder)
+    for capture in (built.witnesses | built.captures).values():
+        ignore_capture(capture, bag.name)
     note = {"revision": bag.name, "packet": os.path.relpath(bag, inputs.folder)}
     write_atomic(inputs.folder / SEALED, encode_json(note))
 
