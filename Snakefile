@@ -14,6 +14,7 @@ from kpibook.errors import plain_errors
 from kpibook.files import RUN, take_lock
 from kpibook.config.settings import load_settings
 from kpibook.model.workspace import require_working_folder
+from kpibook.runner.catch_up import catch_up
 from kpibook.runner.redact import hide_settings
 from kpibook.runner import outcome, startup, warm
 
@@ -50,6 +51,8 @@ locks = []
 onstart:
     warm.start()
     locks.append(take_lock(workspace.results, RUN))
+    with plain_errors():
+        catch_up(settings)
 
 
 onsuccess:

@@ -25,6 +25,7 @@ from kpibook.record.bag import DECLARATION, Bag
 from kpibook.record.history import History
 from kpibook.record.packet import require_whole
 from kpibook.record.report import Report
+from kpibook.runner.catch_up import catch_up_with_site
 from kpibook.runner.what_if import try_row
 from kpibook.scoring import selection
 from kpibook.scoring.pivots import axes, grid
@@ -42,7 +43,8 @@ def open_report(name: str | None = None, week: str | date | None = None) -> "Liv
     With no name it is the newest dated report, or the newest that holds `week`.
     """
     enter_working_folder()
-    workspace = load_settings().workspace
+    catch_up_with_site(settings := load_settings())
+    workspace = settings.workspace
     if name is not None:
         return LiveReport(partial(_find, workspace, name), workspace)
     label = None if week is None else name_week(week)

@@ -13,6 +13,7 @@ from kpibook.model.tables import SUMMARY
 from kpibook.model.workspace import require_working_folder
 from kpibook.record.manifest import Manifest
 from kpibook.record.report import Report
+from kpibook.runner.catch_up import catch_up_with_site
 from kpibook.runner.inputs import Inputs
 from kpibook.sources import ARCHIVE
 from kpibook.sources.gaps import list_accepted
@@ -41,7 +42,8 @@ def new_app() -> Typer:
 
 def working_settings() -> Settings:
     require_working_folder()
-    return load_settings()
+    catch_up_with_site(settings := load_settings())
+    return settings
 
 
 def refresh_front_door(settings: Settings) -> None:

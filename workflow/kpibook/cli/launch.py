@@ -14,6 +14,7 @@ from kpibook.config.settings import Settings, load_settings
 from kpibook.errors import INTERRUPTED, UserError, describe_exit
 from kpibook.model.workspace import require_working_folder
 from kpibook.runner import outcome, warm
+from kpibook.runner.catch_up import catch_up
 from kpibook.runner.startup import trim_overhead
 
 _LEAST_FREE_BYTES = 2**20
@@ -70,6 +71,7 @@ def launch(
     with nullcontext() if arguments else load_settings(config).workspace.lock():
         if not arguments:
             outcome.LEFT_TO_COMMAND.set()
+            catch_up(load_settings(config))  # Else the Snakefile does, unless it is a dry run.
         try:
             succeeded = args_to_api(parsed, parser)
         finally:
