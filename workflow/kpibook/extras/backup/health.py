@@ -9,6 +9,7 @@ from kpibook.config.curated import read_causes
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError, count, name_some
 from kpibook.extras.backup.ledger import Ledger
+from kpibook.extras.backup.recover import find_record_faults
 from kpibook.extras.backup.targets import list_packets, open_copies
 from kpibook.model.workspace import DOCUMENT, JOBS
 from kpibook.record.history import History
@@ -18,7 +19,7 @@ from kpibook.weeks import is_ahead, is_date, today
 WATCHED = ("report", "rotation")
 """Failures that show in the files as they lie. `maintain` records the others as it meets them."""
 _ALERT_FIELDS = ("id", "rule", "subject", "instruments", "message", "advice", "worse_since")
-_SIGNS_OF_A_RUN = (DOCUMENT, f"notebooks/{ARCHIVE.stage}.ipynb", f"{JOBS}/prepare.log")
+_SIGNS_OF_A_RUN = (DOCUMENT, "capture", f"notebooks/{ARCHIVE.stage}.ipynb", f"{JOBS}/prepare.log")
 
 
 def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
@@ -47,6 +48,8 @@ def assess(settings: Settings, ledger: Ledger) -> dict[str, Any]:
         problems[f"packet {latest}"] = str(error)
     if message := _judge_report(settings, health["report"], gaps):
         problems["report"] = message
+
+    problems |= find_record_faults(settings.workspace, history.manifest)
 
     packets, copies = list_packets(settings.workspace, history.manifest), open_copies(settings)
     for copy in copies:
