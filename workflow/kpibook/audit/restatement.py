@@ -124,7 +124,9 @@ def find_rescored(history: History, report: Report, curated: Curated) -> dict[st
         return dates
     weeks = (_list_weeks(history.manifest, sending) for sending in history.manifest.list_sent())
     sent = {(week, metric, "") for week in set[str]().union(*weeks) for metric in FUNDER_METRICS}
-    for key, used in report.sources.groupby(["report", "revision"]):
+    # A period may cite earlier reports that gave the same cells. A rerun of those changes nothing.
+    _, sources = history.assemble(report.document.weeks, SCORE_COLUMNS)
+    for key, used in sources.groupby(["report", "revision"]):
         sealed = history.get(*map(str, key))
         cells = set(zip(used.week, used.metric, used.refDes, strict=True))
         if sealed and list_rescored_weeks(sealed, curated.check(), cells):

@@ -1,16 +1,22 @@
 """What `compute_kpi` and `compute_period` call, beside the rules."""
 
+from contextlib import suppress
+
 import pandas as pd
 
+from kpibook.audit.restatement import find_restated
 from kpibook.config.curated import Curated
 from kpibook.config.settings import name_week
 from kpibook.errors import UserError, name_some
-from kpibook.model.tables import Files
+from kpibook.files import sha256
+from kpibook.model.tables import CELLS, WITNESS, Files, encode_frames
 from kpibook.model.workspace import DOCUMENT
 from kpibook.progress import log
+from kpibook.record.derive import encode_period
 from kpibook.record.document import Document
 from kpibook.record.history import History
 from kpibook.runner.stage import Stage
+from kpibook.scoring.verdicts import tabulate_witnesses
 from kpibook.sources import ARCHIVE, SOURCES, ZARR
 from kpibook.sources.capture import Capture
 from kpibook.weeks import is_date
@@ -29,7 +35,45 @@ def assemble_period(stage: Stage, history: History) -> tuple[pd.DataFrame, pd.Da
     cells, sources = history.assemble(stage.period_weeks)
     if cells.empty:
         raise UserError(f"No sealed report has scored a week of {stage.name}.")
-    return cells, sources
+    return cells, _find_standing_sources(stage, history, cells, sources)
+
+
+def _find_standing_sources(
+    stage: Stage, history: History, cells: pd.DataFrame, latest: pd.DataFrame
+) -> pd.DataFrame:
+    """The sources of a sealed revision that says all that the `latest` would, or else those.
+
+    A period then keeps its revision when a later report only gives it the same cells again.
+    """
+    entry, checksum = history.manifest.periods.get(stage.name), sha256(CELLS.encode(cells))
+    if entry is None:
+        return latest
+
+    def describe(sources: pd.DataFrame) -> tuple[str, object]:
+        """The revision that these sources give, and what it would say besides its cells."""
+        cited = sorted({*(sources.report + "/" + sources.revision)}, reverse=True)
+        reports = list(map(history.resolve, cited))
+        captures = {report.name: [*report.captures.values()] for report in reports}
+        sent = find_restated(history, stage.name, cells, sources)
+        files = encode_period(
+            stage.name, stage.period_weeks, cells, sources, captures, sent, stage.curated.causes
+        )
+        document = Document.decode(files[DOCUMENT], stage.folder / DOCUMENT)
+        heard = tabulate_witnesses(cells, [report.witnesses for report in reports])
+        heard[WITNESS] = heard[WITNESS].assign(evidence="")  # Its words name the day of asking.
+        said = document.model_dump(exclude={"revision", "tables", "restates"})
+        return document.revision, (said, encode_frames(heard))
+
+    for listed in sorted(entry.revisions, key=lambda listed: listed is not entry.now):
+        if listed.sha256[f"data/{CELLS.file}"] == checksum:
+            with suppress(UserError):  # A period may have been restored without its reports.
+                sources = history.resolve(f"{stage.name}/{listed.revision}").sources
+                if listed is entry.now and sources.equals(latest):
+                    return latest
+                revision, said = describe(sources)
+                if revision == listed.revision and said == describe(latest)[1]:
+                    return sources
+    return latest
 
 
 def choose_example(
