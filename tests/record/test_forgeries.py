@@ -255,6 +255,8 @@ def test_only_a_manifest_tells_of_receipts_that_were_rewritten(history, loose, k
 def test_published_vouches_for_nothing_without_its_manifest(history, kpibook):
     assert "lists this very packet, as the current" in kpibook("verify", history[DATE])
     MANIFEST.unlink()
+    for note in MANIFEST.parent.glob("journal/*.json"):
+        note.unlink()
     assert "does not list" in refusal(kpibook, history[DATE].with_suffix(".zip"))
 
 

@@ -89,7 +89,7 @@ def test_two_edits_and_two_reruns_pull_cleanly_and_keep_what_was_sent(july, clon
         assert (cells(CTD, "technical")[1], cells(CAMERA, "technical")[1]) == ("failed", 50)
         push()
     git("pull")
-    assert open_report(JULY).revision == both.name
+    assert open_report(JULY).document.revision == both.name
     assert cells(CAMERA, "technical", f"results/{JULY}")[1] == 50
     assert both.name in Path(f"results/current/{JULY}.html").read_text()
     assert MANIFEST.read_bytes() == (bob / MANIFEST).read_bytes()

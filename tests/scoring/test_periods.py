@@ -28,7 +28,7 @@ def list_only(*names):
     """Make the manifest list just these of the imported reports, with June's as published."""
     listed = Path("whole manifest")
     if not listed.exists():
-        shutil.copytree(PUBLISHED, listed, ignore=shutil.ignore_patterns("2*"))
+        shutil.copytree(PUBLISHED, listed, ignore=shutil.ignore_patterns("2???-*"))
     whole, manifest = Manifest.read(listed), Manifest.read(PUBLISHED)
     june = whole.periods["2026-06-29"]
     june.current = june.revisions[0].revision
