@@ -20,6 +20,7 @@ from kpibook.extras.update import due
 from kpibook.extras.update.clone import TOKEN_VARIABLE, Clone
 from kpibook.model.workspace import require_working_folder
 from kpibook.record.manifest import Manifest
+from kpibook.runner.catch_up import catch_up_with_site
 from kpibook.runner.inputs import Inputs
 from kpibook.weeks import name_weeks, require_not_ahead
 
@@ -49,6 +50,7 @@ def update(
         with steps.attempt("the pull"):
             clone.pull()
     _, settings = choose_settings(date=given)
+    catch_up_with_site(settings)
     day = date.fromisoformat(settings.day)
     if settings.date and not given:
         common.say(f"Acting as on {day}, since {FILE} sets `date`.")
