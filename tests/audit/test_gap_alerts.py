@@ -56,7 +56,8 @@ def test_a_gap_is_one_alert_that_stays_acknowledged_until_it_gets_worse(site, kp
         [same] = Report(reconcile(name) if name == NEXT else build(name) / "data").alerts
         assert (same.id, same.acknowledged, same.cause) == (alert.id, "true", "A bad disk")
     shutil.rmtree("zarr/ctd")
-    [worse] = waiting(reconcile(NEXT, refresh=True))
+    shutil.rmtree(f"results/{NEXT}")  # A refresh would keep the store's earlier receipts.
+    [worse] = waiting(reconcile(NEXT))
     assert (worse.id, worse.worse_since, worse.new) == (alert.id, NEXT, "true")
     assert "zarr stores" in worse.message
 

@@ -327,8 +327,8 @@ def test_each_alert_and_failure_is_announced_once_though_a_delivery_fails(
 
 def test_health_needs_no_set_up_and_sees_a_run_that_did_not_seal(sealed, site, kpibook):
     assert "Copies    none are set up" in kpibook("health")
-    site.faults["CAMDSB901/"] = 500
-    with pytest.raises(UserError, match="incomplete"):
+    site.faults |= {"CAMDSB901/": 500, "CTDPFB901/": 500}
+    with pytest.raises(UserError, match="down"):
         build("2026-08-10")
     assert "2026-08-10 was started but not sealed" in kpibook("health", status=1)
 

@@ -96,9 +96,7 @@ def test_a_date_reruns_offline_to_a_new_revision_beside_the_old_one(kpibook):
 def test_a_period_is_out_of_date_and_names_the_dates_that_would_now_score_differently(kpibook):
     assert "2026-07" in Manifest.read(PUBLISHED).periods_behind(10)
     printed = kpibook("period", "2026-07")
-    assert (
-        f"these differently: 2026-07-13, {DATE}. Those weeks have been published or sent" in printed
-    )
+    assert f"these differently: 2026-07-13, {DATE}. That reaches weeks which have been" in printed
     assert "This restates revision" in printed
 
 

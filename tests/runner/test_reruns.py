@@ -119,16 +119,15 @@ def test_deleting_or_forcing_every_output_loses_nothing_and_reads_no_source(
     assert (kept() | snapshot(Path("config")), (REPORT / "kpi.csv").read_bytes()) == (before, table)
 
 
-def test_an_incomplete_run_writes_what_it_has_and_the_next_fetches_only_what_failed(site):
+def test_an_incomplete_run_seals_what_it_has_and_the_next_fetches_only_what_failed(site):
     site.faults["CAMDSB901/2026/07/22/"] = 500
-    printed = shell("kpibook", "run", status=1)
+    printed = shell("kpibook", "run")
     assert f"archive, HTTP 500: {CAMERA}" in printed
     assert "Error in rule" not in printed
     assert cells(CAMERA, "technical") == [100, "unobserved", 100]
-    assert not Path("results/published").exists()
     for page in [REPORT / "index.html", *(REPORT / f"notebooks/{it}.html" for it in STAGES)]:
         assert "Incomplete: 1 unobserved" in page.read_text()
-    assert "was not sealed" in (REPORT / "notebooks/evidence.ipynb").read_text()
+    assert f"HTTP 500: {CAMERA}" in (REPORT / "notebooks/evidence.ipynb").read_text()
 
     site.faults.clear()
     site.requests.clear()
@@ -138,14 +137,8 @@ def test_an_incomplete_run_writes_what_it_has_and_the_next_fetches_only_what_fai
     assert [run.wait() for run in runs] == [0, 0]
     assert [path[-12:] for path in site.requests] == ["/2026/07/22/"]
     assert cells(CAMERA, "technical") == [100, 100, 100]
-    assert (
-        len(
-            json.loads(Path("results/published/manifest.json").read_text())["periods"][DATE][
-                "revisions"
-            ]
-        )
-        == 1
-    )
+    entry = json.loads(Path("results/published/manifest.json").read_text())["periods"][DATE]
+    assert [revision["complete"] for revision in entry["revisions"]] == [False, True]
     assert "Incomplete" not in (REPORT / "notebooks/score_qartod.html").read_text()
 
 

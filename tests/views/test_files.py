@@ -35,7 +35,7 @@ def test_a_heatmap_is_pale_where_good_and_marks_unobserved_cells_apart(site):
     cells.loc[cells.refDes == CTD, "value"] = [0, 0, 0, np.nan, 0, 0, 130, 0, 0]
     areas = shown(draw_heatmap(cells, "technical", "Test"))
     # A cell has about 4,250 pixels, and each patch in the legend about 700.
-    for colour, patches in (("7f0000", 1), ("d9dbde", 4), ("7b2d8e", 1)):
+    for colour, patches in (("7f0000", 1), ("d9dbde", 5), ("7b2d8e", 1)):
         assert 3700 < areas[colour] - 700 * patches < 4500
     assert areas["e8f1f8"] > 20_000
     assert "17599c" in areas

@@ -47,13 +47,15 @@ def add_gaps(findings: Sequence[Finding], report: Report, history: History) -> l
     What else is wrong with a store that has either is evidence of that, and no alert of its own.
     """
     holes, groups = sorted(set(_list_holes(report, history)), key=str), defaultdict(list)
-    down = {
+    widespread = {
         (rule, source)
         for rule, source in {hole[:2] for hole in holes}
-        if _is_down(report, source, {hole.refdes for hole in holes if hole[:2] == (rule, source)})
+        if _is_widespread(
+            report, source, {hole.refdes for hole in holes if hole[:2] == (rule, source)}
+        )
     }
     for hole in holes:
-        groups[hole.rule, hole.source.name if hole[:2] in down else hole.refdes].append(hole)
+        groups[hole.rule, hole.source.name if hole[:2] in widespread else hole.refdes].append(hole)
     gaps, rest = [], list(findings)
     for (rule, subject), group in groups.items():
         gap, stores = _describe(rule, subject, group), {h.refdes for h in group if h.source is ZARR}
@@ -66,7 +68,8 @@ def add_gaps(findings: Sequence[Finding], report: Report, history: History) -> l
     return rest + gaps
 
 
-def _is_down(report: Report, source: Source, struck: set[str]) -> bool:
+def _is_widespread(report: Report, source: Source, struck: set[str]) -> bool:
+    """Whether most of a source's instruments are struck, so that one alert stands for all."""
     cells = report.cells[report.cells.metric.isin(source.metrics)]
     asked = {*cells.refDes[cells.reason.isin(_NEEDING_A_SOURCE)], *struck}
     return len(struck) > max(len(asked) / 2, 1)

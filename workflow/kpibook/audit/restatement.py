@@ -20,7 +20,7 @@ from kpibook.record.report import Report
 from kpibook.record.rescoring import list_rescored_weeks, rescore
 from kpibook.record.sent import Sending, Sent
 from kpibook.scoring.means import mean_of, means_by_metric, weekly_means
-from kpibook.weeks import describe_runs, name_weeks, weeks_between
+from kpibook.weeks import describe_runs, name_weeks
 
 _IF_UNMEANT = (
     "A period's next revision restates what has moved. If an edit in config/ was not meant to "
@@ -122,8 +122,8 @@ def find_rescored(history: History, report: Report, curated: Curated) -> dict[st
     dates: dict[str, bool] = {}
     if BASELINE_FILE not in curated.data:
         return dates
-    weeks = (_list_weeks(history.manifest, sending) for sending in history.manifest.list_sent())
-    sent = {(week, metric, "") for week in set[str]().union(*weeks) for metric in FUNDER_METRICS}
+    weeks = history.manifest.list_sent_weeks()
+    sent = {(week, metric, "") for week in weeks for metric in FUNDER_METRICS}
     # A period may cite earlier reports that gave the same cells. A rerun of those changes nothing.
     _, sources = history.assemble(report.document.weeks, SCORE_COLUMNS)
     for key, used in sources.groupby(["report", "revision"]):
@@ -135,14 +135,6 @@ def find_rescored(history: History, report: Report, curated: Curated) -> dict[st
                 sent and list_rescored_weeks(sealed, curated, sent)
             )
     return dates
-
-
-def _list_weeks(manifest: Manifest, sent: Sending) -> list[str]:
-    """The weeks of one sending, in order."""
-    weeks = set[str]().union(*map(sent.weekly, FUNDER_METRICS))
-    if listed := sent.revision and manifest.periods[sent.name].find(sent.revision):
-        weeks.update(weeks_between(listed.first_week, listed.last_week))
-    return sorted(weeks)
 
 
 def describe_new_reports(earlier: Manifest, history: History) -> str:
@@ -187,7 +179,7 @@ def _describe_moves(
     manifest, lines = history.manifest, list[str]()
     for name, sending in sorted({sent.name: sent for sent in manifest.list_sent()}.items()):
         try:
-            if sides := score(_list_weeks(manifest, sending)):
+            if sides := score(sorted(manifest.list_sent_weeks(sending))):
                 sent, verb = (
                     describe_sent(history, sending),
                     "is now" if is_done else "would now be",

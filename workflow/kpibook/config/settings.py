@@ -175,7 +175,7 @@ class Settings(Model):
     may_read: Annotated[list[Readable], BeforeValidator(_listed)] = list(READABLE)
     """The sources and witnesses that a run may read when it needs to."""
     allow_incomplete: bool = False
-    """Seal a report that has unobserved cells, marked so."""
+    """Seal what there is, and exit with 0, even if a source is down."""
     accept_removals: bool = False
     """Accept, and record, that a source has lost data or the catalog has lost instruments."""
     sites: Location = CATALOG_URL

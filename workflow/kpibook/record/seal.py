@@ -13,7 +13,8 @@ from kpibook.model.workspace import DOCUMENT
 from kpibook.record.bag import TAG_MANIFEST, Bag, encode_bag, write_files
 from kpibook.record.document import Document
 from kpibook.record.headline import check_headline
-from kpibook.record.manifest import JOURNAL, MEND, Manifest, Revision, edit_manifest, list_bags
+from kpibook.record.manifest import JOURNAL, MEND, Manifest, Revision
+from kpibook.record.manifest_notes import edit_manifest, list_bags
 from kpibook.record.packet import EVIDENCE, README, require_whole
 from kpibook.record.replay import replay_bag
 from kpibook.record.report import Report

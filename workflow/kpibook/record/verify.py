@@ -17,7 +17,8 @@ from kpibook.record.bag import TAG_MANIFEST, Bag
 from kpibook.record.derive import encode_period
 from kpibook.record.document import REVISION_PATTERN, Document
 from kpibook.record.headline import check_headline
-from kpibook.record.manifest import FILE, Manifest, has_journal
+from kpibook.record.manifest import FILE, Manifest
+from kpibook.record.manifest_notes import has_journal
 from kpibook.record.replay import (
     KEY,
     Verdict,

@@ -10,7 +10,8 @@ from kpibook.config.settings import Settings
 from kpibook.errors import UserError
 from kpibook.files import read_sealed, sha256_file
 from kpibook.model.workspace import DOCUMENT, NOTE, SEALED, WORKBOOK
-from kpibook.record.manifest import Manifest, edit_manifest, is_settled, read_copies
+from kpibook.record.manifest import Manifest
+from kpibook.record.manifest_notes import edit_manifest, is_settled, read_copies
 from kpibook.record.packet import Packet
 from kpibook.record.report import Report
 from kpibook.runner.folders import find_sealed_in, ignore_capture, unpack_report

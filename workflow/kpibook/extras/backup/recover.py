@@ -11,10 +11,8 @@ from kpibook.errors import UserError, count, name_some, raise_all
 from kpibook.extras.backup.targets import Target, list_facts, list_packets, open_copies
 from kpibook.files import read_sealed
 from kpibook.model.workspace import Workspace
-from kpibook.record.manifest import (
-    FILE,
-    Entry,
-    Manifest,
+from kpibook.record.manifest import FILE, Entry, Manifest
+from kpibook.record.manifest_notes import (
     edit_manifest,
     has_journal,
     list_bags,

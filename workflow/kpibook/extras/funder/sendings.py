@@ -8,7 +8,7 @@ from kpibook.config.settings import Settings, read_period
 from kpibook.errors import UserError
 from kpibook.model.metrics import FUNDER_METRICS
 from kpibook.record.history import SCORE_COLUMNS, History, join_reports
-from kpibook.record.manifest import edit_manifest
+from kpibook.record.manifest_notes import edit_manifest
 from kpibook.record.report import Report
 from kpibook.record.sent import Sending, Sent
 from kpibook.scoring.means import means_by_metric

@@ -9,7 +9,7 @@ from kpibook.record.manifest import Manifest
 from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
 from kpibook.sources import SOURCES
-from kpibook.weeks import DAY, WEEK, Window, settled_day, shift_month, week_of, weeks_between
+from kpibook.weeks import DAY, WEEK, Window, settled_day, shift_month, week_of
 
 MONTHS_MADE_UP = 12
 """Without a limit, one trial report of long ago would make every month since then due."""
@@ -46,7 +46,7 @@ def _would_replace_sent(manifest: Manifest, monday: str) -> bool:
         return False
     day = date.fromisoformat(monday)
     weeks = Window.between(shift_month(day, -3), day, day).weeks
-    return any(week < min(later) for week in _list_sent_weeks(manifest) & set(weeks))
+    return any(week < min(later) for week in manifest.list_sent_weeks() & set(weeks))
 
 
 def find_latest(settings: Settings, day: date) -> Inputs | None:
@@ -81,15 +81,6 @@ def list_moved_sent_weeks(sealed: Report, inputs: Inputs) -> list[str]:
     """The weeks that were sent, and that a rerun with today's curated files would change."""
     from kpibook.record.rescoring import list_rescored_weeks  # It needs pandas.
 
-    sent = _list_sent_weeks(inputs.manifest) & set(sealed.document.weeks)
+    sent = inputs.manifest.list_sent_weeks() & set(sealed.document.weeks)
     cells = {(week, metric, "") for week in sent for metric in FUNDER_METRICS}
     return sorted(list_rescored_weeks(sealed, inputs.curated.check(), cells)) if cells else []
-
-
-def _list_sent_weeks(manifest: Manifest) -> set[str]:
-    weeks: set[str] = set()
-    for sent in manifest.list_sent():
-        if listed := sent.revision and manifest.periods[sent.name].find(sent.revision):
-            weeks.update(weeks_between(listed.first_week, listed.last_week))
-        weeks.update(*map(sent.weekly, FUNDER_METRICS))
-    return weeks
