@@ -17,7 +17,7 @@ def _git(work: Path, *arguments: object) -> None:
 
 
 def _megabytes(folder: Path) -> float:
-    return sum(it.stat().st_size for it in folder.rglob("*") if it.is_file()) / 1e6
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
 
 
 def _weigh(work: Path) -> tuple[float, float, int]:
@@ -28,17 +28,17 @@ def _weigh(work: Path) -> tuple[float, float, int]:
 
 
 def _run_month(work: Path, day: str) -> Took:
-    steps = [command("kpibook", *it, cwd=work) for it in (("run", "--date", day), ("period",))]
+    took = command("kpibook", "update", "--date", day, cwd=work)
     _git(work, "add", "--all")
     _git(work, "commit", "--message", day)
-    return Took(sum(it.seconds for it in steps), max(it.gib for it in steps))
+    return took
 
 
 def run(folder: Path, small: bool) -> Iterator[Row]:
     if small:  # Two months of reports and periods take minutes at any size.
         return
     names, work = instruments(small), folder / "next-month"
-    stores = {refdes: refdes * (refdes in names[-80:]) for refdes in names}
+    stores = {refdes: refdes if refdes in names[-80:] else "" for refdes in names}
     with archive_server(126, small) as url:
         first = new_working_folder(
             folder / "first-month", stores, archive_url=url, zarr_url=str(folder / "hourly")
@@ -51,11 +51,13 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
         _run_month(first, "2026-07-06")
         shutil.rmtree(work, ignore_errors=True)
         _git(folder, "clone", "--no-local", first, work)  # As a hosted runner starts.
+        quiet = command("kpibook", "update", "--date", "2026-07-20", cwd=work)
         before = _weigh(work)
         took = _run_month(work, "2026-08-03")
     disk, git, revisions = (new - old for new, old in zip(_weigh(work), before, strict=True))
+    yield "`kpibook update` with nothing due, in a fresh clone", quiet, ""
     yield (
-        f"A monthly run from receipts, {len(names)} instruments, in a fresh clone",
+        f"`kpibook update` of a month, from receipts, {len(names)} instruments",
         took,
         f"{revisions} revisions add {disk:.0f} MB on disk and {git:.1f} MB in git",
     )
