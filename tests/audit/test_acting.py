@@ -123,6 +123,11 @@ def test_two_losses_from_one_day_each_keep_their_own_cause(site, kpibook, first)
     assert read(CAUSES).cause.tolist() == ["Cable -- bill them", "Algae -- ask the diver"]
 
 
+def test_a_date_that_is_rerun_after_an_edit_does_not_call_itself_out_of_date(sealed):
+    add_row("instrument_status.csv", f"{CTD},failed,2026-07-20,,,")
+    assert "would score" not in (build() / "data/index.html").read_text()
+
+
 def test_a_slip_in_the_causes_is_named(site):
     CAUSES.write_text("refDes,start_date,end_date,cause\n*-CAMX*,,,why\n*-CAM*,,,\n")
     with pytest.raises(

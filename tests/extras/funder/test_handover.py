@@ -120,6 +120,25 @@ def test_the_last_column_takes_the_week_that_holds_its_day(september, workbook, 
     assert cells[SHEET, "BD33"] == cells[SHEET, "BC33"]
 
 
+def test_the_last_column_takes_no_later_week_that_has_a_gap(september, workbook, kpibook):
+    table = read("results/2026-09-30/weekly_delivery.csv").query("week == '2026-09-28'")
+    table = table.assign(week="2026-10-05", delivered_bytes=1)[
+        ["refDes", "week", "delivered_bytes"]
+    ]
+    Path("results/2026-10-05").mkdir()
+    rows = f"{table.to_csv(index=False)}SY09TEST-LJ09A-01-CTDPFB909,2026-10-05,5\n"
+    Path("results/2026-10-05/weekly_delivery.csv").write_text(rows)
+    with Path("config/original_expected.csv").open("a") as baseline:
+        baseline.write(
+            "SY09TEST-LJ09A-01-CTDPFB909,\n"
+        )  # An unknown baseline leaves it unobserved.
+    build("2026-10-05")
+    printed = kpibook("handover", "fy-2026-q4", workbook, "--out", "q4.xlsx")
+    assert "labelled 2026-09-28, since the week that holds it has a gap" in printed
+    cells = read_book("q4.xlsx")
+    assert cells[SHEET, "BD32"] == cells[SHEET, "BC32"]
+
+
 def test_a_filled_cell_changes_only_when_asked(june, workbook, kpibook):
     printed = kpibook("handover", "fy-2026-q3", workbook)
     assert "AP33, C2 of 2026-06-29: 90%, where kpibook has 92%" in printed

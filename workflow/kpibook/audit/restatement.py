@@ -120,7 +120,7 @@ def find_rescored(history: History, report: Report, curated: Curated) -> dict[st
     A rerun takes a whole date, so a sent week counts even if it lies in another period.
     """
     dates: dict[str, bool] = {}
-    if BASELINE_FILE not in curated.data:
+    if not report.is_period or BASELINE_FILE not in curated.data:
         return dates
     weeks = history.manifest.list_sent_weeks()
     sent = {(week, metric, "") for week in weeks for metric in FUNDER_METRICS}

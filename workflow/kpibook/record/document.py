@@ -135,10 +135,11 @@ class Document(BaseModel, frozen=True):
     @property
     def marks(self) -> list[Mark]:
         blind = {name for part in self.coverage.values() for name in part.unobserved_instruments}
+        unobserved = f"{count(len(blind), 'instrument')} unobserved, so the means may read too high"
         gone, is_imported = self.removals_accepted, self.origin == "imported"
         marks = {
             SYNTHETIC: self.synthetic,
-            Mark(INCOMPLETE, f"{len(blind)} unobserved, so the means may read too high"): blind,
+            Mark(INCOMPLETE, unobserved): blind,
             Mark("Removals accepted", f"{count(len(gone), 'instrument')} lost data or left"): gone,
             Mark(PARTIAL, "weeks of this period are missing"): self.partial,
             Mark("Imported as published", "it cannot be replayed from receipts"): is_imported,

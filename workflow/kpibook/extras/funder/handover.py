@@ -253,11 +253,15 @@ class Handover:
         reports = sources[sources.refDes == ""].set_index("metric").report
         for metric in (metric for metric, days in self.days.items() if day in days):
             means = self.means[metric]
-            if (figure := means.get(holding, later[metric].get(holding))) is not None:
+            # The next period's gap is in neither this one's note nor its alerts.
+            has_gap = ((cells.metric == metric) & (cells.reason == "unobserved")).any()
+            figure = means.get(holding, None if has_gap else later[metric].get(holding))
+            if figure is not None:
                 origin = "" if holding in means else f", from the report of {reports[metric]}"
                 words = f"the week that holds that day, labelled {holding}{origin}"
             elif (figure := means.get(before)) is not None:
                 reason = "no report has scored the week that holds it"
+                reason = "the week that holds it has a gap" if has_gap else reason
                 words = f"the last week before that day, labelled {before}, since {reason}"
             else:
                 continue
