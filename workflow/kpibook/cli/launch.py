@@ -68,10 +68,11 @@ def launch(
 
     logger.addFilter(note)
     # Taken before the DAG is built, so that a run that has waited finds its work done.
-    with nullcontext() if arguments else load_settings(config).workspace.lock():
-        if not arguments:
+    settings = None if arguments else load_settings(config)
+    with settings.workspace.lock() if settings else nullcontext():
+        if settings:
             outcome.LEFT_TO_COMMAND.set()
-            catch_up(load_settings(config))  # Else the Snakefile does, unless it is a dry run.
+            catch_up(settings)  # Else the Snakefile does, unless it is a dry run.
         try:
             succeeded = args_to_api(parsed, parser)
         finally:

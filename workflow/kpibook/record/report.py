@@ -130,6 +130,11 @@ class Report:
         has_any = any(path.stem in WITNESSES for path in self._folder.glob("capture/*"))
         return find_captures(self.folder, WITNESSES) if has_any else {}
 
+    @property
+    def kept(self) -> dict[Source, Capture]:
+        """The captures of the witnesses and of the scored sources together."""
+        return self.witnesses | self.captures
+
     def find_receipts(self, source: Source) -> Capture | None:
         capture = (self.witnesses if source.is_witness else self.captures).get(source)
         return capture if capture and capture.has_receipts else None

@@ -18,6 +18,7 @@ from kpibook.progress import log
 from kpibook.record.document import SYNTHETIC
 from kpibook.record.history import History
 from kpibook.record.rescoring import rescore
+from kpibook.runner.rosters import find_roster
 from kpibook.runner.stage import Stage
 from kpibook.scoring import delivery
 from kpibook.sources import ARCHIVE
@@ -92,7 +93,7 @@ def survey_archive(
 
 def _crawl(stage: Stage, window: Window, replies: Replies) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The files are summed one instrument at a time, so that memory stays flat."""
-    roster = stage.find_roster(window, partial(fetch_catalog, stage.settings, replies))
+    roster = find_roster(stage, window, partial(fetch_catalog, stage.settings, replies))
     if roster.fault:
         log.warning("baseline: the catalog of %s stands in. %s", roster.captured_at, roster.fault)
     starts = [(refdes, "") for refdes in roster.catalog.stores]

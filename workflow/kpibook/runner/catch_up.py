@@ -75,8 +75,8 @@ def follow_packet(name: str, settings: Settings) -> None:
 def _drop_replaced_captures(inputs: Inputs, current: Report) -> None:
     """Drop each capture that an earlier packet holds, unless the current packet's is older."""
     built, entry = Report(inputs.folder), inputs.manifest.periods[inputs.name]
-    packed = current.witnesses | current.captures
-    for source, own in (built.witnesses | built.captures).items():
+    packed = current.kept
+    for source, own in built.kept.items():
         revision, other = find_sealed_in(own), packed.get(source)
         if other is None or revision in (None, entry.current) or not entry.find(revision):
             continue

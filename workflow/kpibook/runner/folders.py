@@ -52,7 +52,7 @@ def unpack_report(inputs: Inputs, leave_out: tuple[str, ...] = ("capture/",)) ->
     if inputs.sealed is None:
         return
     built = Report(inputs.folder)
-    for source, capture in (built.witnesses | built.captures).items():
+    for source, capture in built.kept.items():
         packed = inputs.sealed.packet.find_checksum(f"capture/{source}/{RECORD}")
         if packed == sha256_file(capture.folder / RECORD):
             ignore_capture(capture, inputs.sealed.revision)

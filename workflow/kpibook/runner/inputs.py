@@ -1,19 +1,18 @@
 """What a report is a function of: what was captured for it, and what was curated."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from kpibook import older_formats
-from kpibook.config.catalog import Catalog
 from kpibook.config.curated import BASELINE_FILE, Curated
 from kpibook.config.settings import Options, Settings
 from kpibook.config.sheet import read_bytes
-from kpibook.errors import UserError, raise_all
+from kpibook.errors import UserError
 from kpibook.files import encode_json, sha256, staging, sweep_scratch, write_all, write_atomic
 from kpibook.model.workspace import JOBS, Workspace
 from kpibook.record.manifest import Manifest
@@ -21,11 +20,9 @@ from kpibook.record.packet import Packet
 from kpibook.record.report import Report
 from kpibook.sources import ARCHIVE, SOURCES, WITNESSES, ZARR, policy
 from kpibook.sources.capture import Capture, Earlier, list_superseded
-from kpibook.sources.faults import Replies
 from kpibook.sources.gaps import find_unplaced
-from kpibook.sources.roster import Roster, find_departed, is_ended, list_stores
 from kpibook.sources.source import Source
-from kpibook.weeks import Period, Window, is_date, timestamp, weeks_between
+from kpibook.weeks import Period, Window, is_date, weeks_between
 
 CHECK_CATALOG = "check config/ against the catalog"
 
@@ -186,7 +183,7 @@ class Inputs:
             lacking = find_unplaced(table, placed.instruments, expected, accept)
             placed.dropped = sorted({*known, *lacking})
             # A table has 0 bytes for the weeks before an instrument came, and cannot say why.
-            for old in self._previous:
+            for old in self.previous:
                 days = old.capture.arrivals.items()
                 placed.arrivals |= {name: day for name, day in days if day}
         placed.folder = self.folder
@@ -266,7 +263,7 @@ class Inputs:
     def needs_baseline(self) -> bool:
         return BASELINE_FILE not in self.curated.data and "baseline" in self.settings.may_read
 
-    def _open_reports(self, names: Iterable[str]) -> list[Earlier]:
+    def open_reports(self, names: Iterable[str]) -> list[Earlier]:
         """The captures of the current revision of each of these dates."""
         packets = (Packet(self.workspace, name, self.manifest.reports[name]) for name in names)
         return [
@@ -276,82 +273,9 @@ class Inputs:
         ]
 
     @cached_property
-    def _previous(self) -> list[Earlier]:
+    def previous(self) -> list[Earlier]:
         """The captures of the report before this date. Each report hands on what it was told."""
-        return self._open_reports(sorted(filter(self.name.__gt__, self.manifest.reports))[-1:])
-
-    def _list_nearby(self) -> list[Earlier]:
-        """The date's own captures, and those of the reports just before and just after it."""
-        own = [Earlier(self.name, capture) for capture in self.captures.values()]
-        later = self._open_reports(sorted(filter(self.name.__lt__, self.manifest.reports))[:1])
-        return [*self._previous, *own, *later]
-
-    def _find_last_catalog(self) -> Capture | None:
-        """The capture with the newest catalog: the date's own, or the last report's with one."""
-        found = [capture for capture in self.captures.values() if capture.has_receipts]
-        for name in sorted(self.manifest.reports, reverse=True):
-            if kept := [
-                old.capture for old in self._open_reports([name]) if old.capture.has_receipts
-            ]:
-                found += kept
-                break
-        return max(found, key=lambda capture: capture.catalog_captured_at or "", default=None)
-
-    def find_roster(self, window: Window, fetch: Callable[[], Catalog]) -> Roster:
-        """The instruments that a new read covers. If `fetch` fails, the last catalog stands in."""
-        captured_at: str | None = timestamp()
-        try:
-            catalog, fault = fetch(), ""
-        except UserError as error:
-            if (last := self._find_last_catalog()) is None:
-                raise
-            catalog, fault, captured_at = last.read_catalog(), str(error), last.catalog_captured_at
-        nearby, accept = self._list_nearby(), self.settings.accept_removals
-        departed, dropped = find_departed(self.name, catalog.stores, nearby, accept)
-        kept = [refdes for refdes in departed if not is_ended(self.curated, refdes, window.weeks)]
-        stores = list_stores(catalog, departed, kept)
-        return Roster(
-            catalog,
-            captured_at,
-            fault,
-            stores,
-            departed,
-            dropped,
-            window,
-            self.curated,
-            self._known,
-        )
-
-    def recall_roster(self, capture: Capture) -> Roster:
-        """The instruments that a capture began with."""
-        catalog, departed = capture.read_catalog(), capture.departed
-        return Roster(
-            catalog,
-            capture.catalog_captured_at,
-            "The capture was begun with it." if capture.old_catalog else "",
-            list_stores(catalog, departed, capture.instruments),
-            departed,
-            capture.dropped,
-            Window.of(capture.weeks),
-            self.curated,
-            self._known,
-        )
-
-    @property
-    def _known(self) -> list[Capture]:
-        return [*(old.capture for old in self._previous), *self.captures.values()]
-
-    def check_catalog(self, window: Window, replies: Replies) -> Roster:
-        """Fetch the catalog, and raise every slip at once."""
-        from kpibook.sources.catalog import fetch_catalog  # httpx is slow to import.
-
-        try:
-            roster = self.find_roster(window, partial(fetch_catalog, self.settings, replies))
-        except UserError as error:
-            raise_all([*self.curated.problems, str(error)])
-            raise
-        self.curated.check([*roster.stores, *roster.departed], window.weeks)
-        return roster
+        return self.open_reports(sorted(filter(self.name.__gt__, self.manifest.reports))[-1:])
 
     def list_chores(self, is_dry_run: bool = False) -> list[str]:
         """What the `prepare` job has to do. Slips are raised now, unless it will find them all."""

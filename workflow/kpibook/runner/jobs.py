@@ -30,6 +30,7 @@ from kpibook.runner.folders import ignore_capture
 from kpibook.runner.inputs import CHECK_CATALOG, Inputs
 from kpibook.runner.reading import keep_capture
 from kpibook.runner.redact import make_redactor
+from kpibook.runner.rosters import check_catalog
 from kpibook.runner.stage import SCRATCH_PREFIX, TICKET, load_job_settings
 from kpibook.runner.staleness import JobRecord, hash_basis
 from kpibook.sources import SOURCES, WITNESSES
@@ -43,7 +44,7 @@ def prepare(inputs: Inputs) -> None:
     fresh = next((decision for decision in decisions if decision.action == "read"), None)
     # A capture's job does this too. Here it comes before the first baseline's long crawl.
     if CHECK_CATALOG in inputs.list_chores() and fresh:
-        inputs.check_catalog(fresh.window, Replies(inputs.folder))
+        check_catalog(inputs, fresh.window, Replies(inputs.folder))
     inputs.prepare()
 
 
@@ -51,7 +52,7 @@ def seal(inputs: Inputs) -> None:
     from kpibook.runner.evidence import seal_report
 
     bag, built = seal_report(inputs), Report(inputs.folder)
-    for capture in (built.witnesses | built.captures).values():
+    for capture in built.kept.values():
         ignore_capture(capture, bag.name)
     note = {"revision": bag.name, "packet": os.path.relpath(bag, inputs.folder)}
     write_atomic(inputs.folder / SEALED, encode_json(note))

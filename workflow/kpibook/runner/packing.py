@@ -114,7 +114,7 @@ def gather_packet(built: Report, settings: Settings, notebooks: Mapping[str, byt
         paths |= {path.relative_to(folder).as_posix(): path for path in folder.glob(pattern)}
     files = {name: path.read_bytes() for name, path in paths.items()}
     recorded = settings.disclose(*RECORDED)
-    for source, capture in (built.witnesses | built.captures).items():
+    for source, capture in built.kept.items():
         recorded |= {} if source.is_witness else capture.read_with
         files |= {f"capture/{source}/{name}": data for name, data in capture.read_files().items()}
     if (folder / LOG).exists():

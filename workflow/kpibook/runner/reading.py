@@ -11,6 +11,7 @@ from kpibook.model.tables import encode_frames
 from kpibook.progress import log
 from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
+from kpibook.runner.rosters import check_catalog, recall_roster
 from kpibook.sources import ARCHIVE, WITNESSES
 from kpibook.sources import capture as on_disk
 from kpibook.sources.capture import CATALOG, REPLY, UNFINISHED, Capture, Reading
@@ -38,9 +39,9 @@ def read_source(
     )
     # An incomplete capture keeps its catalog. A refresh starts over if that has changed.
     if base and base is current:
-        roster = inputs.recall_roster(base)
+        roster = recall_roster(inputs, base)
     else:
-        roster = inputs.check_catalog(window, replies)
+        roster = check_catalog(inputs, window, replies)
         is_alike = base and base.read_catalog().stores == roster.catalog.stores
         base = base if base and is_alike and base.instruments == list(roster.stores) else None
     if roster.fault:

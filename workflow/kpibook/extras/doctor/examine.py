@@ -18,6 +18,7 @@ from kpibook.model.metrics import C2, C3
 from kpibook.model.tables import human_size
 from kpibook.runner.baseline import MONTHS
 from kpibook.runner.inputs import Inputs
+from kpibook.runner.rosters import find_roster
 from kpibook.sources import ARCHIVE, SOURCES, WITNESSES, ZARR
 from kpibook.sources.archive.crawl import MAX_DEPTH, Listing, read_listing
 from kpibook.sources.catalog import fetch_catalog
@@ -80,7 +81,7 @@ class _Doctor:
     def try_config_and_catalog(self) -> Mapping[str, str | None] | None:
         """Give the store of each instrument that a run would read, or None with no catalog."""
         try:
-            self.roster = roster = self.inputs.find_roster(self.window, self.fetch_in_time)
+            self.roster = roster = find_roster(self.inputs, self.window, self.fetch_in_time)
         except UserError as error:
             self.judge_config((), ())
             self.tell("Catalog: it could not be read.", problems=[str(error)])
