@@ -155,3 +155,13 @@ def test_explain_lists_the_files_behind_a_cell_of_a_report_or_a_period(site, kpi
 
 def test_files_without_receipts_are_unknown_and_not_none(summer, kpibook):
     assert "files are not known" in kpibook("explain", "CTDPFB901", DATE, "--files", status=1)
+
+
+def test_a_bundle_whose_reports_have_witnesses_verifies_and_restores(demo, copy_here, kpibook):
+    copy_here(demo)
+    kpibook("period", "fy-2026-q3")
+    kpibook("bundle", "fy-2026-q3", "--out", "q3.zip")
+    printed = kpibook("verify", "q3.zip")
+    assert printed.startswith("Verified: fy-2026-q3")
+    assert "The verdicts on its fixed cells follow from what the witnesses said" in printed
+    assert kpibook("restore", "q3.zip", "restored").startswith("Restored fy-2026-q3")

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
@@ -42,8 +43,12 @@ def verify_packet(
     vouching = _hold_to_manifests(packet, report, trusted)
     verdict = replay_whole(packet.bag, report)
     if report.origin == "reports":
-        _check_chain(verdict, reports := _verify_reports(packet, verdict, trusted, tables_only))
-        verdict.notes += check_verdicts(packet.bag, verdict, [part.witnesses for part in reports])
+        # The reports stay unpacked until the period's verdicts have been held to their witnesses.
+        with ExitStack() as unpacked:
+            reports = _verify_reports(packet, verdict, trusted, tables_only, unpacked)
+            _check_chain(verdict, reports)
+            witnesses = [part.witnesses for part in reports]
+            verdict.notes += check_verdicts(packet.bag, verdict, witnesses)
     if not tables_only:
         with parsing(packet.bag):
             verdict.notes += check_headline(Report(packet.bag.folder / "data"))
@@ -122,7 +127,11 @@ def _find_report(packet: OpenPacket, name: str, revision: str) -> Path | None:
 
 
 def _verify_reports(
-    packet: OpenPacket, period: Verdict, trusted: Manifest | None, tables_only: bool
+    packet: OpenPacket,
+    period: Verdict,
+    trusted: Manifest | None,
+    tables_only: bool,
+    unpacked: ExitStack,
 ) -> list[Verdict]:
     """Each report that `sources.csv` names, latest first."""
     cited = Report(packet.bag.folder / "data").list_cited()[::-1]
@@ -143,10 +152,10 @@ def _verify_reports(
     verdicts = []
     for key, place in places.items():
         try:
-            with open_packet(place or Path()) as report:
-                if str(Report(report.bag.folder / "data")) != key:
-                    raise UserError("Another packet lies in its place.")
-                verdicts.append(verify_packet(report, trusted, tables_only))
+            report = unpacked.enter_context(open_packet(place or Path()))
+            if str(Report(report.bag.folder / "data")) != key:
+                raise UserError("Another packet lies in its place.")
+            verdicts.append(verify_packet(report, trusted, tables_only))
         except UserError as error:
             raise UserError(f"The period rests on {key}, which fails. {error}") from None
     return verdicts
