@@ -49,7 +49,7 @@ def test_a_filter_is_followed_or_disclaimed_and_survives_reload_and_back(
         page.reload()
         expect(page.locator("dialog .chosen h3")).to_have_text("C3 Retention")
         page.get_by_text("Its whole history").click()
-        expect(page.locator("h1")).to_have_text("Still camera at Hydrate Ridge (CAMDSB103)")
+        expect(page.locator("h1")).to_have_text("Still camera, Hydrate Ridge summit 2 (CAMDSB103)")
         page.go_back()
         expect(page.locator("dialog .chosen h3")).to_have_text("C3 Retention")
         page.go_back()
@@ -169,8 +169,8 @@ def test_print_is_fit_for_the_funder(imported, paper, query):
     assert len(maps) >= (1 if query else 5)
     for words in (" ".join(sheet.split()) for sheet in maps):
         assert re.search(r"C\d \w+: data .*, in percent\. Report of 2026-06-29", words)
-        assert ("Filtered to site CE04OSPS (Oregon Offshore)" in words) == bool(query)
-    assert "pH sensor at Oregon Offshore, PHSENA108" in text
+        assert ("Filtered to site CE04OSPS (Oregon Offshore profiler)" in words) == bool(query)
+    assert "pH sensor, Oregon Offshore profiler (PHSENA108)" in text
     jargon = (
         "Choose|Close|leads to|curated|receipt|cells? fixed|unobserved|QARTOD|kpibook|csv|file:"
     )

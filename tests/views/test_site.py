@@ -110,7 +110,7 @@ def test_a_manager_finds_why_c2_stepped_and_what_an_instrument_did(imported):
         page.get_by_label("Find an instrument").fill("offshore hydroph")
         expect(found).to_have_text(["CE04OSBP-LJ01C-11-HYDBBA105"])
         page.keyboard.press("Enter")
-        expect(page.locator("h1")).to_have_text("Hydrophone at Oregon Offshore (HYDBBA105)")
+        expect(page.locator("h1")).to_have_text("Hydrophone, Oregon Offshore seafloor (HYDBBA105)")
         expect(page.locator(".lane", has_text="Witness")).to_contain_text(["“lost” in 20 weeks"])
         page.go_back()
         expect(found).to_have_count(1)

@@ -61,7 +61,7 @@ _KINDS = {
     "VELPT": "current meter",
     "ZPLSC": "sonar",
 }
-_SITES = {
+_PLACES = {
     "CE02SHBP": "Oregon Shelf",
     "CE04OSBP": "Oregon Offshore",
     "CE04OSPS": "Oregon Offshore",
@@ -77,6 +77,19 @@ _SITES = {
     "RS03INT1": "International District",
     "RS03INT2": "International District",
 }
+_PARTS = {
+    "CE04OSBP": "seafloor",
+    "CE04OSPS": "profiler",
+    "RS01SBPS": "profiler",
+    "RS01SLBS": "seafloor",
+    "RS01SUM1": "summit 1",
+    "RS01SUM2": "summit 2",
+    "RS03AXBS": "seafloor",
+    "RS03AXPS": "profiler",
+    "RS03INT1": "1",
+    "RS03INT2": "2",
+}
+"""What tells apart two sites at one place."""
 _REGIONS = {"RS03": "Axial Seamount", "CE02": "Endurance", "CE04": "Endurance"}
 _NODES = {"SF": "science pod", "PC": "mooring platform"}
 _NUMBERS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
@@ -86,15 +99,26 @@ def name_kind(refdes: str) -> str:
     return _KINDS.get(class_of(refdes), f"{class_of(refdes)} instrument")
 
 
+def _name_place(refdes: str) -> str:
+    return _PLACES.get(site_of(refdes), site_of(refdes))
+
+
 def name_site(refdes: str) -> str:
-    """A site that is not known here keeps its code."""
-    return _SITES.get(site_of(refdes), site_of(refdes))
+    """A name such as "Slope Base profiler". A site that is not known here keeps its code."""
+    return f"{_name_place(refdes)} {_PARTS.get(site_of(refdes), '')}".rstrip()
+
+
+def locate(refdes: str) -> str:
+    """Where an instrument is, as "at Central Caldera" or "on the Slope Base profiler"."""
+    is_on = _PARTS.get(site_of(refdes)) in ("seafloor", "profiler")
+    return f"{'on the' if is_on else 'at'} {name_site(refdes)}"
 
 
 def name_plainly(refdes: str) -> str:
-    """A name such as "Fluorometer at Slope Base", which several instruments may share."""
+    """A name such as "Radiometer, Axial Base profiler (SPKIRA301)"."""
     kind = name_kind(refdes)
-    return f"{kind if kind.startswith('pH') else kind[0].upper() + kind[1:]} at {name_site(refdes)}"
+    kind = kind if kind.startswith("pH") else kind[0].upper() + kind[1:]
+    return f"{kind}, {name_site(refdes)} ({short_code(refdes)})"
 
 
 def list_keywords(refdes: str) -> str:
@@ -105,7 +129,7 @@ def list_keywords(refdes: str) -> str:
 def name_node(refdes: str) -> str:
     node = refdes.split("-")[1]
     kind = _NODES.get(node[:2], f"seafloor node {node}")
-    return f"the {name_site(refdes)} {kind}"
+    return f"the {_name_place(refdes)} {kind}"
 
 
 def format_count(number: int, noun: str) -> str:
@@ -126,13 +150,13 @@ def is_whole_node(names: Collection[str], everyone: Collection[str]) -> bool:
 
 
 def name_instruments(names: Sequence[str], everyone: Collection[str]) -> str:
-    """Name one as "a fluorometer at Slope Base (FLORTD101)", and more by their node or kinds."""
+    """Name one as "a sonar at Oregon Shelf (ZPLSCB101)", and more by their node or kinds."""
     if len(names) == 1:
         kind = format_count(1, name_kind(names[0]))
-        return f"{kind} at {name_site(names[0])} ({short_code(names[0])})"
+        return f"{kind} {locate(names[0])} ({short_code(names[0])})"
     if is_whole_node(names, everyone):
         return name_node(names[0])
     kinds = Counter(map(name_kind, names))
     counted = [format_count(size, kind) for kind, size in kinds.most_common()]
     words = join_words(counted) if len(kinds) <= 2 else format_count(len(names), "instrument")
-    return words + (f" at {name_site(names[0])}" if len(set(map(name_site, names))) == 1 else "")
+    return words + (f" {locate(names[0])}" if len(set(map(name_site, names))) == 1 else "")

@@ -91,9 +91,9 @@ class LossGroup:
         for row in sorted(self.incidents, key=lambda row: row.first_week):
             name = row.instruments.split()[0]
             if row.first_week > self.report.scored_weeks[0] and row.start_known_to:
-                kind, site = instruments.name_kind(name), instruments.name_site(name)
+                kind, site = instruments.name_kind(name), instruments.locate(name)
                 when = f"from {'that' if details else 'the week'} of {row.first_week}"
-                details.append(f"{format_count(1, kind)} at {site} {when}")
+                details.append(f"{format_count(1, kind)} {site} {when}")
         return details
 
     def say_cost(self) -> str:
