@@ -289,3 +289,19 @@ def real_september(built_once, rca, kpibook, copy_here):
         quick.build("fy-2026-q4")
 
     copy_here(built_once("real_september", make))
+
+
+@pytest.fixture
+def real_year(built_once, rca, kpibook, copy_here):
+    """The real reports, September with the real notes, and the last two quarters."""
+
+    def make(_):
+        reports = "2026-06-29", "2026-07-20", "2026-08-03"
+        kpibook("import", team.check_out(rca, *reports, config="september/config"))
+        team.place_september(rca)
+        team.copy(rca / "annotations-2026", "zarr/annotations")
+        Path("config/config.yaml").write_text("may_read: [annotations]\nzarr_url: zarr\n")
+        for name in (team.SEPTEMBER, "fy-2026-q3", "fy-2026-q4"):
+            quick.build(name)
+
+    copy_here(built_once("real_year", make))

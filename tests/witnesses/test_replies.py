@@ -123,7 +123,7 @@ def test_the_real_annotations_of_a_window_come_over_s3_with_no_address(rca, s3):
         ("6400", "RS01SBPS", "2025-07-05T00:00:00Z", "2025-07-13T00:00:00Z"),
         ("6399", "RS01SBPS-SF01A", "2025-07-18T18:23:00Z", "2025-07-22T21:07:00Z"),
     ]
-    assert answer.rows[1][-1].endswith(
+    assert answer.rows[1].text.endswith(
         "Ask [address removed], or [address removed], [address removed]."
     )
     assert answer.reply is None

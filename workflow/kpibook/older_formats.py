@@ -147,6 +147,11 @@ def write_as_older(tables: Files, version: int) -> Files:
     return older
 
 
+def drop_parameters(annotations: "pd.DataFrame") -> "pd.DataFrame":
+    """`annotations.csv` as it is in a packet that has no `review.csv`."""
+    return annotations.drop(columns="parameters")
+
+
 def list_absent_keys(version: int) -> Json:
     """The keys that `report.json` lacks in a packet format, as pydantic's `exclude` takes them."""
     absent: Json = {"options": set(_LAYOUT)} if version < 3 else {}

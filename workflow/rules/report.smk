@@ -14,6 +14,7 @@ rule reconcile:
         shown("alerts.csv", "table"),
         shown("witness.csv", "table"),
         shown("annotations.csv", "table"),
+        shown("review.csv", "table"),
         shown("changes.csv", "table"),
         shown("checks.csv", "table"),
         REPORT / "metrics.json",

@@ -38,7 +38,7 @@ def raise_alerts(
     report: Report,
     curated: Curated,
     changes: pd.DataFrame,
-    verdicts: pd.DataFrame,
+    witnessed: tables.Frames,
     history: History,
     known: Sequence[Any],
     last: Sequence[Any],
@@ -46,7 +46,7 @@ def raise_alerts(
     """The `known` alerts hand their ids on. An alert is new unless the `last` report had it."""
     findings = [
         replace(finding, rule=name, subject=facts.refdes, advice=finding.advice or rule.advice)
-        for facts in _gather_facts(report, curated, changes, verdicts)
+        for facts in _gather_facts(report, curated, changes, witnessed)
         for name, rule in RULES.items()
         for finding in rule.find(facts)
     ]
@@ -119,7 +119,7 @@ def _index(rows: list[Any]) -> dict[str, dict[str, Any]]:
 
 
 def _gather_facts(
-    report: Report, curated: Curated, changes: pd.DataFrame, verdicts: pd.DataFrame
+    report: Report, curated: Curated, changes: pd.DataFrame, witnessed: tables.Frames
 ) -> Iterator[InstrumentFacts]:
     flags, stores = _group(report.table(tables.WEEKLY_FLAGS)), _group(report.load(ZARR))
     absent = set(report.load(ARCHIVE).query("outcome == 'absent'").refDes)
@@ -129,7 +129,8 @@ def _gather_facts(
     )
     misfiled = _group(report.table(tables.DAILY_DELIVERY).query("misfiled > 0"))
     late = _group(changes.query(f"cause == 'late_data' and metric == '{C3}'"))
-    judged, statuses = _group(verdicts), dict(tables.records(report.load(NEREUS)))
+    judged, statuses = _group(witnessed[tables.WITNESS]), dict(tables.records(report.load(NEREUS)))
+    review = _group(witnessed[tables.REVIEW])
     for refdes, cells in _group(report.cells).items():
         yield InstrumentFacts(
             refdes,
@@ -142,6 +143,7 @@ def _gather_facts(
             undated=undated[refdes],
             misfiled=misfiled[refdes],
             late=late[refdes],
+            review=review[refdes],
             status=(statuses[refdes], report.witnesses[NEREUS].day) if refdes in statuses else None,
         )
 

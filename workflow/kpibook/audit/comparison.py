@@ -7,16 +7,18 @@ from typing import Any
 
 import pandas as pd
 
-from kpibook.audit.changes import CAUSES, Hindsight, Means, compare, total_by_cause
+from kpibook.audit.changes import CAUSES, Hindsight, Means, compare, round_points, total_by_cause
 from kpibook.errors import count, name_some
-from kpibook.model.instruments import node_of, short_code
+from kpibook.model.instruments import name_plainly, node_of, short_code
 from kpibook.model.metrics import METRICS
-from kpibook.model.tables import records
+from kpibook.model.tables import CHANGES, records
 from kpibook.record.report import Report
-from kpibook.scoring.means import describe_caveats, headline, weekly_means
+from kpibook.scoring.like_for_like import compare_headlines, sort_members
+from kpibook.scoring.means import describe_caveats, headline, scored, weekly_means, weigh_losses
 from kpibook.weeks import describe_runs, name_weeks
 
 _MOST_GROUPS = 8
+_SHOWN = 0.005
 _QUOTED_ROW = r"(?s)^(?P<file>.*?\.csv:|.*)(?P<line>\d*)(?P<terms>.*)"
 """`cells.csv` has a curated row's file and line only in its quotation, as `FILE:LINE (...)`."""
 
@@ -28,8 +30,8 @@ def describe_changes(
     word: str = "reported",
 ) -> str:
     """`word` is what to call the headline figures."""
-    changes = compare(before, after, hindsight)
-    causes, lines = total_by_cause(changes), []
+    changes, lines = list_changes(before, after, hindsight), []
+    splits = {row.metric: row for row in records(compare_headlines("", before, after))}
     for metric in METRICS:
         means = [weekly_means(cells, metric) for cells in (before, after)]
         old, new = map(headline, means)
@@ -37,16 +39,81 @@ def describe_changes(
         lines.append(f"{METRICS[metric].title}: {moves}")
         was, now = (describe_caveats(cells, metric) for cells in (before, after))
         lines.append(f"  With {now}" + ("." if was == now else f"; before, {was}."))
-        cells = changes[(changes.metric == metric) & (changes.refDes != "")]
-        lines.append(_describe_weeks(*means) if len(cells) else "  No cell changed.")
-        for row in records(causes[causes.metric == metric]):
-            instruments = count(len(row.instruments), "instrument")
-            who = row.instruments[0].split()[0] if len(row.instruments) == 1 else instruments
-            tail = f": {count(row.cells, 'cell')} of {who}" if row.cells else ""
-            lines.append(f"  {row.points:+8.3f}  {CAUSES[row.cause]}{tail}")
-            details = _describe_groups(cells[cells.cause == row.cause]) if tail else row.details
-            lines += [" " * 12 + line for line in details]
+        split, own = splits[metric], changes[changes.metric == metric]
+        if means[0].keys() != means[1].keys() and split.change_alike is not None:
+            like = _move(split.previous_alike, split.reported_alike)
+            rest = f"{split.change_joined_or_left:+.3f}"
+            lines.append(f"  Like for like {like}. Those that joined or left make {rest}.")
+        is_apart = set(before.week).isdisjoint(after.week)
+        lines += _describe_instruments(own) if is_apart else _describe_causes(own, *means)
     return "\n".join(lines)
+
+
+def list_changes(
+    before: pd.DataFrame, after: pd.DataFrame, hindsight: Hindsight | None
+) -> pd.DataFrame:
+    """Each changed cell, or each instrument if the two have no week in common."""
+    if set(before.week).isdisjoint(after.week):
+        return _compare_instruments(before, after)
+    return compare(before, after, hindsight)
+
+
+def _describe_causes(changes: pd.DataFrame, old: Means, new: Means) -> Iterator[str]:
+    cells = changes[changes.refDes != ""]
+    yield _describe_weeks(old, new) if len(cells) else "  No cell changed."
+    for row in records(total_by_cause(changes)):
+        instruments = count(len(row.instruments), "instrument")
+        who = row.instruments[0].split()[0] if len(row.instruments) == 1 else instruments
+        tail = f": {count(row.cells, 'cell')} of {who}" if row.cells else ""
+        yield f"  {row.points:+8.3f}  {CAUSES[row.cause]}{tail}"
+        details = _describe_groups(cells[cells.cause == row.cause]) if tail else row.details
+        yield from (" " * 12 + line for line in details)
+
+
+def _compare_instruments(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+    """`changes.csv` for reports with no week in common, with each instrument's mean score.
+
+    The instruments that stayed and the rounding add up to the change like for like. One more row
+    has the points of all that joined or left, so a metric's rows add up to its change.
+    """
+    rows: list[tuple[object, ...]] = []
+    for split in records(compare_headlines("", before, after)):
+        metric, members = split.metric, sort_members(before, after, split.metric)
+        old, new = (
+            scored(cells, metric).groupby("refDes").tenths.mean().div(10).round(1).to_dict()
+            for cells in (before, after)
+        )
+        lost = [
+            weigh_losses(cells[cells.refDes.isin(members.stayed)], metric).groupby("refDes").lost
+            for cells in (before, after)
+        ]
+        points = (lost[0].sum() - lost[1].sum()).sort_values(key=abs, ascending=False).to_dict()
+        for cause, names in members._asdict().items() if split.change is not None else ():
+            for refdes in points if cause == "stayed" else sorted(names):
+                own = round_points(points[refdes]) if refdes in points else None
+                rows.append((metric, refdes, "", old.get(refdes), new.get(refdes), own, cause, ""))
+        rounding = (split.change_alike or 0) - sum(points.values())
+        for cause, rest in ("rounding", rounding), ("joined_or_left", split.change_joined_or_left):
+            rows += [(metric, "", "", None, None, round_points(rest), cause, "")] if rest else []
+    return CHANGES.frame(rows)
+
+
+def _describe_instruments(changes: pd.DataFrame) -> Iterator[str]:
+    """One metric's rows of `_compare_instruments`. Moves too small to show are added up."""
+    stayed = records(changes[changes.cause == "stayed"])
+    shown = [row for row in stayed[:_MOST_GROUPS] if abs(row.points) >= _SHOWN]
+    for row in shown:
+        move = f"{row.before:.1f} to {row.after:.1f}"
+        yield f"  {row.points:+8.3f}  {name_plainly(row.refDes)}: {move}"
+    if rest := stayed[len(shown) :]:
+        others = count(len(rest), "other instrument" if shown else "instrument")
+        yield f"  {sum(row.points for row in rest):+8.3f}  {others}"
+    for row in records(changes[changes.refDes == ""]):
+        words = CAUSES.get(row.cause, "instruments joined or left the mean")
+        yield f"  {row.points:+8.3f}  {words}"
+    for cause in ("left", "joined"):
+        if names := [short_code(name) for name in changes.refDes[changes.cause == cause]]:
+            yield f"{' ' * 12}{cause}: {name_some(names, 24)}"
 
 
 def describe_trial(report: Report | None, before: pd.DataFrame, after: pd.DataFrame) -> str:
@@ -65,11 +132,11 @@ def describe_trial(report: Report | None, before: pd.DataFrame, after: pd.DataFr
     return f"{opening}\n{describe_changes(before, after, word='rescored')}"
 
 
-def _format(mean: Fraction | None) -> str:
+def _format(mean: Fraction | float | None) -> str:
     return "blank" if mean is None else f"{float(mean):.3f}"
 
 
-def _move(old: Fraction | None, new: Fraction | None) -> str:
+def _move(old: Fraction | float | None, new: Fraction | float | None) -> str:
     figures = f"{_format(old)} to {_format(new)}"
     return figures if old is None or new is None else f"{figures} ({float(new - old):+.3f})"
 

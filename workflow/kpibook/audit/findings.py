@@ -43,6 +43,7 @@ class InstrumentFacts:
     undated: list[Any]
     misfiled: list[Any]
     late: list[Any]
+    review: list[Any]
     status: tuple[str, date] | None
     """The status that Nereus gives the instrument, and the day on which it was read."""
 

@@ -264,6 +264,28 @@ def always_fails(facts: InstrumentFacts) -> Iterator[Finding]:
             yield Finding(weeks, weight, message, evidence, offers, about=name)
 
 
+def _is_missed(row: Any) -> bool:
+    """Whether a week of `review.csv` passed QARTOD, though most of it lies under a note."""
+    if row.reviewed_low is None or row.reviewed_low >= row.value / 2:
+        return False
+    # If a note is on one parameter of many, failing that one would cost only a few points.
+    return bool(row.value >= (_GOOD_C2 if row.reviewed_high < row.value / 2 else 99))
+
+
+@alert("The test misses what people see, so its limits need work. Tell whoever keeps them.")
+def missed_by_qartod(facts: InstrumentFacts) -> Iterator[Finding]:
+    measured = {week for week, cell in facts.of(C2).items() if cell.reason == "measured"}
+    if rows := [row for row in facts.review if row.week in measured and _is_missed(row)]:
+        notes = list(dict.fromkeys(note for row in rows for note in row.annotations.split()))
+        is_whole = any(row.reviewed_high < row.value / 2 for row in rows)
+        message = (
+            f"C2 was {format_range([row.value for row in rows])} in {count(len(rows), 'week')} in "
+            f"which OOI's staff flagged {'' if is_whole else 'some of '}its data as bad or suspect"
+        )
+        evidence = f"annotation{'s' if notes[1:] else ''} {name_some(notes, 12)}; see review.csv"
+        yield Finding([row.week for row in rows], min(len(rows), 4) / 4, message, evidence)
+
+
 @alert("If the reason for it has gone, close the row.")
 def needless_exclusion(facts: InstrumentFacts) -> Iterator[Finding]:
     """An instrument that is left out of C1 too was not left out for its quality."""

@@ -17,6 +17,7 @@ from kpibook.runner.catch_up import catch_up_with_site
 from kpibook.runner.inputs import Inputs
 from kpibook.sources import ARCHIVE
 from kpibook.sources.gaps import list_accepted
+from kpibook.views.movement import describe_review
 
 _DAY = "YYYY-MM-DD"
 Date = Annotated[str | None, Option(metavar=_DAY, help="The report's date. Default: today in UTC.")]
@@ -82,6 +83,8 @@ def print_headline(report: Report) -> None:
     if path.exists() and (metrics := read_json(path))["provenance"]["revision"] == report.revision:
         for metric, figures in metrics.get("as_measured", {}).items():
             print(f"  As measured, {METRICS[metric].code} is {format_measured(figures)}.")
+        if reviewed := metrics.get("as_reviewed"):
+            print(f"  {describe_review(reviewed)}")
     for witness, capture in report.witnesses.items():
         if capture.cause:
             from kpibook.views.page import describe_answer

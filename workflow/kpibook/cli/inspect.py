@@ -151,15 +151,15 @@ def diff(
         bool, Option("--csv", help="Print every changed cell, as changes.csv.")
     ] = False,
 ) -> None:
-    """Say what changed from A to B, and why."""
+    """Say what changed from A to B, and why. With no week in common, compare each instrument."""
     from kpibook.api import open_report
-    from kpibook.audit import changes, comparison, relabelled_weeks
+    from kpibook.audit import comparison, relabelled_weeks
 
     before, after = (first := open_report(a)).opened, open_report(b).opened
     hindsight = relabelled_weeks.look_back(first.history, before, after)
     sides = before.cells, after.cells, hindsight
     if as_csv:
-        sys.stdout.buffer.write(CHANGES.encode(changes.compare(*sides)))
+        sys.stdout.buffer.write(CHANGES.encode(comparison.list_changes(*sides)))
         return
     for word, report in (("From", before), ("To  ", after)):
         print(f"{word} {report.name}, revision {report.revision}", *report.document.marks, sep=". ")

@@ -5,6 +5,9 @@ from typing import Any
 
 from kpibook.weeks import own_monday
 
+QUALITY_FLAGS = ("fail", "suspect")
+"""The flags by which OOI's staff say that data which arrived are bad."""
+
 
 def is_about(note: Any, refdes: str) -> bool:
     return f"{refdes}-".startswith(f"{note.subject}-")

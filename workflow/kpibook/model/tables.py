@@ -206,7 +206,8 @@ OUTLINES = Table("outlines.csv.gz", "refDes axis chunk:int outline")
 # What the witnesses said.
 STATUSES = Table("statuses.csv", "refDes status:text")
 AVAILABILITY = Table("availability.csv", "refDes station day slow:float fast:float")
-ANNOTATIONS = Table("annotations.csv", "id subject start end flag:text text:text")
+ANNOTATIONS = Table("annotations.csv", "id subject start end flag:text text:text parameters?")
+"""`parameters` is empty for a note on the whole instrument."""
 
 # Derived from receipts.
 DAILY_DELIVERY = Table(
@@ -260,11 +261,16 @@ WITNESS = Table(
     "refDes week metric fixed:float measured:float arrived:float days:int witness verdict "
     "evidence:text",
 )
+REVIEW = Table(
+    "review.csv", "refDes week value:float reviewed_low:float reviewed_high:float annotations"
+)
 
 # Derived from these and from earlier revisions.
 COMPARISON = Table(
     "comparison.csv",
     "metric previous_period previous:float previous_weeks:int reported:float change:float",
+    added="previous_alike:float? reported_alike:float? change_alike:float? "
+    "change_joined_or_left:float? joined left",
 )
 CHECKS = Table("checks.csv", "check refDes left:int right:int status")
 CHANGES = Table(
@@ -285,5 +291,5 @@ ALERTS = Table(
     "severity:float message:text advice evidence:text curated_file curated_row",
     added="new incident cause:text acknowledged worse_since other_file other_row offers",
 )
-FINDINGS = (CHECKS, CHANGES, INCIDENTS, ALERTS, WITNESS, ANNOTATIONS)
+FINDINGS = (CHECKS, CHANGES, INCIDENTS, ALERTS, WITNESS, ANNOTATIONS, REVIEW)
 """What the `reconcile` stage writes for every report."""

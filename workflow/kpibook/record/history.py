@@ -238,6 +238,10 @@ class History(Report):
         return pd.concat([rows[rows.metric == name] for name, rows in parts.items()])
 
     @cached_property
+    def review(self) -> pd.DataFrame:
+        return self.derive_review({report.name: report.review for report in self.list_reports()})
+
+    @cached_property
     def annotations(self) -> pd.DataFrame:
         """Each annotation as the latest report that has it heard it."""
         notes = pd.concat(report.table(tables.ANNOTATIONS) for report in self.list_reports())

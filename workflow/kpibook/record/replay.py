@@ -18,7 +18,7 @@ import pandas as pd
 from kpibook import __version__, older_formats
 from kpibook.errors import UserError, count, raise_all
 from kpibook.model.metrics import FIRST_METRICS, METRICS
-from kpibook.model.tables import CELLS, WITNESS, Files, encode_frames, records
+from kpibook.model.tables import ANNOTATIONS, CELLS, REVIEW, WITNESS, Files, encode_frames, records
 from kpibook.model.workspace import DOCUMENT
 from kpibook.record import derive, document
 from kpibook.record.bag import Bag
@@ -51,7 +51,8 @@ class Verdict:
     """The sealed cells, in today's format."""
     sources: pd.DataFrame
     captures: list[Capture]
-    witnesses: derive.Captures
+    sealed: Report
+    """The packet as a report, which can be read only while the packet is open."""
     notes: list[str] = field(default_factory=list)
     """What was checked. None of the packet's own words are among them."""
     rescored: pd.DataFrame | None = None
@@ -122,7 +123,7 @@ def replay_whole(bag: Bag, report: Document) -> Verdict:
         if not re.fullmatch(r"[0-9]+(\.[0-9]+)+[.a-z0-9]{0,9}", release):
             raise UserError(f"data/{EVIDENCE} names no release of kpibook.")
         captures = list(sealed.captures.values())
-        verdict = Verdict(report, release, sealed.cells, sealed.sources, captures, sealed.witnesses)
+        verdict = Verdict(report, release, sealed.cells, sealed.sources, captures, sealed)
         if verdict.is_earlier and release == __version__:
             raise UserError(f"kpibook {release} seals no packet of an earlier calculation version.")
         files = _replay(sealed, verdict)
@@ -134,19 +135,24 @@ def replay_whole(bag: Bag, report: Document) -> Verdict:
             f"Its tables were computed again from {inputs}, and are the same.",
         ]
         if report.origin != "reports":
-            verdict.notes += check_verdicts(bag, verdict, [verdict.witnesses])
+            verdict.notes += check_verdicts(bag, verdict, [verdict])
     return verdict
 
 
-def check_verdicts(bag: Bag, verdict: Verdict, witnesses: Sequence[derive.Captures]) -> list[str]:
-    """`witnesses` are those of a dated report itself, or of a period's reports, latest first."""
+def check_verdicts(bag: Bag, verdict: Verdict, reports: Sequence[Verdict]) -> list[str]:
+    """`reports` are a dated report itself, or a period's reports, latest first."""
     if f"data/{WITNESS.file}" not in bag.checksums:
         if verdict.report.witnesses:
             raise UserError(f"data/{WITNESS.file} is missing")
         return []
-    frames = tabulate_witnesses(verdict.cells, witnesses)
+    frames = tabulate_witnesses(verdict.cells, [part.sealed.witnesses for part in reports])
     with parsing(bag):  # The sentences are free to change, and only a manifest vouches for them.
         words = WITNESS.read(bag.folder / "data").evidence.reindex(frames[WITNESS].index)
+        if f"data/{REVIEW.file}" in bag.checksums:
+            reviews = {part.report.name: part.sealed.review for part in reports}
+            frames[REVIEW] = verdict.sealed.derive_review(reviews)
+        else:
+            frames[ANNOTATIONS] = older_formats.drop_parameters(frames[ANNOTATIONS])
     frames[WITNESS]["evidence"] = words.fillna("")
     raise_all(
         [f"data/{line}" for line in compare_files(bag.folder / "data", encode_frames(frames))]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,7 @@ from kpibook.model.workspace import CONFIG, DOCUMENT
 from kpibook.record.document import Document
 from kpibook.record.manifest import MEND
 from kpibook.record.packet import Packet
-from kpibook.sources import ARCHIVE, SOURCES, WITNESSES
+from kpibook.sources import ANNOTATOR, ARCHIVE, SOURCES, WITNESSES, ZARR
 from kpibook.sources.capture import Capture, find_captures
 from kpibook.sources.source import Source
 from kpibook.weeks import is_date
@@ -193,6 +194,21 @@ class Report:
     @cached_property
     def annotations(self) -> "pd.DataFrame":
         return self.table(tables.ANNOTATIONS)
+
+    @cached_property
+    def review(self) -> "pd.DataFrame":
+        """`review.csv`: each C2 score beside what OOI's staff noted of the same data."""
+        return self.table(tables.REVIEW)
+
+    def derive_review(self, cited: Mapping[str, "pd.DataFrame"]) -> "pd.DataFrame":
+        """Work `review.csv` out. A period takes its rows from the reviews of its reports."""
+        from kpibook.scoring.review import join_reviews, review_cells  # It needs pandas.
+
+        if self.is_period:
+            return join_reviews(self.cells, self.sources, cited)
+        read = self.witnesses[ANNOTATOR].instruments if ANNOTATOR in self.witnesses else []
+        notes = self.load(ANNOTATOR) if read else tables.ANNOTATIONS.frame()
+        return review_cells(self.cells, notes, read, lambda: self.load(ZARR, tables.FLAGS))
 
     @cached_property
     def alerts(self) -> list[Any]:

@@ -47,8 +47,7 @@ def verify_packet(
         with ExitStack() as unpacked:
             reports = _verify_reports(packet, verdict, trusted, tables_only, unpacked)
             _check_chain(verdict, reports)
-            witnesses = [part.witnesses for part in reports]
-            verdict.notes += check_verdicts(packet.bag, verdict, witnesses)
+            verdict.notes += check_verdicts(packet.bag, verdict, reports)
     if not tables_only:
         with parsing(packet.bag):
             verdict.notes += check_headline(Report(packet.bag.folder / "data"))

@@ -9,13 +9,14 @@ from kpibook.config.curated import Curated
 from kpibook.config.settings import name_week
 from kpibook.errors import UserError, name_some
 from kpibook.files import sha256
-from kpibook.model.tables import CELLS, WITNESS, Files, encode_frames
+from kpibook.model.tables import CELLS, REVIEW, WITNESS, Files, encode_frames
 from kpibook.model.workspace import DOCUMENT
 from kpibook.progress import log
 from kpibook.record.derive import encode_period
 from kpibook.record.document import Document
 from kpibook.record.history import History
 from kpibook.runner.stage import Stage
+from kpibook.scoring.review import join_reviews
 from kpibook.scoring.verdicts import tabulate_witnesses
 from kpibook.sources import ARCHIVE, SOURCES, ZARR
 from kpibook.sources.capture import Capture
@@ -61,6 +62,7 @@ def _find_standing_sources(
         document = Document.decode(files[DOCUMENT], stage.folder / DOCUMENT)
         heard = tabulate_witnesses(cells, [report.witnesses for report in reports])
         heard[WITNESS] = heard[WITNESS].assign(evidence="")  # Its words name the day of asking.
+        heard[REVIEW] = join_reviews(cells, sources, {part.name: part.review for part in reports})
         said = document.model_dump(exclude={"revision", "tables", "restates"})
         return document.revision, (said, encode_frames(heard))
 

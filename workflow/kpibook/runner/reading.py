@@ -92,7 +92,8 @@ def ask_witnesses(inputs: Inputs, scratch: Path) -> dict[Source, Capture]:
         if fault:
             replies.keep(witness.name, fault.reply)
             log.warning("%s: %s.%s", witness, fault, replies.mention(witness.name))
-        if kept and fault and kept.rows > len(answer.rows):
+        sizes = len(answer.rows), len(answer.instruments)
+        if kept and fault and (kept.rows, len(kept.instruments)) > sizes:
             print(f"{witness.title}: {fault}. What it said before stands.", file=sys.stderr)
             continue
         table, summary = witness.answers.frame(answer.rows), answer.summary
@@ -108,6 +109,7 @@ def ask_witnesses(inputs: Inputs, scratch: Path) -> dict[Source, Capture]:
             read_with=inputs.settings.disclose(*witness.located_by),
             synthetic=inputs.settings.synthetic,
             report=date.fromisoformat(inputs.name),
+            instruments=list(answer.instruments),
             rows=len(table),
             summary=summary,
             cause=str(fault or ""),

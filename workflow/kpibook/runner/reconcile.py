@@ -24,6 +24,8 @@ from kpibook.record.report import Report
 from kpibook.record.sent import Sent
 from kpibook.runner.inputs import Inputs
 from kpibook.scoring.delivery import OUTCOMES
+from kpibook.scoring.like_for_like import compare_headlines
+from kpibook.scoring.review import review_headline
 from kpibook.scoring.verdicts import measure_headline, tabulate_witnesses
 from kpibook.sources import ARCHIVE, ZARR
 from kpibook.weeks import Period, own_monday
@@ -63,9 +65,11 @@ class Reconciliation:
 
     @cached_property
     def witnessed(self) -> Frames:
-        """The verdicts and annotations. A period hears what its reports heard."""
-        reports = [self.built, *self.history.open_cited(self.built)[::-1]]
-        return tabulate_witnesses(self.built.cells, [report.witnesses for report in reports])
+        """The verdicts, annotations and review. A period hears what its reports heard."""
+        built, cited = self.built, self.history.open_cited(self.built)[::-1]
+        review = built.derive_review({report.name: report.review for report in cited})
+        heard = [report.witnesses for report in (built, *cited)]
+        return tabulate_witnesses(built.cells, heard) | {tables.REVIEW: review}
 
     @cached_property
     def incidents(self) -> pd.DataFrame:
@@ -83,8 +87,7 @@ class Reconciliation:
         # What a report with no science run did not raise is not new in the next one.
         blind = list(takewhile(lambda report: _list_figures(report)[C2] is None, before))
         known, last = _list_alerts(earlier), _list_alerts(before[: len(blind) + 1][::-1])
-        verdicts = self.witnessed[tables.WITNESS]
-        return raise_alerts(built, curated, self.changes, verdicts, history, known, last)
+        return raise_alerts(built, curated, self.changes, self.witnessed, history, known, last)
 
     def encode(self) -> Files:
         """Every file that this stage writes."""
@@ -114,6 +117,7 @@ class Reconciliation:
             "checks": totals(self.checks),
             "counts": self._count() | {"alerts": _tally(self.alerts.rule)},
             "as_measured": measure_headline(self.built.cells, frames[tables.WITNESS]),
+            "as_reviewed": review_headline(frames[tables.REVIEW]),
             "context": {
                 "compared_with": _describe_report(self.predecessor),
                 "sent": self.sent and _describe_sent(report.name, self.sent),
@@ -143,12 +147,12 @@ class Reconciliation:
     def _describe_earlier(self) -> dict[str, Any] | None:
         """The report or period before this one, for the headline's trend."""
         if not (rows := records(self.built.table(tables.COMPARISON))):
-            return _describe_report(next(iter(self.history.earlier_reports(self.built.name)), None))
+            return self._describe_earlier_date()
         before = Period.parse(rows[0].previous_period, self.inputs.settings.year_start_month)
         is_partial = any(0 < row.previous_weeks < len(before.weeks(())) for row in rows)
         reported = {row.metric: row.previous for row in rows}
         name = f"{before.name} (partial)" if is_partial else before.name
-        earlier: dict[str, Any] = {"name": name, "reported": reported}
+        earlier: dict[str, Any] = {"name": name, "reported": reported, **_describe_split(rows)}
         if sending := self.history.manifest.last_sent(before.name):
             sent = describe_sent(self.history, sending)
             earlier["sent"] = {
@@ -157,6 +161,19 @@ class Reconciliation:
                 if not sent.has_average(metric, reported[metric])
             }
         return earlier
+
+    def _describe_earlier_date(self) -> dict[str, Any] | None:
+        before = next(iter(self.history.earlier_reports(self.built.name)), None)
+        if not (before and (earlier := _describe_report(before))):
+            return None
+        if before.is_built:  # A packet that is lost still has its headline in the manifest.
+            split = compare_headlines(before.name, before.cells, self.built.cells)
+            earlier |= _describe_split(records(split))
+        return earlier
+
+
+def _describe_split(comparison: Sequence[Any]) -> dict[str, Any]:
+    return {"like_for_like": {row.metric: row._asdict() for row in comparison}}
 
 
 def _list_alerts(reports: Sequence[Report | None]) -> list[Any]:

@@ -51,7 +51,7 @@ def tabulate_witnesses(cells: pd.DataFrame, heard: Sequence[Mapping[Any, Any]]) 
     days = gather(AVAILABILITY).groupby(["refDes", "day"], as_index=False).first()
     first, last = cells.week.min(), cells.week.max()
     notes = gather(ANNOTATIONS).drop_duplicates(["id", "subject"])
-    notes = notes.sort_values(["start", "id", "subject"])
+    notes = notes.sort_values(["start", "id", "subject"]).fillna({"parameters": ""})
     notes = notes.loc[[touches(note, first, last) for note in records(notes)]]
     return {WITNESS: judge_cells(cells, days), ANNOTATIONS: notes.reset_index(drop=True)}
 

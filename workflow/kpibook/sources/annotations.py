@@ -33,13 +33,15 @@ class AnnotationRow(NamedTuple):
     end: str
     flag: str
     text: str
+    parameters: str
 
 
 def ask(location: str, question: Question) -> Answer:
     objects = Objects(Origin.of(question.settings), ANNOTATIONS_FOLDER)
     window, seconds = question.window, 2 * question.settings.timeout_seconds
     reads = {refdes: partial(_read, objects, refdes, window) for refdes in question.instruments}
-    results = DeadlinePool(reads, seconds, _AT_ONCE).collect().values()
+    replies = DeadlinePool(reads, seconds, _AT_ONCE).collect()
+    results = replies.values()
     faults = [fault or SourceError("timed out") for fault in results if not isinstance(fault, list)]
     if faults and len(faults) == len(reads):
         raise faults[0]
@@ -47,19 +49,24 @@ def ask(location: str, question: Question) -> Answer:
     rows = {
         (row.id, row.subject): row for file in results if isinstance(file, list) for row in file
     }
-    if not (files := sum(version is not None for version in objects.versions.values())):
+    # OOI writes an empty list for an instrument with no notes, so one with no file is unknown.
+    read = [
+        refdes
+        for refdes, reply in replies.items()
+        if isinstance(reply, list) and objects.versions.get(f"{refdes}.json")
+    ]
+    if not read:
         raise faults[0] if faults else SourceError("no instrument has a file", Remedy.CHECK_STORE)
     fault = None
     if faults:
         cause = f"{count(len(faults), 'file')} could not be read in full ({faults[0]})"
         fault = SourceError(cause, faults[0].mend)
     ordered = sorted(rows.values(), key=lambda row: (row.start, row.id, row.subject))
-    summary = f"{count(len(rows), 'note')} on these weeks, from {count(files, 'file')}"
-    return Answer(ordered, summary, fault=fault)
+    summary = f"{count(len(rows), 'note')} on these weeks, from {count(len(read), 'file')}"
+    return Answer(ordered, summary, fault=fault, instruments=sorted(read))
 
 
 def _read(objects: Objects, refdes: str, window: Window) -> list[AnnotationRow] | SourceError:
-    """An instrument with no file has no annotation."""
     try:
         data = objects.get_json(f"{refdes}.json")
         notes = [] if data is None else json.loads(bytes(data))
@@ -80,8 +87,9 @@ def _read_note(note: dict[str, Any], refdes: str) -> AnnotationRow:
     subject = "-".join(map(str, parts)).upper() if all(parts) else refdes
     end = note.get("endDT")
     times = _format_time(note["beginDT"]), "" if end is None else _format_time(end)
-    words = (_clean(note.get(key) or "") for key in ("qcFlag", "annotation"))
-    return AnnotationRow(str(int(note["id"])), subject, *times, *words)
+    flag, text = (_clean(note.get(key) or "") for key in ("qcFlag", "annotation"))
+    parameters = " ".join(str(int(number)) for number in note.get("parameters") or ())
+    return AnnotationRow(str(int(note["id"])), subject, *times, flag, text, parameters)
 
 
 def _format_time(milliseconds: float) -> str:

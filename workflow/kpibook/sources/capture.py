@@ -99,6 +99,7 @@ class Capture(BaseModel):
     """The ticket of the job that made it, which lets that job read the source only once."""
     synthetic: bool = False
     instruments: list[str] = []
+    """Of a witness, those for which having no row means that there is nothing to say."""
     arrivals: dict[str, date | None] = {}
     """The first day with data of each instrument that had none before the window, if it has any."""
     departed: dict[str, Departure] = {}
@@ -177,7 +178,10 @@ class Capture(BaseModel):
     @property
     def checksum(self) -> str | None:
         """The checksum of what a witness says of the report. It is None if that is nothing."""
-        return self.sha256[self.source.answers.file] if self.rows and self.is_timely else None
+        if not ((self.rows or self.instruments) and self.is_timely):
+            return None
+        answers = self.sha256[self.source.answers.file]
+        return files.digest([answers, self.instruments]) if self.instruments else answers
 
     def load(self, table: Table, prefix: str = "") -> "pd.DataFrame":
         """One of the receipts. It is empty if the capture does not hold it."""

@@ -36,6 +36,8 @@ class Answer:
     """The reply as it came, if it may be kept."""
     fault: SourceError | None = None
     """Why some or all of the answer is lacking."""
+    instruments: Sequence[str] = ()
+    """The instruments for which having no row means that there is nothing to say."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from kpibook.record.report import Report
 from kpibook.scoring.means import count_caveats, find_range, format_range, scored
 from kpibook.scoring.verdicts import hides_loss
 from kpibook.views.html import as_clause, upper_first
+from kpibook.views.movement import name_period
 from kpibook.weeks import describe_runs
 
 NO_REASON = "No reason is recorded."
@@ -34,11 +35,6 @@ def escape(text: str) -> str:
     """Keep the team's own words from being read as Markdown or HTML."""
     escaped = re.sub(r"([\\`*\[\]~|]|(?<!\w)_|_(?!\w))", r"\\\1", text)
     return escaped.replace("&", "&amp;").replace("<", "&lt;")
-
-
-def name_period(name: str) -> str:
-    """A name as the funder writes it: `fy-2026-q3` becomes "FY2026 Q3"."""
-    return name.replace("fy-", "FY").replace("-q", " Q")
 
 
 def name_restated(report: Report) -> str | None:

@@ -1,0 +1,74 @@
+"""The sentences that stand beside a headline on every surface: what moved it, and its review."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kpibook.errors import count
+from kpibook.model.instruments import format_count, is_whole_node, join_words, name_node, node_of
+from kpibook.record.report import Report
+from kpibook.weeks import is_date
+
+
+def name_period(name: str) -> str:
+    """A name as the funder writes it: `fy-2026-q3` becomes "FY2026 Q3"."""
+    return name.replace("fy-", "FY").replace("-q", " Q")
+
+
+def describe_movement(report: Report, metric: str) -> str:
+    """A headline against the report before: the change, what was sent, and like for like."""
+    earlier, now = report.context["earlier"] or {}, report.summary[metric].reported
+    if now is None or (was := earlier.get("reported", {}).get(metric)) is None:
+        return ""
+    when = f"{'the report of ' if is_date(earlier['name']) else ''}{name_period(earlier['name'])}"
+    change = round(now, 1) - round(was, 1)
+    text = f"{'Up' if change > 0 else 'Down'} from {was:.1f}%" if change else "Unchanged from"
+    text += f" in {when}" if change else f" {when}"
+    if (sent := earlier.get("sent", {}).get(metric)) is not None:
+        text += f", which was sent as {sent:.1f}% and has been restated"
+    split = earlier.get("like_for_like", {}).get(metric)
+    return f"{text}. {describe_like_for_like(split, report.instruments) if split else ''}".rstrip()
+
+
+def describe_like_for_like(split: Mapping[str, Any], everyone: Sequence[str]) -> str:
+    """A row of `comparison.csv` in words. It is empty if no instrument joined or left."""
+    moves = [
+        f"{_name_movers(split[verb].split(), everyone)} {verb}"
+        for verb in ("left", "joined")
+        if split[verb]
+    ]
+    if not moves:
+        return ""
+    was, now = split["previous_alike"], split["reported_alike"]
+    if was is None or now is None:
+        return "No instrument is in both figures."
+    was, now = round(was, 1), round(now, 1)
+    verb = "rose" if now > was else "fell"
+    course = f"stayed at {now:.1f}%" if now == was else f"{verb} from {was:.1f}% to {now:.1f}%"
+    text = " and ".join(moves)
+    return f"{text[0].upper()}{text[1:]} the average, and the rest {course}."
+
+
+def _name_movers(names: Sequence[str], everyone: Sequence[str]) -> str:
+    """Name the nodes that moved with most of their instruments, and count the others."""
+    nodes = {node_of(name): name for name in names}
+    whole = [
+        node
+        for node in nodes
+        if is_whole_node([name for name in names if node_of(name) == node], everyone)
+    ]
+    rest = sum(node_of(name) not in whole for name in names)
+    others = [format_count(rest, "other instrument" if whole else "instrument")] if rest else []
+    return join_words([*(name_node(nodes[node]) for node in whole), *others])
+
+
+def describe_review(figures: Mapping[str, Any]) -> str:
+    """C2 as reviewed, from `review_headline`."""
+    low, high = (f"{figures[side]:.1f}%" for side in ("low", "high"))
+    text = "Counting as failed the data that OOI's staff flagged, C2 is "
+    text += low if low == high else f"between {low} and {high}"
+    if unknown := figures["unknown"]:
+        text += (
+            f". That leaves out {unknown:,} of {count(figures['scores'], 'weekly score')}, whose "
+            f"staff notes are not known. The official C2 of the rest is {figures['official']:.1f}%"
+        )
+    return f"{text}."
