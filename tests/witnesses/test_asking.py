@@ -162,7 +162,7 @@ def test_doctor_tries_them_and_finds_no_problem_in_one_that_fails(heard, site, k
         "Annotations: off",
     ):
         assert words in printed
-    assert "QARTOD limits FAILED: `qc_lookup_url` has no table for ctdpf" in printed
+    assert "QARTOD limits FAILED: `qc_lookup_url` has no table for camds, ctdpf" in printed
     assert "OBSSPA310 fits no instrument" in printed
     assert "no problem that would stop a run, and 2 failures that would not" in printed
     assert not REPORT.exists()

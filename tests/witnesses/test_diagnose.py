@@ -17,7 +17,8 @@ from kpibook.errors import UserError
 from kpibook.extras.demo.archive import Archive, serve
 from kpibook.extras.demo.stores import join_digits, seconds, write_store
 from kpibook.extras.demo.witnesses import format_limits
-from kpibook.extras.diagnose.limits import fetch_limits, parse_trial
+from kpibook.extras.diagnose.limits import parse_trial
+from kpibook.sources.limits import fetch_limits
 from support.observatory import CTD, DAYS, write_config
 from support.quick import make
 from support.scans import write_real_record

@@ -57,6 +57,6 @@ rule front_door:
     conda:
         ENVIRONMENT
     params:
-        options=lambda wildcards: json.dumps(settings.export("lenses", "year_start_month")),
+        options=lambda wildcards: json.dumps(settings.export("lenses", "targets", "year_start_month")),
     shell:
         JOB

@@ -144,6 +144,28 @@ def summary(
 
 
 @app.command()
+def outlook(
+    period: Annotated[
+        str | None, Argument(metavar="[PERIOD]", help="Default: the quarter of the latest week.")
+    ] = None,
+    as_csv: Annotated[bool, Option("--csv", help="Print both tables as one CSV.")] = False,
+) -> None:
+    """Say where a period will end, and what to mend first."""
+    from kpibook.audit.outlook import Outlook
+    from kpibook.record.history import SCORE_COLUMNS, History
+    from kpibook.views.outlook import describe_outlook, encode_outlook
+
+    enter_working_folder()
+    settings = load_settings()
+    ahead = Outlook(History(settings.workspace, columns=SCORE_COLUMNS), settings, period)
+    if as_csv:
+        sys.stdout.buffer.write(encode_outlook(ahead))
+        sys.stderr.writelines(f"{mark}.\n" for mark in ahead.marks)
+    else:
+        say(*describe_outlook(ahead))
+
+
+@app.command()
 def diff(
     a: Annotated[str, Argument(help="A date, a period, NAME/REVISION, or a report's folder.")],
     b: str,

@@ -4,6 +4,7 @@ import datetime as dt
 import os
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -32,7 +33,7 @@ RECORDED = [
     *("synthetic", "year_start_month"),
 ]
 """The settings that bear on a report. Each capture adds those that it was read with."""
-WITNESS_NAMES = ("nereus", "mustang", "annotations")
+WITNESS_NAMES = ("nereus", "mustang", "annotations", "limits")
 READABLE = (
     "baseline",
     *dict.fromkeys(metric.source for metric in METRICS.values()),
@@ -114,6 +115,20 @@ def _readable(name: str) -> str:
     return name.lower()
 
 
+def _metric(name: str) -> str:
+    for metric in METRICS.values():
+        if name.lower() in (metric.name, metric.code.lower()):
+            return metric.name
+    raise ValueError(f"is not one of {', '.join(METRICS)}.")
+
+
+def _percent(value: object) -> float:
+    with suppress(ValueError):
+        if 1 < (percent := float(str(value).strip().removesuffix("%"))) <= 100:
+            return percent
+    raise ValueError("is not a percent above 1 and up to 100, such as 95.")
+
+
 def _lower(value: object) -> str:
     return str(value).strip().lower()
 
@@ -130,6 +145,7 @@ def _listed(value: object) -> object:
 
 
 Readable = Annotated[str, AfterValidator(_readable)]
+Percent = Annotated[float, BeforeValidator(_percent)]
 Day = Annotated[dt.date, BeforeValidator(parse_day)]
 Patterns = Annotated[list[Annotated[str, AfterValidator(parse_pattern)]], BeforeValidator(_listed)]
 
@@ -216,6 +232,8 @@ class Settings(Model):
     """The first month of the programme year."""
     lenses: dict[Annotated[str, AfterValidator(_lens_name)], Patterns] = {}
     """Your own sets of instruments: a name and its globs."""
+    targets: dict[Annotated[str, AfterValidator(_metric)], Percent] = {}
+    """The level at which each metric is meant to end a period, such as `{technical: 95}`."""
     shadow: bool = False
     """Build and seal reports, but let neither `publish` nor the API hand them out."""
     publish: Destination | None = None

@@ -7,6 +7,7 @@ from kpibook.weeks import own_monday
 
 QUALITY_FLAGS = ("fail", "suspect")
 """The flags by which OOI's staff say that data which arrived are bad."""
+OUTAGE_FLAGS = ("not_operational", "not_available")
 
 
 def is_about(note: Any, refdes: str) -> bool:

@@ -206,6 +206,7 @@ OUTLINES = Table("outlines.csv.gz", "refDes axis chunk:int outline")
 # What the witnesses said.
 STATUSES = Table("statuses.csv", "refDes status:text")
 AVAILABILITY = Table("availability.csv", "refDes station day slow:float fast:float")
+LIMITS = Table("limits.csv", "refDes parameter:text")
 ANNOTATIONS = Table("annotations.csv", "id subject start end flag:text text:text parameters?")
 """`parameters` is empty for a note on the whole instrument."""
 
@@ -290,6 +291,11 @@ ALERTS = Table(
     "rank:int id rule rule_version:int subject instruments first_week last_week weeks:int open "
     "severity:float message:text advice evidence:text curated_file curated_row",
     added="new incident cause:text acknowledged worse_since other_file other_row offers",
+)
+OUTLOOK = Table(
+    "outlook.csv",
+    "kind metric week period weeks:int weeks_to_come:int to_date:float if_last_week_holds:float "
+    "best:float target:float refDes group score:float points:float evidence:text",
 )
 FINDINGS = (CHECKS, CHANGES, INCIDENTS, ALERTS, WITNESS, ANNOTATIONS, REVIEW)
 """What the `reconcile` stage writes for every report."""

@@ -190,7 +190,8 @@ def _year(inputs: Inputs) -> object:
 
 
 def _site_settings(inputs: Inputs) -> object:
-    return inputs.settings.export("lenses", "year_start_month"), _curated(inputs, [CAUSES_FILE])
+    settings = inputs.settings.export("lenses", "targets", "year_start_month")
+    return settings, _curated(inputs, [CAUSES_FILE])
 
 
 _RESTS_ON: dict[str, list[Callable[[Inputs], object]]] = {

@@ -72,6 +72,13 @@ ANNOTATOR = Source(
     located_by=("zarr_url",),
     locate=_locate_annotations,
 )
+LIMITS = Source(
+    name="limits",
+    title="QARTOD limits",
+    answers=tables.LIMITS,
+    located_by=("qc_lookup_url",),
+    locate=lambda settings: settings.locate("qc_lookup_url"),
+)
 
 SOURCES = {source.name: source for source in (ARCHIVE, ZARR)}
-WITNESSES = {witness.name: witness for witness in (NEREUS, MUSTANG, ANNOTATOR)}
+WITNESSES = {witness.name: witness for witness in (NEREUS, MUSTANG, ANNOTATOR, LIMITS)}

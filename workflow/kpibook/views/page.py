@@ -10,6 +10,8 @@ from typing import Any
 
 from kpibook.audit.changes import CAUSES, total_by_cause
 from kpibook.audit.explain import Explainer, format_span, state_value
+from kpibook.audit.mends import list_mends
+from kpibook.audit.outlook import forecast
 from kpibook.incidents.causes import format_annotation, format_dates
 from kpibook.model import instruments
 from kpibook.model.annotations import is_about
@@ -22,6 +24,7 @@ from kpibook.scoring.verdicts import VERDICTS, measure_headline
 from kpibook.sources import NEREUS, WITNESSES
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
+from kpibook.views import outlook
 from kpibook.views.disclosures import word_ranges
 from kpibook.views.html import IN_RESULTS, Html, render, render_page
 from kpibook.views.notes import find_cost
@@ -32,7 +35,9 @@ MAX_WEEKS = 53
 """The page's heatmaps show the latest weeks of a longer period. The pictures show them all."""
 
 
-def draw_sections(report: Report, notebooks: list[str]) -> dict[str, Section]:
+def draw_sections(
+    report: Report, notebooks: list[str], targets: Mapping[str, float] | None = None
+) -> dict[str, Section]:
     """The sections, in the order that a programme manager reads them.
 
     `notebooks` names the stages whose pages are, or are about to be, in `notebooks/`.
@@ -51,6 +56,7 @@ def draw_sections(report: Report, notebooks: list[str]) -> dict[str, Section]:
             "sites": sorted(set(map(instruments.site_of, names))),
             "classes": sorted(set(map(instruments.class_of, names))),
         },
+        "outlook": _gather_outlook(report, targets or {}),
         "attention": {},
         "incidents": {
             "annotations": {row.id: format_annotation(row) for row in records(report.annotations)},
@@ -95,6 +101,16 @@ def describe_witnesses(captures: Mapping[Source, Capture]) -> dict[str, str]:
         mark = " Synthetic." if capture.synthetic else ""
         answers[witness.title] = f"{describe_answer(capture)}.{mark}"
     return answers
+
+
+def _gather_outlook(report: Report, targets: Mapping[str, float]) -> dict[str, Any]:
+    """A period says where it will end, and a date says what to mend."""
+    weeks, metrics = report.document.weeks, report.metrics if report.is_period else []
+    return {
+        "outlook": outlook,
+        "forecasts": [forecast(m, report.means[m], weeks, targets.get(m)) for m in metrics],
+        "mends": [] if report.is_period else list_mends(report),
+    }
 
 
 def _gather_witnesses(report: Report) -> dict[str, Any]:

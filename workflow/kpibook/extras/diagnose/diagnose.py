@@ -10,12 +10,13 @@ from kpibook.config.settings import Settings
 from kpibook.errors import UserError, name_some
 from kpibook.extras.diagnose.examination import FAILURES, Examination
 from kpibook.extras.diagnose.findings import Diagnosis
-from kpibook.extras.diagnose.limits import Limits, Span, fetch_limits, vary_limits
+from kpibook.extras.diagnose.limits import Span, vary_limits
 from kpibook.model.metrics import C2, GROSS_RANGE, QUALITY
 from kpibook.model.tables import FLAGS, WEEKLY_FLAGS, records
 from kpibook.record.report import Report
 from kpibook.scoring.science import score_weeks, sum_flag_weeks
 from kpibook.sources.faults import SourceError
+from kpibook.sources.limits import Limits, fetch_limits
 from kpibook.sources.zarr.columns import Column
 from kpibook.sources.zarr.metadata import Array
 from kpibook.sources.zarr.objects import Objects

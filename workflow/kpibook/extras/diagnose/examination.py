@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kpibook.extras.diagnose.limits import Limits
+from kpibook.sources.limits import Limits
 from kpibook.sources.zarr import flags
 from kpibook.sources.zarr.columns import ENCODING_KEYS, Column, decode_as_xarray
 from kpibook.sources.zarr.metadata import Parameter

@@ -1,23 +1,11 @@
-"""The gross-range limits that OOI publishes today, and others to try. No report uses them."""
+"""The limits that somebody wants to try in place of those that OOI publishes."""
 
-import ast
-import csv
-import io
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
 
-import httpx
 import numpy as np
-from numpy.typing import NDArray
 
-from kpibook.config.locations import local_path
-from kpibook.config.settings import Settings
 from kpibook.errors import UserError
-from kpibook.model.instruments import class_of
-from kpibook.sources.faults import Remedy, SourceError
-from kpibook.sources.http import FetchError, fetch_location, join_folder
+from kpibook.sources.limits import Limits
 
 Span = tuple[float | None, float | None]
 """Limits to try. A side that is None stays as it is published."""
@@ -26,36 +14,6 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _TRIAL = re.compile(
     rf"(?:([^=]+)=)?\s*({_NUMBER})?\s*(?:[:,]|\bto\b)\s*({_NUMBER})?", re.IGNORECASE
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Limits:
-    low: NDArray[np.float64]
-    high: NDArray[np.float64]
-    """Each side has one value, or one for each bin."""
-    name: str = ""
-    """The name of the parameter that they are published for."""
-
-    @classmethod
-    def of(cls, span: Any, name: str = "") -> "Limits":
-        """The limits in a `fail_span`, which is a pair, or a pair for each bin."""
-        pairs = np.atleast_2d(np.array(span, float))
-        if pairs.shape[1:] != (2,) or np.isnan(pairs).any():
-            raise ValueError("not pairs of numbers")
-        return cls(pairs.min(axis=1), pairs.max(axis=1), name)
-
-    def __str__(self) -> str:
-        def format_side(side: NDArray[np.float64]) -> str:
-            return f"{side[0]:g}" if len(set(side)) == 1 else f"({side.min():g} to {side.max():g})"
-
-        is_uniform = len({*zip(self.low, self.high, strict=True)}) == 1
-        return f"{format_side(self.low)} to {format_side(self.high)}" + (
-            "" if is_uniform else ", by bin"
-        )
-
-    def fails(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """`values` are rows of bins. One that is on a limit passes, and NaN is only missing."""
-        return (values < self.low) | (values > self.high)
 
 
 def vary_limits(published: Limits | None, span: Span, name: str) -> Limits:
@@ -80,64 +38,3 @@ def parse_trial(text: str) -> tuple[str, Span]:
         )
     low, high = (float(side) if side else None for side in (match[2], match[3]))
     return (match[1] or "").strip(), (low, high)
-
-
-_COLUMNS = {"subsite", "node", "sensor", "stream", "parameters", "qcConfig"}
-_OTHER_TABLES = {
-    **dict.fromkeys(["adcps", "adcpt", "vadcp"], ("adcp",)),
-    **dict.fromkeys(["ctdbp", "ctdpf"], ("dosta", "dofst")),
-    "flord": ("flort",),
-}
-"""Current profilers share one table, and a CTD's oxygen is in that of the oxygen sensor's class."""
-
-
-def fetch_limits(settings: Settings, refdes: str, store: str) -> dict[str, Limits]:
-    """Each parameter's limits, by its published name. With no table, raises a SourceError."""
-    if (location := settings.locate("qc_lookup_url")) is None:
-        raise SourceError("`qc_lookup_url` is off", Remedy.CHECK_STORE)
-    kind = class_of(refdes).lower()
-    replies = [_fetch(location, name, settings) for name in (kind, *_OTHER_TABLES.get(kind, ()))]
-    if not (tables := [reply for reply in replies if reply is not None]):
-        raise SourceError(f"`qc_lookup_url` has no table for {kind}", Remedy.CHECK_STORE)
-    rows = [row for table in tables for row in _read_rows(table, refdes)]
-    published = {}
-    for name in dict.fromkeys(limits.name for _, limits in rows):
-        named = [(stream, limits) for stream, limits in rows if limits.name == name]
-        fitting = [row for row in named if store.endswith(f"-{row[0]}")] or named
-        # Of rows that disagree, it cannot be known which one OOI applies.
-        if len({(*limits.low, *limits.high) for _, limits in fitting}) == 1:
-            published[name] = fitting[0][1]
-    return published
-
-
-def _fetch(location: str, name: str, settings: Settings) -> bytes | None:
-    file = f"{name}_qartod_gross_range_test_values.csv"
-    if location.startswith(("http://", "https://")):
-        place = str(join_folder(location, f"{name}/{file}"))
-    else:  # A copy of the repository's folder, or a folder of downloads.
-        if not (folder := local_path(location)).is_dir():
-            raise SourceError("`qc_lookup_url` is neither a URL nor a folder", Remedy.CHECK_STORE)
-        place = str(folder / name / file if (folder / name).is_dir() else folder / file)
-    try:
-        return fetch_location(place, settings.timeout_seconds)
-    except FetchError as error:
-        if error.status != httpx.codes.NOT_FOUND:
-            raise
-        return None
-
-
-def _read_rows(table: bytes, refdes: str) -> Iterator[tuple[str, Limits]]:
-    text = io.StringIO(table.decode("utf-8-sig", "replace"), newline="")
-    rows = csv.DictReader(text, restval="", skipinitialspace=True)
-    try:
-        if not {*(rows.fieldnames or ())} >= _COLUMNS:
-            cause = "the reply is not a table of limits, with commas and OOI's header"
-            raise SourceError(cause, Remedy.SEND_REPLY, table)
-        for row in rows:
-            if "-".join(row[key].strip() for key in ("subsite", "node", "sensor")) == refdes:
-                test = ast.literal_eval(row["qcConfig"])["qartod"]["gross_range_test"]
-                name = str(ast.literal_eval(row["parameters"])["inp"])
-                yield row["stream"].strip(), Limits.of(test["fail_span"], name)
-    except (csv.Error, LookupError, RecursionError, SyntaxError, TypeError, ValueError):
-        cause = f"line {rows.line_num} of its table cannot be read"
-        raise SourceError(cause, Remedy.TELL_KEEPERS, table) from None

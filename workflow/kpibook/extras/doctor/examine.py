@@ -11,7 +11,6 @@ from kpibook.config.curated import BASELINE_FILE, Curated
 from kpibook.config.locations import STATIONS
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError, count, name_some, raise_all
-from kpibook.extras.diagnose.limits import fetch_limits
 from kpibook.model.instruments import class_of, delivers_elsewhere, short_code
 from kpibook.model.layout import folder_days, list_days, size_range
 from kpibook.model.metrics import C2, C3
@@ -40,7 +39,7 @@ _STORES_AT_ONCE = 16
 _SAMPLES = 2
 """How many instruments of each folder layout are followed down to their latest files."""
 _BY_DAY = ("CAMDS", "CAMHD", "HYDBB", "ZPLSC")
-_NO_FILES, _LIMITS, _TIMED_OUT = "no files expected", "limits", "no answer in time"
+_NO_FILES, _TIMED_OUT = "no files expected", "no answer in time"
 
 
 def examine(inputs: Inputs, say: Callable[[str], None]) -> bool:
@@ -139,8 +138,6 @@ class _Doctor:
         question = Question(instruments, Window.of(window.weeks[-2:]), settings)
         asked = (witness for witness in WITNESSES.values() if witness.locate(settings))
         questions = {witness.name: partial(witness.ask, question) for witness in asked}
-        if stores and settings.locate("qc_lookup_url"):
-            questions[_LIMITS] = partial(_try_limits, settings, stores)
         with closing(Server(settings.timeout_seconds)) as server:
             samples = (refdes for members in layouts.values() for refdes in members[:_SAMPLES])
             walks = {refdes: partial(self.walk_down, server, refdes) for refdes in samples}
@@ -260,7 +257,7 @@ class _Doctor:
     def judge_witnesses(self, answers: Mapping[str, Answer | None], instruments: list[str]) -> None:
         """Neither a witness nor the published limits can stop a run."""
         notes, titles = [], {name: witness.title for name, witness in WITNESSES.items()}
-        for name, title in (titles | {_LIMITS: "QARTOD limits"}).items():
+        for name, title in titles.items():
             answer = answers.get(name) or Answer(fault=SourceError(_TIMED_OUT))
             if name not in answers:
                 notes.append(f"{title}: off.")
@@ -308,15 +305,6 @@ def sort_by_layout(
             layout = class_of(refdes) if class_of(refdes) in _BY_DAY else "by month"
         layouts[layout].append(refdes)
     return dict(sorted(layouts.items()))
-
-
-def _try_limits(settings: Settings, stores: Mapping[str, str]) -> Answer:
-    refdes = min(stores, key=lambda refdes: not class_of(refdes).startswith("CTD"))
-    try:
-        parameters = count(len(fetch_limits(settings, refdes, stores[refdes])), "parameter")
-    except SourceError as error:
-        return Answer(fault=error)
-    return Answer(summary=f"those of {parameters} of {short_code(refdes)}")
 
 
 def _describe_files(listing: Listing, latest_day: str) -> str:

@@ -1,0 +1,112 @@
+"""Where a period will end, and what to mend first."""
+
+import io
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from kpibook.audit.mends import list_mends
+from kpibook.audit.outlook import forecast
+from kpibook.extras.demo.stores import seconds, write_store
+from kpibook.extras.demo.witnesses import format_limits
+from kpibook.files import write_atomic
+from kpibook.record.report import Report
+from kpibook.views.outlook import describe_forecast
+from kpibook.weeks import Period, weeks_between
+from support.observatory import CAMERA, CTD, DAYS, add_row, home
+from support.rules import hear, reconcile
+
+WEEKS = weeks_between("2026-07-06", "2026-07-27")
+
+
+@pytest.mark.parametrize(
+    ("target", "verdict"),
+    [(82.5, "is on course"), (92.5, "needs better weeks"), (93, "can no longer be met")],
+)
+def test_a_forecast_rounds_each_week_as_the_funder_does(target, verdict):
+    means = {"2026-06-29": Fraction(10), WEEKS[0]: Fraction(896, 10), WEEKS[1]: Fraction(804, 10)}
+    row = forecast("technical", means, WEEKS, target)
+    assert (row.to_date, row.if_last_week_holds, row.best) == (85, 82.5, 92.5)
+    assert describe_forecast(row).endswith(f"{verdict}.")
+
+
+def test_a_week_that_no_report_scored_is_not_forecast_but_could_still_be_full():
+    row = forecast("science", {WEEKS[1]: Fraction(80), WEEKS[2]: Fraction(50)}, WEEKS)
+    assert (row.weeks_to_come, row.if_last_week_holds, row.best) == (1, 60, 82.5)
+
+
+def test_from_the_middle_of_each_real_quarter_the_forecast_is_within_a_point(rca):
+    for metric in ("technical", "retention"):
+        folders = rca / "reports/2026-06-29", rca / "september/published"
+        pivots = (pd.read_csv(path / f"kpi_pivot_{metric}.csv", index_col=0) for path in folders)
+        means = {w: int(m) for pivot in pivots for w, m in pivot.iloc[-1].items()}
+        for quarter in "1234":
+            weeks = Period.parse(f"fy-2026-q{quarter}").weeks(())
+            so_far = {week: mean for week, mean in means.items() if week <= weeks[6]}
+            row, end = forecast(metric, so_far, weeks), np.mean([means[week] for week in weeks])
+            assert abs(row.if_last_week_holds - end) < 1
+            assert row.best >= end
+
+
+def test_the_real_list_has_what_costs_points_now_and_who_can_act(real_year, kpibook):
+    with Path("config/config.yaml").open("a") as file:
+        file.write("targets: {C1: 95%, science: 95}\n")
+    printed = kpibook("outlook")
+    assert "96.5% after 13 of 13 weeks. The target of 95% was met." in printed
+    assert "93.3% after 13 of 13 weeks. The target of 95% was missed." in printed
+    table = pd.read_csv(io.StringIO(kpibook("outlook", "--csv"))).query("kind == 'mend'")
+    table = table.set_index([table.refDes.str[-9:], "metric"])
+    for code, metric, group in (
+        ("PHSENA106", "retention", "repair"),
+        ("NUTNRA301", "technical", "repair"),
+        ("PCO2WA301", "science", "repair"),
+        ("PARADA301", "science", "store"),
+        ("SPKIRA301", "science", "limits"),
+        ("PRESTB102", "technical", "baseline"),
+        ("CAMDSB106", "technical", "unknown"),
+        ("VEL3DC108", "science", "unknown"),
+    ):
+        assert table.group[code, metric] == group
+    # 112 instruments, less the 18 of the two pods, are in the last week's C3.
+    assert table.points["PHSENA106", "retention"] == pytest.approx(100 / 94, abs=1e-3)
+    replaced = ["CTDBPN106", "OPTAAD106", "CAMDSB107", "HYDBBA105", "ADCPTE101"]
+    assert not table.refDes.str.contains("|".join([*replaced, "SF01", "OPTAAC103"])).any()
+    assert "Replace or repair" in Path("results/2026-09-30/index.html").read_text()
+    assert "was over before the first report" in kpibook("outlook", "fy-2020", status=1)
+
+
+def list_groups():
+    return {mend.refdes: mend.group for mend in list_mends(Report(reconcile()))}
+
+
+def test_a_store_with_no_flags_is_listed_only_if_limits_are_published(site):
+    time = np.array([seconds(day) for day in DAYS])
+    write_store(Path("zarr/bare"), {"time": time, "temp": np.ones(len(time))}, rows=100)
+    Path("catalog.csv").write_text(Path("catalog.csv").read_text().replace(",ctd", ",bare"))
+    assert list_groups() == {}
+    table = format_limits([(CTD, "temp", [0, 30])])
+    write_atomic(Path("limits/ctdpf_qartod_gross_range_test_values.csv"), table)
+    site.configure(qc_lookup_url="limits")
+    hear()
+    assert list_groups() == {CTD: "store"}
+
+
+def test_an_instrument_that_was_replaced_after_the_last_week_is_not_listed(site):
+    for day in range(27, 32):
+        site.archive.folders[f"/{home(CAMERA)}/2026/07/"].pop(f"{day}/")
+    assert list_groups() == {CAMERA: "unknown"}
+    add_row("instrument_status", f"{CAMERA},failed,2026-07-27,,,")
+    assert list_groups() == {CAMERA: "repair"}
+    status = Path("config/instrument_status.csv")
+    status.write_text(status.read_text().replace("2026-07-27,,", "2026-07-27,2026-08-03,"))
+    assert list_groups() == {}
+
+
+def test_a_target_that_is_a_fraction_or_of_no_metric_is_refused(site, kpibook):
+    site.configure(targets={"technical": 0.95, "C4": 90})
+    printed = kpibook("outlook", status=1)
+    assert "is not a percent above 1" in printed
+    assert "is not one of technical, science, retention" in printed
