@@ -56,13 +56,30 @@ def test_every_score_survives_being_written_and_read():
     assert CELLS.decode(CELLS.encode(frame)).value.tolist() == values
 
 
+def list_anchors(page):
+    """The anchors that GitHub gives a page's headings."""
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 def test_the_docs_link_only_to_what_exists_here_and_in_a_new_working_folder(kpibook):
     kpibook("init")
     pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *Path().rglob("*.md")]
     assert Path("config/README.md") in pages
     for page in pages:
-        for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / link).exists(), (page, link)
+        for link, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / link if link else page
+            assert target.exists(), (page, link)
+            assert not anchor or anchor in list_anchors(target), (page, link, anchor)
+
+
+def test_the_manual_has_at_most_18000_words_and_the_readme_leads_to_every_page():
+    pages = list(ROOT.glob("docs/*.md"))
+    readmes = [ROOT / folder / "README.md" for folder in (".", "config", "results")]
+    assert sum(len(page.read_text().split()) for page in pages + readmes) <= 18_000
+    index = (ROOT / "README.md").read_text()
+    assert [page.name for page in pages if f"(docs/{page.name})" not in index] == []
 
 
 def test_a_run_installs_no_test_tool_and_the_versions_that_the_tests_ran_with():
