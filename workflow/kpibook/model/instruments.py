@@ -122,8 +122,10 @@ def name_plainly(refdes: str) -> str:
 
 
 def list_keywords(refdes: str) -> str:
-    """What a person may type to find an instrument, beyond its refDes."""
-    return f"{name_kind(refdes)}s {name_node(refdes)} {_REGIONS.get(refdes[:4], '')}".lower()
+    """Words whose start a person may type to find an instrument, beyond those of its refDes."""
+    code, region = short_code(refdes), _REGIONS.get(refdes[:4], "")
+    names = f"{name_kind(refdes)}s {name_site(refdes)} {name_node(refdes)} {region}"
+    return f"{names} {site_of(refdes)[4:]} {code[5:]} {code[6:]}".lower()
 
 
 def name_node(refdes: str) -> str:
