@@ -1,7 +1,7 @@
 """The geometry of what the pages draw as SVG: lines, strips of bars, and their time axis."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from fractions import Fraction
 from functools import cached_property
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kpibook.weeks import Window, own_monday, shift_month
+from kpibook.weeks import Window, own_monday, shift_month, split_runs
 
 ByWeek = Mapping[str, float | Fraction]
 _MOST_TICKS = 14
@@ -27,14 +27,19 @@ class Chart(NamedTuple):
     low: int
     line: str
     band: str
+    typed: str
 
 
 def trace_line(
-    weeks: Sequence[str], means: ByWeek, band: Sequence[ByWeek] = (), low: int | None = None
+    weeks: Sequence[str],
+    means: ByWeek,
+    band: Sequence[ByWeek] = (),
+    low: int | None = None,
+    typed: Collection[str] = (),
 ) -> Chart:
     """The scale runs from a multiple of ten below the data, or from `low`, up to 100.
 
-    `band` holds the lower and the upper edge of a shade.
+    `band` holds the lower and the upper edge of a shade. The weeks in `typed` get a ground.
     """
     least = min((value for series in (means, *band) for value in series.values()), default=0)
     floor = min(90, math.floor(least / 10) * 10) if low is None else low
@@ -51,7 +56,9 @@ def trace_line(
     # "h0" gives a week that stands alone a round cap to be seen by.
     line = "".join(f"M{list_points(means, run)}h0" for run in runs)
     outlines = (f"M{list_points(band[1], run)}L{list_points(band[0], run[::-1])}Z" for run in runs)
-    return Chart(floor, line, "".join(outlines) if band else "")
+    spans = (Axis(weeks).span_weeks(run[0], run[-1]) for run in split_runs(typed))
+    ground = "".join(f"M{10 * x:.0f} 0h{10 * width:.0f}v100H{10 * x:.0f}z" for x, width in spans)
+    return Chart(floor, line, "".join(outlines) if band else "", ground)
 
 
 class Tick(NamedTuple):
@@ -78,6 +85,10 @@ class Axis:
 
     def span_weeks(self, first: str, last: str) -> tuple[float, float]:
         return self.span(own_monday(first), date.fromisoformat(last))
+
+    def reaches_last_week(self, spans: Sequence[tuple[float, float]]) -> bool:
+        first_noon = 100 - 100 * 6.5 / 7 / len(self.weeks)
+        return any(left + width > first_noon for left, width in spans)
 
     @cached_property
     def ticks(self) -> list[Tick]:
