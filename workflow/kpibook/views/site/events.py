@@ -1,6 +1,5 @@
 """What is known of an instrument besides its scores, as stretches of a time axis."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -13,15 +12,23 @@ from kpibook.config.rows import Cause
 from kpibook.errors import count
 from kpibook.incidents.causes import format_annotation
 from kpibook.model.annotations import is_about, touches
-from kpibook.model.tables import records, undefuse
-from kpibook.record.report import Report
+from kpibook.model.instruments import join_words
+from kpibook.model.metrics import METRICS
+from kpibook.model.tables import human_size, records, undefuse
+from kpibook.record.history import History
 from kpibook.sources import NEREUS
 from kpibook.views.charts import Axis
 from kpibook.views.html import as_clause
 from kpibook.weeks import DAY, split_runs
 
-_LINE_NUMBER = re.compile(r"(?<=\.csv):\d+")
-"""A cell cites a curated row as `file.csv:3`. The line may differ from one report to the next."""
+_WARNINGS = ("fail", "suspect", "not_operational", "not_available")
+"""A note with one of these flags is shown at once. The others are a click away."""
+_VERDICTS = {
+    "delivered": "Other records show that its data did arrive in {weeks} with a typed score",
+    "diverted": "Other records show that its data were diverted in {weeks} with a typed score",
+    "lost": "Other records show that it lost data in {weeks} with a typed score",
+    "unknown": "No other record can check its typed score in {weeks}",
+}
 
 
 class Lane(NamedTuple):
@@ -34,19 +41,20 @@ class Lane(NamedTuple):
 
 
 class Events:
-    def __init__(self, report: Report, causes: Sequence[Cause]) -> None:
+    def __init__(self, report: History, causes: Sequence[Cause]) -> None:
         self._report, self._causes, self._notes = report, causes, records(report.annotations)
+        self._dated = {dated.name: dated for dated in report.list_reports()}
         self._statuses = dict(records(report.load(NEREUS)))
         self._incidents: dict[str, list[Any]] = defaultdict(list)
-        self._verdicts: dict[str, dict[tuple[str, str], list[Any]]] = defaultdict(dict)
+        self._verdicts: dict[str, dict[str, list[Any]]] = defaultdict(dict)
         for incident in records(report.incidents.sort_values("first_week", kind="stable")):
             for refdes in incident.instruments.split():
                 self._incidents[refdes].append(incident)
         for row in records(report.witness.drop_duplicates(["refDes", "week"])):
-            self._verdicts[row.refDes].setdefault((row.verdict, row.witness), []).append(row)
+            self._verdicts[row.refDes].setdefault(row.verdict, []).append(row)
 
     def list_for(self, refdes: str, cells: Sequence[Any], axis: Axis) -> list[Lane]:
-        losses, curated = self._list_losses(refdes, axis), _list_curated(cells, axis)
+        losses, curated = self._list_losses(refdes, axis), self._list_curated(cells, axis)
         return [*losses, *curated, *self._list_witnessed(refdes, axis)]
 
     def _list_losses(self, refdes: str, axis: Axis) -> Iterator[Lane]:
@@ -65,32 +73,65 @@ class Events:
                 yield Lane("Cause", "cause", text, [span])
 
     def _list_witnessed(self, refdes: str, axis: Axis) -> Iterator[Lane]:
-        for (verdict, witness), rows in sorted(self._verdicts[refdes].items()):
+        for verdict, rows in sorted(self._verdicts[refdes].items()):
             known = [row.measured for row in rows if row.measured is not None]
             weeks = [row.week for row in rows]
-            text = f"Its fixed score has the verdict “{verdict}” in {count(len(rows), 'week')}"
-            text += f", which measured {mean(known):.0f}% on average" if known else ""
-            text += f". Witness: {witness or 'none'}."
-            yield Lane("Witness", f"verdict-{verdict}", text, _span_runs(weeks, axis), min(weeks))
+            text = _VERDICTS[verdict].format(weeks=count(len(rows), "week"))
+            text += f". Those weeks measured {mean(known):.0f}% on average." if known else "."
+            spans = _span_runs(weeks, axis)
+            yield Lane("Typed score", f"verdict-{verdict}", text, spans, min(weeks))
         for note in self._notes:
             if is_about(note, refdes) and touches(note, axis.weeks[0], axis.weeks[-1]):
                 stop = date.fromisoformat(note.end[:10]) + DAY if note.end else date.max
                 span = axis.span(date.fromisoformat(note.start[:10]), stop)
-                yield Lane("OOI's annotation", "annotation", format_annotation(note), [span])
+                style = "warning" if note.flag in _WARNINGS else "annotation"
+                yield Lane("OOI's note", style, format_annotation(note), [span])
         if status := self._statuses.get(refdes):
-            text = f"Its status was {status} on {self._report.witnesses[NEREUS].day}."
-            yield Lane("Nereus", "annotation", text, _span_runs(axis.weeks[-1:], axis))
+            text = f"Nereus listed it as {status} on {self._report.witnesses[NEREUS].day}."
+            yield Lane("OOI's status", "status", text, _span_runs(axis.weeks[-1:], axis))
+
+    def _list_curated(self, cells: Sequence[Any], axis: Axis) -> Iterator[Lane]:
+        """The team's settings as the reports applied them."""
+        told: dict[str, list[Any]] = defaultdict(list)
+        corrections: dict[str, str] = {}
+        for cell in cells:
+            if cell.reason in ("fixed", "excluded"):
+                told[tell_override(cell)].append(cell)
+            if cell.status and METRICS[cell.metric].follows_status:
+                told[tell_status(cell)].append(cell)
+            if cell.baseline_row:
+                if cell.baseline_row not in corrections:
+                    corrections[cell.baseline_row] = self._tell_correction(cell)
+                told[corrections[cell.baseline_row]].append(cell)
+        for text, covered in told.items():
+            codes = join_words(sorted({METRICS[cell.metric].code for cell in covered}))
+            spans = _span_runs(sorted({cell.week for cell in covered}), axis)
+            yield Lane(f"Setting for {codes}", "curated", f"{text}.", spans)
+
+    def _tell_correction(self, cell: Any) -> str:
+        """A cell has no fields for this row, so they come from its report's copy of the file."""
+        row = self._dated[cell.report].curated.terms(cell.refDes, cell.week).correction
+        if row is None:
+            return "Its full rate was set by the team"
+        size = human_size(int(row.values["size"]))
+        return _add_note(f"Its full rate is set to {size} a week", row.note)
 
 
-def _list_curated(cells: Sequence[Any], axis: Axis) -> Iterator[Lane]:
-    """The curated rows as the reports applied them."""
-    weeks: dict[str, set[str]] = defaultdict(set)
-    for cell in cells:
-        for quote in filter(None, (cell.status_row, cell.baseline_row, cell.override_row)):
-            weeks[_LINE_NUMBER.sub("", quote, 1)].add(cell.week)
-    for quote, covered in weeks.items():
-        spans = _span_runs(sorted(covered), axis)
-        yield Lane("Curated row", "curated", as_clause(undefuse(quote)), spans)
+def tell_override(cell: Any) -> str:
+    said = f"Typed in as {cell.value:g}%" if cell.reason == "fixed" else "Left out"
+    return _add_note(said, cell.override_note)
+
+
+def tell_status(cell: Any) -> str:
+    if cell.status == "failed":
+        return _add_note("Marked as failed", cell.status_note)
+    return _add_note(
+        f"Expected to deliver {human_size(cell.expected_bytes)} a week", cell.status_note
+    )
+
+
+def _add_note(said: str, note: str) -> str:
+    return f"{said}: {as_clause(undefuse(note))}" if note else said
 
 
 def _span_runs(weeks: Sequence[str], axis: Axis) -> list[tuple[float, float]]:

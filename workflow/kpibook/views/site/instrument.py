@@ -16,7 +16,7 @@ from kpibook.model.workspace import INSTRUMENTS
 from kpibook.scoring.science import count_present
 from kpibook.scoring.series import WHOLE_ARRAY
 from kpibook.views.charts import Axis, trace_bars, trace_scores
-from kpibook.views.site.events import Events
+from kpibook.views.site.events import Events, tell_override, tell_status
 from kpibook.views.site.pages import Pages, Website
 from kpibook.views.site.receipts import name_receipts
 from kpibook.weeks import weeks_between
@@ -27,7 +27,7 @@ _HEADROOM = 1.25
 
 def draw_instruments(site: Website) -> Pages:
     """A page names no revision and no week but its own, so only news of its node changes it."""
-    history, retention = site.history, site.lenses[WHOLE_ARRAY].trends[C3].tenths / 10
+    history, retention = site.history, site.lenses[WHOLE_ARRAY].trends[C3]
     events, days = Events(history, site.causes), history.tabulate_days(history, history.cells).T
     receipts = {report.name: name_receipts(report) for report in history.list_reports()}
     flags = history.gather(history, history.cells, C2, WEEKLY_FLAGS)
@@ -36,15 +36,18 @@ def draw_instruments(site: Website) -> Pages:
     origins = [history.locate(history, history.cells, name).assign(metric=name) for name in METRICS]
 
     @lru_cache(maxsize=8)  # Every page of a node shows the same strips of C3.
-    def trace_node(node: str, *weeks: str) -> dict[str, dict[str, str]]:
-        scores = retention[retention.index.map(node_of) == node].reindex(columns=list(weeks))
-        return dict(zip(scores.index, map(trace_scores, scores.to_numpy(float)), strict=True))
+    def trace_node(node: str, *weeks: str) -> dict[str, dict[str, Any]]:
+        names = [name for name in history.instruments if node_of(name) == node]
+        values = retention.tenths.loc[names, list(weeks)].to_numpy(float) / 10
+        reasons = retention.reasons.loc[names, list(weeks)].to_numpy(str).tolist()
+        return dict(zip(names, map(_trace_neighbour, values, reasons), strict=True))
 
     for name, group in history.cells.merge(pd.concat(origins)).groupby("refDes"):
         refdes, rows = str(name), records(group)
         axis = Axis(weeks_between(rows[0].week, rows[-1].week))
         by_key = {(cell.week, cell.metric): cell for cell in rows}
         cells = {metric: [by_key.get((week, metric)) for week in axis.weeks] for metric in METRICS}
+        node = trace_node(node_of(refdes), *axis.weeks)
         yield site.draw(
             "instrument.html",
             f"{INSTRUMENTS}/{refdes}.html",
@@ -58,7 +61,9 @@ def draw_instruments(site: Website) -> Pages:
             days=_trace_days(days[refdes], cells[C1], axis),
             parameters=_summarise_flags(flags.iloc[flag_rows.get(refdes, [])], axis.weeks),
             events=events.list_for(refdes, rows, axis),
-            node_strips=trace_node(node_of(refdes), *axis.weeks),
+            neighbours={other: node[other] for other in sorted(node) if other != refdes},
+            tell_override=tell_override,
+            tell_status=tell_status,
         )
     places = _find_superseded_places(site) | site.places
     for refdes in places.keys() - set(history.instruments):  # Some revision still links to these.
@@ -87,11 +92,19 @@ def _summarise_scores(cells: Sequence[Any]) -> dict[str, Any]:
     scored = values[~np.isnan(values)].clip(max=100)
     return {
         "strip": trace_scores(values, reasons),
-        "last": next(filter(None, reversed(cells)), None),
         "mean": scored.mean() if len(scored) else None,
         "weeks": len(scored),
         "fixed": reasons.count("fixed"),
     }
+
+
+def _trace_neighbour(values: np.ndarray, reasons: Sequence[str]) -> dict[str, Any]:
+    """A neighbour's strip, and its scores as `timeline.js` reads them."""
+    scores = (
+        "" if np.isnan(value) else f"{value:g}{'t' if reason == 'fixed' else ''}"
+        for value, reason in zip(values, reasons, strict=True)
+    )
+    return {"strip": trace_scores(values, reasons), "scores": ",".join(scores)}
 
 
 def _trace_days(days: "pd.Series[float]", cells: Sequence[Any], axis: Axis) -> dict[str, Any]:
@@ -108,7 +121,7 @@ def _trace_days(days: "pd.Series[float]", cells: Sequence[Any], axis: Axis) -> d
         # Any day with data shows, however little it had.
         strip[style] = trace_bars(np.where(sizes > 0, np.maximum(100 * sizes / top, 2), 0))
     strip["expected"] = trace_bars(100 * expected / top, only_ends=True)
-    return {"top": round(top), "strip": strip, "has_weekly": not np.isnan(weekly).all()}
+    return {"top": round(top), "strip": strip}
 
 
 def _summarise_flags(flags: pd.DataFrame, weeks: Sequence[str]) -> list[dict[str, Any]]:

@@ -1,88 +1,33 @@
 """The site as a whole: its lenses, its front door, and the status of each sealed revision."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from datetime import date
-from functools import cached_property
 from typing import Any
 
-import pandas as pd
-
 from kpibook.config.curated import read_causes
-from kpibook.config.rows import ROW_COLUMNS
 from kpibook.config.settings import Settings
 from kpibook.errors import count
 from kpibook.incidents.finding import COLUMNS
-from kpibook.model import instruments, workspace
+from kpibook.model import workspace
 from kpibook.model.metrics import FUNDER_METRICS, METRICS
 from kpibook.record.document import INCOMPLETE, SYNTHETIC, Mark
 from kpibook.record.history import SCORE_COLUMNS, History
 from kpibook.scoring import means, series
-from kpibook.views.charts import Axis, Chart, trace_line
+from kpibook.views.charts import Axis
 from kpibook.views.html import render_page
+from kpibook.views.site.lenses import follow_lenses
 from kpibook.weeks import Period
 
 Pages = Iterator[tuple[str, bytes]]
 """Files, each with its path in the site."""
 
 
-class Trend:
-    def __init__(self, tenths: pd.DataFrame) -> None:
-        """`tenths` holds a lens's capped scores for one metric, as instruments by weeks."""
-        self.tenths, self.points = tenths, series.time_series(tenths)
-        self.means = self._by_week("mean")
-
-    def _by_week(self, figure: str) -> dict[str, float]:
-        return {point["week"]: point[figure] for point in self.points if point["count"]}
-
-    @cached_property
-    def turnovers(self) -> list[series.Turnover]:
-        return series.list_turnovers(self.tenths)
-
-    @cached_property
-    def instrument_means(self) -> dict[Any, float]:
-        return (self.tenths.mean(axis=1).dropna() / 10).to_dict()
-
-    def trace_with_quartiles(self) -> Chart:
-        band = self._by_week("q1"), self._by_week("q3")
-        return trace_line(list(self.tenths.columns), self.means, band)
-
-    def average(self, weeks: Sequence[str]) -> tuple[float | None, int]:
-        """The figure that a report of these weeks would give, and how many of them have a mean."""
-        known = [self.means[week] for week in weeks if week in self.means]
-        mean = means.report_mean(known)
-        return None if mean is None else round(float(mean), means.DECIMALS), len(known)
-
-
-@dataclass
-class Lens:
-    name: str
-    members: list[str]
-    trends: dict[str, Trend]
-
-    @property
-    def title(self) -> str:
-        if self.name.startswith("site-"):
-            code = instruments.site_of(self.members[0])
-            place = instruments.name_site(code)
-            return f"Site {code}" if place == code else f"Site {code}: {place}"
-        if self.name.startswith("class-"):
-            first = self.members[0]
-            return f"Class {instruments.class_of(first)}: {instruments.name_kind(first)}s"
-        return "The whole array" if self.name == series.WHOLE_ARRAY else self.name
-
-
-def _order_lenses(name: str) -> tuple[bool, bool, bool, str]:
-    """The array comes first, then the user's own lenses, the sites and the classes."""
-    return name.startswith("class-"), name.startswith("site-"), name != series.WHOLE_ARRAY, name
-
-
 class Website:
     """Its figures follow from the manifest alone, so adding a date and starting afresh agree."""
 
     def __init__(self, settings: Settings) -> None:
-        self.history = history = History(settings.workspace, columns=[*COLUMNS, *ROW_COLUMNS])
+        self.history = history = History(settings.workspace, columns=[*COLUMNS, "baseline_row"])
         self.axis, self.manifest = Axis(history.weeks), history.manifest
         self.reports, self.year_start = self.manifest.reports, settings.year_start_month
         self.causes = read_causes(settings.workspace.config)
@@ -108,18 +53,13 @@ class Website:
                     self.bins[report.name, metric] = series.count_bins(means.scored(cells, metric))
             if not report.is_period:
                 self.places |= dict.fromkeys(cells.refDes.unique(), str(report))
-        tenths = {metric: means.tabulate_tenths(history.cells, metric) for metric in METRICS}
-        members, self.lenses = series.make_lenses(self.places, settings.lenses), dict[str, Lens]()
-        for name in sorted(members, key=_order_lenses):
-            shape: Any = {"index": members[name], "columns": history.weeks}
-            trends = {metric: Trend(table.reindex(**shape)) for metric, table in tenths.items()}
-            self.lenses[name] = Lens(name, members[name], trends)
+        self.lenses = follow_lenses(history, series.make_lenses(self.places, settings.lenses))
 
     def list_marks(self, names: Iterable[str]) -> list[Mark]:
         """The marks of a page about these instruments."""
         if blind := self.unobserved.intersection(names):
-            words = f"{count(len(blind), 'instrument')} unobserved, so means may read too high"
-            return [*self.marks, Mark(INCOMPLETE, words)]
+            words = f"{count(len(blind), 'instrument')} could not be measured"
+            return [*self.marks, Mark(INCOMPLETE, f"{words}, so means may read too high")]
         return self.marks
 
     def draw(self, template: str, path: str, **values: object) -> tuple[str, bytes]:

@@ -1,11 +1,13 @@
-// Find an instrument by any words of its names. The address keeps them, so that Back does too.
+// Find an instrument by the start of any words of its names. The address keeps them, so that Back does too.
 const form = document.getElementById("find");
 const items = [...form.querySelectorAll("li")];
 
+const spaceOut = (text) => ` ${text}`.toLowerCase().replace(/[^\p{L}\d]+/gu, " ").trimEnd();
+
 function find() {
-  const words = form.elements.q.value.toLowerCase().split(/\s+/).filter(Boolean);
+  const words = form.elements.q.value.split(/\s+/).map(spaceOut).filter(Boolean);
   for (const item of items) {
-    const names = `${item.textContent} ${item.dataset.words}`.toLowerCase();
+    const names = spaceOut(`${item.textContent} ${item.dataset.words}`);
     item.hidden = !words.every((word) => names.includes(word));
   }
   const found = items.filter((item) => !item.hidden).length;
