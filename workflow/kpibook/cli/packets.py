@@ -79,12 +79,13 @@ def bundle(
     ] = None,
 ) -> None:
     """Make one ZIP with a period's packet and each packet that it rests on."""
+    from kpibook.model.workspace import name_bundle
     from kpibook.record.history import History
-    from kpibook.runner.packing import encode_bundle, name_bundle
+    from kpibook.runner.packing import encode_bundle
 
     history = History(working_settings().workspace)
     sealed = history.resolve(period)
-    data, name = encode_bundle(history, sealed), f"{name_bundle(sealed)}.zip"
+    data, name = encode_bundle(history, sealed), f"{name_bundle(sealed.name, sealed.revision)}.zip"
     path = out / name if out and out.is_dir() else out or Path(name)
     if path.exists() and path.read_bytes() != data:
         raise UserError(f"{path} is in the way. Delete it, or choose another name with --out.")

@@ -31,12 +31,23 @@ SEALED = "sealed.json"
 JOBS = ".jobs"
 """What the jobs note for their next run. It may be deleted, at the cost of an offline rebuild."""
 _START_ONE = "Go to one, or run `kpibook init` to start one."
-_DRAWN = re.compile(rf"({'|'.join(DRAWN_FOLDERS)})(/\w[-\w]*)+\.(html|json|css)")
+_DRAWN = re.compile(
+    rf"({'|'.join(DRAWN_FOLDERS)})(/\w[-\w]*)+\.(html|json|css)|{CURRENT}/\w[-\w]*-bundle\.zip"
+)
 
 
 def is_drawn(name: str) -> bool:
     """Whether a path in the site is one of kpibook's own, and not a file that somebody left."""
     return _DRAWN.fullmatch(name) is not None
+
+
+def name_bundle(name: str, revision: str) -> str:
+    return f"{name}-{revision}-bundle"
+
+
+def locate_bundle(name: str, revision: str) -> str:
+    """The path in the site of a period's bundle."""
+    return f"{CURRENT}/{name_bundle(name, revision)}.zip"
 
 
 def name_download(path: str) -> str | None:

@@ -24,7 +24,7 @@ from kpibook.model.tables import (
     WEEKLY_DELIVERY,
     Files,
 )
-from kpibook.model.workspace import CONFIG, DOCUMENT, NOTE, PAGE, TEAM_NOTE, WORKBOOK
+from kpibook.model.workspace import CONFIG, DOCUMENT, NOTE, PAGE, TEAM_NOTE, WORKBOOK, name_bundle
 from kpibook.progress import LOG
 from kpibook.record.history import History
 from kpibook.record.packet import EVIDENCE, README, SETTINGS, VERSIONS
@@ -140,10 +140,6 @@ def gather_packet(built: Report, settings: Settings, notebooks: Mapping[str, byt
     }
 
 
-def name_bundle(period: Report) -> str:
-    return f"{period.name}-{period.revision}-bundle"
-
-
 def encode_bundle(history: History, period: Report) -> bytes:
     if not period.is_period:
         raise UserError(
@@ -154,4 +150,4 @@ def encode_bundle(history: History, period: Report) -> bytes:
     readme = render("bundle.txt", period=period, reports=reports, version=__version__)
     files[README] = readme.text.encode()
     require_within_limits(f"A bundle of {period.name}", list(map(len, files.values())))
-    return encode_zip(files, name_bundle(period))
+    return encode_zip(files, name_bundle(period.name, period.revision))
