@@ -196,7 +196,7 @@ def test_a_sealed_page_tells_its_standing_and_never_changes(sealed, kpibook):
         page.get_by_text("Open the current one").click()
         page.wait_for_url(uri(second / "data/index.html"))
         expect(notices).to_have_count(0)
-        packet = page.get_by_text("Packet (ZIP)")
+        packet = page.get_by_text("Download (ZIP)").first
         assert packet.evaluate("link => [link.href, link.download]") == [
             f"{uri(second)}.zip",
             f"{DATE}-{second.name}.zip",

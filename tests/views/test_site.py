@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
@@ -18,6 +19,8 @@ from kpibook.runner.inputs import Inputs
 from kpibook.runner.site import write_site
 from kpibook.scoring.series import list_turnovers
 from kpibook.views.charts import trace_bars
+from kpibook.views.html import _environment
+from kpibook.views.site.lenses import Trend
 from support.browser import crawl, uri, visit
 from support.observatory import CAMERA, CTD, DATE, OBS, add_row
 from support.quick import build, find_packet
@@ -47,11 +50,18 @@ def test_no_link_is_dead_as_files_served_or_published(demo, copy_here, kpibook):
     assert {Path(path).parts[1] for path in pages - sites[0].keys()} == {"receipts"}
     for page, links in sites[0].items():
         assert "/index.html" in links or page.startswith("/current/"), page
-        if packet := re.match(r"/published/[-\w]+/\w+", page):
-            assert f"{packet[0]}.zip" in links
+        if packet := re.match(r"/published/([-\w]+)/(\w+)", page):
+            bundle = f"/current/{packet[1]}-{packet[2]}-bundle.zip"
+            offered = bundle if packet[1] == "fy-2026-q3" else f"{packet[0]}.zip"
+            assert {link for link in links if link.endswith(".zip")} == {offered}
             assert any(link.startswith(f"{packet[0]}/data/notebooks/") for link in links)
     for name in (DATE, "fy-2026-q3"):
         assert len(crawl(uri(f"results/{name}/index.html"))) > len(sites[0])
+
+    [bundle] = (link for link in sites[0]["/index.html"] if "fy-2026-q3" in link and ".zip" in link)
+    Path("download.zip").write_bytes(fetch(f"http://localhost{bundle}"))
+    assert Path("download.zip").read_bytes() == Path(f"site{bundle}").read_bytes()
+    kpibook("verify", "download.zip")
 
     revision = f"/published/{DATE}/684fac0ce8bd6ebe"
     assert {f"{revision}/data/{name}" for name in ("checks.csv", "notebooks/report.html")} <= (
@@ -63,6 +73,35 @@ def test_no_link_is_dead_as_files_served_or_published(demo, copy_here, kpibook):
     for path, name in ((".zip", "684fac0ce8bd6ebe.zip"), ("/data/kpi.xlsx", "kpi.xlsx")):
         saved = client.get(f"http://localhost{revision}{path}").headers["Content-Disposition"]
         assert saved.endswith(f'filename="{DATE}-{name}"')
+
+
+def test_the_site_keeps_a_bundle_of_each_current_or_sent_period(share, kpibook):
+    def list_bundles():
+        return {path.name: path.stat().st_mtime_ns for path in Path("results").glob("*/*.zip")}
+
+    def draw():
+        write_site(Inputs.of("", load_settings()))
+
+    share(build, build_july)
+    sent = find_packet("2026-07")
+    draw()
+    before = list_bundles()
+    kpibook("sent", "2026-07")
+    assert list_bundles() == before
+    packets = []
+    for cause in ("Trawled", "Flooded"):
+        with Path("config/causes.csv").open("w") as file:
+            file.write(f"refDes,start_date,end_date,cause\n{CTD},2026-07-06,,{cause}\n")
+        build("2026-07")
+        draw()
+        packets.append(find_packet("2026-07"))
+    superseded, current = packets
+    assert list_bundles().keys() == {f"2026-07-{kept.name}-bundle.zip" for kept in (sent, current)}
+    with visit(current / "data/index.html") as page:
+        offers = page.locator("#standing :is(.bundle, .unbundled):visible")
+        expect(offers).to_have_text(["Download with its reports (ZIP)"])
+        page.goto(uri(superseded / "data/index.html"))
+        expect(offers).to_contain_text([f"kpibook bundle 2026-07/{superseded.name}"])
 
 
 def test_an_auditor_goes_from_a_periods_headline_to_files_and_flags(share, kpibook):
@@ -95,25 +134,88 @@ def test_an_auditor_goes_from_a_periods_headline_to_files_and_flags(share, kpibo
 
 def test_a_manager_finds_why_c2_stepped_and_what_an_instrument_did(imported):
     with visit(imported / "results/index.html") as page:
-        page.locator(".science .turnover[title*='2026-04-13']").click()
-        step = page.locator("li:target")
-        expect(step).to_contain_text("3 instruments joined the mean")
-        expect(step).to_contain_text("SPKIRA301")
-
-        page.get_by_role("link", name="The whole array").click()
-        assert page.locator(".plot").first.bounding_box()["height"] > 200
-
-        page.go_back()
         found = page.locator("#find li:visible a")
-        page.get_by_label("Find an instrument").fill("Axial cameras")
-        expect(found).to_have_count(3)
+        for words, size in {"Axial cameras": 3, "phsen 101": 1, "SF01A-2D": 1, "phone": 0}.items():
+            page.get_by_label("Find an instrument").fill(words)
+            expect(found).to_have_count(size)
+        page.get_by_label("Find an instrument").fill("pH")
+        assert {name.partition(",")[0] for name in found.all_inner_texts()} == {"pH sensor"}
         page.get_by_label("Find an instrument").fill("offshore hydroph")
-        expect(found).to_have_text(["CE04OSBP-LJ01C-11-HYDBBA105"])
+        expect(found).to_have_text(["Hydrophone, Oregon Offshore seafloor (HYDBBA105)"])
         page.keyboard.press("Enter")
         expect(page.locator("h1")).to_have_text("Hydrophone, Oregon Offshore seafloor (HYDBBA105)")
-        expect(page.locator(".lane", has_text="Witness")).to_contain_text(["“lost” in 20 weeks"])
+        expect(page.locator(".card.technical")).to_contain_text("Marked as failed")
+        expect(page.locator("#now")).to_contain_text("Incident")
+        events = page.locator(".event")
+        expect(events.filter(has_text="lost data in 20 weeks with a typed score")).to_have_count(1)
+        expect(events.filter(has_text="Typed in as 100%: Navy diversion")).to_contain_text("C3")
+        assert ".csv" not in page.locator("main").inner_text()
         page.go_back()
         expect(found).to_have_count(1)
+
+        page.goto(uri(imported / "results/lenses/array.html"))
+        chart = page.locator(".tall.science")
+        expect(chart.locator(".scale span")).to_have_text(["100%", "95%", "90%"])
+        expect(chart.locator("figcaption")).to_contain_text("instruments joined or left")
+        step = chart.locator(".turnovers", has_text="week to 2026-04-13")
+        expect(step).to_contain_text(re.compile("C2 fell by .* because .*three instruments"))
+        step.locator("summary").click()
+        expect(step.get_by_text("Joined: Radiometer, Axial Base profiler")).to_be_visible()
+
+
+def test_a_typed_score_never_passes_for_a_measured_one(imported):
+    """The seismometers are typed in as 100, and PRESTA301 shares a node with one."""
+    with visit(imported / "results/lenses/class-obsbb.html", width=390) as page:
+        expect(page.locator(".card.technical")).to_contain_text("100.0% typed in, not measured")
+        expect(page.locator(".tall.technical path.typed")).to_be_visible()
+        expect(page.locator(".members .score:visible").nth(3)).to_have_text("100.0 typed in")
+        [sensor] = imported.glob("results/instruments/*PRESTA301.html")
+        page.goto(uri(sensor))
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        page.locator("#neighbours summary").click()
+        strip = page.locator("#neighbours .lane", has_text="OBSBBA303").locator(".track")
+        expect(strip.locator(".typed")).to_be_visible()
+        strip.hover()
+        expect(page.locator(".head output")).to_contain_text("(OBSBBA303) 100 typed in")
+        strip.click()
+        expect(page.locator("h1")).to_contain_text("OBSBBA303")
+        expect(page.locator("tr:target")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "told"),
+    [
+        (
+            [90, 88],
+            [0, None],
+            "rose by 43.0 because a silent instrument left the mean. The others fell by 2.0",
+        ),
+        (
+            [90, 20],
+            [80, None],
+            "fell by 65.0 although an instrument scoring 80% left the mean. "
+            "The others fell by 70.0",
+        ),
+        (
+            [90, 70],
+            [None, 60],
+            "fell by 25.0 partly because an instrument scoring 60% joined the mean. "
+            "The others fell by 20.0",
+        ),
+        (
+            [90, None],
+            [None, 60],
+            "fell by 30.0 because an instrument scoring 90% left the mean, "
+            "and an instrument scoring 60% joined it",
+        ),
+    ],
+)
+def test_a_turnover_is_told_in_plain_words(first, second, told):
+    tenths = 10 * pd.DataFrame([first, second], ["A", "B"], ["2026-07-13", "2026-07-20"], float)
+    trend = Trend(tenths, tenths.astype(str))
+    parts = _environment().get_template("site/parts.html").module
+    sentence = parts.tell_turnover(trend, *trend.turnovers, "technical")
+    assert sentence.strip() == f"In the week to 2026-07-20, C1 {told}."
 
 
 def test_a_lens_gives_the_period_means_of_the_published_pivots(summer):
@@ -122,7 +224,7 @@ def test_a_lens_gives_the_period_means_of_the_published_pivots(summer):
     pivots = (pd.read_csv(f"old/reports/{DATE}/kpi_pivot_{metric}.csv") for metric in METRICS)
     july = [pivot.iloc[-1].filter(like="2026-07").astype(float).mean() for pivot in pivots]
     page = LexborHTMLParser(Path("results/lenses/array.html").read_bytes())
-    rows = [[cell.text() for cell in row.iter()] for row in page.css("#periods tr")]
+    rows = [[cell.text(deep=False) for cell in row.iter()] for row in page.css("#periods tr")]
     assert ["2026-07", *(f"{mean:.1f}" for mean in july)] in rows
 
 

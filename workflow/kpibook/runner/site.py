@@ -1,19 +1,23 @@
 """Write all of the site that is not sealed: the series, the front door and the pages behind it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 from kpibook.config.sheet import suggest
 from kpibook.errors import UserError
 from kpibook.files import write_atomic
-from kpibook.model.workspace import LENSES
+from kpibook.model.workspace import LENSES, locate_bundle
+from kpibook.record.history import History
 from kpibook.runner.inputs import Inputs
+from kpibook.runner.packing import encode_bundle
 from kpibook.runner.series import SeriesFilter, encode_series
 from kpibook.runner.staleness import JobRecord, hash_histories
 from kpibook.views.site.instrument import draw_instruments
 from kpibook.views.site.pages import Pages, Website
 from kpibook.views.site.receipts import draw_receipts
+from kpibook.weeks import is_date
 
 
 def write_site(
@@ -41,9 +45,32 @@ def write_site(
                 path.unlink()
         if is_every_series and set(dates or site.reports) >= site.reports.keys():
             JobRecord.write(results, "histories", hash_histories(inputs))
+    written += _write_bundles(site.history, force and is_every_series)
     written += _write_all(results, site.draw_revision_status(), force)
     if not _holds(workspace.front_door, page := site.draw_front_door()):
         write_atomic(workspace.front_door, page)
+    return written
+
+
+def _write_bundles(history: History, force: bool) -> int:
+    """Bundle each period's current revision and those that were sent, once, and drop the rest.
+
+    Every bundle repeats its reports' packets, so keeping all would soon outweigh the record.
+    """
+    results, written = history.workspace.results, 0
+    wanted = {
+        results / locate_bundle(name, revision): f"{name}/{revision}"
+        for name, entry in history.manifest.periods.items()
+        if not is_date(name)
+        for revision in (entry.current, *entry.sent)
+    }
+    for path in {*results.glob(locate_bundle("*", "*"))} - wanted.keys():
+        path.unlink(missing_ok=True)
+    for path, key in wanted.items():
+        if force or not path.exists():
+            with suppress(UserError):  # The pages then name `kpibook bundle`, which says why not.
+                write_atomic(path, encode_bundle(history, history.resolve(key)))
+                written += 1
     return written
 
 

@@ -99,6 +99,9 @@ class Website:
         reported = ((metric, entry.now.find_reported(metric)) for metric in FUNDER_METRICS)
         return bool(sent.from_workbook) and all(sent.has_average(*pair) for pair in reported)
 
+    def has_bundle(self, name: str, revision: str) -> bool:
+        return (self.history.workspace.results / workspace.locate_bundle(name, revision)).exists()
+
     def draw_revision_status(self) -> Pages:
         """What is true today of pages that are sealed, and so cannot change."""
         entries = self.manifest.periods
@@ -108,6 +111,9 @@ class Website:
             "sent": [(name, key) for name, key in listed if key in entries[name].sent],
             "outdated": [(name, entries[name].current) for name in self.behind if name in entries],
         }
-        yield self.draw("revision_status.css", workspace.STANDING, listed=listed, notices=notices)
+        periods = [key for key in listed if key[0] not in self.reports]
+        unbundled = [key for key in periods if not self.has_bundle(*key)]
+        lists = {"listed": listed, "notices": notices, "periods": periods, "unbundled": unbundled}
+        yield self.draw("revision_status.css", workspace.STANDING, **lists)
         for name in entries:
             yield self.draw("current.html", f"{workspace.CURRENT}/{name}.html", name=name)
