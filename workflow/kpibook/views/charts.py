@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from fractions import Fraction
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -125,6 +125,8 @@ def trace_bars(heights: np.ndarray, *, only_ends: bool = False) -> str:
 def trace_scores(values: np.ndarray, reasons: Sequence[str] = ()) -> dict[str, str]:
     """By style, the paths of a strip of weekly scores. A week's shortfall hangs from the top."""
     layers = {"scored": np.where(np.isnan(values), 0, 100)}
+    is_told = np.isin(reasons or "", [*chain(*_REASONS_BY_STYLE.values())])
+    layers["unscored"] = np.where(np.isnan(values) & ~is_told, 100, 0)
     for style, shown in _REASONS_BY_STYLE.items():
         if not {*shown}.isdisjoint(reasons):
             layers[style] = np.where(np.isin(reasons, shown), 100, 0)

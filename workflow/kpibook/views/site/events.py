@@ -11,7 +11,7 @@ from kpibook.audit.explain import describe_incident
 from kpibook.config.rows import Cause
 from kpibook.errors import count
 from kpibook.incidents.causes import format_annotation
-from kpibook.model.annotations import is_about, touches
+from kpibook.model.annotations import QUALITY_FLAGS, is_about, touches
 from kpibook.model.instruments import join_words
 from kpibook.model.metrics import METRICS
 from kpibook.model.tables import human_size, records, undefuse
@@ -21,7 +21,7 @@ from kpibook.views.charts import Axis
 from kpibook.views.html import as_clause
 from kpibook.weeks import DAY, split_runs
 
-_WARNINGS = ("fail", "suspect", "not_operational", "not_available")
+_WARNINGS = (*QUALITY_FLAGS, "not_operational", "not_available")
 """A note with one of these flags is shown at once. The others are a click away."""
 _VERDICTS = {
     "delivered": "Other records show that its data did arrive in {weeks} with a typed score",

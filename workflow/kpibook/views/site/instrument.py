@@ -33,6 +33,7 @@ def draw_instruments(site: Website) -> Pages:
     flags = history.gather(history, history.cells, C2, WEEKLY_FLAGS)
     flags = flags[flags.test == GROSS_RANGE]
     flag_rows = flags.groupby("refDes").indices
+    doubted = history.review.refDes[history.review.annotations != ""].value_counts()
     origins = [history.locate(history, history.cells, name).assign(metric=name) for name in METRICS]
 
     @lru_cache(maxsize=8)  # Every page of a node shows the same strips of C3.
@@ -58,6 +59,7 @@ def draw_instruments(site: Website) -> Pages:
             cells=cells,
             receipts=receipts,
             scores={metric: _summarise_scores(weekly) for metric, weekly in cells.items()},
+            doubted=doubted.get(refdes),
             days=_trace_days(days[refdes], cells[C1], axis),
             parameters=_summarise_flags(flags.iloc[flag_rows.get(refdes, [])], axis.weeks),
             events=events.list_for(refdes, rows, axis),
