@@ -29,6 +29,7 @@ from support.steps import build_july
 
 def test_no_link_is_dead_as_files_served_or_published(demo, copy_here, kpibook):
     copy_here(demo)
+    first = find_packet(DATE).name
     add_row("instrument_status", "SY03RISE-SF03A-2B-NUTNRA903,failed,2026-07-27,,,")
     build()
     build("fy-2026-q3")
@@ -63,14 +64,14 @@ def test_no_link_is_dead_as_files_served_or_published(demo, copy_here, kpibook):
     assert Path("download.zip").read_bytes() == Path(f"site{bundle}").read_bytes()
     kpibook("verify", "download.zip")
 
-    revision = f"/published/{DATE}/684fac0ce8bd6ebe"
+    revision = f"/published/{DATE}/{first}"
     assert {f"{revision}/data/{name}" for name in ("checks.csv", "notebooks/report.html")} <= (
         sites[0][f"{revision}/data/notebooks/reconcile.html"]
     )
     assert b"the synthetic observatory" in fetch(
         f"http://localhost{revision}/data/notebooks/score_qartod.html"
     )
-    for path, name in ((".zip", "684fac0ce8bd6ebe.zip"), ("/data/kpi.xlsx", "kpi.xlsx")):
+    for path, name in ((".zip", f"{first}.zip"), ("/data/kpi.xlsx", "kpi.xlsx")):
         saved = client.get(f"http://localhost{revision}{path}").headers["Content-Disposition"]
         assert saved.endswith(f'filename="{DATE}-{name}"')
 
