@@ -113,13 +113,13 @@ def test_an_auditor_goes_from_a_periods_headline_to_files_and_flags(share, kpibo
         page.locator("#drivers .technical a").first.click()
         page.locator("dialog .chosen").get_by_text("Its days and files").click()
         week = page.locator("section:target")
-        expect(week.locator("h2")).to_contain_text("CTDPFB901, week labelled 2026-07-27")
+        expect(week.locator("h2")).to_contain_text("CTDPFB901, the week to 2026-07-27")
         expect(week.locator(".days .low")).to_have_text(re.compile("Tue 2026-07-2100"))
         expect(week.locator(".days tr").last).to_contain_text("6,291,456")
         assert re.findall(
             r"1\.0M +CTDPFB901\S*_202607(\d\d)T", week.locator("pre").inner_text()
         ) == [*("20", "22", "23", "24", "25", "26")]
-        last = page.locator(f'[id="{DATE}"] .flags tr').last
+        last = page.locator(f'[id="{DATE}"] .flags tr').nth(-2)
         assert last.inner_text().split() == [
             "temp",
             "2026-08-02",
@@ -131,6 +131,17 @@ def test_an_auditor_goes_from_a_periods_headline_to_files_and_flags(share, kpibo
             "0",
             "10%",
         ]
+        # Both revisions share this page, and the edit changed only the last week's C1.
+        expect(week.locator(".sums i")).to_have_count(0)
+        expect(page.locator(f'[id="{DATE}"] .total')).to_have_text("tempWeek630070010%")
+        expect(page.locator(f'[id="{DATE}"] .sums dd')).to_contain_text(
+            [
+                "In the current version: 700.0% 7,340,032 bytes delivered ÷ 1,048,576 expected",
+                re.compile(r"earlier version \w{8} .* 100.0% 7,340,032 .* ÷ 7,340,032 expected"),
+                "63 ÷ 70 for temp = 90.0%",
+                "100.0% 7,340,032 bytes delivered ÷ 7,340,032 expected",
+            ]
+        )
 
 
 def test_a_manager_finds_why_c2_stepped_and_what_an_instrument_did(imported):
@@ -260,6 +271,7 @@ def test_a_run_rewrites_only_the_pages_that_change_and_brings_back_any_that_is_l
         *(f"instruments/{OBS}.html", f"current/{DATE}.html"),
         *(f"lenses/{lens}.html" for lens in ("array", "class-obsbb", "site-sy02test")),
         f"receipts/{DATE}/{find_packet(DATE).name}.html",
+        *(name for name in before if name.startswith("receipts/") and OBS in name),
     }
     lost = {path: path.read_bytes() for path in Path("results").glob(f"**/{CAMERA}.html")}
     assert len(lost) == 2

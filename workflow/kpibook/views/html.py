@@ -38,6 +38,11 @@ def upper_first(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def format_moment(timestamp: str) -> str:
+    """A timestamp as "2026-08-03 at 06:15 UTC"."""
+    return f"{timestamp[:10]} at {timestamp[11:16]} UTC"
+
+
 def _format_signed(value: float, places: int = 1) -> str:
     return f"{round(value, places) + 0.0:+.{places}f}".replace("-", "\u2212")
 
@@ -63,6 +68,7 @@ def _environment() -> Environment:
         "figure": lambda value: "\u2013" if value is None else f"{value:.1f}",
         "grouped": "{:,}".format,
         "in_row_order": lambda names: sorted(names, key=instruments.row_order),
+        "moment": format_moment,
         "named": instruments.name_plainly,
         "records": tables.records,
         "report_title": name_title,

@@ -1,11 +1,11 @@
-"""`results/receipts/`: an instrument's days, files and flag counts, as one report captured them.
+"""`results/receipts/`: an instrument's days, files and flag counts, and the sums that they end in.
 
 Each capture of each sealed report has a folder of these pages.
 """
 
 import json
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +32,11 @@ from kpibook.sources.archive.receipts import classify_files
 from kpibook.sources.capture import RECORD
 from kpibook.sources.zarr.receipts import load_flags
 from kpibook.views.site.pages import Pages, Website
+from kpibook.views.sums import Shares, describe_sum, list_shares
 from kpibook.weeks import Window, week_of
 
 _CONTENTS = "pages.json"
-"""The names of a folder's pages. It is written after them."""
+"""A folder's pages, and the versions whose sums they give. It is written after the pages."""
 
 
 def name_receipts(report: Report) -> str | None:
@@ -51,37 +52,60 @@ def name_receipts(report: Report) -> str | None:
 
 def draw_receipts(site: Website, force: bool) -> Pages:
     yield site.draw("receipts.css", f"{RECEIPTS}/style.css")
+    sharing: dict[str | None, list[Report]] = defaultdict(list)
     for report in site.history.list_reports():
-        yield from _draw_revision(site, report, force)
-    for report in site.superseded:
+        sharing[name_receipts(report)].append(report)
+    current = set(sharing)
+    for report in site.superseded[::-1]:
         with suppress(UserError):  # No figure rests on it, and `kpibook health` names its damage.
-            yield from _draw_revision(site, report, force)
+            sharing[name_receipts(report)].append(report)
+    for folder, revisions in sharing.items():
+        with nullcontext() if folder in current else suppress(UserError):
+            yield from _draw_revisions(site, revisions, folder, force)
 
 
-def _draw_revision(site: Website, report: Report, force: bool) -> Pages:
-    path, folder = f"{RECEIPTS}/{report}.html", name_receipts(report)
-    if folder is None:
-        yield site.draw("no_receipts.html", path, date=report.name, listed=report.packet.listed)
-        return
-    # A folder takes a second, and never changes, so it is drawn once.
-    contents = site.history.workspace.results / folder / _CONTENTS
-    if force or not _is_drawn(contents):
-        contents.unlink(missing_ok=True)
-        # A copy of the report, so that the cells that it reads are not kept.
-        yield from _draw_folder(site, Report.open_sealed(report.packet), folder)
-    yield site.draw("receipts_redirect.html", path, date=report.name, folder=Path(folder).name)
+def _draw_revisions(
+    site: Website, revisions: list[Report], folder: str | None, force: bool
+) -> Pages:
+    """The pages that these revisions share, and for each revision a page that leads to them."""
+    if folder:
+        # A folder takes a second, so it is drawn again only when its revisions change.
+        contents = site.history.workspace.results / folder / _CONTENTS
+        if force or not _is_drawn(contents, [_name_version(site, report) for report in revisions]):
+            contents.unlink(missing_ok=True)
+            yield from _draw_folder(site, revisions, folder)
+    for report in revisions:
+        template = "receipts_redirect.html" if folder else "no_receipts.html"
+        values = {"date": report.name, "listed": report.packet.listed, "shared": folder}
+        yield site.draw(template, f"{RECEIPTS}/{report}.html", **values)
 
 
-def _is_drawn(contents: Path) -> bool:
+def _is_current(site: Website, report: Report) -> bool:
+    return report.revision == site.reports[report.name].revision
+
+
+def _name_version(site: Website, report: Report) -> str:
+    if _is_current(site, report):
+        return "the current version"
+    return f"earlier version {report.revision[:8]} (of {report.packet.listed.sealed_at[:10]})"
+
+
+def _is_drawn(contents: Path, versions: list[str]) -> bool:
     try:
-        names = json.loads(contents.read_bytes())
-    except (FileNotFoundError, ValueError):
+        drawn = json.loads(contents.read_bytes())
+        names, is_same = drawn["pages"], drawn["versions"] == versions
+    except (FileNotFoundError, ValueError, TypeError):  # An older one is only a list.
         return False
-    return {path.name for path in contents.parent.iterdir()}.issuperset(names)
+    return is_same and {path.name for path in contents.parent.iterdir()}.issuperset(names)
 
 
-def _draw_folder(site: Website, report: Report, folder: str) -> Pages:
+def _draw_folder(site: Website, revisions: list[Report], folder: str) -> Pages:
+    report = Report.open_sealed(revisions[0].packet)  # A copy, so that its cells are not kept.
     document, archive, zarr = report.document, *map(report.find_receipts, (ARCHIVE, ZARR))
+    weekly_flags, cells = report.table(WEEKLY_FLAGS), {_name_version(site, report): report.cells}
+    for earlier in revisions[1:]:
+        with suppress(UserError):
+            cells[_name_version(site, earlier)] = earlier.read_cells()
     daily, names = report.table(DAILY_DELIVERY), sorted(report.instruments, key=row_order)
     values: dict[str, Any] = {
         "date": report.name,
@@ -94,24 +118,45 @@ def _draw_folder(site: Website, report: Report, folder: str) -> Pages:
         "largest": daily.groupby("refDes").delivered_bytes.max().to_dict(),
         "weekly": {(row.refDes, row.week): row for row in records(report.table(WEEKLY_DELIVERY))},
         "files": _list_files(classify_files(archive, document.options)) if archive else {},
-        "flags": _list_flags(load_flags(zarr)),
+        "flags": _list_flags(load_flags(zarr), weekly_flags),
+        "sums": _list_sums(cells, list_shares(weekly_flags)),
+        "is_current": _is_current(site, report),
         "FLAG_WORDS": FLAG_WORDS,
         "LOSS": LOSS,
     }
     for refdes in names:
         yield site.draw("receipts.html", f"{folder}/{refdes}.html", refdes=refdes, **values)
     yield site.draw("receipts_index.html", f"{folder}/index.html", names=names, **values)
-    yield f"{folder}/{_CONTENTS}", encode_json([f"{name}.html" for name in (*names, "index")])
+    pages = [f"{name}.html" for name in (*names, "index")]
+    yield f"{folder}/{_CONTENTS}", encode_json({"pages": pages, "versions": list(cells)})
 
 
-def _list_flags(flags: pd.DataFrame) -> dict[tuple[str, str], list[Any]]:
-    """By instrument and week, the gross-range counts of each parameter and day."""
+def _list_sums(cells: dict[str, pd.DataFrame], shares: Shares) -> dict[tuple[str, str], Any]:
+    """By instrument and week, and then by metric, each different sum with its versions."""
+    sums: dict[tuple[str, str], Any] = defaultdict(lambda: defaultdict(dict))
+    for version, table in cells.items():
+        for cell in records(table):
+            found = sums[cell.refDes, cell.week][cell.metric]
+            found.setdefault(describe_sum(cell, shares), []).append(version)
+    return sums
+
+
+def _list_flags(daily: pd.DataFrame, weekly: pd.DataFrame) -> dict[tuple[str, str], list[Any]]:
+    """By instrument and week, each parameter's gross-range counts by day, and then their total."""
     rows = defaultdict(list)
+    flags = pd.concat([daily.assign(week=daily.day.map(week_of)), weekly.assign(day="Week")])
     flags = flags[flags.test == GROSS_RANGE].sort_values(["parameter", "day"])
-    columns = (flags.refDes, flags.day, flags.parameter, count_present(flags), flags.flag_4)
+    columns = (
+        flags.refDes,
+        flags.week,
+        flags.day,
+        flags.parameter,
+        count_present(flags),
+        flags.flag_4,
+    )
     counts = flags[FLAG_COLUMNS].to_numpy(int).tolist()
     for row in zip(*(column.tolist() for column in columns), counts, strict=True):
-        rows[row[0], week_of(row[1])].append(row[1:])
+        rows[row[:2]].append(row[2:])
     return rows
 
 
