@@ -10,6 +10,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from selectolax.lexbor import LexborHTMLParser
 
 from kpibook.bundled import ROOT
 from support.commands import environment, list_planned, shell
@@ -180,7 +181,9 @@ def test_an_archive_that_is_down_ends_the_run_with_one_message_and_a_failed_note
     [line] = shell("kpibook", "run", status=1).splitlines()
     assert line.startswith("The archive is down")
     assert line in (REPORT / "notebooks/crawl_archive.ipynb").read_text()
-    assert "The archive is down" in (REPORT / "notebooks/crawl_archive.html").read_text()
+    page = LexborHTMLParser((REPORT / "notebooks/crawl_archive.html").read_bytes())
+    assert f"This stage failed{line}" in page.css_first("#findings").text()
+    assert [heading.text() for heading in page.css(".prose h2")] == ["1. Get the listings"]
     assert not [path for path, data in snapshot(Path("results")).items() if b"hunter2" in data]
 
 

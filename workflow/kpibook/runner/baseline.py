@@ -44,6 +44,8 @@ class BaselineCrawl:
     """The cause, by refDes."""
     unparsed: str
     """Where a reply that could not be parsed is kept, as a sentence, if there was one."""
+    is_new: bool
+    """Whether this run read the archive, and did not take an earlier run's listings."""
 
     @property
     def observed(self) -> list[str]:
@@ -60,7 +62,7 @@ def survey_archive(
 ) -> BaselineCrawl:
     """Crawl if a job's ticket or a person asks. Otherwise give what this date's crawl found."""
     old, replies, kept = stage.curated.check(), Replies(stage.scratch), stage.folder / FOLDER
-    if stage.read_source or (ticket and stage.holds(ticket)):
+    if is_new := stage.read_source or bool(ticket and stage.holds(ticket)):
         last = read_day(end or stage.name)
         first = read_day(start) if start else shift_month(last, -MONTHS)
         window = Window.between(first, last, settled_day())
@@ -88,7 +90,7 @@ def survey_archive(
             f"No instrument could be seen to have data from {first} to {last}, so the baseline "
             f"was left alone. Check `archive_url` and the dates.{unparsed}"
         )
-    return BaselineCrawl(window.weeks, listings, daily, unobserved, unparsed.strip())
+    return BaselineCrawl(window.weeks, listings, daily, unobserved, unparsed.strip(), is_new)
 
 
 def _crawl(stage: Stage, window: Window, replies: Replies) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -4,6 +4,7 @@ import ast
 import logging
 import math
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -21,6 +22,8 @@ from jupyter_client.manager import KernelManager
 from kpibook.errors import UserError, describe_exit
 from kpibook.runner.relay import KERNEL
 from kpibook.runner.startup import choose_socket_folder, make_plain_environment, trim_overhead
+
+_BY_HAND_ONLY = "# Only for a run by hand. A job reads a source with its ticket."
 
 
 def execute(
@@ -96,6 +99,7 @@ def encode_notebook(notebook: Any, redact: Callable[[str], str]) -> bytes:
     for cell in notebook.cells:
         if "injected-parameters" in cell.metadata.get("tags", ()):
             cell.metadata.tags = ["parameters"]
+            cell.source = re.sub("(?m)^read_source = .*", rf"\g<0>  {_BY_HAND_ONLY}", cell.source)
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
         # HTML is left alone: it is made from the tables, and holds people's notes as written.
         for holder in (output, output.get("data", {})):

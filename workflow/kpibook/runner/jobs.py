@@ -112,8 +112,7 @@ def run_notebook(inputs: Inputs, template: Path, kept: Path, parameters: dict[st
         redact = make_redactor(inputs.settings)
 
         def relocate(text: str) -> str:
-            moved = text.replace(f"{scratch}/", f"{inputs.folder}/")
-            return moved.replace(str(scratch), "a scratch folder")
+            return text.replace(str(scratch), str(inputs.folder))
 
         data = encode_notebook(notebook, lambda text: redact(relocate(text)))
         # What a source said cannot be had again, so it is kept even if a later cell failed.
@@ -129,7 +128,7 @@ def run_notebook(inputs: Inputs, template: Path, kept: Path, parameters: dict[st
     write_atomic(kept, data)
     files = {name: content for name, content in files.items() if not name.startswith("capture/")}
     _deliver(inputs, files)
-    _write_pages(inputs, stage, data)
+    _write_pages(inputs, stage, data, redact(relocate(failure or "")))
     if _BASELINE in files:  # This comes last, since a run that finds a baseline crawls no other.
         comments = extract_comments(inputs.curated.data.get(BASELINE_FILE, b""))
         write_in_place(inputs.workspace.config / BASELINE_FILE, files[_BASELINE] + comments)
@@ -151,29 +150,35 @@ def _deliver(inputs: Inputs, files: Files) -> None:
     write_all(inputs.folder, files)
 
 
-def _write_pages(inputs: Inputs, stage: str, notebook: bytes) -> None:
+def _write_pages(inputs: Inputs, stage: str, notebook: bytes, failure: str) -> None:
     """Write a stage's page, and draw the earlier ones again with their links and marks.
 
     Only the finished cells can settle the marks, so a stage that reads a source gets them later.
     """
     from kpibook.views import stage_pages  # It needs pandas, which a job's start does not.
 
-    built = Report(inputs.folder)
+    built, document, stages = Report(inputs.folder), None, []
+    # Any tables that lie in the folder before the cells are computed are an earlier build's.
+    is_scored = stage in stage_pages.AFTER_SCORING or (stage in stage_pages.SCORING and not failure)
     with inputs.workspace.lock(f"{inputs.name}-pages"):
-        if built.is_built and not any(stage in step for step in stage_pages.READING):
-            revision, marks, stages = (
-                built.revision,
-                built.document.marks,
-                stage_pages.list_up_to(stage),
-            )
+        if built.is_built and is_scored:
+            document, marks = built.document, built.document.marks
+            stages = stage_pages.list_up_to(stage)
         else:
             is_synthetic = any(capture.synthetic for capture in built.captures.values())
-            revision, stages = "", []
             marks = [SYNTHETIC] if is_synthetic or inputs.settings.synthetic else []
         files = {*list_files(inputs.folder), f"notebooks/{stage}.html"}
         notebooks = {other: staleness.read_notebook(inputs, other) for other in stages}
         for name, data in (notebooks | {stage: notebook}).items():
             # Snakemake deletes the page of a job that is starting, and that job draws it anew.
             if data and f"notebooks/{name}.html" in files:
-                page = stage_pages.draw_stage_page(data, name, inputs.name, revision, marks, files)
+                page = stage_pages.draw_stage_page(
+                    data,
+                    name,
+                    inputs.name,
+                    document,
+                    marks,
+                    files,
+                    failure if name == stage else "",
+                )
                 write_atomic(inputs.folder / f"notebooks/{name}.html", page)

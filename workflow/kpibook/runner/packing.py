@@ -44,7 +44,7 @@ _EXTRAS = [
     *("baseline/summary.md", f"baseline/replaced-{'[0-9a-f]' * 8}.csv"),
 ]
 _REPLAYS = {
-    "receipts": "from the receipts in capture/ and the curated files in config/",
+    "receipts": "from the receipts in capture/ and the team's settings in config/",
     "weekly_tables": "from capture/ and config/; one or both weekly tables came without receipts",
     "imported": "from the published tables, which have no receipts and so are taken on trust",
     "reports": "from cells.csv, which was taken from the sealed reports named in sources.csv",
@@ -122,7 +122,7 @@ def gather_packet(built: Report, settings: Settings, notebooks: Mapping[str, byt
     files |= {f"notebooks/{stage}.ipynb": data for stage, data in notebooks.items()}
     names = {*files, *(f"notebooks/{stage}.html" for stage in notebooks)}
     for stage, data in notebooks.items():
-        page = draw_stage_page(data, stage, report.name, report.revision, report.marks, names)
+        page = draw_stage_page(data, stage, report.name, report, report.marks, names)
         files[f"notebooks/{stage}.html"] = page
     files = move_pages(files, IN_PACKET)
     readme = render(

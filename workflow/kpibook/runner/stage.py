@@ -29,7 +29,7 @@ from kpibook.runner.reading import ask_witnesses, read_source
 from kpibook.sources import ARCHIVE
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
-from kpibook.weeks import describe_runs
+from kpibook.weeks import describe_runs, timestamp
 
 SCRATCH_PREFIX = "kpibook-"
 TICKET = "kpibook.ticket"
@@ -89,10 +89,13 @@ class Stage(Inputs):
                 "by its full path or from the working folder."
             )
         log_to(stage.scratch)
-        print(
-            f"Reads {stage.folder} and {stage.workspace.config}/, "
-            f"and writes only to {stage.scratch}"
-        )
+        if Path(tempfile.gettempdir(), TICKET).is_file():
+            print(f"The workflow ran this at {timestamp()}, to build {stage.folder}.")
+        else:
+            print(
+                f"Run by hand, this reads {stage.folder} and {stage.workspace.config}/, "
+                f"and writes only to {stage.scratch}"
+            )
         stage._name_overridden()
         return stage
 
