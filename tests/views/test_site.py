@@ -50,7 +50,8 @@ def test_no_link_is_dead_as_files_served_or_published(demo, copy_here, kpibook):
     # Only a cell's script leads to these.
     assert {Path(path).parts[1] for path in pages - sites[0].keys()} == {"receipts"}
     for page, links in sites[0].items():
-        assert "/index.html" in links or page.startswith("/current/"), page
+        only_leads_on = re.fullmatch(r"/current/.*|/receipts/[-\d]+/\w+\.html", page)
+        assert "/index.html" in links or only_leads_on, page
         if packet := re.match(r"/published/([-\w]+)/(\w+)", page):
             bundle = f"/current/{packet[1]}-{packet[2]}-bundle.zip"
             offered = bundle if packet[1] == "fy-2026-q3" else f"{packet[0]}.zip"

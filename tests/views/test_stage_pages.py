@@ -71,7 +71,7 @@ def test_a_drivers_lowest_week_leads_to_the_same_sum_under_its_receipts(demo, pa
     terms = "21,810,380 bytes delivered ÷ 38,168,165 expected"
     with visit(packet / "notebooks/compute_kpi.html") as page:
         page.get_by_label("Show all the code").check()
-        expect(page.locator(".source:hidden")).to_have_count(0)
+        expect(page.locator(".code:not([open])")).to_have_count(0)
         for folder in (packet, demo / REPORT):
             page.goto(uri(folder / "notebooks/compute_kpi.html"))
             driver = page.locator(".lowest", has_text="FLORTD903").first
