@@ -200,5 +200,5 @@ def test_a_notebook_that_jupyterlab_has_opened_and_saved_still_verifies(demo, co
     assert "lists this very packet" in kpibook("verify", bag)
     kpibook("publish", "www")
     assert (Path("www") / path.relative_to("results")).read_bytes() == sealed
-    edit(path, b"May this report be sealed?", b"It may.")
+    edit(path, b"May it be sealed?", b"It may.")
     assert "evidence.ipynb does not match" in kpibook("verify", bag, status=1)

@@ -141,6 +141,9 @@ def test_an_incomplete_run_seals_what_it_has_and_the_next_fetches_only_what_fail
     entry = json.loads(Path("results/published/manifest.json").read_text())["periods"][DATE]
     assert [revision["complete"] for revision in entry["revisions"]] == [False, True]
     assert "Incomplete" not in (REPORT / "notebooks/score_qartod.html").read_text()
+    receipts = [path.read_text() for path in Path("results/receipts").glob(f"*/*/{CAMERA}.html")]
+    said = {("has been replaced" in page, "has lost data that" in page) for page in receipts}
+    assert said == {(True, True), (False, False)}
 
 
 @pytest.mark.parametrize("command", ["crawl_archive", "crawl_science"])
