@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpibook.incidents.runs import find_runs, group_runs
+from kpibook.incidents.runs import find_runs, find_steps, group_runs
 from kpibook.model.workspace import Workspace
 from kpibook.record.history import History
 from kpibook.weeks import weeks_between
@@ -47,6 +47,28 @@ def place(run):
 )
 def test_where_a_run_starts_and_ends(scores, expected):
     assert list(map(place, spans(scores))) == expected
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ([83, 83, 83], [(4, 6)]),
+        ([83, 83, 98, 83, 83, 98], []),
+        ([83, 83, 40, 83, 83, 98], []),
+        ([89, 89, 89, 89], []),
+        ([96, 94, 92, 90, 88, 86, 84], []),
+        ([83, 83, 83, 97, 83, 90, 97, 97], [(4, 9)]),
+        ([83, 83, 83, 40, 83, 83], [(4, 9)]),
+        ([83, 83, 83, 0, 0], [(4, 6)]),
+    ],
+    ids=["lasts", "dips", "broken", "small", "drifts", "recovers", "outlasts", "cut short"],
+)
+def test_a_lasting_step_is_found_above_80_and_takes_no_week_from_a_deeper_loss(later, expected):
+    scores = [98] * 4 + later
+    steps = find_steps("A", dict(zip(WEEKS, scores, strict=False)), spans(scores))
+    assert list(map(place, steps)) == expected
+    for step in steps:
+        assert (min(step.scores.values()), step.is_cut) == (83, later[-1] == 0)
 
 
 @pytest.mark.parametrize(
@@ -155,6 +177,9 @@ def test_september_has_its_steps_down_and_the_row_that_starts_late(real_septembe
     for code, words in {"TRHPHA302": "Fell to 78%", "OPTAAC103": "Fell to 13%"}.items():
         [alert] = about(alerts, code).itertuples()
         assert (alert.rule, alert.new, words in alert.message) == ("step_down", "true", True)
+    [step] = about(alerts, "PHSENA301").itertuples()  # From 98 to 83, beside its pod's CO2 sensor.
+    assert (step.rule, step.new, step.first_week) == ("step_down", "true", "2026-09-07")
+    assert step.instruments.split()[1].endswith("PCO2WA301")
     kpi = read(f"results/{SEPTEMBER}/kpi.csv").replace("", "100")
     lowest = (
         kpi[["pct_technical", "pct_science"]].astype(float).min(axis=1).groupby(kpi.refDes).min()

@@ -44,10 +44,11 @@ def _list_measured(incident: Incident) -> Scores:
             cell = next((cell for cell in cells if cell.reason == "measured" or cell.status), None)
             if cell and cell.reason == "measured":
                 measured[week] = min(float(cell.value), 100)
-        if measured and min(measured.values()) < LOSS:
+        if measured and min(measured.values()) < run.limit:
             # A reduced instrument's C1 may dip and recover within one long loss of C3.
             if any(score > run.scores[week] for week, score in measured.items()):
-                measured = dict(find_runs(run.refdes, measured)[-1].scores)
+                dips = find_runs(run.refdes, measured)
+                measured = dict(dips[-1].scores) if dips else measured
             scores[run.refdes] = measured
     return scores
 
@@ -64,7 +65,7 @@ def judge(incident: Incident, weeks: Collection[str]) -> Finding | None:
     """What an incident comes to in a report of these weeks, if it needs attention."""
     scores = _list_measured(incident)
     measured = _list_weeks(scores)
-    if not set(_list_weeks(scores, LOSS - 0.05)) & set(weeks):
+    if not set(_list_weeks(scores, max(run.limit for run in incident.runs) - 0.05)) & set(weeks):
         return None
     # It weighs the instrument-weeks lost in the four worst weeks, and a tenth of the others.
     lost = [sum(1 - row.get(week, 100) / 100 for row in scores.values()) for week in weeks]
@@ -107,10 +108,10 @@ def _describe(incident: Incident, scores: Scores, latest: str) -> tuple[str, lis
         any(run.is_start_seen for run in incident.runs),
     )
     if incident.kind == QUALITY:
-        low = _list_weeks(scores, LOSS - 0.05)
+        low = _list_weeks(scores, LOSS - 0.05) or weeks
         message = f"C2 was {_format(scores, *low)} in {count(len(low), 'week')}"
         if incident.is_open:
-            message = f"C2 has been under {LOSS} for {count(len(low), 'week')}, and was last {now}"
+            message = f"C2 has been low for {count(len(low), 'week')}, and was last {now}"
         return "failing_qartod", weeks, message
     if len(weeks) <= 2 and weeks[-1] in silent and _find_later_rows(incident, scores):
         fall = f"Fell to {_format(scores, *weeks)} in {name_weeks(weeks)}"
@@ -138,7 +139,7 @@ def _offer_reduced(incident: Incident, scores: Scores) -> list[Offer]:
         level = median(row[week] for week in full)
         is_flat = all(abs(row[week] - level) <= _FLAT * level for week in full)
         is_step = len(weeks) > 1 and row[weeks[0]] >= (1 - _FLAT) * level
-        if not (is_flat and is_step and COLLAPSED < level < LOSS):
+        if not (is_flat and is_step and COLLAPSED < level < max(run.limit for run in incident.runs)):
             return []
         size = median(incident.cells[refdes, week, C1].delivered_bytes for week in full)
         start = {"refDes": refdes, "start_date": str(own_monday(weeks[0]))}

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from kpibook.files import digest
-from kpibook.incidents.runs import Run, find_runs, group_runs
+from kpibook.incidents.runs import STEP, Run, find_runs, find_steps, group_runs
 from kpibook.model.instruments import node_of
 from kpibook.model.metrics import C1, C3, DELIVERY, KINDS, METRICS
 from kpibook.model.tables import INCIDENTS, records, undefuse
@@ -69,22 +69,25 @@ def find_incidents(record: pd.DataFrame, weeks: Collection[str]) -> list[Inciden
     for kind, metrics in KINDS.items():
         rows = record[record.metric.isin(metrics)]
         lowest = _find_lowest(rows)
-        losses = lowest.index[lowest < LOSS]
+        losses = lowest.index[lowest < 100 - STEP]
         nodes = {node_of(refdes) for refdes, week in losses if week in wanted}
         names = {refdes for refdes, _ in losses if node_of(refdes) in nodes}
         cells = {cell[:3]: cell for cell in records(rows[rows.refDes.isin(names)])}
         reduced = {key for key, cell in cells.items() if cell.status == "reduced"}
         by_node: dict[str, list[Run]] = defaultdict(list)
         for refdes in sorted(names):
+            by_week = lowest[refdes].to_dict()
             scores = {
                 week: score
-                for week, score in lowest[refdes].to_dict().items()
+                for week, score in by_week.items()
                 # A burst from an instrument that is still marked reduced ends nothing.
                 if score < LOSS or (refdes, week, C1) not in reduced
             }
-            by_node[node_of(refdes) if kind == DELIVERY else refdes] += find_runs(refdes, scores)
+            runs = find_runs(refdes, scores)
+            runs += find_steps(refdes, by_week, runs)
+            by_node[node_of(refdes) if kind == DELIVERY else refdes] += runs
         for group in (group for runs in by_node.values() for group in group_runs(runs)):
-            low = (week for run in group for week, score in run.scores.items() if score < LOSS)
+            low = (week for run in group for week in run.scores if run.scores[week] < run.limit)
             if not wanted.isdisjoint(low):
                 incident = Incident(kind, group, cells)
                 incident.is_open = any(_is_open(incident, run, max(wanted)) for run in group)
@@ -112,6 +115,7 @@ def list_onsets(record: pd.DataFrame, refdes: str) -> dict[str, list[str]]:
     for kind, metrics in KINDS.items():
         scores = _find_lowest(cells[cells.metric.isin(metrics)]).droplevel("refDes").to_dict()
         runs = find_runs(refdes, scores)
+        runs += find_steps(refdes, scores, runs)
         onsets[kind] = [week for run in runs for week in (run.first, *run.list_falls())]
     return onsets
 
@@ -198,7 +202,7 @@ def _find_day(incident: Incident, run: Run, daily: DailyBytes, is_start: bool) -
         if not (cell and cell.expected_bytes) or cell.delivered_bytes is None:
             return []
         pairs = zip(Window.of([week]).days, daily(cell) or (), strict=False)
-        return [day for day, size in pairs if 700 * size < LOSS * cell.expected_bytes]
+        return [day for day, size in pairs if 700 * size < run.limit * cell.expected_bytes]
 
     week, step = (run.first, -DAY) if is_start else (run.last, DAY)
     low = list_low(week)

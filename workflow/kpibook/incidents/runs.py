@@ -11,6 +11,8 @@ from kpibook.weeks import own_monday, weeks_between
 _RECOVERED = 90
 _PART_WEEK = 95
 _STRAGGLING_WEEKS = 2
+STEP, _STEP_WEEKS = 10, 3
+"""A fall of over this many points that lasts this many weeks is a loss, even above `LOSS`."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,9 @@ class Run:
     recovered: str | None
     """The first good week after the run."""
     is_cut: bool = False
-    """Whether the run ended only because its whole node fell."""
+    """Whether the run ended only because a deeper loss began, such as that of its whole node."""
+    limit: float = LOSS
+    """The score under which a week is a loss. It is higher for a step."""
 
     @property
     def first(self) -> str:
@@ -70,6 +74,32 @@ def find_runs(refdes: str, by_week: Mapping[str, float]) -> list[Run]:
     return runs
 
 
+def find_steps(refdes: str, by_week: Mapping[str, float], runs: Sequence[Run]) -> list[Run]:
+    """Lasting falls from the level of the four weeks before, among the weeks outside `runs`.
+
+    A step ends as a run does, once half of `STEP` is regained.
+    """
+    weeks = [week for week in by_week if not any(run.first <= week <= run.last for run in runs)]
+    scores, steps, place = [by_week[week] for week in weeks], [], 4
+    while place + _STEP_WEEKS <= len(weeks):
+        start, limit = place, median(scores[place - 4 : place]) - STEP
+        place += 1
+        last = start + _STEP_WEEKS - 1
+        is_broken = any(weeks[start] < run.first < weeks[last] for run in runs)
+        if is_broken or max(scores[start : last + 1]) >= limit:
+            continue
+        while place < len(weeks) and (
+            scores[place] < limit + STEP / 2
+            or min(scores[place + 1 : place + 2], default=100) < limit
+        ):
+            place += 1
+        low = dict(zip(weeks[start:place], scores[start:place], strict=True))
+        after = next((week for week in by_week if week > weeks[place - 1]), None)
+        is_cut = after is not None and after not in weeks
+        steps.append(Run(refdes, low, True, None if is_cut else after, is_cut, limit))
+    return steps
+
+
 def _has_part_week(weeks: Sequence[str], scores: Sequence[float], place: int) -> bool:
     """Whether the loss began late in the week before, which then stays above `LOSS`."""
     if place < 2 or str(own_monday(weeks[place])) != weeks[place - 1]:
@@ -78,8 +108,12 @@ def _has_part_week(weeks: Sequence[str], scores: Sequence[float], place: int) ->
 
 
 def group_runs(runs: Sequence[Run]) -> list[list[Run]]:
-    """Of one node's runs, those that fall in the same week make one group."""
-    left, groups = list(runs), list[list[Run]]()
+    """Of one node's runs, those that fall in the same week make one group. Steps stay apart."""
+    left, steps = [run for run in runs if run.limit == LOSS], defaultdict(list)
+    for run in runs:
+        if run.limit != LOSS:
+            steps[run.first].append(run)
+    groups = [group for members in steps.values() for group in _part_stragglers(members)]
     while True:
         falling: dict[str, list[Run]] = defaultdict(list)
         for run in left:
