@@ -10,7 +10,7 @@ from kpibook.model import instruments
 from kpibook.model.instruments import format_count, join_words
 from kpibook.model.metrics import C1, C2, C3, FIRST_METRICS, METRICS, QUALITY
 from kpibook.record.report import Report
-from kpibook.scoring.cells import STRAY
+from kpibook.scoring.cells import LOSS, STRAY
 from kpibook.views import disclosures
 from kpibook.views.html import as_clause, render, upper_first
 
@@ -159,7 +159,8 @@ def _group_losses(report: Report) -> list[LossGroup]:
         if find_cost(row) >= 0.05:
             names, note = row.instruments.split(), row.cause if row.status else ""
             alike = row.id if names[1:] or row.typical < STRAY else instruments.name_kind(names[0])
-            groups[row.kind, row.status, note, row.status == "failed" or alike].append(row)
+            key = row.kind, row.status, note, row.lowest < LOSS, row.status == "failed" or alike
+            groups[key].append(row)
     return [LossGroup(incidents, report) for incidents in groups.values()]
 
 
