@@ -1,7 +1,8 @@
 """An incident's causes: those that `causes.csv` gives, and those that OOI's annotations suggest."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from functools import cache
 from typing import Any
@@ -11,11 +12,11 @@ import pandas as pd
 from kpibook.config.rows import Cause
 from kpibook.incidents.finding import Incident, list_onsets
 from kpibook.incidents.runs import Run
-from kpibook.model.annotations import is_about, overlaps
+from kpibook.model.annotations import is_about, touches
 from kpibook.model.metrics import DELIVERY, QUALITY
 from kpibook.model.tables import records
 from kpibook.scoring.cells import STRAY
-from kpibook.weeks import DAY, WEEK, week_of
+from kpibook.weeks import DAY, WEEK, own_monday, week_of
 
 WORSE = 15
 """The points by which a score must fall below the level that was acknowledged."""
@@ -80,9 +81,10 @@ def list_worse(scores: Mapping[str, float], limit: str) -> list[str]:
     return [week for week, score in later if score < level - WORSE or score < STRAY < level / 2]
 
 
-_FLAGS = {DELIVERY: ("not_operational", "not_available"), QUALITY: ("fail", "suspect")}
-"""The flags by which OOI marks each kind of loss."""
-_LEAST_FIT = 0.25
+FLAG_KINDS = {"not_operational": DELIVERY, "not_available": DELIVERY}
+FLAG_KINDS |= {"fail": QUALITY, "suspect": QUALITY}
+"""The kind of loss that each of OOI's flags marks."""
+_LEAST_SHARE = 1 / 3
 _MOST_SUGGESTED = 3
 _LONGEST_CAUSE = 300
 
@@ -92,39 +94,79 @@ def format_dates(note: Any) -> str:
     return f"{start} to {end} UTC" if end else f"from {start} UTC"
 
 
-def format_annotation(note: Any) -> str:
+def format_annotation(note: Any, numbered: bool = False) -> str:
+    """The whole annotation. `numbered` gives the numbers by which its sentences can be chosen."""
     scope = {0: ", on the whole site", 1: ", on the whole node"}.get(note.subject.count("-"), "")
-    return f"{note.id}, {format_dates(note)}{scope}: {note.text}"
+    flag = f", flagged {note.flag.replace('_', ' ')}" if note.flag else ""
+    text = note.text
+    if numbered and len(sentences := list_sentences(note)) > 1:
+        text = " ".join(f"[{number}] {words}" for number, words in enumerate(sentences, 1))
+    return f"{note.id}{flag}, {format_dates(note)}{scope}: {text}"
+
+
+def list_sentences(note: Any) -> list[str]:
+    """A full stop after an initial, or after "No", ends no sentence."""
+    return re.split(r"(?<!\bNo\.)(?<!\b[A-Z]\.)(?<=[.!?])\s+(?=[A-Z])", note.text)
 
 
 def as_cause(note: Any) -> str:
     """An annotation's first sentence, since the funder's note has little room."""
-    sentence = re.split(r"(?<!\bNo\.)(?<=[a-z0-9)]{2}[.!?])\s+(?=[A-Z])", note.text)[0]
+    sentence = list_sentences(note)[0]
     is_long = len(sentence) > _LONGEST_CAUSE
     return f"{sentence[:_LONGEST_CAUSE].rpartition(' ')[0]} ..." if is_long else sentence
 
 
-def _rank(notes: Iterable[Any], incident: Any) -> list[Any]:
-    """Rank notes by fit: the time shared with the incident, over the time that the two span."""
-    first = date.fromisoformat(incident.first_day)
-    stop = date.fromisoformat(incident.last_day) + DAY
-    edges, fits = [datetime.fromisoformat(f"{day}T00:00:00Z") for day in (first, stop)], {}
-    for note in (note for note in notes if note.text and overlaps(note, first, stop)):
-        if covered := sum(is_about(note, refdes) for refdes in incident.instruments.split()):
-            start = datetime.fromisoformat(note.start)
-            end = datetime.fromisoformat(note.end) if note.end else edges[1]
-            times = sorted([*edges, start, end])
-            fit = (times[2] - times[1]) / (times[3] - times[0])
-            if fit >= _LEAST_FIT or abs(start - edges[0]) <= WEEK:
-                fits[note] = fit * covered * (2 if note.flag in _FLAGS[incident.kind] else 1)
-    return sorted(fits, key=lambda note: -fits[note])
+def _measure_share(notes: Sequence[Any], incident: Incident) -> float:
+    """The share of an incident's loss that the time under these notes could account for."""
+    lost = covered = 0.0
+    for run in incident.runs:
+        own = [note for note in notes if is_about(note, run.refdes)]
+        for week, score in run.scores.items():
+            loss, stop = 1 - score / 100, datetime.fromisoformat(f"{week}T00:00:00Z")
+            lengths = (
+                min(datetime.fromisoformat(note.end) if note.end else stop, stop)
+                - max(datetime.fromisoformat(note.start), stop - WEEK)
+                for note in own
+            )
+            lost += loss
+            covered += min(loss, sum(max(length / WEEK, 0) for length in lengths))
+    return covered / lost
 
 
-def suggest_causes(incidents: pd.DataFrame, annotations: pd.DataFrame) -> pd.DataFrame:
-    """A suggestion is no cause until the team accepts it."""
+def _rank(notes: Sequence[Any], incident: Incident) -> list[Any]:
+    """The notes that could account for a third of the loss, the likeliest first.
+
+    A flagged note must mark this kind of loss, and then no unflagged one is offered. An unflagged
+    note must be recent as the loss begins. Notes in the same words, as of a fault that recurs,
+    count as one.
+    """
+    recent, repeats = str(own_monday(incident.first_week) - WEEK), defaultdict(list)
+    for note in notes:
+        kind = FLAG_KINDS.get(note.flag)
+        fits = kind == incident.kind if kind else note.start >= recent
+        is_near = any(is_about(note, run.refdes) for run in incident.runs)
+        if (
+            fits
+            and is_near
+            and note.text
+            and touches(note, incident.first_week, incident.last_week)
+        ):
+            repeats[bool(kind), note.text].append(note)
+    shares = {same[0]: _measure_share(same, incident) for same in repeats.values()}
+    likely = [note for note in shares if shares[note] >= _LEAST_SHARE]
+    likely = [note for note in likely if note.flag in FLAG_KINDS] or likely
+    # A note on the instrument goes before one on its node, and that before one on its site.
+    return sorted(likely, key=lambda note: (-len(note.subject), -shares[note]))
+
+
+def suggest_causes(
+    table: pd.DataFrame, incidents: Sequence[Incident], annotations: pd.DataFrame
+) -> pd.DataFrame:
+    """A suggestion is no cause until the team accepts it. It is of the whole incident."""
     notes = records(annotations)
-    ranked = [_rank(notes, incident)[:_MOST_SUGGESTED] for incident in records(incidents)]
-    return incidents.assign(
+    by_id = {incident.id: _rank(notes, incident)[:_MOST_SUGGESTED] for incident in incidents}
+    ranked = [by_id[key] for key in table.id]
+    return table.assign(
         annotations=[" ".join(note.id for note in best) for best in ranked],
         suggested_cause=[as_cause(best[0]) if best else "" for best in ranked],
     )
