@@ -139,7 +139,9 @@ def _offer_reduced(incident: Incident, scores: Scores) -> list[Offer]:
         level = median(row[week] for week in full)
         is_flat = all(abs(row[week] - level) <= _FLAT * level for week in full)
         is_step = len(weeks) > 1 and row[weeks[0]] >= (1 - _FLAT) * level
-        if not (is_flat and is_step and COLLAPSED < level < max(run.limit for run in incident.runs)):
+        if not (
+            is_flat and is_step and COLLAPSED < level < max(run.limit for run in incident.runs)
+        ):
             return []
         size = median(incident.cells[refdes, week, C1].delivered_bytes for week in full)
         start = {"refDes": refdes, "start_date": str(own_monday(weeks[0]))}

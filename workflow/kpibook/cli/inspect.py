@@ -324,20 +324,24 @@ def acknowledge(
     date: Which = None,
     annotation: Annotated[
         str | None,
-        Option(metavar="N", help="Take the first sentence of this annotation as the cause."),
+        Option(metavar="N", help="Take the cause from this annotation: its first sentence."),
+    ] = None,
+    sentence: Annotated[
+        list[int] | None,
+        Option(metavar="K", help="Take this sentence of the annotation instead. Repeatable."),
     ] = None,
 ) -> None:
     """Record the cause of an alert or an incident in config/causes.csv. It changes no score."""
     from kpibook.runner import attention
 
-    if (cause is None) == (annotation is None):
+    if (cause is None) == (annotation is None) or (sentence and annotation is None):
         raise UserError("Give either the cause in quote marks, or --annotation with a number.")
     report, inputs = _open(date)
     alert, incident = attention.find_by_id(report, key)
     if not report.has(INCIDENTS):
         raise UserError(f"{alert.id} needs a rerun first. {alert.advice}")
     if annotation is not None:
-        cause = attention.quote_annotation(report, incident or alert, annotation)
+        cause = attention.quote_annotation(report, incident or alert, annotation, sentence or ())
     with inputs.workspace.lock():
         if incident:
             replaced = attention.acknowledge(inputs, incident, cause or "", report.incident_rows)

@@ -244,7 +244,11 @@ class History(Report):
     @cached_property
     def annotations(self) -> pd.DataFrame:
         """Each annotation as the latest report that has it heard it."""
-        notes = pd.concat(report.table(tables.ANNOTATIONS) for report in self.list_reports())
+        reports = self.list_reports()
+        if self._around and not self._around.is_period:
+            reports = self.earlier_reports(self._around.name)[::-1]
+        heard = (report.table(tables.ANNOTATIONS) for report in reports)
+        notes = pd.concat([tables.ANNOTATIONS.frame(), *heard])
         notes = notes.drop_duplicates("id", keep="last")
         return notes.sort_values("start", kind="stable", ignore_index=True)
 
@@ -285,7 +289,7 @@ class History(Report):
 
         cells = (self._around or self).cells
         table = tabulate_incidents(self.traced_incidents, cells, list_daily_bytes)
-        return suggest_causes(table, annotations)
+        return suggest_causes(table, self.traced_incidents, annotations)
 
     def _read_days_of(self, origin: str) -> dict[Any, int] | None:
         is_own = self._around is not None and origin == str(self._around)

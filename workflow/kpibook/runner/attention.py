@@ -16,7 +16,7 @@ from kpibook.config.curated import Curated
 from kpibook.config.rows import CAUSES_FILE, Cause, drop_reminder
 from kpibook.errors import UserError, name_some
 from kpibook.files import write_in_place
-from kpibook.incidents.causes import as_cause
+from kpibook.incidents.causes import as_cause, format_annotation, list_sentences
 from kpibook.model.annotations import is_about
 from kpibook.model.metrics import METRICS
 from kpibook.model.tables import records
@@ -82,12 +82,16 @@ def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
     return f"{describe_changes(before, after)}\n{moves}".rstrip()
 
 
-def quote_annotation(report: Report, incident: Any, number: str) -> str:
-    """An alert that has no incident may stand in for `incident`."""
+def quote_annotation(report: Report, incident: Any, number: str, chosen: Sequence[int]) -> str:
+    """The `chosen` sentences, or else the first. An alert may stand in for `incident`."""
     for note in records(report.annotations):
         is_near = any(is_about(note, refdes) for refdes in incident.instruments.split())
         if note.id == number.strip() and is_near:
-            return as_cause(note)
+            sentences = dict(enumerate(list_sentences(note), 1))
+            if not sentences.keys() >= set(chosen):
+                whole = format_annotation(note, numbered=True)
+                raise UserError(f"There is no such sentence in annotation {whole}")
+            return " ".join(sentences[place] for place in sorted(set(chosen))) or as_cause(note)
     fitting = ", ".join(getattr(incident, "annotations", "").split()) or "none"
     raise UserError(
         f"{report.name} has no annotation {number} on {incident.subject}. "

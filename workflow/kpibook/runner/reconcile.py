@@ -73,7 +73,21 @@ class Reconciliation:
 
     @cached_property
     def incidents(self) -> pd.DataFrame:
-        return self.history.tabulate_incidents(self.witnessed[tables.ANNOTATIONS])
+        return self.history.tabulate_incidents(self._all_annotations)
+
+    @cached_property
+    def _all_annotations(self) -> pd.DataFrame:
+        """Those of other weeks too, so that a quarter and its year suggest the same cause."""
+        notes = pd.concat([self.witnessed[tables.ANNOTATIONS], self.history.annotations])
+        return notes.drop_duplicates(["id", "subject"]).sort_values(["start", "id", "subject"])
+
+    def _list_annotations(self) -> pd.DataFrame:
+        """The annotations on the report's weeks, and any other that is suggested as a cause."""
+        ids = [
+            *self.witnessed[tables.ANNOTATIONS].id,
+            *" ".join(self.incidents.annotations).split(),
+        ]
+        return self._all_annotations[self._all_annotations.id.isin(ids)]
 
     @cached_property
     def alerts(self) -> pd.DataFrame:
@@ -98,6 +112,7 @@ class Reconciliation:
             tables.INCIDENTS: self.incidents,
             tables.ALERTS: self.alerts,
             **self.witnessed,
+            tables.ANNOTATIONS: self._list_annotations(),
         }
         if self.sent:
             frames[tables.RESTATEMENT] = compare_with_sent(history, self.sent, self.built)
