@@ -95,7 +95,12 @@ def _merge(
         findings = [finding for finding in findings if finding not in related]
         is_seen = any(run.is_start_seen for run in incident.runs)
         closer = [
-            replace(finding, incident=incident, weight=max(judged.weight, finding.weight))
+            replace(
+                finding,
+                incident=incident,
+                weight=max(judged.weight, finding.weight),
+                scores=judged.scores,
+            )
             for finding in related
             if finding.subject == incident.subject
             and judged.rule not in ("stopped", "late_row")
@@ -216,6 +221,7 @@ def _make_row(
         before is None
         or (is_open and before.open == "false")
         or worse_since > before.worse_since
+        or (is_open and finding.weeks[-1] in list_worse(finding.scores, before.last_week))
         or (finding.rule in ("stopped", "late_row") and finding.rule != before.rule)
     )
     for offer in finding.offers:
@@ -226,7 +232,7 @@ def _make_row(
             needs = " and ".join(missing)
             advice += f" {offer.file} first needs {needs}, which `kpibook adopt` adds."
     (file, row), (other_file, other_row) = [*ready, ("", ""), ("", "")][:2]
-    worse = f". It has been worse than was acknowledged since {worse_since}" if worse_since else ""
+    worse = f". It got worse in the week to {worse_since}" if worse_since else ""
     return {
         "rule": finding.rule,
         "rule_version": _VERSIONS.get(finding.rule, 1),

@@ -53,10 +53,10 @@ def left_catalog(report: Report, curated: Curated) -> Iterator[Finding]:
             after or weeks[-1:],
             max(len(after), 1),
             "Has left the catalog, and is still scored",
-            f"it was in the catalog for the week labelled {departure.listed_until}; {last_file}",
+            f"it was in the catalog for the week to {departure.listed_until}; {last_file}",
             [Offer(OVERRIDES, [row])],
-            advice="If it was recovered or renamed, adopt the row that ends it. If not, have the "
-            "catalog mended.",
+            advice="If it was recovered or renamed, adopt the setting that ends it. If not, "
+            "have the catalog mended.",
             rule="left_catalog",
             subject=refdes,
         )
@@ -73,7 +73,7 @@ def missing_store(report: Report) -> Iterator[Finding]:
             yield Finding(
                 weeks,
                 len(weeks) / 2,
-                f"Its store still does not exist, so C2 is blank for {count(len(weeks), 'week')}",
+                f"Its data are not yet processed, so it has no C2 for {count(len(weeks), 'week')}",
                 "no report has found the store that the catalog names",
                 advice="Check the catalog's zarrFile, and ask the stores' keepers.",
                 rule="missing_store",
@@ -87,7 +87,7 @@ def old_catalog(report: Report) -> Iterator[Finding]:
         yield Finding(
             report.document.weeks[-1:],
             1,
-            f"The catalog could not be fetched or parsed, so that of {min(times)[:10]} was used",
+            f"The catalog could not be read, so that of {min(times)[:10]} was used",
             "an instrument that was added since then is not in this report",
             advice="`kpibook doctor` says what is wrong. The next report tries the catalog again.",
             rule="old_catalog",

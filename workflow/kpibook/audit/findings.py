@@ -98,7 +98,7 @@ class Finding:
     named: Sequence[str] = ()
     """The instruments of a finding whose subject is a source. It may have none."""
     scores: Mapping[str, float] = field(default_factory=dict)
-    """A level by week, which tells whether a finding with no incident has got worse."""
+    """A level by week, which tells whether a finding has got worse."""
 
     @property
     def instruments(self) -> list[str]:

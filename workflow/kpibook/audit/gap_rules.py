@@ -19,9 +19,9 @@ from kpibook.weeks import name_weeks
 
 GAP, REMOVAL = GAP_RULES = "gap", "removal"
 _ADVICE = {
-    GAP: "Each new report reads it again. Until it is mended, acknowledge it with its cause.",
+    GAP: "Each new report reads it again. Until it is mended, record the cause.",
     REMOVAL: (
-        "If the data were moved or repackaged, or will be restored, acknowledge it. "
+        "If the data were moved or repackaged, or will be restored, record that as the cause. "
         "If the loss is real, adopt it."
     ),
 }
@@ -117,7 +117,7 @@ def _explain_cells(capture: Capture, keys: Sequence[tuple[str, str]]) -> Iterato
         for loss in (*capture.losses, *capture.two_readings)
         for week in loss.weeks
     }
-    otherwise = "its baseline is unknown" if source.is_primary else "the scan did not cover it"
+    otherwise = "its full rate is unknown" if source.is_primary else "the scan did not cover it"
     for refdes, week in keys:
         cause = losses.get((refdes, week)) or failures.get(refdes, "it could not be read")
         cause = cause if (refdes, week) in unread else otherwise
@@ -131,7 +131,7 @@ def _describe(rule: str, subject: str, holes: Sequence[_Hole]) -> Finding:
         causes = list(dict.fromkeys(hole.cause for hole in holes if hole.source is source))
         parts.append(f"{source.title} ({name_some(causes, 2)})")
     who = f", for {count(len(names), 'instrument')}: {name_some(names, 12)}" if names[1:] else ""
-    opening = f"Unobserved for {count(len(weeks), 'week')} in"
+    opening = f"Could not be measured for {count(len(weeks), 'week')} in"
     opening = opening if rule == GAP else "Data have gone from"
     return Finding(
         weeks,

@@ -37,10 +37,9 @@ def attach_causes(
                 is_its_kind = _is_about(cause, incident.kind, onsets(run.refdes))
                 if is_its_kind and _explains(cause, limit, run):
                     limits[cause] = limit
-            incident.causes += [cause.text for cause in limits]
+            incident.own_causes[run.refdes] = [cause.text for cause in limits]
             is_covered &= any(not cause.end or week >= run.last for cause, week in limits.items())
             worse += list_worse(run.scores, max(limits.values())) if limits else []
-        incident.causes = list(dict.fromkeys(incident.causes))
         incident.worse_since = min(worse, default="")
         incident.is_acknowledged = is_covered and not worse
 

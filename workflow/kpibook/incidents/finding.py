@@ -1,8 +1,9 @@
 """Incidents: runs of loss over the whole record, with their days, their cost and their cause."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from statistics import median
 from typing import Any
@@ -33,13 +34,22 @@ class Incident:
     cells: Mapping[tuple[str, str, str], Any]
     """The cells of the whole record, by refDes, week and metric."""
     is_open: bool = False
-    causes: list[str] = field(default_factory=list)
+    own_causes: dict[str, list[str]] = field(default_factory=dict)
+    """Each instrument's causes from `causes.csv`."""
     is_acknowledged: bool = False
     worse_since: str = ""
 
     @property
     def instruments(self) -> list[str]:
         return sorted({run.refdes for run in self.runs})
+
+    @property
+    def causes(self) -> list[str]:
+        return [
+            *dict.fromkeys(
+                text for run in self.runs for text in self.own_causes.get(run.refdes, ())
+            )
+        ]
 
     @property
     def subject(self) -> str:
@@ -136,30 +146,51 @@ def tabulate_incidents(
         last = max(week for _, week in inside)
         for metric in KINDS[incident.kind]:
             points[metric] = round(sum(lost[metric].get(key, 0) for key in inside), DECIMALS)
-        first_day, start_known = _find_edge(incident, daily, is_start=True)
-        last_day, end_known = _find_edge(incident, daily, is_start=False)
-        returns = list(map(_find_return, runs))
-        status, note = _find_status(incident, weeks)
-        row = (
-            *(incident.id, incident.kind, incident.subject, " ".join(incident.instruments)),
-            *(incident.first_week, incident.last_week, str(first_day), str(last_day)),
-            start_known if any(run.is_start_seen for run in runs) else "",
-            end_known if all(run.recovered for run in runs) else "",
-            max(returns) if all(returns) else "",
-            str(incident.is_open).lower(),
-            len({week for _, week in scores}),
-            round(median(inside.values()), 1),
-            min(inside.values()),
-            round(median(score for (_, week), score in inside.items() if week == last), 1),
-            *points.values(),
-            status,
-            "; ".join(incident.causes) or note,
-            str(incident.is_acknowledged).lower(),
-            incident.worse_since,
-            *("", ""),  # What the annotations suggest is added later.
-        )
-        rows.append((max(points.values()), row))
+        members: dict[str, dict[str, Any]] = {}
+        for run in runs:
+            own = {week: score for week, score in run.scores.items() if week in weeks}
+            members[run.refdes] = {"scores": own}
+            if own and runs[1:]:
+                alone = replace(incident, runs=[run], is_open=_is_open(incident, run, max(weeks)))
+                members[run.refdes] |= _list_facts(alone, weeks, daily)
+        row = _list_facts(incident, weeks, daily) | {
+            "id": incident.id,
+            "kind": incident.kind,
+            "subject": incident.subject,
+            "instruments": " ".join(incident.instruments),
+            "typical": round(median(inside.values()), 1),
+            "lowest": min(inside.values()),
+            "latest": round(median(inside[key] for key in inside if key[1] == last), 1),
+            **{f"points_{metric}": cost for metric, cost in points.items()},
+            "acknowledged": str(incident.is_acknowledged).lower(),
+            "worse_since": incident.worse_since,
+            "as_of": max(weeks),
+            "members": json.dumps(members, ensure_ascii=False, separators=(",", ":")),
+        }
+        # What the annotations suggest is added later.
+        rows.append((max(points.values()), [row.get(name, "") for name in INCIDENTS.columns]))
     return INCIDENTS.frame(row for _, row in sorted(rows, key=lambda pair: -pair[0]))
+
+
+def _list_facts(incident: Incident, weeks: set[str], daily: DailyBytes) -> dict[str, Any]:
+    """The columns in which one instrument of a shared incident may differ from the whole."""
+    runs, (status, note) = incident.runs, _find_status(incident, weeks)
+    first_day, start_known = _find_edge(incident, daily, is_start=True)
+    last_day, end_known = _find_edge(incident, daily, is_start=False)
+    returns = list(map(_find_return, runs))
+    return {
+        "first_week": incident.first_week,
+        "last_week": incident.last_week,
+        "first_day": str(first_day),
+        "last_day": str(last_day),
+        "start_known_to": start_known if any(run.is_start_seen for run in runs) else "",
+        "end_known_to": end_known if all(run.recovered for run in runs) else "",
+        "back_week": max(returns) if all(returns) else "",
+        "open": str(incident.is_open).lower(),
+        "weeks": len({week for run in runs for week in run.scores}),
+        "status": status,
+        "cause": "; ".join(incident.causes) or note,
+    }
 
 
 def _find_return(run: Run) -> str:

@@ -284,7 +284,7 @@ INCIDENTS = Table(
     "end_known_to back_week open weeks:int typical:float lowest:float latest:float "
     + " ".join(f"points_{name}:float{'?' if name in LATER_METRICS else ''}" for name in METRICS)
     + " status cause:text acknowledged worse_since",
-    added="annotations suggested_cause:text",
+    added="annotations suggested_cause:text members as_of",
 )
 ALERTS = Table(
     "alerts.csv",

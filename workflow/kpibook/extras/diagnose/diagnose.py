@@ -5,12 +5,12 @@ from functools import partial
 
 import pandas as pd
 
-from kpibook.audit.explain import format_span
 from kpibook.config.settings import Settings
 from kpibook.errors import UserError, name_some
 from kpibook.extras.diagnose.examination import FAILURES, Examination
 from kpibook.extras.diagnose.findings import Diagnosis
 from kpibook.extras.diagnose.limits import Span, vary_limits
+from kpibook.incidents.wording import format_span
 from kpibook.model.metrics import C2, GROSS_RANGE, QUALITY
 from kpibook.model.tables import FLAGS, WEEKLY_FLAGS, records
 from kpibook.record.report import Report
