@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from kpibook import errors, weeks
 from kpibook.model import instruments, metrics, tables, workspace
 from kpibook.record.document import name_title
-from kpibook.views import charts, palette
+from kpibook.views import attention, charts, palette
 
 IN_RESULTS, IN_PACKET = 1, 4
 """How many folders below the front door a report's page lies."""
@@ -57,7 +57,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     # A template may use the names of these modules, as in `metrics.C1` and `tables.DRIVERS`.
-    modules = (charts, instruments, metrics, palette, tables, weeks, workspace)
+    modules = (attention, charts, instruments, metrics, palette, tables, weeks, workspace)
     environment.globals |= {module.__name__.split(".")[-1]: module for module in modules}
     environment.globals["METRICS"] = metrics.METRICS
     environment.filters |= {

@@ -9,10 +9,11 @@ from statistics import mean
 from typing import Any
 
 from kpibook.audit.changes import CAUSES, total_by_cause
-from kpibook.audit.explain import Explainer, format_span, state_value
+from kpibook.audit.explain import Explainer, state_value
 from kpibook.audit.mends import list_mends
 from kpibook.audit.outlook import forecast
 from kpibook.incidents.causes import format_annotation, format_dates
+from kpibook.incidents.wording import STATUS_WORDS, describe_loss
 from kpibook.model import instruments
 from kpibook.model.annotations import is_about
 from kpibook.model.metrics import DELIVERY, KINDS, METRICS
@@ -57,11 +58,13 @@ def draw_sections(
             "classes": sorted(set(map(instruments.class_of, names))),
         },
         "outlook": _gather_outlook(report, targets or {}),
-        "attention": {},
+        "attention": {"shown": weeks, "format_annotation": format_annotation},
         "incidents": {
-            "annotations": {row.id: format_annotation(row) for row in records(report.annotations)},
+            "shown": weeks,
+            "format_annotation": format_annotation,
             "find_cost": find_cost,
-            "format_span": format_span,
+            "describe_loss": describe_loss,
+            "STATUS_WORDS": STATUS_WORDS,
         },
         "witnesses": _gather_witnesses(report),
         "drivers": {"worst_weeks": worst.groupby(["metric", "refDes"]).week.first().to_dict()},
