@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from kpibook.audit.explain import Explainer, describe_incident, state_value
+from kpibook.audit.explain import Explainer, state_value
 from kpibook.config.curated import Curated
 from kpibook.config.rows import CuratedRow
 from kpibook.config.settings import load_settings, name_week, read_day
 from kpibook.errors import UserError, name_some
+from kpibook.incidents.wording import describe_incident, list_own
 from kpibook.model.instruments import node_of, short_code
 from kpibook.model.layout import size_range
 from kpibook.model.metrics import C1, C3, DELIVERY, GROSS_RANGE, KINDS, METRICS
@@ -111,8 +112,7 @@ class Instrument:
 
     def findings(self) -> str:
         """The instrument's costliest incidents, gaps, missing files and failing parameters."""
-        rows = self.report.opened.incident_rows
-        incidents = [row for row in rows if self.refdes in row.instruments.split()]
+        incidents = list_own(self.report.opened.incident_rows, self.refdes)
         lines = [*map(describe_incident, incidents[: leads.MOST])]
         lines += leads.describe_hidden(self.report.witness, self.refdes)
         lines += leads.describe_gaps(self.gaps(with_node=True), self.delivery())

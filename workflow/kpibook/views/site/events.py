@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from statistics import mean
 from typing import Any, NamedTuple
 
-from kpibook.audit.explain import describe_incident
 from kpibook.config.rows import Cause
 from kpibook.errors import count
 from kpibook.incidents.causes import format_annotation
+from kpibook.incidents.wording import describe_incident, list_own
 from kpibook.model.annotations import QUALITY_FLAGS, is_about, touches
 from kpibook.model.instruments import join_words
 from kpibook.model.metrics import METRICS
@@ -58,7 +58,7 @@ class Events:
         return [*losses, *curated, *self._list_witnessed(refdes, axis)]
 
     def _list_losses(self, refdes: str, axis: Axis) -> Iterator[Lane]:
-        for incident in self._incidents[refdes]:
+        for incident in list_own(self._incidents[refdes], refdes):
             first, last = map(date.fromisoformat, (incident.first_day, incident.last_day))
             text, span = f"{as_clause(describe_incident(incident))}.", axis.span(first, last + DAY)
             yield Lane(
