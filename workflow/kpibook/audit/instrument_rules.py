@@ -63,7 +63,7 @@ def _is_part_week(first: float, later: Sequence[float]) -> bool:
     return first < 0.95 * median(later[:3])
 
 
-@alert("If it works again, give its status row that end_date.", is_episode=True, version=2)
+@alert("If it works again, end its failed status.", is_episode=True, version=2)
 def failed_but_delivering(facts: InstrumentFacts) -> Iterator[Finding]:
     failed = {week for week, cell in facts.of(C1).items() if cell.reason == "failed"}
     for run in facts.runs(C3, lambda cell: cell.week in failed and (cell.computed or 0) >= FLOWING):
@@ -81,7 +81,7 @@ def failed_but_delivering(facts: InstrumentFacts) -> Iterator[Finding]:
         has_stopped_again = max(failed) > run[-1]
         message = f"Marked failed, yet delivered for {count(len(run), 'week')}, from {end}"
         evidence = f"{facts.bytes_in(run)} delivered; {facts.of(C1)[run[0]].status_row}"
-        advice = f"If it works again, give its status row the end_date {end}."
+        advice = f"If it works again, end its failed status on {end}."
         offers = [] if has_stopped_again else offers
         yield Finding(run, len(run) / 2, message, evidence, offers, advice=advice)
 
@@ -109,13 +109,13 @@ def _measure_decline(scores: list[float]) -> float:
 def steady_decline(facts: InstrumentFacts) -> Iterator[Finding]:
     weeks, scores = _list_recent(facts)
     if fall := _measure_decline(scores):
-        message = f"C1 fell steadily, from {scores[0]} to {scores[-1]}"
+        message = f"Delivery fell steadily, from {scores[0]:.0f}% to {scores[-1]:.0f}%"
         evidence = "C1 by week: " + ", ".join(map(str, scores))
         levels = dict(zip(weeks, scores, strict=True))
         yield Finding(weeks, fall / 50, message, evidence, scores=levels)
 
 
-@alert("If this is its intended rate, add the row. If not, the loss is real.", version=2)
+@alert("If this is its intended rate, adopt it. If not, the loss is real.", version=2)
 def stale_baseline(facts: InstrumentFacts) -> Iterator[Finding]:
     weeks, scores = _list_recent(facts)
     if len(scores) < _STEADY_WEEKS or _measure_decline(scores):
@@ -129,12 +129,12 @@ def stale_baseline(facts: InstrumentFacts) -> Iterator[Finding]:
     offers = facts.offer(CORRECTIONS, weeks[0], {"original_p95_weekly": usual})
     if last.status_row:
         offers = facts.offer(STATUS, weeks[0], {"status": "reduced", "reduced_weekly": usual})
-    message = f"C1 is flat near {level:.1f}, so the baseline looks too"
+    message = f"Delivers a steady {level:.0f}%, so its full rate may be set too"
     evidence = f"about {usual} a week, against {human_size(last.expected_bytes)} expected"
     if level < 100:
         yield Finding(weeks, (100 - level) / 50, f"{message} high", evidence, offers)
     else:
-        advice = "If this is its intended rate, adopt the row."
+        advice = "If this is its intended rate, adopt it."
         yield Finding(
             weeks, 0.05, f"{message} low", evidence, offers, advice=advice, is_surplus=True
         )
@@ -157,18 +157,18 @@ def _is_arrival(facts: InstrumentFacts, first: Any) -> bool:
     return first.week == facts.weeks[-1] and (first.days_with_data or 7) < 7
 
 
-@alert("Give its full week in baseline_overrides.csv, or run crawl_baseline.")
+@alert("Give its full rate in baseline_overrides.csv, or run crawl_baseline.")
 def no_baseline(facts: InstrumentFacts) -> Iterator[Finding]:
     cells = [c for c in _list_without_baseline(facts) if c.delivered_bytes or c.status_row]
     if cells and _is_arrival(facts, cells[0]):
         cells = cells[1:]  # That week keeps no baseline, or its first days would be a loss.
     if weeks := [cell.week for cell in cells]:
-        state, offers = "Has a status row", []
+        state, offers = "Is marked failed or reduced", []
         # A failed or reduced week says nothing of the full rate.
         if sizes := [cell.delivered_bytes for cell in cells if not cell.status_row]:
             row = {"original_p95_weekly": human_size(p95(sizes))}
             state, offers = "Delivers", facts.offer(CORRECTIONS, weeks[0], row)
-        message = f"{state} with no baseline, so it is left out of C3"
+        message = f"{state}, but its full rate is not known, so it is left out of C3"
         evidence = f"{facts.bytes_in(weeks)} delivered in {count(len(weeks), 'week')}"
         yield Finding(weeks, len(weeks) / 2, message, evidence, offers)
 
@@ -179,7 +179,7 @@ def missing_folder(facts: InstrumentFacts) -> Iterator[Finding]:
     awaited = [week for week, cell in facts.of(C3).items() if cell.reason == "not_deployed"]
     weeks = sorted([*awaited, *(cell.week for cell in _list_without_baseline(facts))])
     if weeks and facts.has_no_folder and not delivers_elsewhere(facts.refdes):
-        message = "Has no folder in the archive and no baseline, so it is left out of C1 and C3"
+        message = "Has no folder in the archive and no full rate, so it is left out of C1 and C3"
         yield Finding(weeks, len(weeks) / 2, message, "its folder is 404, or lists no year")
 
 
@@ -210,14 +210,14 @@ def late_data(facts: InstrumentFacts) -> Iterator[Finding]:
 # Stores and flags.
 
 
-@alert("Tell the store's keepers. Until it catches up, C2 is blank.", is_episode=True, version=2)
+@alert("Tell the store's keepers. Until it catches up, there is no C2.", is_episode=True, version=2)
 def store_stalled(facts: InstrumentFacts) -> Iterator[Finding]:
     """A store that does not exist yet has no days to count, and is left to `missing_store`."""
     counted = {week for week, cell in facts.of(C2).items() if cell.days_with_data is not None}
     for run in facts.runs(C2, lambda cell: cell.reason == "store_behind" and cell.week in counted):
         days = count(sum(facts.of(C2)[week].days_with_data for week in run), "day")
         message = (
-            f"Raw data flowed for {count(len(run), 'week')}, but the store has records on {days}"
+            f"Data came for {count(len(run), 'week')}, but are not yet processed ({days} done)"
         )
         yield Finding(run, len(run) / 2, message, f"{facts.bytes_in(run)} delivered")
 
@@ -247,7 +247,7 @@ def _score_flags(rows: list[Any]) -> float:
     return mean([mean(week.values()) for week in shares.values()] or [0])
 
 
-@alert("Run `kpibook diagnose` on it. If the limits are wrong, add the row until they are mended.")
+@alert("Run `kpibook diagnose` on it. If the limits are wrong, leave it out until they are mended.")
 def always_fails(facts: InstrumentFacts) -> Iterator[Finding]:
     measured = {week for week, cell in facts.of(C2).items() if cell.reason == "measured"}
     by_parameter = defaultdict(list)
@@ -258,7 +258,7 @@ def always_fails(facts: InstrumentFacts) -> Iterator[Finding]:
         if len(rows) >= 2 and all(row.flag_4 >= 0.99 * count_present(row) for row in rows):
             weeks, weight = sorted(row.week for row in rows), len(rows) / len(by_parameter)
             failed, present = sum(row.flag_4 for row in rows), sum(map(count_present, rows))
-            message = f"{name} fails gross range in every week"
+            message = f"Its {name} is out of range in every week"
             offers = facts.offer(OVERRIDES, weeks[0], {f"pct_{C2}": EXCLUDE})
             evidence = f"{failed:,} of {present:,} flags are 4"
             yield Finding(weeks, weight, message, evidence, offers, about=name)
@@ -286,7 +286,7 @@ def missed_by_qartod(facts: InstrumentFacts) -> Iterator[Finding]:
         yield Finding([row.week for row in rows], min(len(rows), 4) / 4, message, evidence)
 
 
-@alert("If the reason for it has gone, close the row.")
+@alert("If the reason for it has gone, count it again.")
 def needless_exclusion(facts: InstrumentFacts) -> Iterator[Finding]:
     """An instrument that is left out of C1 too was not left out for its quality."""
     out_of_c1 = {week for week, cell in facts.of(C1).items() if cell.reason == "excluded"}
@@ -304,11 +304,11 @@ def needless_exclusion(facts: InstrumentFacts) -> Iterator[Finding]:
         # Ending the row must end the exclusion, and no fixed score with it.
         row = rules[0] if [rule.values for rule in rules] == [{C2: EXCLUDE}] else None
         is_all_good = row and row.start and row.start >= end
-        mend = "delete the row" if is_all_good else f"end the exclusion on {end}"
+        mend = "delete that setting" if is_all_good else f"count it again from {end}"
         yield Finding(
             weeks,
             len(good) / 4,
-            f"Its C2 is excluded, but scored at least {lowest:g} in {count(len(good), 'week')}",
+            f"Is left out of C2, but scored at least {lowest:g}% in {count(len(good), 'week')}",
             text,
             facts.offer_end(row, end, {f"pct_{C2}": EXCLUDE}),
             about=str(number or ""),
@@ -375,10 +375,10 @@ def _offer_scores(facts: InstrumentFacts, run: Sequence[Any]) -> list[Offer]:
 
 def _state_evidence(facts: InstrumentFacts, verdict: Any) -> str:
     row = facts.of(verdict.metric)[verdict.week].override_row
-    return f"{verdict.evidence}, in the week labelled {verdict.week}; {row}"
+    return f"{verdict.evidence}, in the week to {verdict.week}; {row}"
 
 
-@alert("Check Nereus. If it was down, adopt the ready row.", is_episode=True, version=2)
+@alert("Check Nereus. If it was down, adopt the ready setting.", is_episode=True, version=2)
 def hidden_outage(facts: InstrumentFacts) -> Iterator[Finding]:
     for run in _list_runs(facts, _is_silent):
         weeks = [row.week for row in run]
@@ -387,7 +387,7 @@ def hidden_outage(facts: InstrumentFacts) -> Iterator[Finding]:
         # With no baseline, a failed row would blank its C3 too, and so hide the loss again.
         if facts.terms(weeks[0]).expects_nothing:
             offers = _offer_scores(facts, run)
-        message = f"A fixed score of {run[0].fixed:g} hides {count(len(run), 'week')} with no data"
+        message = f"A typed {run[0].fixed:g}% hides {count(len(run), 'week')} with no data"
         if any(row.verdict == "unknown" for row in run):
             message += ", unless they were diverted"
         yield Finding(weeks, len(run), message, _state_evidence(facts, run[-1]), offers)
@@ -400,7 +400,7 @@ def hidden_loss(facts: InstrumentFacts) -> Iterator[Finding]:
         yield Finding(
             [row.week for row in run],
             sum(row.fixed - row.measured for row in run) / 100,
-            f"A fixed score of {run[0].fixed:g} hides {weeks}, measured at {scores}",
+            f"A typed {run[0].fixed:g}% hides {weeks}, measured at {scores}",
             _state_evidence(facts, run[-1]),
             _offer_scores(facts, run),
             scores={row.week: row.measured for row in run},
@@ -413,21 +413,19 @@ def _find_typed(terms: Terms) -> str | None:
     return next((name for name, score in scores.items() if score and score != EXCLUDE), None)
 
 
-@alert("Nereus does not say since when. Find out, and add a status row or an exclusion.")
+@alert("Nereus does not say since when. Find out, and mark it as failed or leave it out.")
 def fixed_but_down(facts: InstrumentFacts) -> Iterator[Finding]:
     """The week after Nereus was read must agree too, since a new row may be meant for that one."""
     if facts.status and facts.status[0] in _ABSENT:
         status, day = facts.status
         now, then = facts.terms(week_of(day)), facts.terms(week_of(day + WEEK))
         if (metric := _find_typed(now)) and _find_typed(then):
-            message = (
-                f"Its score is fixed at {now.override(metric):g}, but Nereus has it as {status}"
-            )
+            message = f"Is typed in as {now.override(metric):g}%, but Nereus has it as {status}"
             evidence = f"Nereus was read on {day}; {now.overrides[metric].text}"
             yield Finding(facts.weeks[-1:], 2, message, evidence)
 
 
-@alert("If it works again, give its status row an end_date. If not, have Nereus corrected.")
+@alert("If it works again, end its failed status. If not, have Nereus corrected.")
 def failed_but_operational(facts: InstrumentFacts) -> Iterator[Finding]:
     if facts.status and facts.status[0] == "OPERATIONAL":
         status, day = facts.status

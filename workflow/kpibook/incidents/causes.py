@@ -12,7 +12,7 @@ import pandas as pd
 from kpibook.config.rows import Cause
 from kpibook.incidents.finding import Incident, list_onsets
 from kpibook.incidents.runs import Run
-from kpibook.model.annotations import is_about, touches
+from kpibook.model.annotations import QUALITY_FLAGS, is_about, touches
 from kpibook.model.metrics import DELIVERY, QUALITY
 from kpibook.model.tables import records
 from kpibook.scoring.cells import STRAY
@@ -81,7 +81,7 @@ def list_worse(scores: Mapping[str, float], limit: str) -> list[str]:
 
 
 FLAG_KINDS = {"not_operational": DELIVERY, "not_available": DELIVERY}
-FLAG_KINDS |= {"fail": QUALITY, "suspect": QUALITY}
+FLAG_KINDS |= dict.fromkeys(QUALITY_FLAGS, QUALITY)
 """The kind of loss that each of OOI's flags marks."""
 _LEAST_SHARE = 1 / 3
 _MOST_SUGGESTED = 3

@@ -17,6 +17,12 @@ _NEAR = 10
 """Scores within this many points of each other are at one level."""
 
 
+def is_silent(scores: Scores, is_over: bool) -> bool:
+    """Whether a loss is a stop. The first and last week of a stop may be part weeks."""
+    rows = (list(row.values()) for row in scores.values())
+    return all(max(row[1:-1] or row) < STRAY and (is_over or row[-1] < STRAY) for row in rows)
+
+
 def describe_course(kind: str, scores: Scores, is_over: bool) -> str:
     """The level of a loss and how it moved, as in "delivered about 52%".
 
@@ -26,9 +32,7 @@ def describe_course(kind: str, scores: Scores, is_over: bool) -> str:
     pooled = [score for row in rows for score in row]
     typical, latest = median(pooled), median(row[-1] for row in rows)
     verb, unit = ("delivered", "") if kind == DELIVERY else ("passed", " of checks")
-    # The first and last week of a stop are part weeks.
-    is_silent = all(max(row[1:-1] or row) < STRAY and (is_over or row[-1] < STRAY) for row in rows)
-    if kind == DELIVERY and is_silent:
+    if kind == DELIVERY and is_silent(scores, is_over):
         return "delivered nothing"
     is_steady = 4 * sum(abs(score - typical) <= _NEAR for score in pooled) >= 3 * len(pooled)
     if is_steady and (is_over or abs(latest - typical) <= _NEAR):
