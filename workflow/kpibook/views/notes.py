@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any
 
+from kpibook.incidents.wording import STATUS_WORDS, describe_course, is_silent, read_scores
 from kpibook.model import instruments
 from kpibook.model.instruments import format_count, join_words
 from kpibook.model.metrics import C1, C2, C3, FIRST_METRICS, METRICS, QUALITY
@@ -18,7 +18,6 @@ MOST_WORDS = 299
 """The note tells fewer incidents to stay within this. It never drops a disclosure."""
 _MOST_LOSSES = 8
 _NO_COMMON_DATES = "during the period"
-_STATUS = {"failed": "failed", "reduced": "sampling less", "fixed": "a typed score"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,19 +55,19 @@ class LossGroup:
         return f"{text}, including {join_words(details)}" if details else text
 
     def _say_level(self, when: str) -> str:
-        # A loss of one week must not count for as much as one of many.
-        weights = [find_cost(row) / max(100 - row.typical, 1) for row in self.incidents]
-        level, first = fmean([row.typical for row in self.incidents], weights), self.incidents[0]
-        if first.kind == QUALITY:
-            return f"passed about {level:.0f}% of checks {when}"
-        if level < STRAY and when.startswith("from"):  # Its first and last weeks had some data.
-            return "stopped in" + when.removeprefix("from").replace(" until", ", and was back in")
-        if level < STRAY:
-            part = "for some or all of the period"
-            return f"delivered nothing {part if when == _NO_COMMON_DATES else when}"
-        if not self.incidents[1:] and first.latest < 0.7 * level:
-            return f"declined {when}, to {first.latest:.0f}%"
-        return f"delivered about {level:.0f}% {when}"
+        rows, kind = self.incidents, self.incidents[0].kind
+        scores = {row.id + name: own for row in rows for name, own in read_scores(row).items()}
+        is_over = len(rows) > 1 or rows[0].open == "false"
+        if kind != QUALITY and is_silent(scores, is_over):
+            if when.startswith("from"):  # Its first and last weeks had some data.
+                return "stopped in" + when.removeprefix("from").replace(
+                    " until", ", and was back in"
+                )
+            when = "for some or all of the period" if when == _NO_COMMON_DATES else when
+        elif when.startswith("from") and rows[0].first_week < self.report.scored_weeks[0]:
+            # The level is that of this report's weeks alone.
+            return f"{describe_course(kind, scores, is_over)}, in a loss {when}"
+        return f"{describe_course(kind, scores, is_over)} {when}"
 
     def _say_when(self) -> str:
         rows, weeks = self.incidents, self.report.scored_weeks
@@ -77,13 +76,13 @@ class LossGroup:
         start_together = is_dated or all(row.first_week <= weeks[0] for row in rows)
         backs = {row.back_week for row in rows}
         if is_dated and first == last:
-            return f"in the week of {first}"
-        start = f"from the week of {first}"
+            return f"in the week to {first}"
+        start = f"from the week to {first}"
         if start_together and len(backs) == 1 and (back := backs.pop()):
-            return f"{start} until that of {back}" if is_dated else f"until the week of {back}"
+            return f"{start} until the week to {back}" if is_dated else f"until the week to {back}"
         if start_together and all(row.last_week >= weeks[-1] for row in rows):
             return start if is_dated else "throughout"
-        return f"in the weeks of {first} to {last}" if len(rows) == 1 else _NO_COMMON_DATES
+        return f"in the weeks to {first} through {last}" if len(rows) == 1 else _NO_COMMON_DATES
 
     def _list_new_failures(self) -> list[str]:
         """The failures that began within the period."""
@@ -92,7 +91,7 @@ class LossGroup:
             name = row.instruments.split()[0]
             if row.first_week > self.report.scored_weeks[0] and row.start_known_to:
                 kind, site = instruments.name_kind(name), instruments.locate(name)
-                when = f"from {'that' if details else 'the week'} of {row.first_week}"
+                when = f"from the week to {row.first_week}"
                 details.append(f"{format_count(1, kind)} {site} {when}")
         return details
 
@@ -108,7 +107,7 @@ class LossGroup:
         elif self._is_counted:
             opening = "On record"
         else:
-            return f"Recorded as {_STATUS[status]}{f': {words}' if words else ''}."
+            return f"Recorded as {STATUS_WORDS[status]}{f': {words}' if words else ''}."
         return f"{opening}: {words}." if words else ""
 
 
