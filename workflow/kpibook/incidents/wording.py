@@ -44,7 +44,7 @@ def describe_course(kind: str, scores: Scores, is_over: bool) -> str:
         what = "the data expected" if kind == DELIVERY else "checks passed"
         return f"fell from {median(row[0] for row in rows):.0f}% to {latest:.0f}% of {what}"
     lately = "" if is_over or rows[1:] else f" (lately {latest:.0f}%)"
-    return f"{verb} {min(pooled):.0f}% to {max(pooled):.0f}%{unit}{lately}"
+    return f"{verb} between {min(pooled):.0f}% and {max(pooled):.0f}%{unit}{lately}"
 
 
 def read_scores(incident: Any) -> Scores:
