@@ -155,7 +155,7 @@ def test_a_failure_that_is_over_gets_its_end_date_in_a_file_that_stays_what_it_w
     STATUS.symlink_to(kept := STATUS.rename("shared.csv").resolve())
     kept.chmod(0o660)
     alert = read(build() / "data/alerts.csv").iloc[0]
-    assert "end_date 2026-07-13" in alert.advice
+    assert "end its failed status on 2026-07-13" in alert.advice
     assert "bill" not in alert.to_json()
     assert "is no id" in kpibook("adopt", "nonesuch", status=1)
     assert "The funder will read: leak\n" in kpibook("adopt", alert.id)

@@ -35,9 +35,9 @@ def test_the_real_outages_are_found_with_their_lengths(imported):
 def test_the_real_stale_baselines_and_decline_are_found_and_keep_their_ids(imported):
     july, august = (alerts(imported / "results" / day) for day in ("2026-07-20", "2026-08-03"))
     for key, words in {
-        ("stale_baseline", "PRESTB102"): "near 78.9, so the baseline looks too high",
-        ("stale_baseline", "CAMDSC102"): "near 155.8, so the baseline looks too low",
-        ("steady_decline", "NUTNRA301"): "from 84.6 to 61.3",
+        ("stale_baseline", "PRESTB102"): "steady 79%, so its full rate may be set too high",
+        ("stale_baseline", "CAMDSC102"): "steady 156%, so its full rate may be set too low",
+        ("steady_decline", "NUTNRA301"): "from 85% to 61%",
     }.items():
         assert words in august[key].message
         assert august[key].id == july[key].id

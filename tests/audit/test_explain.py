@@ -18,12 +18,12 @@ def test_an_explanation_has_all_that_went_into_the_cell(site, kpibook):
     printed = kpibook("explain", "ctdpfb", "2026-07-21")
     for part in (
         "week labelled 2026-07-27 (Monday 2026-07-20 to Sunday 2026-07-26)",
-        "C1 Technical: 95.0%, fixed",
-        "85.7% without the curated row",
+        "C1 Technical: Typed in as 95%: checked by eye",
+        "85.7% without the team's setting",
         "6 MiB (6,291,456 bytes) in 6 files, on 6 of 7 days",
         # Each 1.0M is 0.95 to 1.0508 MiB.
         "5,976,882 to 6,611,058 bytes, or 81.4% to 90.1%",
-        "7 MiB (7,340,032 bytes), from original_expected.csv",
+        "7 MiB (7,340,032 bytes), its full rate in original_expected.csv",
         "instrument_overrides.csv:3 (C1 95, C2 50, from 2026-07-01 until 2026-09-01): "
         "checked by eye",
         "not applied: a measured C2 beats it",
@@ -96,7 +96,7 @@ def test_what_rests_on_an_unknown_baseline_or_lacks_a_reason_says_so(site, kpibo
     path.write_text(path.read_text().replace(str(28 * MIB), ""))
     add_row("instrument_overrides", f"{CAMERA},,,100,,,\n{CTD},,,,,exclude,")
     folder = reconcile()
-    assert "unknown: the baseline crawl could not observe" in kpibook("explain", CAMERA, DATE)
+    assert "unknown: its full rate could not be measured" in kpibook("explain", CAMERA, DATE)
     [evidence] = set(read(folder / "witness.csv").query(f"refDes == '{CAMERA}'").evidence)
     assert evidence.startswith("It has no baseline, and no witness covers it")
     assert "give each row in `config/` its reason" in draft_notes(Report(folder))

@@ -132,9 +132,10 @@ def test_the_real_dates_that_the_hand_written_note_had_wrong(imported):
     assert about(table, "CTDPFB307").back_week.tolist() == ["2026-01-19"]
     assert about(table, "CTDBPN106").first_day.tolist() == ["2025-12-01"]
     assert (
-        "(CTDPFB307) stopped in the week of 2025-11-17, and was back in that of 2026-01-19" in note
+        "(CTDPFB307) stopped in the week to 2025-11-17, and was back in the week to 2026-01-19"
+        in note
     )
-    assert "a CTD at Oregon Shelf from that of 2025-12-08" in note
+    assert "a CTD at Oregon Shelf from the week to 2025-12-08" in note
     assert "Sept 2025" not in note + table.cause.sum()
 
 
@@ -144,7 +145,7 @@ def test_what_stays_low_is_alerted_above_cameras_that_deliver_too_much(imported)
         for code in ("CAMDSB103", "CAMDSB106", "SPKIRA101"):
             [alert] = about(table, code).query("open == 'true'").itertuples()
             assert (alert.first_week <= "2025-11-03", alert.curated_row) == (True, "")
-        assert table.message.str.contains("looks too low").is_monotonic_increasing
+        assert table.message.str.contains("set too low").is_monotonic_increasing
         assert (table.new == "false").is_monotonic_increasing
     as_published = History(Workspace(imported / "results")).list_revisions("2026-06-29")[0]
     assert about(read(as_published.folder / "alerts.csv"), "SPKIRA101").open.tolist() == ["true"]
@@ -167,14 +168,14 @@ def test_the_worst_monday_opens_with_the_pod(real_september, kpibook):
     )
     printed = kpibook("alerts", "--date", "2026-08-10")
     assert "C1 98 to 90" in printed.splitlines()[0]
-    assert f"9 instruments of {POD}" in printed.splitlines()[0]
+    assert "fell sharply for the Oregon Offshore science pod" in printed.splitlines()[0]
 
 
 def test_september_has_its_steps_down_and_the_row_that_starts_late(real_september):
     alerts = read(f"results/{SEPTEMBER}/alerts.csv")
     assert (alerts.rule[0], alerts.subject[0], alerts.open[0]) == ("late_row", POD, "true")
     assert "2026-08-03,2026-08-10,exclude,exclude,exclude" in alerts.curated_row[0]
-    for code, words in {"TRHPHA302": "Fell to 78%", "OPTAAC103": "Fell to 13%"}.items():
+    for code, words in {"TRHPHA302": "about 78%", "OPTAAC103": "between 13% and 78%"}.items():
         [alert] = about(alerts, code).itertuples()
         assert (alert.rule, alert.new, words in alert.message) == ("step_down", "true", True)
     [step] = about(alerts, "PHSENA301").itertuples()  # From 98 to 83, beside its pod's CO2 sensor.
@@ -184,7 +185,7 @@ def test_september_has_its_steps_down_and_the_row_that_starts_late(real_septembe
     lowest = (
         kpi[["pct_technical", "pct_science"]].astype(float).min(axis=1).groupby(kpi.refDes).min()
     )
-    losses = alerts[~alerts.message.str.contains("looks too low")]
+    losses = alerts[~alerts.message.str.contains("set too low")]
     assert not set(" ".join(losses.instruments).split()) & set(lowest.index[lowest >= 85])
 
 
@@ -200,7 +201,7 @@ def test_the_real_fourth_quarters_note_is_one_page_that_discloses_the_pods(real_
         "306 typed in, 117 left out for C1 and C3",
         "joined C2",
         "This lifted C2",
-        "science pod delivered about 10% in the week of 2026-08-10 (C1 and C3 -0.6)",
+        "science pod delivered about 10% in the week to 2026-08-10 (C1 and C3 -0.6)",
         "Before sending",
     ):
         assert words in note
@@ -240,8 +241,8 @@ def test_the_note_dates_what_the_bytes_show_and_not_what_the_rows_say(real_septe
     status.write_text(status.read_text().replace(",2026-08-10,,", ",,,"))
     overrides.write_text(re.sub(".*science pod not.*\n", "", overrides.read_text()))
     note = (make(SEPTEMBER, "kpi_notes.md").folder / "kpi_notes.md").read_text()
-    assert "Five failed instruments delivered nothing until the week of 2026-08-17" in note
-    assert "The Slope Base science pod stopped in the week of 2026-08-24" in note
+    assert "Five failed instruments delivered nothing until the week to 2026-08-17" in note
+    assert "The Slope Base science pod stopped in the week to 2026-08-24" in note
     assert "left C2 for want of data, which lifted it" in note
 
 

@@ -153,7 +153,7 @@ def test_a_released_packet_still_verifies_and_restores(released, kpibook):
     """This also fails when results change and CALCULATION_VERSION does not."""
     assert kpibook("verify", released).startswith("Verified")
     kpibook("restore", released)
-    assert "100.0%, fixed" in kpibook("explain", "HYDBBA901", DATE)
+    assert "Typed in as 100%" in kpibook("explain", "HYDBBA901", DATE)
 
 
 def test_the_current_calculation_has_a_released_packet_that_the_demo_reproduces(packet):

@@ -41,7 +41,7 @@ def test_a_filter_is_followed_or_disclaimed_and_survives_reload_and_back(
         expect(page.locator("#witnesses .none")).to_be_visible()
 
         page.get_by_label("Site").select_option("RS01SUM2")
-        expect(page.locator("#attention li:visible b")).to_have_text(["CAMDSB103"])
+        expect(page.locator("#attention li:visible b")).to_contain_text(["(CAMDSB103)"])
         assert page.locator(".technical .own td").all_inner_texts() == (
             rows.locator("td").all_inner_texts()
         )

@@ -293,14 +293,18 @@ def test_a_mean_that_lacks_an_unobserved_instrument_is_marked_on_its_pages(site,
     assert marked == {"array", "site-sy01test", "class-camds", CAMERA}
 
 
-def test_a_nodes_incident_is_marked_failed_only_if_each_instrument_is(demo, copy_here, kpibook):
+def test_a_nodes_incident_gives_each_instrument_its_own_status_and_cause(demo, copy_here, kpibook):
     copy_here(demo)
     row = "SY02VENT-MJ02B-01-CTDPFB902,failed,2026-06-08,2026-06-29,,Trawled -- ask about the bill"
     add_row("instrument_status", row)
     kpibook("run")
-    page = Path("results/instruments/SY02VENT-MJ02B-02-TMPSFA902.html").read_text()
-    assert "Cause: Trawled." in page
-    assert ("It is marked" in page, "the bill" in page) == (False, False)
+    own, neighbour = (
+        Path(f"results/instruments/SY02VENT-MJ02B-{name}.html").read_text()
+        for name in ("01-CTDPFB902", "02-TMPSFA902")
+    )
+    assert "Recorded as failed. Cause: Trawled." in own
+    assert "the bill" not in own
+    assert ("Recorded as" in neighbour, "Trawled" in neighbour) == (False, False)
 
 
 def test_a_turnover_is_told_apart_from_what_the_instruments_did():

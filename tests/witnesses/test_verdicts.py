@@ -152,7 +152,7 @@ def test_an_exclusion_of_weeks_that_now_score_well_can_be_closed(site, kpibook):
     ctd = "SY01TEST-LJ01A-01-CTDPFB901"
     add_row("instrument_overrides", f"{ctd},,,,,exclude,wrong limits")
     reconcile()
-    assert "scored at least 90 in 3 weeks" in alerts()["needless_exclusion", "CTDPFB901"].message
+    assert "scored at least 90% in 3 weeks" in alerts()["needless_exclusion", "CTDPFB901"].message
     kpibook("adopt", "needless")
     rows = Path("config", OVERRIDES).read_text().splitlines()
     assert rows[::2] == [HEADERS[OVERRIDES], f"{ctd},,2026-07-13,,,exclude,wrong limits"]
