@@ -19,6 +19,7 @@ FIRST, SECOND = "SITE-NODE-01-A", "SITE-NODE-02-B"
     [
         ([61, 60, 44, 17, 22, 22, 20, 20, 9], False, "fell from 61% to 9% of the data expected"),
         ([61, 61, 61, 61, 61, 9], False, "fell from 61% to 9% of the data expected"),
+        ([41, 39, 37, 36, 37, 31, 28], False, "fell from 41% to 28% of the data expected"),
         ([82, 54, 53, 55, 54], False, "delivered about 54%"),
         ([78, 78, 5, 78, 78], False, "delivered about 78% (5% at worst)"),
         ([59, 0, 0, 42], True, "delivered nothing"),

@@ -12,7 +12,7 @@ import pandas as pd
 from kpibook.config.rows import Cause
 from kpibook.incidents.finding import Incident, list_onsets
 from kpibook.incidents.runs import Run
-from kpibook.model.annotations import QUALITY_FLAGS, is_about, touches
+from kpibook.model.annotations import OUTAGE_FLAGS, QUALITY_FLAGS, is_about, touches
 from kpibook.model.metrics import DELIVERY, QUALITY
 from kpibook.model.tables import records
 from kpibook.scoring.cells import STRAY
@@ -80,8 +80,7 @@ def list_worse(scores: Mapping[str, float], limit: str) -> list[str]:
     return [week for week, score in later if score < level - WORSE or score < STRAY < level / 2]
 
 
-FLAG_KINDS = {"not_operational": DELIVERY, "not_available": DELIVERY}
-FLAG_KINDS |= dict.fromkeys(QUALITY_FLAGS, QUALITY)
+FLAG_KINDS = dict.fromkeys(OUTAGE_FLAGS, DELIVERY) | dict.fromkeys(QUALITY_FLAGS, QUALITY)
 """The kind of loss that each of OOI's flags marks."""
 _LEAST_SHARE = 1 / 3
 _MOST_SUGGESTED = 3

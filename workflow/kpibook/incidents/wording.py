@@ -34,13 +34,16 @@ def describe_course(kind: str, scores: Scores, is_over: bool) -> str:
     verb, unit = ("delivered", "") if kind == DELIVERY else ("passed", " of checks")
     if kind == DELIVERY and is_silent(scores, is_over):
         return "delivered nothing"
+    has_fallen = all(
+        max(abs(row[-1] - latest), row[-1] - min(row)) <= _NEAR < row[0] - row[-1] for row in rows
+    )
     is_steady = 4 * sum(abs(score - typical) <= _NEAR for score in pooled) >= 3 * len(pooled)
-    if is_steady and (is_over or abs(latest - typical) <= _NEAR):
+    if is_steady and (is_over or abs(latest - typical) <= (_NEAR / 2 if has_fallen else _NEAR)):
         if kind == DELIVERY and typical < STRAY:
             return "delivered next to nothing"
         dip = f" ({min(pooled):.0f}% at worst)" if min(pooled) < typical - 2 * _NEAR else ""
         return f"{verb} {'about ' if pooled[1:] else ''}{typical:.0f}%{unit}{dip}"
-    if all(row[-1] <= min(row) + _NEAR and row[-1] < row[0] - _NEAR for row in rows):
+    if has_fallen:
         what = "the data expected" if kind == DELIVERY else "checks passed"
         return f"fell from {median(row[0] for row in rows):.0f}% to {latest:.0f}% of {what}"
     lately = "" if is_over or rows[1:] else f" (lately {latest:.0f}%)"
@@ -68,7 +71,7 @@ def list_own(incidents: Iterable[Any], refdes: str) -> list[Any]:
     return rows
 
 
-def _is_current(incident: Any) -> bool:
+def is_current(incident: Any) -> bool:
     """An incident stays open through blank weeks, but nothing is known of those."""
     return bool(incident.open == "true" and incident.last_week >= incident.as_of)
 
@@ -87,7 +90,7 @@ def _format_end(incident: Any) -> str:
 
 def format_span(incident: Any) -> str:
     """An incident's days over the whole record, as closely as they are known."""
-    if _is_current(incident) and not incident.end_known_to:
+    if is_current(incident) and not incident.end_known_to:
         return f"since {_format_start(incident)}"
     if incident.weeks == 1 and incident.start_known_to != "day":
         return f"in the week to {incident.first_week}"
@@ -98,13 +101,13 @@ def describe_loss(incident: Any) -> str:
     """An incident's level, course and dates. It names no date after its report's weeks."""
     scores = read_scores(incident)
     weeks = sorted(week for row in scores.values() for week in row)
-    course = describe_course(incident.kind, scores, not _is_current(incident))
+    course = describe_course(incident.kind, scores, not is_current(incident))
     course = course[0].upper() + course[1:]
     if incident.first_week < weeks[0]:  # Its earlier weeks may have been at another level.
-        when = "in these weeks" if _is_current(incident) else _format_end(incident)
+        when = "in these weeks" if is_current(incident) else _format_end(incident)
         began = "on" if incident.start_known_to == "day" else "in"
         return f"{course} {when}. The loss began {began} {_format_start(incident)}."
-    if incident.last_week > weeks[-1] and _is_current(incident):
+    if incident.last_week > weeks[-1] and is_current(incident):
         return f"{course} from {_format_start(incident)} to the end of these weeks."
     return f"{course} {format_span(incident)}."
 
