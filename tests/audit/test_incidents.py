@@ -135,7 +135,7 @@ def test_the_real_dates_that_the_hand_written_note_had_wrong(imported):
         "(CTDPFB307) stopped in the week to 2025-11-17, and was back in the week to 2026-01-19"
         in note
     )
-    assert "a CTD at Oregon Shelf from the week to 2025-12-08" in note
+    assert "a CTD at Oregon Shelf (2025-12-08)" in note
     assert "Sept 2025" not in note + table.cause.sum()
 
 
@@ -241,7 +241,7 @@ def test_the_note_dates_what_the_bytes_show_and_not_what_the_rows_say(real_septe
     status.write_text(status.read_text().replace(",2026-08-10,,", ",,,"))
     overrides.write_text(re.sub(".*science pod not.*\n", "", overrides.read_text()))
     note = (make(SEPTEMBER, "kpi_notes.md").folder / "kpi_notes.md").read_text()
-    assert "Five failed instruments delivered nothing until the week to 2026-08-17" in note
+    assert "Five failed instruments delivered next to nothing until the week to 2026-08-17" in note
     assert "The Slope Base science pod stopped in the week to 2026-08-24" in note
     assert "left C2 for want of data, which lifted it" in note
 

@@ -5,7 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kpibook.incidents.wording import STATUS_WORDS, describe_course, is_silent, read_scores
+from kpibook.incidents.wording import (
+    STATUS_WORDS,
+    describe_course,
+    is_current,
+    is_silent,
+    read_scores,
+)
 from kpibook.model import instruments
 from kpibook.model.instruments import format_count, join_words
 from kpibook.model.metrics import C1, C2, C3, FIRST_METRICS, METRICS, QUALITY
@@ -57,7 +63,7 @@ class LossGroup:
     def _say_level(self, when: str) -> str:
         rows, kind = self.incidents, self.incidents[0].kind
         scores = {row.id + name: own for row in rows for name, own in read_scores(row).items()}
-        is_over = len(rows) > 1 or rows[0].open == "false"
+        is_over = len(rows) > 1 or not is_current(rows[0])
         if kind != QUALITY and is_silent(scores, is_over):
             if when.startswith("from"):  # Its first and last weeks had some data.
                 return "stopped in" + when.removeprefix("from").replace(
@@ -82,7 +88,7 @@ class LossGroup:
             return f"{start} until the week to {back}" if is_dated else f"until the week to {back}"
         if start_together and all(row.last_week >= weeks[-1] for row in rows):
             return start if is_dated else "throughout"
-        return f"in the weeks to {first} through {last}" if len(rows) == 1 else _NO_COMMON_DATES
+        return f"in the weeks ending {first} to {last}" if len(rows) == 1 else _NO_COMMON_DATES
 
     def _list_new_failures(self) -> list[str]:
         """The failures that began within the period."""
@@ -91,7 +97,7 @@ class LossGroup:
             name = row.instruments.split()[0]
             if row.first_week > self.report.scored_weeks[0] and row.start_known_to:
                 kind, site = instruments.name_kind(name), instruments.locate(name)
-                when = f"from the week to {row.first_week}"
+                when = f"({'' if details else 'from the week to '}{row.first_week})"
                 details.append(f"{format_count(1, kind)} {site} {when}")
         return details
 
