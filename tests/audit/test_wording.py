@@ -82,7 +82,7 @@ def test_an_incident_of_an_earlier_release_is_still_told():
 
 
 def test_a_deeper_fall_is_new_and_a_periods_alerts_end_with_it(real_year):
-    alerts = read("results/2026-09-30/alerts.csv")
+    alerts = read("results/2026-09-30/alerts.csv").query("incident != ''")
     nitrate, camera = (
         alerts[alerts.subject.str.endswith(code)] for code in ("NUTNRA301", "CAMDSB106")
     )
