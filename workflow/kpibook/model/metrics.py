@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from kpibook.errors import count
+from kpibook.errors import UserError, count
 
 C1, C2, C3 = FIRST_METRICS = "technical", "science", "retention"
 """The metrics that the earlier tool had. Every report has them, and may have more."""
@@ -110,6 +110,15 @@ _PLAIN_CAVEATS = {
 GROSS_RANGE = "gross_range_test"
 CLIMATOLOGY = "climatology_test"
 MEAN_ROW = "ALL_INSTRUMENTS_MEAN"
+
+
+def find_metric(text: object) -> str:
+    """The name of the metric that a user gave by its name or its code, in any letter case."""
+    for metric in METRICS.values():
+        if str(text).strip().lower() in (metric.name, metric.code.lower()):
+            return metric.name
+    known = ", ".join(f"{metric.code} or {metric.name}" for metric in METRICS.values())
+    raise UserError(f"'{text}' is not a metric. Write {known}.")
 
 
 def format_caveats(counts: Mapping[str, int]) -> str:
