@@ -19,7 +19,7 @@ from kpibook.cli.launch import choose_settings, launch
 from kpibook.config.curated import read_causes
 from kpibook.config.settings import FILE, WITNESS_NAMES, load_settings, read_day
 from kpibook.errors import UserError, count, name_some
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import METRICS, find_metric
 from kpibook.model.workspace import PAGE, SEALED, Workspace
 from kpibook.record.manifest import Manifest
 from kpibook.record.report import Report
@@ -246,7 +246,7 @@ def backfill(
     timeseries: Annotated[bool, Option("--timeseries", help="Only time series.")] = False,
     histograms: Annotated[bool, Option("--histograms", help="Only histograms.")] = False,
     lens: Annotated[str, Option(help="One lens, or all.")] = "all",
-    metric: Annotated[str, Option(help="A glob of metrics, such as 'tech*'.")] = "*",
+    metric: Annotated[str, Option(help="A metric, or a glob such as 'tech*'.")] = "*",
     force: Annotated[bool, Option("--force", help="Rebuild what exists too.")] = False,
     allow_incomplete: AllowIncomplete = None,
     accept_removals: AcceptRemovals = None,
@@ -261,9 +261,8 @@ def backfill(
 
     workspace = common.working_settings().workspace
     kind = None if timeseries == histograms else "timeseries" if timeseries else "histograms"
-    only = SeriesFilter(kind, None if lens.lower() == "all" else lens.lower(), metric.lower())
-    if not fnmatch.filter(METRICS, only.metrics):
-        raise UserError(f"'{metric}' matches none of {', '.join(METRICS)}.")
+    metrics = metric.lower() if fnmatch.filter(METRICS, metric.lower()) else find_metric(metric)
+    only = SeriesFilter(kind, None if lens.lower() == "all" else lens.lower(), metrics)
 
     is_piped = given == ["-"] or not (given or first or last or sys.stdin.isatty())
     texts = sys.stdin.read().replace(",", " ").split() if is_piped else given or []

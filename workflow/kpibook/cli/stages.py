@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Context, Option
 
@@ -13,7 +13,7 @@ from kpibook.config.curated import BASELINE_FILE, CURATED_FILES
 from kpibook.config.rows import CORRECTIONS, OVERRIDES, STATUS
 from kpibook.config.settings import Settings, read_name, read_period
 from kpibook.errors import UserError, plain_errors
-from kpibook.model.metrics import C1, METRICS, heatmap_file, pivot_file
+from kpibook.model.metrics import C1, METRICS, find_metric, heatmap_file, pivot_file
 from kpibook.model.tables import CELLS, KPI
 from kpibook.model.workspace import DOCUMENT, PAGE
 from kpibook.record.report import Report
@@ -24,7 +24,6 @@ from kpibook.sources.gaps import list_gaps
 from kpibook.sources.policy import KEEP_IMPORTED
 from kpibook.sources.source import Source
 
-MetricName = Literal[*METRICS]  # type: ignore[valid-type]
 
 
 def as_script(command: Callable[..., None]) -> Callable[[], None]:
@@ -142,8 +141,10 @@ def compute_kpi(
 
 @as_script
 def plot_kpi(
-    metric: Annotated[MetricName, Option(case_sensitive=False)] = C1, date: Date = None
+    metric: Annotated[str, Option(help="C1, C2 or C3, or the metric's name.")] = C1,
+    date: Date = None,
 ) -> None:
     """Bring a metric's heatmap up to date, offline, with the rest of the report stage."""
-    inputs = _build([heatmap_file(metric), PAGE], date=date, may_read=[])
-    print(f"Wrote {inputs.folder / heatmap_file(metric)}")
+    heatmap = heatmap_file(find_metric(metric))
+    inputs = _build([heatmap, PAGE], date=date, may_read=[])
+    print(f"Wrote {inputs.folder / heatmap}")
