@@ -115,17 +115,22 @@ def compare_with_sent(history: History, sent: Sent, report: Report) -> pd.DataFr
 
 
 def find_rescored(history: History, report: Report, curated: Curated) -> dict[str, bool]:
-    """A period's reports that would score differently now, and whether that has gone out.
+    """A period's reports that would score differently now, and whether that has gone out."""
+    return find_rescored_in(history, report.document.weeks, curated) if report.is_period else {}
+
+
+def find_rescored_in(history: History, weeks: Sequence[str], curated: Curated) -> dict[str, bool]:
+    """The dates whose rerun would move these weeks of the record, and whether it is one to avoid.
 
     A rerun takes a whole date, so a sent week counts even if it lies in another period.
     """
     dates: dict[str, bool] = {}
-    if not report.is_period or BASELINE_FILE not in curated.data:
+    if BASELINE_FILE not in curated.data:
         return dates
-    weeks = history.manifest.list_sent_weeks()
-    sent = {(week, metric, "") for week in weeks for metric in FUNDER_METRICS}
+    sent_weeks = history.manifest.list_sent_weeks()
+    sent = {(week, metric, "") for week in sent_weeks for metric in FUNDER_METRICS}
     # A period may cite earlier reports that gave the same cells. A rerun of those changes nothing.
-    _, sources = history.assemble(report.document.weeks, SCORE_COLUMNS)
+    _, sources = history.assemble(weeks, SCORE_COLUMNS)
     for key, used in sources.groupby(["report", "revision"]):
         sealed = history.get(*map(str, key))
         cells = set(zip(used.week, used.metric, used.refDes, strict=True))

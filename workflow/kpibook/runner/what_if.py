@@ -4,12 +4,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from textwrap import indent
 
 import pandas as pd
 
 from kpibook.audit.changes import compare
 from kpibook.audit.comparison import describe_trial
 from kpibook.config.curated import BASELINE_FILE, Curated
+from kpibook.config.rows import HEADERS, read_rules
+from kpibook.errors import UserError
 from kpibook.files import write_all
 from kpibook.model.tables import CHANGES, Files, Frames
 from kpibook.record.derive import (
@@ -24,6 +27,7 @@ from kpibook.record.history import History, join_reports
 from kpibook.record.report import Report
 from kpibook.record.rescoring import rescore
 from kpibook.runner.inputs import Inputs
+from kpibook.runner.reruns import describe_reruns
 from kpibook.sources import ARCHIVE
 
 WHAT_IF = "what-if"
@@ -54,6 +58,9 @@ def _rescore_period(inputs: Inputs, curated: Curated) -> tuple[pd.DataFrame, pd.
 def try_row(report: Report, history: History, file: str, row: str) -> str:
     """How a report's figures would move with one more row in the curated files that it used."""
     weeks, parts = report.document.weeks, history.open_cited(report) or [report]
+    rules, sheet = read_rules(file, f"{HEADERS[file]}\n{row}".encode(), "what-if", False)
+    if not (rules or sheet.problems):
+        raise UserError(f"The row is empty. Give it these columns: {HEADERS[file]}")
     tried = {part: part.curated.with_row(file, row) for part in parts}
     tried[parts[-1]].check([*report.instruments, *parts[-1].captures[ARCHIVE].named], weeks)
 
@@ -63,7 +70,25 @@ def try_row(report: Report, history: History, file: str, row: str) -> str:
         return join_reports(parts, weeks, lambda part: rescore(part, choose(part)))[0]
 
     before, after = score(lambda part: part.curated), score(tried.__getitem__)
-    return describe_trial(report, before, after)
+    shown = [f"With this row in {file}:", f"  {HEADERS[file]}", indent(row.strip(), "  "), ""]
+    shown += [describe_trial(report, before, after), ""]
+    now, path = Curated.read(history.workspace.config), history.workspace.config / file
+    if now.problems:
+        return "\n".join([*shown, "Mend config/ before you adopt it:", *now.problems])
+    for rule, typed in zip(rules, sheet.rows, strict=True):
+        # The user's file may have another separator, or other columns.
+        line, lacking = now.format_row(
+            file, {key: text for key, text in typed.cells.items() if text}
+        )
+        key = file, rule.pattern, rule.start
+        ties = [old.line for old in now.rules if (old.file, old.pattern, old.start) == key]
+        how = f"put this in place of line {ties[0]} of" if ties else "add this line to"
+        columns = f", once it has the columns {', '.join(lacking)} before note" if lacking else ""
+        shown += [f"To adopt it, {how} {path}{columns}:", f"  {line}"]
+    shown.append(describe_reruns(history, report.name, after, now, now.with_row(file, row)))
+    if not (report.is_period or now.agrees_with(report.curated, weeks)):
+        shown.append("config/ has changed since this was built, so a rerun may give other figures.")
+    return "\n".join(shown)
 
 
 def write_what_if(inputs: Inputs, instead: Mapping[str, Path]) -> tuple[Report, str]:
@@ -76,6 +101,11 @@ def write_what_if(inputs: Inputs, instead: Mapping[str, Path]) -> tuple[Report, 
         before, built = score(adopted), Report(inputs.folder)
         shown = built if built.is_built and built.document.origin == "imported" else None
         text, changes = describe_trial(shown, before, after), compare(before, after)
+        if len(changes):
+            reruns = describe_reruns(
+                History(inputs.workspace), inputs.name, after, adopted, trial.curated
+            )
+            text += f"\nTo adopt it, put each trial file in its place in config/.\n{reruns}"
     files |= {CHANGES.file: CHANGES.encode(changes), COMPARISON_TEXT: f"{text}\n".encode()}
     write_all(inputs.folder / WHAT_IF, files | trial.curated.copies)
     return Report(inputs.folder / WHAT_IF), text

@@ -1,0 +1,57 @@
+"""What must be run for an edit of `config/` to give the figures of its what-if, in words."""
+
+import pandas as pd
+
+from kpibook.audit.restatement import find_rescored_in
+from kpibook.config.curated import Curated
+from kpibook.errors import name_some
+from kpibook.model.metrics import METRICS
+from kpibook.record.history import History, join_reports
+from kpibook.record.report import Report
+from kpibook.record.rescoring import rescore
+from kpibook.scoring.means import report_mean, weekly_means
+from kpibook.weeks import is_date
+
+
+def describe_reruns(
+    history: History, name: str, what_if: pd.DataFrame, old: Curated, new: Curated
+) -> str:
+    """The dates to rerun, those that are left alone, and the figures that a period will then have.
+
+    `what_if` holds the cells that were shown for the date or period `name`. A period takes each
+    report as it was sealed, so an edit reaches it only through the dates that are rerun.
+    """
+    own = [] if is_date(name) else sorted(what_if.week.unique())
+    reached = {week for week in history.manifest.weeks if not old.agrees_with(new, [week])}
+    if own:  # The what-if also took in any earlier edit that those reports lack.
+        sealed = history.assemble(own)[0]
+        both = pd.concat([sealed, what_if])[["refDes", "week", "metric", "value"]]
+        reached.update(both.drop_duplicates(keep=False).week)
+    dates = find_rescored_in(history, sorted(reached), new) | ({} if own else {name: False})
+    due, kept = ([day for day in sorted(dates) if dates[day] == is_kept] for is_kept in (0, 1))
+    commands = [*(f"  kpibook run --date {day}" for day in due), "  kpibook period"]
+    lines = ["To score with it, run:", *commands] if due else []
+    if kept:
+        lines.append(
+            f"These will not move, as a rerun would change weeks that were published or sent: "
+            f"{name_some(kept, 12)}. To restate one on purpose: kpibook run --date {kept[-1]}"
+        )
+        if sent := sorted(history.manifest.list_sent_weeks() & reached):
+            lines.append(f"To leave what was sent alone, start the row on {sent[-1]} or later.")
+    if own and dates:
+
+        def read(report: Report) -> pd.DataFrame:
+            return rescore(report, new) if report.name in due else report.read_cells()
+
+        figures = _format_figures(join_reports(history.list_reports(own), own, read)[0])
+        if figures != _format_figures(what_if):
+            why = "" if kept else " A rerun takes in every other edit of config/ too."
+            which = "the whole record" if name == "all" else name
+            lines.append(f"So {which} will have {figures}, and not the what-if's figures.{why}")
+    return "\n".join(lines) or "No sealed report needs a rerun for it."
+
+
+def _format_figures(cells: pd.DataFrame) -> str:
+    means = {name: report_mean(weekly_means(cells, name).values()) for name in METRICS}
+    known = {name: float(mean) for name, mean in means.items() if mean is not None}
+    return ", ".join(f"{METRICS[name].code} {mean:.3f}" for name, mean in known.items())
