@@ -42,7 +42,7 @@ def explain(
     instrument = open_report(date, week).instrument(refdes)
     say(instrument.explain(week))
     if files:
-        say(f"\n{describe_files(instrument.files(week))}")
+        say(f"\n{describe_files(instrument.files(week=week))}")
 
 
 def _day_of(which: str) -> Any:
@@ -301,14 +301,14 @@ def adopt(
     offer = attention.choose_offer(alert, exclude, note)
     with inputs.workspace.lock():
         print(f"What-if: {report.document.title}")
-        say(attention.adopt(inputs, offer, write=not dry_run))
+        what_if, reruns = attention.adopt(inputs, offer, write=not dry_run)
+    say(what_if)
     rows, path = count(len(offer.rows), "row"), inputs.workspace.config / offer.file
     if dry_run:
         print(f"Nothing was written. Without --dry-run, {path} gets {rows}.")
     else:
-        rerun = "kpibook run, for each of its dates" if report.is_period else _name_rerun(report)
-        verb = "Ended" if offer.replaces else "Added"
-        print(f"{verb} {rows} in {path}. To score with that: {rerun}")
+        print(f"{'Ended' if offer.replaces else 'Added'} {rows} in {path}.")
+    say(reruns)
     if words := drop_reminder(offer.rows[0].get("note", "")):
         _quote_for_funder(words)
     elif offer.starts_exclusion:

@@ -14,7 +14,7 @@ from kpibook.audit.restatement import describe_edit
 from kpibook.config.amend import add_causes, amend, is_replaced
 from kpibook.config.curated import Curated
 from kpibook.config.rows import CAUSES_FILE, Cause, drop_reminder
-from kpibook.errors import UserError, name_some
+from kpibook.errors import UserError, count, name_some
 from kpibook.files import write_in_place
 from kpibook.incidents.causes import as_cause, format_annotation, list_sentences
 from kpibook.model.annotations import is_about
@@ -24,6 +24,7 @@ from kpibook.record.history import History
 from kpibook.record.report import Report
 from kpibook.runner.inputs import Inputs
 from kpibook.runner.reading import keep_capture
+from kpibook.runner.reruns import describe_reruns
 from kpibook.runner.what_if import open_scorer
 from kpibook.sources.removals import accept_removals
 from kpibook.weeks import own_monday, week_of
@@ -56,8 +57,11 @@ def choose_offer(alert: Any, exclude: bool, note: str | None) -> Offer:
     return replace(offers[0], rows=[row | words for row in offers[0].rows])
 
 
-def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
-    """Give the what-if. The file changes only if every row is sound and something would move."""
+def adopt(inputs: Inputs, offer: Offer, write: bool) -> tuple[str, str]:
+    """Give the what-if, and what to rerun.
+
+    The file changes only if every row is sound and something would move.
+    """
     curated, path = inputs.curated.check(), inputs.workspace.config / offer.file
     data = amend(offer.file, curated.data[offer.file], str(path), offer.rows, offer.replaces)
     with tempfile.TemporaryDirectory() as scratch:
@@ -76,10 +80,13 @@ def adopt(inputs: Inputs, offer: Offer, write: bool) -> str:
             f"With {path} as it stands, this would change no cell of {inputs.name}, so nothing was "
             "added. If it has been adopted already, rerun the date."
         )
-    moves = describe_edit(History(inputs.workspace), curated, trial)
+    moves = describe_edit(history := History(inputs.workspace), curated, trial)
+    reruns = describe_reruns(history, inputs.name, after, curated, trial)
+    lines = [f"  {trial.format_row(offer.file, row)[0]}" for row in offer.rows]
+    shown = "\n".join([f"With {count(len(lines), 'row')} in {offer.file}:", *lines])
     if write:
         write_in_place(path, data)
-    return f"{describe_changes(before, after)}\n{moves}".rstrip()
+    return f"{shown}\n{describe_changes(before, after)}\n{moves}".rstrip(), reruns
 
 
 def quote_annotation(report: Report, incident: Any, number: str, chosen: Sequence[int]) -> str:
