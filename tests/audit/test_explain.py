@@ -17,7 +17,7 @@ def test_an_explanation_has_all_that_went_into_the_cell(site, kpibook):
     derive()
     printed = kpibook("explain", "ctdpfb", "2026-07-21")
     for part in (
-        "week labelled 2026-07-27 (Monday 2026-07-20 to Sunday 2026-07-26)",
+        "the week to 2026-07-27 (Monday 2026-07-20 to Sunday 2026-07-26)",
         "C1 Technical: Typed in as 95%: checked by eye",
         "85.7% without the team's setting",
         "6 MiB (6,291,456 bytes) in 6 files, on 6 of 7 days",

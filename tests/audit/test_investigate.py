@@ -95,16 +95,18 @@ def test_jupyterlab_opens_on_the_notebook_which_runs_offline_on_the_whole_histor
             findings = page.locator(".jp-OutputArea-output", has_text="No data came")
             expect(findings).to_contain_text("from 2026-06-08 to 2026-06-28", timeout=90_000)
             expect(findings).to_contain_text("The whole node shares this gap")
+            expect(findings.locator("h1")).to_contain_text("CTD, SY02VENT (CTDPFB902)")
             listing = page.locator(".jp-DirListing-itemText")
             expect(listing).to_contain_text(["config", "investigations", "results"])
 
             page.get_by_text("| Idle").wait_for(timeout=90_000)
-            editor = page.locator(".jp-CodeCell .cm-content").first
-            editor.fill('report, refdes = None, "FLORTD903"')
-            for _ in range(4):
-                page.keyboard.press("Shift+Enter")
-            expect(findings).to_contain_text("from 2026-07-15 to 2026-07-17", timeout=90_000)
-            expect(page.get_by_text("-FLORTD903")).to_contain_text("The whole record, from 2")
+            editor = page.locator(".jp-CodeCell .cm-content:visible").first
+            expect(editor).to_contain_text("week = None")  # All other code is folded away.
+            editor.fill('week, trial_row, read_source = "2026-07-15", None, False')
+            page.get_by_role("menuitem", name="Run", exact=True).click()
+            page.locator(".lm-Menu [data-command='runmenu:run-all']").click()
+            explained = page.locator(".jp-OutputArea-output", has_text="the week to 2026-07-20 (")
+            expect(explained).to_be_attached(timeout=90_000)
     finally:
         lab.terminate()
         lab.communicate()
@@ -158,7 +160,7 @@ def test_findings_name_the_first_failure_the_gap_and_the_files(site):
     build()
     ctd, camera = map(open_history().instrument, (CTD, CAMERA))
     findings = " ".join(ctd.findings().split())
-    assert "from 2026-07-21 to 2026-07-21, which is 1 day. The node does not share it" in findings
+    assert "No data came on 2026-07-21. The node does not share it" in findings
     assert "temp first failed on 2026-07-27, and last on 2026-08-02: 7 of its 210" in findings
     missing, short = camera.missing_files("2026-07-29").itertuples(index=False)
     assert (missing.day, missing.files, missing.name[-12:]) == ("2026-07-29", 1, "due at 12:00")
@@ -229,7 +231,7 @@ def test_a_report_that_is_held_across_a_rebuild_follows_it_and_says_so(sealed, c
 
 def test_a_what_if_on_an_imported_report_calls_nothing_reported(summer):
     found = open_report(DATE).what_if("instrument_status.csv", "*-CTDPFB901,failed,2026-06-01,,,")
-    assert found.startswith(f"Its own figures are C1 {(3 * 90 + 10 * 88) / 13:.3f}")
+    assert f"Its own figures are C1 {(3 * 90 + 10 * 88) / 13:.3f}" in found
     assert (found.count(": rescored "), "reported" in found) == (3, False)
 
 

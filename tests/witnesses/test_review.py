@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from kpibook.api import open_history
 from kpibook.extras.demo.stores import join_digits, seconds, write_store
 from kpibook.files import write_atomic
 from kpibook.model.tables import ANNOTATIONS, FLAGS
@@ -59,6 +60,9 @@ def test_a_review_is_a_range_that_is_sealed_replayed_and_carried_into_periods(si
     assert "doubted data in 2 of those weeks" in Path(f"results/instruments/{CTD}.html").read_text()
     [alert] = read(packet / "data/alerts.csv").query("rule == 'missed_by_qartod'").itertuples()
     assert (alert.first_week, alert.weeks, alert.open) == (DATE, "1", "true")
+    assert open_history().review.reviewed_low.tolist() == [57.1, 100, 0]
+    told = " ".join(open_history().instrument(CTD).list_findings())
+    assert f"C2 is 90% in the week to {DATE}, under notes on the whole" in told
 
     july = build("2026-07")
     assert list_reviewed(july / "data") == expected[:2]

@@ -1,6 +1,7 @@
 """One instrument of a report, as users' Python sees it: its scores, and where its losses lie."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,19 +15,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from kpibook.api.arguments import Day, WeekLabel, checked, choose_week
 from kpibook.audit.explain import Explainer, state_value
 from kpibook.config.curated import Curated
 from kpibook.config.rows import CuratedRow
 from kpibook.config.settings import load_settings, name_week, read_day
 from kpibook.errors import UserError, name_some
-from kpibook.incidents.wording import describe_incident, list_own
-from kpibook.model.instruments import node_of, short_code
+from kpibook.model.instruments import name_plainly, node_of, short_code
 from kpibook.model.layout import size_range
-from kpibook.model.metrics import C1, C3, DELIVERY, GROSS_RANGE, KINDS, METRICS
-from kpibook.model.tables import records
+from kpibook.model.metrics import C1, C2, C3, DELIVERY, GROSS_RANGE, KINDS, METRICS, find_metric
+from kpibook.model.tables import FLAGS, records
 from kpibook.model.workspace import CONFIG
 from kpibook.record.report import Report
 from kpibook.scoring.cells import LOSS
+from kpibook.scoring.means import LOW
 from kpibook.scoring.pivots import grid
 from kpibook.scoring.science import count_present
 from kpibook.sources import ARCHIVE, ZARR
@@ -49,18 +51,28 @@ _USUAL_DAYS = 7
 _TIME = re.compile(r"(?<=[\d-]T)(\d\d):?(\d\d)")
 
 
-@dataclass
+@dataclass(repr=False)
 class Instrument:
+    """One instrument of a report, from `report.instrument(name)`. Start with `findings()`.
+
+    A week is named by the Monday after it, so `week="2026-07-27"` is 20 to 26 July.
+    `day="2026-07-27"` is the week that holds that day, 27 July to 2 August.
+    """
+
     report: "LiveReport"
     refdes: str
 
     def __post_init__(self) -> None:
         """What takes seconds over a long record is read once for each build of the report."""
         self._deliveries = lru_cache(1)(self._read_deliveries)
-        self._flags = lru_cache(1)(lambda _: self.report.load_flags(self.cells))
+        self._flags = lru_cache(1)(lambda _: load_flags(self.report, self.cells))
+
+    def __repr__(self) -> str:
+        return f"{name_plainly(self.refdes)}, {self.refdes}. {self.report}"
 
     @property
     def cells(self) -> pd.DataFrame:
+        """Give the instrument's rows of `cells.csv`, one for each week and metric."""
         cells = self.report.opened.cells
         return cells[cells.refDes == self.refdes]
 
@@ -71,12 +83,13 @@ class Instrument:
 
     @property
     def rules(self) -> list[CuratedRow]:
-        """The curated rows that cover any of this report's weeks."""
+        """Give the rows of the team's settings that cover the instrument in these weeks."""
         rules = self.report.opened.curated.rules_for(self.refdes)
         return [rule for rule in rules if any(map(rule.covers, self.report.document.weeks))]
 
+    @checked
     def scores(self) -> pd.DataFrame:
-        """The instrument's scores as weeks by metrics, each with its reason."""
+        """Give a frame of its scores by week, each with its reason. They are not capped at 100."""
         wide = self.cells.pivot(index="week", columns="metric", values=["value", "reason"])
         columns = {
             f"{metric}{tail}": wide[part, metric]
@@ -86,13 +99,34 @@ class Instrument:
         }
         return pd.DataFrame(columns).infer_objects()
 
-    def explain(self, week: str | date) -> str:
-        label, report = name_week(week), self.report.opened
-        if not (cells := records(self.cells[self.cells.week == label])):
-            span = f"it runs from {report.document.weeks[0]} to {report.document.weeks[-1]}"
-            raise UserError(f"{report.name} has no week labelled {label}: {span}.")
-        days = f"Monday {own_monday(label)} to Sunday {own_monday(label) + 6 * DAY}"
-        lines = [f"{self.refdes}, week labelled {label} ({days})", report.heading]
+    def _require_week(self, label: str | None) -> str:
+        if label is None:
+            raise UserError("Say which week, as in day='2026-07-15' or week='2026-07-20'.")
+        if label not in (weeks := set(self.cells.week)):
+            name, span = self.report.opened.name, f"it runs from {min(weeks)} to {max(weeks)}"
+            raise UserError(f"{name} has no week labelled {label}: {span}.")
+        return label
+
+    def _find_week(self, week: Day | None, day: Day | None) -> str:
+        """A Monday is easily meant as the week before it, so this says how one was taken."""
+        label, weeks = choose_week(week, day), self.report.document.weeks
+        if label and day and label != day and read_day(day) == (monday := own_monday(label)):
+            if str(monday) == weeks[-1]:
+                label, other = weeks[-1], "which is the report's last week"
+            else:
+                other = f"and week='{monday}' gives the week before"
+            print(f"This is {_name_days(label)}, {other}.", file=sys.stderr)
+        return self._require_week(label)
+
+    @checked
+    def explain(self, week: Day | None = None, *, day: Day | None = None) -> str:
+        """Give, as text, why the instrument has its scores in one week, as `kpibook explain` does.
+
+        `week` is the Monday after that week, and `day` is any day in it.
+        """
+        label, report = self._require_week(choose_week(week, day)), self.report.opened
+        cells = records(self.cells[self.cells.week == label])
+        lines = [f"{self.refdes}, the week to {label} ({_name_days(label)})", report.heading]
         lines += report.document.marks
         if report.curated.data and report.curated.digest != Curated.read(CONFIG).digest:
             lines.append("config/ has changed since this was built.")
@@ -110,22 +144,34 @@ class Instrument:
                     lines += ["", f"{state}: {describe_removals(capture, [removal])}."]
         return "\n".join(lines)
 
+    @checked
     def findings(self) -> str:
-        """The instrument's costliest incidents, gaps, missing files and failing parameters."""
-        incidents = list_own(self.report.opened.incident_rows, self.refdes)
-        lines = [*map(describe_incident, incidents[: leads.MOST])]
+        """Give, as text, what went wrong and any known cause: losses, gaps, files and flags."""
+        wrapper = TextWrapper(96, "- ", "  ", break_on_hyphens=False)
+        return "\n".join(map(wrapper.fill, self.list_findings()))
+
+    @checked
+    def list_findings(self) -> list[str]:
+        """Give the findings as a list, with a few sentences for each."""
+        lines = list(leads.describe_review(self.report.opened, self.cells))
+        lines += leads.describe_incidents(self.report.opened, self.refdes)
+        lines += leads.describe_settings(self.cells)
         lines += leads.describe_hidden(self.report.witness, self.refdes)
+        lines += leads.describe_excess(self.cells)
         lines += leads.describe_gaps(self.gaps(with_node=True), self.delivery())
         with suppress(UserError):  # The lines above say that it has no receipts, or no data.
             week = self.lowest_week(*KINDS[DELIVERY])
             lines += leads.describe_faults(self.missing_files(week), week)
-        lines += leads.describe_failures(self.failures(), self.flags(), self.cells)
-        wrapper = TextWrapper(96, "- ", "  ", break_on_hyphens=False)
-        return "\n".join(map(wrapper.fill, lines))
+        return [*lines, *leads.describe_failures(self.failures(), self.flags(), self.cells)]
 
+    @checked
     def lowest_week(self, *metrics: str) -> str:
-        """The first of the lowest weeks. A typed score counts as measured, and no data as 0."""
-        cells = self.cells[self.cells.metric.isin(list(map(_check_metric, metrics or METRICS)))]
+        """Give its lowest week in these metrics, such as "C1", or in all. Of equals, the first.
+
+        A typed-in score counts as what was measured, and a week with no data as 0. The answer is
+        the Monday after that week, and any call here takes it to mean that week.
+        """
+        cells = self.cells[self.cells.metric.isin(list(map(find_metric, metrics or METRICS)))]
         verdicts = self.report.witness[["refDes", "week", "metric", "measured"]]
         cells = (cells if len(cells) else self.cells).merge(verdicts, "left")
         typed = cells.measured.astype(float).fillna(cells.computed).fillna(cells.value)
@@ -133,13 +179,17 @@ class Instrument:
         # An instrument that is fixed at 100 and has no baseline may still have stopped.
         is_silent = (cells.delivered_bytes == 0).fillna(False) & (cells.delivered_bytes.sum() > 0)
         scores = scores.mask(is_silent | cells.reason.isin(_NO_DATA), 0)
-        return str(cells.week.iloc[int(scores.fillna(101).clip(upper=100.5).argmin())])
+        return WeekLabel(cells.week.iloc[int(scores.fillna(101).clip(upper=100.5).argmin())])
 
-    def files(self, week: str | date | None = None) -> pd.DataFrame:
-        """The archive's files of a week, or of all, as listed and each with its `outcome`."""
-        if week is None:
+    @checked
+    def files(self, day: Day | None = None, *, week: Day | None = None) -> pd.DataFrame:
+        """Give a frame of the archive's files in one week, or in all, each with its `outcome`.
+
+        `day` is any day in that week, and `week` is the Monday after it.
+        """
+        if day is None and week is None:
             return self._list_files(self.report.document.weeks)
-        return self._list_files([label := name_week(week)], f" for the week labelled {label}")
+        return self._list_files([label := self._find_week(week, day)], f" for the week to {label}")
 
     def _list_files(self, weeks: Sequence[str], which: str = "") -> pd.DataFrame:
         report, cells, parts = self.report.opened, self.cells[self.cells.week.isin(weeks)], []
@@ -154,38 +204,51 @@ class Instrument:
         files["bytes"] = [size_range(size)[0] for size in files["size"]]
         return files[["day", "folder", "name", "size", "bytes", "outcome"]]
 
-    def missing_files(self, week: str | date) -> pd.DataFrame:
-        """The files that are missing or short on that week's low days, beside its full days.
+    @checked
+    def missing_files(self, day: Day | None = None, *, week: Day | None = None) -> pd.DataFrame:
+        """Give a frame of the files that are missing or short on one week's low days.
 
-        Files are of one kind if their names differ only in their digits.
+        `day` is any day in that week, and `week` is the Monday after it. A low day has under 80%
+        of what was expected. It is compared with the nearest days at the full rate, or else with
+        the nearest that are not low. Files are of one kind if their names differ only in digits.
         """
-        label, daily = name_week(week), self.delivery().query("days == 1 & delivered_bytes >= 0")
-        days = Window.of([label]).days
+        label = self._find_week(week, day)
+        daily, days = (
+            self.delivery().query("days == 1 & delivered_bytes >= 0"),
+            Window.of([label]).days,
+        )
         if daily[str(days[0]) : str(days[-1])].empty:
-            why = "as it has no receipts or is unobserved"
-            raise UserError(f"The files of the week labelled {label} are not known, {why}.")
+            why = "as it has no receipts or could not be measured"
+            raise UserError(f"The files of the week to {label} are not known, {why}.")
         # A failed instrument is expected to give nothing, which would make each of its days full.
         expected = daily.expected_bytes.where(daily.expected_bytes > 0).ffill().bfill()
-        sizes = daily.delivered_bytes.set_axis(pd.DatetimeIndex(daily.index).date)
-        is_full = (100 * sizes >= LOSS * expected.fillna(sizes.median()).to_numpy()) & (sizes > 0)
-        nearest = sorted(sizes.index[is_full], key=lambda day: (day > days[-1], abs(day - days[0])))
-        low = [str(day) for day in sizes.index[~is_full] if day in days]
-        if not (usual := sorted(map(str, nearest[:_USUAL_DAYS]))) and low:
+        shares = 100 * daily.delivered_bytes / expected.fillna(daily.delivered_bytes.median())
+        shares = shares.fillna(0).set_axis(pd.DatetimeIndex(daily.index).date)
+        low = [str(when) for when in shares.index[shares < LOSS] if when in days]
+        # In a slow decline, the nearest days that are not low are nearly as short.
+        full = shares[shares >= (LOW if (shares >= LOW).any() else LOSS)]
+        nearest = sorted(full.index, key=lambda when: (when > days[-1], abs(when - days[0])))
+        if not (usual := sorted(map(str, nearest := nearest[:_USUAL_DAYS]))) and low:
             raise UserError("It has no full day to compare with, so its usual files are not known.")
+        floor = LOSS / min(full[nearest].median(), 100)
         files = self._list_files([label, *map(week_of, usual)]).query("outcome == 'counted'")
         kinds = files.groupby(files.name.replace(r"\d+", "0", regex=True))
-        faults = (row for _, kind in kinds for row in _compare_kind(records(kind), low, usual))
+        faults = (
+            row for _, kind in kinds for row in _compare_kind(records(kind), low, usual, floor)
+        )
         return pd.DataFrame(sorted(faults), columns=_FAULTS)
 
     @property
     def step(self) -> int:
-        """The days in the shortest row of `delivery`."""
+        """Give the days in the shortest row of `delivery()`: 1, or 7 if only weeks are known."""
         return int(self.delivery().days.min())
 
+    @checked
     def delivery(self) -> pd.DataFrame:
-        """`delivered_bytes` and C1's `expected_bytes`, by the first day of a row of `days` days.
+        """Give a frame of `delivered_bytes` and C1's `expected_bytes`, by day.
 
-        A row is a day, or a week that has no receipts. Unobserved is NaN.
+        A week whose files were not recorded has one row, with `days` of 7. What could not be
+        measured is NaN.
         """
         return self._deliveries(self.report.opened)[self.refdes].copy()
 
@@ -195,8 +258,9 @@ class Instrument:
         c1 = cells[cells.metric == C1].set_index("week")
         return {name: _join_days(daily.T[name], c1[c1.refDes == name]) for name in daily.index}
 
+    @checked
     def gaps(self, with_node: bool = False) -> pd.DataFrame:
-        """Each run of days that were observed and had no data.
+        """Give a frame with each run of days on which no data came.
 
         `with_node` adds the others of its node that were `silent` too, and those `delivering`.
         """
@@ -215,12 +279,14 @@ class Instrument:
         gaps = pd.DataFrame(rows, columns=["first_day", "last_day", "days", "silent", "delivering"])
         return gaps if with_node else gaps.drop(columns=["silent", "delivering"])
 
+    @checked
     def flags(self) -> pd.DataFrame:
-        """Counts of each flag by day, parameter and test. Empty without receipts."""
+        """Give a frame of QARTOD flag counts by day, parameter and test, if they were recorded."""
         return self._flags(self.report.opened).drop(columns="refDes")
 
+    @checked
     def failures(self) -> pd.DataFrame:
-        """When each parameter failed the gross-range test. The one that failed most comes first."""
+        """Give a frame of when each parameter failed the gross-range test, the worst first."""
         flags, rows = self.flags().query(f"test == '{GROSS_RANGE}'"), []
         for name, days in flags.assign(present=count_present(flags)).groupby("parameter"):
             if len(failing := days[days.flag_4 > 0]):
@@ -230,30 +296,40 @@ class Instrument:
         frame = pd.DataFrame(rows, columns=_FAILURES)
         return frame.sort_values("failed", ascending=False, kind="stable", ignore_index=True)
 
+    @checked
     def neighbours(self, metric: str = C3) -> pd.DataFrame:
-        """The node's instruments by weeks, as computed before any fixed score."""
-        return grid(self._node_cells, _check_metric(metric), "computed")
+        """Give a frame of its node's scores in one metric, such as "C1", by instrument and week.
 
+        They are as measured: not capped, and before any is typed in or left out.
+        """
+        return grid(self._node_cells, find_metric(metric), "computed")
+
+    @checked
     def measurements(
-        self, start: str | date, end: str | date, parameters: Sequence[str] | None = None
+        self, start: Day, end: Day, parameters: Sequence[str] | None = None
     ) -> "xr.Dataset":
-        """The days `start` to `end` from the store. Only this and `diagnose` read a source."""
+        """Give a Dataset of its values and their flags on the days `start` to `end`, both included.
+
+        This reads the zarr store. `parameters` are by default all that have flags.
+        """
         from kpibook.extras.diagnose.measurements import read_measurements
         from kpibook.sources.zarr.origin import Origin
 
-        origin, store = Origin.of(load_settings()), self._find_store()
+        first, last = read_day(start), read_day(end)
         names = [parameters] if isinstance(parameters, str) else parameters
-        return read_measurements(origin, store, read_day(start), read_day(end), names)
+        return read_measurements(Origin.of(load_settings()), self._find_store(), first, last, names)
 
+    @checked
     def diagnose(
         self,
-        start: str | date | None = None,
-        end: str | date | None = None,
+        start: Day | None = None,
+        end: Day | None = None,
         limits: "Mapping[str, Span] | Span | None" = None,
     ) -> "Diagnosis":
-        """Why the instrument's C2 is low, in the report's weeks or in those from `start` to `end`.
+        """Give a diagnosis of why its C2 is low, to print or to `plot()`. This reads the store.
 
-        `limits` are a low and a high one to try, by parameter.
+        It covers the report's weeks, or the weeks `start` to `end`. Name each by the Monday after
+        it, or by another of its days. `limits` are ones to try, as in `{"ph": (6.9, None)}`.
         """
         from kpibook.extras.diagnose.diagnose import diagnose
 
@@ -283,10 +359,14 @@ class Instrument:
         return store
 
 
-def _check_metric(metric: str) -> str:
-    if metric not in METRICS:
-        raise UserError(f"'{metric}' is not one of {', '.join(METRICS)}.")
-    return metric
+def load_flags(report: "LiveReport", cells: pd.DataFrame) -> pd.DataFrame:
+    """The daily flag counts behind some of a report's cells."""
+    flags = report.history.gather(report.opened, cells, C2, FLAGS, ZARR)
+    return flags.sort_values(["refDes", "day", "parameter", "test"], ignore_index=True)
+
+
+def _name_days(week: str) -> str:
+    return f"Monday {own_monday(week)} to Sunday {own_monday(week) + 6 * DAY}"
 
 
 def _join_days(daily: "pd.Series[float]", cells: pd.DataFrame) -> pd.DataFrame:
@@ -301,8 +381,10 @@ def _join_days(daily: "pd.Series[float]", cells: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[np.flatnonzero(is_daily | (table.index.day_of_week == 0))]
 
 
-def _compare_kind(files: list[Any], low: list[str], usual: list[str]) -> Iterator[tuple[Any, ...]]:
-    """The files of one kind that the `low` days lack or have short, beside the `usual` days."""
+def _compare_kind(
+    files: list[Any], low: list[str], usual: list[str], floor: float
+) -> Iterator[tuple[Any, ...]]:
+    """The files of one kind that the `low` days lack, or have under `floor` of the usual size."""
     if not (models := [file for file in files if file.day in usual]):
         return
     by_day, size = Counter(file.day for file in models), round(median(f.bytes for f in models))
@@ -316,7 +398,7 @@ def _compare_kind(files: list[Any], low: list[str], usual: list[str]) -> Iterato
             when = f", due at {name_some(absent, 4)}" if len(absent) == lacking else ""
             yield day, "missing", f"like {models[-1].name}{when}", lacking, 0, lacking * size
         for file in present:
-            if 100 * file.bytes < LOSS * size:
+            if file.bytes < floor * size:
                 yield day, "short", file.name, 1, file.bytes, size
 
 

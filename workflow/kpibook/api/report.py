@@ -2,26 +2,26 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from datetime import date
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from kpibook.api.instrument import Instrument
+from kpibook.api.arguments import Day, checked, choose_week
+from kpibook.api.instrument import Instrument, load_flags
 from kpibook.config.rows import HEADERS
-from kpibook.config.settings import load_settings, name_week, read_day
+from kpibook.config.settings import load_settings, read_day
 from kpibook.config.sheet import suggest
 from kpibook.errors import UserError, name_some
 from kpibook.model.instruments import class_of, node_of, row_order, short_code, site_of
-from kpibook.model.metrics import C1, C2, METRICS
-from kpibook.model.tables import CELLS, FLAGS
+from kpibook.model.metrics import C1, METRICS, find_metric
+from kpibook.model.tables import CELLS
 from kpibook.model.workspace import DOCUMENT, Workspace, enter_working_folder
 from kpibook.record import manifest
 from kpibook.record.bag import DECLARATION, Bag
+from kpibook.record.document import Document
 from kpibook.record.history import History
 from kpibook.record.packet import require_whole
 from kpibook.record.report import Report
@@ -30,44 +30,53 @@ from kpibook.runner.what_if import try_row
 from kpibook.scoring import selection
 from kpibook.scoring.pivots import axes, grid
 from kpibook.scoring.science import label_flags
-from kpibook.sources import ZARR
 from kpibook.weeks import is_date, week_of
 
 if TYPE_CHECKING:
     import xarray as xr
 
+_NOTES: dict[object, dict[str, str]] = {
+    "score": {"long_name": "score, capped at 100", "units": "%"},
+    "value": {"long_name": "score, not capped: take means of `score`", "units": "%"},
+}
 
-def open_report(name: str | None = None, week: str | date | None = None) -> "LiveReport":
-    """The latest build of a date or period, or `NAME/REVISION` as sealed.
 
-    With no name it is the newest dated report, or the newest that holds `week`.
+@checked
+def open_report(
+    name: Day | None = None, week: Day | None = None, *, day: Day | None = None
+) -> "LiveReport":
+    """Give the report of a date or period, as in `open_report("fy-2026-q3")`.
+
+    That is its latest build. `NAME/REVISION` is one version as it was sealed. With no name it is
+    the newest dated report, or the newest that holds `week` or `day`.
     """
+    label = choose_week(week, day)
     enter_working_folder()
     catch_up_with_site(settings := load_settings())
     workspace = settings.workspace
     if name is not None:
-        return LiveReport(partial(_find, workspace, name), workspace)
-    label = None if week is None else name_week(week)
+        return LiveReport(partial(_find, workspace, str(name)), workspace)
     names = {path.parent.name for path in workspace.results.glob(f"*/{DOCUMENT}")}
     names |= manifest.Manifest.read(workspace.published).periods.keys()
-    for day in sorted(filter(is_date, names), reverse=True):
-        report = LiveReport(partial(_find, workspace, day), workspace)
+    for dated in sorted(filter(is_date, names), reverse=True):
+        report = LiveReport(partial(_find, workspace, dated), workspace)
         if label is None or label in report.document.weeks:
             return report
-    holding = "is built yet" if label is None else f"holds the week labelled {label}"
+    holding = "is built yet" if label is None else f"holds the week to {label}"
     mend = "`kpibook dates` lists the reports; `kpibook run` builds one."
     raise UserError(f"No report {holding}. {mend}")
 
 
+@checked
 def open_history() -> "LiveReport":
-    """Every sealed week, each from the report that speaks for it. Nothing need be built."""
+    """Give one report of every sealed week, each from the latest report that scored it."""
     enter_working_folder()
     workspace = load_settings().workspace
     return LiveReport(partial(History, workspace), workspace)
 
 
 def _find(workspace: Workspace, text: str) -> Report:
-    name = str(text).strip().lower()
+    name = text.strip().lower()
     name = read_day(name).isoformat() if name.isdecimal() else name
     for folder in (workspace.report(name), Path(text), Path(text) / "data"):
         if (folder / DOCUMENT).is_file():
@@ -77,19 +86,16 @@ def _find(workspace: Workspace, text: str) -> Report:
     return History(workspace).resolve(name)
 
 
+def _list_globs(only: str | Sequence[str]) -> list[str]:
+    return [only] if isinstance(only, str) else list(only)
+
+
 class LiveReport:
-    """A `Report` with the calls that users make on it.
+    """The scores of a date, a period or the whole record, from `open_report` or `open_history`.
 
     A kernel may stay open for days, so each answer is from what its name means at the time.
     In a Dataset, what is not known is NaN, or an empty string.
     """
-
-    folder = property(attrgetter("opened.folder"))
-    document = property(attrgetter("opened.document"))
-    cells = property(attrgetter("opened.cells"))
-    incidents = property(attrgetter("opened.incidents"))
-    witness = property(attrgetter("opened.witness"))
-    annotations = property(attrgetter("opened.annotations"))
 
     def __init__(self, find: Callable[[], Report], workspace: Workspace) -> None:
         self._find, self._workspace, self._opened = find, workspace, find()
@@ -104,6 +110,7 @@ class LiveReport:
 
     @property
     def opened(self) -> Report:
+        """Give the build that answers now come from. This is for kpibook's own use."""
         if (stamp := self._take_stamp()) != self._stamp:
             before, self._opened, self._stamp = self._opened, self._find(), stamp
             if before.document.revision != self._opened.document.revision:
@@ -113,14 +120,56 @@ class LiveReport:
 
     @property
     def history(self) -> History:
+        """Give the sealed reports. This is for kpibook's own use: see `open_history`."""
         return History(self._workspace)
 
     def __repr__(self) -> str:
         return ". ".join([self.opened.heading, *self.document.marks])
 
+    @property
+    def folder(self) -> Path:
+        """Give the folder that holds the report's files."""
+        return self.opened.folder
+
+    @property
+    def document(self) -> Document:
+        """Give `report.json`, with the report's `name`, `weeks` and `headline` figures."""
+        return self.opened.document
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """Give `cells.csv`: a row for each instrument, week and metric. `value` is not capped."""
+        return self.opened.cells
+
+    @property
+    def incidents(self) -> pd.DataFrame:
+        """Give `incidents.csv`: a row for each loss, with its weeks, its cost and any cause."""
+        return self.opened.incidents
+
+    @property
+    def witness(self) -> pd.DataFrame:
+        """Give `witness.csv`: each typed-in score beside what other records measured."""
+        return self.opened.witness
+
+    @property
+    def annotations(self) -> pd.DataFrame:
+        """Give `annotations.csv`: what OOI's staff have noted of the instruments."""
+        return self.opened.annotations
+
+    @property
+    def review(self) -> pd.DataFrame:
+        """Give `review.csv`: each C2 `value` beside C2 as reviewed, by instrument and week.
+
+        That takes out the data that OOI's staff have failed or doubted: `reviewed_high` for notes
+        on the whole instrument, and `reviewed_low` for those on some parameters too. Both are NaN
+        where the notes are not known.
+        """
+        return self.opened.review
+
+    @checked
     def instrument(self, name: str) -> Instrument:
-        """Find an instrument by its refDes, or any part that fits only one, in any letter case."""
-        report, wanted = self.opened, name.strip().upper()
+        """Give the instrument with this refDes, or any part of it that fits only one."""
+        report, wanted = self.opened, str(name).strip().upper()
         names = report.instruments
         exact = [refdes for refdes in names if wanted in (refdes, short_code(refdes))]
         fitting = exact or [refdes for refdes in names if wanted in refdes]
@@ -132,34 +181,63 @@ class LiveReport:
             raise UserError(f"{place} has no instrument '{name}'.{hint}")
         return Instrument(self, fitting[0])
 
+    @checked
     def what_if(self, file: str, row: str) -> str:
-        """How the figures would move with one more row in a curated file. Nothing is written."""
+        """Give, as text, how the figures would move with one more row, and how to adopt that row.
+
+        Nothing is written. `file` is one of these, and `row` has its columns:
+
+        instrument_status.csv     refDes, status, start_date, end_date, reduced_weekly, note
+        instrument_overrides.csv  refDes, start_date, end_date, C1, C3, C2, note
+        baseline_overrides.csv    refDes, start_date, end_date, original_p95_weekly, note
+        """
         if file not in HEADERS:
             raise UserError(f"A what-if takes a row of one of {', '.join(HEADERS)}.")
         return try_row(self.opened, self.history, file, row)
 
+    @checked
     def summary(
         self, only: str | Sequence[str] = (), lens: str | None = None, without_fixed: bool = False
     ) -> pd.DataFrame:
-        """The means and bytes of some of its instruments, as `kpibook summary --csv` gives them."""
-        globs = [only] if isinstance(only, str) else only
-        cells = selection.select(self.cells, globs, lens, load_settings().lenses)
+        """Give each metric's official mean (`reported`) and the bytes delivered, as a frame.
+
+        `only` takes instruments or globs, `lens` takes a group such as "cameras", and
+        `without_fixed` leaves typed-in scores out of the means.
+        """
+        cells = selection.select(self.cells, _list_globs(only), lens, load_settings().lenses)
         cells = selection.drop_fixed(cells) if without_fixed else cells
         return selection.summarise_selection(cells, self.document.weeks)
 
+    @checked
+    def scores(self, metric: str | None = None) -> "xr.DataArray":
+        """Give the scores as they count, capped at 100, by `refDes`, `week` and `metric`.
+
+        With a metric, such as "C1", it is that one's. `scores.mean("refDes")` gives the weekly
+        means, and their mean is the `unrounded` figure. The `reported` figure rounds each week
+        to a whole percent first. `scores.groupby("site").mean()` gives each site's weekly means.
+        """
+        scores = self.cells_dataset()["score"]
+        return scores if metric is None else scores.sel(metric=find_metric(metric))
+
+    @checked
     def cells_dataset(self) -> "xr.Dataset":
-        """Each column of `cells.csv`, by `refDes`, `week` and `metric`."""
+        """Give each column of `cells.csv` as an xarray Dataset, by `refDes`, `week` and `metric`.
+
+        Take means of `score`, which is capped at 100 as the official means are. `value` is not.
+        """
         cells = CELLS.undefuse(self.cells).set_index(keys := ["refDes", "week", "metric"])
+        cells.insert(0, "score", cells.value.clip(upper=100))
         (names, weeks), variables = axes(self.cells), {}
         whole = cells.reindex(pd.MultiIndex.from_product([names, weeks, list(METRICS)]))
         for name, column in whole.items():
-            is_number = CELLS.kinds[str(name)] in ("int", "float")
+            is_number = CELLS.kinds.get(str(name), "float") in ("int", "float")
             values = column.to_numpy(float) if is_number else column.fillna("").to_numpy()
-            variables[name] = keys, values.reshape(len(names), len(weeks), -1)
+            variables[name] = keys, values.reshape(len(names), len(weeks), -1), _NOTES.get(name)
         return self._label(variables, names, week=pd.DatetimeIndex(weeks), metric=list(METRICS))
 
+    @checked
     def delivery_dataset(self) -> "xr.Dataset":
-        """`delivered_bytes` and C1's `expected_bytes`, by `refDes` and `day`."""
+        """Give `delivered_bytes` and C1's `expected_bytes` as a Dataset, by `refDes` and `day`."""
         daily, keys = self.history.tabulate_days(self.opened, self.cells), ("refDes", "day")
         names, weeks = sorted(daily.index, key=row_order), list(map(week_of, daily.columns))
         weekly = grid(self.cells, C1, "expected_bytes").reindex(index=names, columns=weeks)
@@ -178,13 +256,12 @@ class LiveReport:
             coords[key] = "refDes", list(map(part_of, names))
         return xr.Dataset(variables, coords | times, {"title": repr(self)})
 
+    @checked
     def flags_dataset(self, only: str | Sequence[str] = ()) -> "xr.Dataset":
-        """`counts` by `series`, `day`, `test` and `flag`, for the instruments that fit `only`."""
-        cells = selection.select(self.cells, [only] if isinstance(only, str) else only, None, {})
-        counts = label_flags(self.load_flags(cells))
-        return counts.to_dataset(name="counts").assign_attrs(title=repr(self))
+        """Give the QARTOD flags' `counts` as a Dataset, by `series`, `day`, `test` and `flag`.
 
-    def load_flags(self, cells: pd.DataFrame) -> pd.DataFrame:
-        """The daily flag counts behind some of its cells."""
-        flags = self.history.gather(self.opened, cells, C2, FLAGS, ZARR)
-        return flags.sort_values(["refDes", "day", "parameter", "test"], ignore_index=True)
+        Select a series with `.sel(refDes=..., parameter=...)`. `only` takes instruments or globs.
+        """
+        cells = selection.select(self.cells, _list_globs(only), None, {})
+        counts = label_flags(load_flags(self, cells))
+        return counts.to_dataset(name="counts").assign_attrs(title=repr(self))

@@ -13,6 +13,7 @@ from kpibook.bundled import NOTEBOOKS
 from kpibook.config.settings import load_settings
 from kpibook.errors import UserError
 from kpibook.files import digest, write_atomic
+from kpibook.model.instruments import name_plainly
 from kpibook.model.workspace import INVESTIGATIONS, enter_working_folder
 from kpibook.record.manifest import Manifest
 from kpibook.runner.execute import encode_notebook, execute
@@ -46,13 +47,19 @@ def write_investigation(refdes: str, asked: str | None, read_source: bool) -> Pa
     stem = f"{refdes}-{document.name if name else 'history'}-{revision}"
     stem += "-store" if read_source else ""
     path = INVESTIGATIONS / f"{stem}.ipynb"
-    print(f"{refdes}. {report}.")
+    print(f"{name_plainly(refdes)}. {report}.")
     if path.exists():
         print(f"{path} exists, and is as you left it. Delete it to start afresh.")
         return path
-    parameters = {"report": name, "refdes": refdes, "read_source": read_source}
     with tempfile.TemporaryDirectory() as temporary:
-        notebook, failure = execute(NOTEBOOKS / "investigate.ipynb", parameters, Path(temporary))
+        # The user's cell of values holds `read_source`, so it is no parameter of papermill's.
+        text = (NOTEBOOKS / "investigate.ipynb").read_text("utf-8")
+        text = text.replace('"read_source = False', f'"read_source = {read_source}')
+        (template := Path(temporary, "investigate.ipynb")).write_text(text, "utf-8")
+        notebook, failure = execute(template, {"report": name, "refdes": refdes}, Path(temporary))
+    for cell in notebook.cells:
+        if "injected-parameters" in cell.metadata.get("tags", ()):
+            cell.metadata.jupyter = {"source_hidden": True}
     # One that failed halfway must not be taken for the finished one next time.
     kept = path.with_stem(f"{stem}-failed") if failure else path
     write_atomic(kept, encode_notebook(notebook, make_redactor(load_settings())))

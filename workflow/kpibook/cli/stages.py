@@ -25,7 +25,6 @@ from kpibook.sources.policy import KEEP_IMPORTED
 from kpibook.sources.source import Source
 
 
-
 def as_script(command: Callable[..., None]) -> Callable[[], None]:
     """Make one function a console script of its own."""
     app = common.new_app()

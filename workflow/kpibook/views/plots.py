@@ -45,10 +45,14 @@ def use_dates(axes: Axes) -> None:
     axes.xaxis.set(major_locator=locator, major_formatter=labels)
 
 
-def add_legend(figure: Figure, axes: Axes) -> None:
-    handles, labels = axes.get_legend_handles_labels()
-    if handles:
-        figure.legend(handles, labels, loc="outside lower left", ncols=6, frameon=False, fontsize=8)
+def add_legend(figure: Figure, *panels: Axes) -> None:
+    """One key for these panels, or for all, with each label once."""
+    lines = (line for axes in panels or figure.axes for line in axes.get_legend_handles_labels()[0])
+    if handles := list({line.get_label(): line for line in lines}.values()):
+        columns = 6 if len(handles) <= 6 else 4
+        figure.legend(
+            handles=handles, loc="outside lower left", ncols=columns, frameon=False, fontsize=8
+        )
 
 
 def plot_instruments_by_day(daily: pd.DataFrame, window: Window, title: str) -> Figure:
@@ -69,14 +73,14 @@ def plot_instruments_by_day(daily: pd.DataFrame, window: Window, title: str) -> 
 def plot_weekly_means(cells: pd.DataFrame, weeks: Sequence[str]) -> Figure:
     title = "Mean of the scored instruments, by week"
     if cells.value.isna().all():
-        return say_why_empty(title, "No cell has a score.")
+        return say_why_empty(title, "No instrument has a score.")
     figure, [axes] = new_axes(title)
     days, size = pd.to_datetime(list(weeks)), 4 if len(weeks) < 60 else 0
     for metric, marker in zip(METRICS.values(), cycle("os^")):
         by_week = weekly_means(cells, metric.name)
         means = [float(by_week.get(week, "nan")) for week in weeks]
         axes.plot(days, means, marker=marker, ms=size, color=metric.colour, label=metric.title)
-    axes.set_ylabel("percent")
+    axes.set(xlabel="the week to", ylabel="percent")
     use_dates(axes)
-    add_legend(figure, axes)
+    add_legend(figure)
     return figure

@@ -78,7 +78,7 @@ class Diagnosis:
 
     def plot(self) -> "Figure":
         """A panel for each parameter that was examined, those with the most failures first."""
-        from kpibook.views.plots import new_axes, say_why_empty  # matplotlib is slow to import.
+        from kpibook.views.plots import add_legend, new_axes, say_why_empty  # Slow to import.
 
         shown = sorted(self.examined, key=lambda exam: -exam.by_bin[1].sum())[:_MOST_PANELS]
         title = f"{self.refdes}, {self.window.first_day} to {self.window.days[-1]}"
@@ -88,9 +88,7 @@ class Diagnosis:
         figure, panels = new_axes(title, 1.2 + 2.2 * len(shown), len(shown))
         for axes, exam in zip(panels, shown, strict=False):
             _draw_parameter(axes, exam)
-        lines = (line for axes in panels for line in axes.get_legend_handles_labels()[0])
-        handles = {line.get_label(): line for line in lines}.values()
-        figure.legend(handles=handles, loc="outside lower left", ncols=5, frameon=False, fontsize=8)
+        add_legend(figure)
         return figure
 
 
