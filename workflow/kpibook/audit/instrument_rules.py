@@ -264,7 +264,7 @@ def always_fails(facts: InstrumentFacts) -> Iterator[Finding]:
             yield Finding(weeks, weight, message, evidence, offers, about=name)
 
 
-def _is_missed(row: Any) -> bool:
+def is_missed(row: Any) -> bool:
     """Whether a week of `review.csv` passed QARTOD, though most of it lies under a note."""
     if row.reviewed_low is None or row.reviewed_low >= row.value / 2:
         return False
@@ -275,7 +275,7 @@ def _is_missed(row: Any) -> bool:
 @alert("The test misses what people see, so its limits need work. Tell whoever keeps them.")
 def missed_by_qartod(facts: InstrumentFacts) -> Iterator[Finding]:
     measured = {week for week, cell in facts.of(C2).items() if cell.reason == "measured"}
-    if rows := [row for row in facts.review if row.week in measured and _is_missed(row)]:
+    if rows := [row for row in facts.review if row.week in measured and is_missed(row)]:
         notes = list(dict.fromkeys(note for row in rows for note in row.annotations.split()))
         is_whole = any(row.reviewed_high < row.value / 2 for row in rows)
         message = (
