@@ -36,7 +36,8 @@ def describe_reruns(
             f"These will not move, as a rerun would change weeks that were published or sent: "
             f"{name_some(kept, 12)}. To restate one on purpose: kpibook run --date {kept[-1]}"
         )
-        if sent := sorted(history.manifest.list_sent_weeks() & reached):
+        sent = sorted(history.manifest.list_sent_weeks() & reached)
+        if sent and sent[-1] < max(reached):
             lines.append(f"To leave what was sent alone, start the row on {sent[-1]} or later.")
     if own and dates:
 
