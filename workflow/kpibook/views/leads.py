@@ -16,6 +16,7 @@ from kpibook.model.metrics import C2, METRICS, REASONS
 from kpibook.model.tables import human_size, records
 from kpibook.record.report import Report
 from kpibook.scoring.verdicts import hides_loss
+from kpibook.views.site.events import tell_override, tell_status
 from kpibook.weeks import own_monday, split_runs
 
 MOST = 3
@@ -62,16 +63,6 @@ def describe_settings(cells: pd.DataFrame) -> Iterator[str]:
     for text, covered in told.items():
         codes = join_words(sorted({METRICS[cell.metric].code for cell in covered}))
         yield f"{text}. That is for {codes}, in {_name_weeks(cell.week for cell in covered)}."
-
-
-def tell_override(cell: Any) -> str:
-    said = f"Typed in as {cell.value:g}%" if cell.reason == "fixed" else "Left out"
-    return f"{said}: {cell.override_note.rstrip('. ')}" if cell.override_note else said
-
-
-def tell_status(cell: Any) -> str:
-    said = f"Marked as {cell.status}"
-    return f"{said}: {cell.status_note.rstrip('. ')}" if cell.status_note else said
 
 
 def describe_review(report: Report, cells: pd.DataFrame) -> Iterator[str]:
