@@ -4,7 +4,7 @@ import pandas as pd
 
 from kpibook.audit.restatement import find_rescored_in
 from kpibook.config.curated import Curated
-from kpibook.errors import name_some
+from kpibook.errors import UserError, name_some
 from kpibook.model.metrics import METRICS
 from kpibook.record.history import History, join_reports
 from kpibook.record.report import Report
@@ -21,6 +21,15 @@ def describe_reruns(
     `what_if` holds the cells that were shown for the date or period `name`. A period takes each
     report as it was sealed, so an edit reaches it only through the dates that are rerun.
     """
+    try:
+        return _compare_with_sealed(history, name, what_if, old, new)
+    except UserError as error:  # A damaged packet must not stop the edit.
+        return f"Rerun each date that it reaches. They could not be listed: {error}"
+
+
+def _compare_with_sealed(
+    history: History, name: str, what_if: pd.DataFrame, old: Curated, new: Curated
+) -> str:
     own = [] if is_date(name) else sorted(what_if.week.unique())
     reached = {week for week in history.manifest.weeks if not old.agrees_with(new, [week])}
     if own:  # The what-if also took in any earlier edit that those reports lack.
@@ -28,13 +37,14 @@ def describe_reruns(
         both = pd.concat([sealed, what_if])[["refDes", "week", "metric", "value"]]
         reached.update(both.drop_duplicates(keep=False).week)
     dates = find_rescored_in(history, sorted(reached), new) | ({} if own else {name: False})
-    due, kept = ([day for day in sorted(dates) if dates[day] == is_kept] for is_kept in (0, 1))
+    due = sorted(day for day, is_kept in dates.items() if not is_kept)
+    kept = sorted(dates.keys() - due)
     commands = [*(f"  kpibook run --date {day}" for day in due), "  kpibook period"]
     lines = ["To score with it, run:", *commands] if due else []
     if kept:
         lines.append(
-            f"These will not move, as a rerun would change weeks that were published or sent: "
-            f"{name_some(kept, 12)}. To restate one on purpose: kpibook run --date {kept[-1]}"
+            "These reports will not move, as a rerun would change weeks that were published or "
+            f"sent: {name_some(kept, 12)}. To restate one: kpibook run --date {kept[-1]}"
         )
         sent = sorted(history.manifest.list_sent_weeks() & reached)
         if sent and sent[-1] < max(reached):
