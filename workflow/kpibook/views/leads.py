@@ -11,6 +11,7 @@ from kpibook.audit.instrument_rules import is_missed
 from kpibook.errors import count, name_some
 from kpibook.incidents.causes import format_annotation
 from kpibook.incidents.wording import describe_incident, list_own
+from kpibook.model.annotations import is_about
 from kpibook.model.instruments import join_words
 from kpibook.model.metrics import C2, METRICS, REASONS
 from kpibook.model.tables import human_size, records
@@ -41,12 +42,13 @@ def _name_weeks(weeks: Iterable[str]) -> str:
 
 def describe_incidents(report: Report, refdes: str) -> Iterator[str]:
     """An instrument's costliest incidents, each with its cause or the note that may give one."""
-    notes = {note.id: note for note in records(report.annotations)}
+    notes = {note.id: note for note in records(report.annotations) if is_about(note, refdes)}
     incidents = list_own(report.incident_rows, refdes)
     for incident in incidents[:MOST]:
         text = describe_incident(incident)
-        if not incident.cause and (fitting := incident.annotations.split()):
-            text += f" OOI's staff may give it in note {format_annotation(notes[fitting[0]])}"
+        fitting = [key for key in incident.annotations.split() if key in notes]
+        if fitting and not incident.cause:
+            text += f" A possible cause is in OOI's note {format_annotation(notes[fitting[0]])}"
         yield text
     if len(incidents) > MOST:
         yield f"It had {count(len(incidents) - MOST, 'smaller incident')} too."
