@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Mapping, Sequence
+from datetime import date
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Final, Literal
@@ -135,22 +136,26 @@ class Document(BaseModel, frozen=True):
     @property
     def marks(self) -> list[Mark]:
         blind = {name for part in self.coverage.values() for name in part.unobserved_instruments}
-        unobserved = f"{count(len(blind), 'instrument')} unobserved, so the means may read too high"
         gone, is_imported = self.removals_accepted, self.origin == "imported"
+        unseen = f"{count(len(blind), 'instrument')} could not be measured in some weeks"
+        lost = f"{count(len(gone), 'instrument')} lost data or left since an earlier report"
         marks = {
             SYNTHETIC: self.synthetic,
-            Mark(INCOMPLETE, unobserved): blind,
-            Mark("Removals accepted", f"{count(len(gone), 'instrument')} lost data or left"): gone,
+            Mark(INCOMPLETE, f"{unseen}, so the figures may read too high"): blind,
+            Mark("Removals accepted", lost): gone,
             Mark(PARTIAL, "weeks of this period are missing"): self.partial,
-            Mark("Imported as published", "it cannot be replayed from receipts"): is_imported,
+            Mark("Imported as published", "the earlier tool made these figures"): is_imported,
         }
         return [mark for mark, holds in marks.items() if holds]
 
 
 def name_title(name: str) -> str:
+    """A name as people write it: `fy-2026-q3` is "FY2026 Q3", and `2026-07` is "July 2026"."""
     if is_date(name):
         return f"Report of {name}"
-    return "The whole record" if name == "all" else f"Period {name.upper()}"
+    if name.startswith("fy-"):
+        return name.replace("fy-", "FY").replace("-q", " Q")
+    return "The whole record" if name == "all" else f"{date.fromisoformat(name + '-01'):%B %Y}"
 
 
 @lru_cache(maxsize=2)
