@@ -31,7 +31,7 @@ def test_a_poor_instrument_that_leaves_in_the_last_week_does_not_pass_for_a_rise
     assert (split.previous, split.reported) == (60, 67.5)
     assert (split.change_alike, split.change_joined_or_left) == (-4, 11.5)
     assert describe_like_for_like(split._asdict(), []) == (
-        "An instrument left the average, and the rest fell from 100.0% to 96.0%."
+        "Like for like, it fell from 100.0% to 96.0%, leaving aside an instrument that left."
     )
 
 

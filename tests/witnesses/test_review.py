@@ -56,7 +56,7 @@ def test_a_review_is_a_range_that_is_sealed_replayed_and_carried_into_periods(si
     ]
     assert list_reviewed(packet / "data") == expected
     assert cells(CTD, "science") == [100, 100, 90]
-    assert "C2 is between 52.3% and 59.7%." in printed
+    assert "C2 is between 52.3% and 59.7%," in printed
     assert "doubted data in 2 of those weeks" in Path(f"results/instruments/{CTD}.html").read_text()
     [alert] = read(packet / "data/alerts.csv").query("rule == 'missed_by_qartod'").itertuples()
     assert (alert.first_week, alert.weeks, alert.open) == (DATE, "1", "true")

@@ -128,10 +128,14 @@ def list_keywords(refdes: str) -> str:
     return f"{names} {site_of(refdes)[4:]} {code[5:]} {code[6:]}".lower()
 
 
+def name_node_kind(refdes: str) -> str:
+    return _NODES.get(refdes.split("-")[1][:2], "seafloor node")
+
+
 def name_node(refdes: str) -> str:
     node = refdes.split("-")[1]
-    kind = _NODES.get(node[:2], f"seafloor node {node}")
-    return f"the {_name_place(refdes)} {kind}"
+    code = "" if node[:2] in _NODES else f" {node}"
+    return f"the {_name_place(refdes)} {name_node_kind(refdes)}{code}"
 
 
 def format_count(number: int, noun: str) -> str:

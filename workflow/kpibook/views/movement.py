@@ -1,17 +1,21 @@
 """The sentences that stand beside a headline on every surface: what moved it, and its review."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kpibook.errors import count
-from kpibook.model.instruments import format_count, is_whole_node, join_words, name_node, node_of
+from kpibook.model import instruments
+from kpibook.model.instruments import format_count, is_whole_node, join_words, node_of
+from kpibook.record.document import name_title
 from kpibook.record.report import Report
 from kpibook.weeks import is_date
 
 
 def name_period(name: str) -> str:
-    """A name as the funder writes it: `fy-2026-q3` becomes "FY2026 Q3"."""
-    return name.replace("fy-", "FY").replace("-q", " Q")
+    """A name within a sentence, such as "FY2026 Q3" or "June 2026 (partial)"."""
+    key, space, remark = name.partition(" ")
+    return (key if is_date(key) else name_title(key)) + space + remark
 
 
 def describe_movement(report: Report, metric: str) -> str:
@@ -24,7 +28,7 @@ def describe_movement(report: Report, metric: str) -> str:
     text = f"{'Up' if change > 0 else 'Down'} from {was:.1f}%" if change else "Unchanged from"
     text += f" in {when}" if change else f" {when}"
     if (sent := earlier.get("sent", {}).get(metric)) is not None:
-        text += f", which was sent as {sent:.1f}% and has been restated"
+        text += f" (restated: {sent:.1f}% was sent)"
     split = earlier.get("like_for_like", {}).get(metric)
     return f"{text}. {describe_like_for_like(split, report.instruments) if split else ''}".rstrip()
 
@@ -32,7 +36,7 @@ def describe_movement(report: Report, metric: str) -> str:
 def describe_like_for_like(split: Mapping[str, Any], everyone: Sequence[str]) -> str:
     """A row of `comparison.csv` in words. It is empty if no instrument joined or left."""
     moves = [
-        f"{_name_movers(split[verb].split(), everyone)} {verb}"
+        f"{_name_movers(split[verb].split(), everyone)} that {verb}"
         for verb in ("left", "joined")
         if split[verb]
     ]
@@ -44,12 +48,11 @@ def describe_like_for_like(split: Mapping[str, Any], everyone: Sequence[str]) ->
     was, now = round(was, 1), round(now, 1)
     verb = "rose" if now > was else "fell"
     course = f"stayed at {now:.1f}%" if now == was else f"{verb} from {was:.1f}% to {now:.1f}%"
-    text = " and ".join(moves)
-    return f"{text[0].upper()}{text[1:]} the average, and the rest {course}."
+    return f"Like for like, it {course}, leaving aside {' and '.join(moves)}."
 
 
 def _name_movers(names: Sequence[str], everyone: Sequence[str]) -> str:
-    """Name the nodes that moved with most of their instruments, and count the others."""
+    """Count the nodes that moved with most of their instruments, and then the others."""
     nodes = {node_of(name): name for name in names}
     whole = [
         node
@@ -57,18 +60,17 @@ def _name_movers(names: Sequence[str], everyone: Sequence[str]) -> str:
         if is_whole_node([name for name in names if node_of(name) == node], everyone)
     ]
     rest = sum(node_of(name) not in whole for name in names)
-    others = [format_count(rest, "other instrument" if whole else "instrument")] if rest else []
-    return join_words([*(name_node(nodes[node]) for node in whole), *others])
+    others = [format_count(rest, "instrument")] if rest else []
+    kinds = Counter(instruments.name_node_kind(nodes[node]) for node in whole)
+    return join_words([*(format_count(size, kind) for kind, size in kinds.items()), *others])
 
 
 def describe_review(figures: Mapping[str, Any]) -> str:
     """C2 as reviewed, from `review_headline`."""
     low, high = (f"{figures[side]:.1f}%" for side in ("low", "high"))
-    text = "Counting as failed the data that OOI's staff flagged, C2 is "
-    text += low if low == high else f"between {low} and {high}"
+    text = f"As reviewed, C2 is {low if low == high else f'between {low} and {high}'}"
+    text += ", if data flagged by OOI's staff count as failed."
     if unknown := figures["unknown"]:
-        text += (
-            f". That leaves out {unknown:,} of {count(figures['scores'], 'weekly score')}, whose "
-            f"staff notes are not known. The official C2 of the rest is {figures['official']:.1f}%"
-        )
-    return f"{text}."
+        known, scores = figures["scores"] - unknown, count(figures["scores"], "weekly score")
+        text += f" That covers {known:,} of {scores}, whose C2 is {figures['official']:.1f}%."
+    return text
