@@ -191,7 +191,7 @@ def _print_caveats(report: Report, is_asked_for: bool) -> None:
 
     for metric, row in report.summary.items():
         if row.missing_weeks:
-            print(f"  {metric} lacks the weeks labelled {row.missing_weeks}")
+            print(f"  {METRICS[metric].code} has no score for these weeks: {row.missing_weeks}")
     if is_asked_for and (ids := list_unexplained(report)):
         print(
             f"  Its note tells {count(len(ids), 'incident')} with no recorded cause. Before "

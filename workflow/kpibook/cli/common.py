@@ -8,7 +8,7 @@ from typer import Option, Typer
 from kpibook.config.settings import Settings, load_settings
 from kpibook.errors import printable
 from kpibook.files import read_json
-from kpibook.model.metrics import CAVEATS, METRICS, format_caveats, format_measured
+from kpibook.model.metrics import CAVEATS, METRICS, describe_measured, format_caveats
 from kpibook.model.tables import SUMMARY
 from kpibook.model.workspace import require_working_folder
 from kpibook.record.manifest import Manifest
@@ -82,7 +82,7 @@ def print_headline(report: Report) -> None:
         print(f"  {METRICS[row['metric']].code} has {format_caveats(counts)}.")
     if path.exists() and (metrics := read_json(path))["provenance"]["revision"] == report.revision:
         for metric, figures in metrics.get("as_measured", {}).items():
-            print(f"  As measured, {METRICS[metric].code} is {format_measured(figures)}.")
+            print(f"  {describe_measured(metric, figures)}")
         if reviewed := metrics.get("as_reviewed"):
             print(f"  {describe_review(reviewed)}")
     for witness, capture in report.witnesses.items():

@@ -29,11 +29,6 @@ class Metric:
     """Whether a row of `instrument_status.csv` changes the bytes that it expects."""
 
     @property
-    def plain_meaning(self) -> str:
-        """The meaning, for readers outside the field."""
-        return self.meaning.replace("QARTOD gross-range test", "automatic check of their range")
-
-    @property
     def title(self) -> str:
         return f"{self.code} {self.name.capitalize()}"
 
@@ -56,7 +51,7 @@ _DECLARED = [
         kind=QUALITY,
         source="zarr",
         long_name="Science availability",
-        meaning="Data that passed the QARTOD gross-range test",
+        meaning="Data that passed the automatic range check",
         colour="#1b7f5f",
         funder_label="RCA Science Data Availability",
     ),
@@ -66,7 +61,7 @@ _DECLARED = [
         kind=DELIVERY,
         source="archive",
         long_name="Retention",
-        meaning="Data delivered, against the original capacity",
+        meaning="Data delivered, against the original full rate",
         colour="#b4571a",
         funder_label="RCA Data Availability Retention",
     ),
@@ -81,32 +76,26 @@ KINDS = {
 """The metrics that show each kind of loss."""
 
 REASONS = {
-    "measured": "computed from the source",
-    "fixed": "set by a curated row",
-    "excluded": "left out by a curated row",
-    "failed": "the instrument is marked failed, so nothing was expected",
-    "no_baseline": "no data are expected, so there is nothing to divide by",
-    "no_store": "the catalog names no zarr store",
-    "no_qartod": "the store has no gross-range flags",
-    "no_data": "the store has no flagged record in this week",
-    "store_behind": "the store is not there yet, or has under half of the days that raw files have",
-    "unobserved": "the source could not be read, or has lost data that it held",
+    "measured": "measured from the data",
+    "fixed": "typed in by the data team, not measured",
+    "excluded": "left out by the data team",
+    "failed": "the instrument is recorded as failed, so nothing was expected",
+    "no_baseline": "no full rate is known, so there is nothing to compare with",
+    "no_store": "the instrument has no processed data to check",
+    "no_qartod": "its data get no automatic range check",
+    "no_data": "it has no checked data in this week",
+    "store_behind": "not yet processed: under half of the days that arrived have been checked",
+    "unobserved": "could not be measured: the source was unreadable, or has lost data that it held",
     "not_deployed": "the instrument is new, and had not yet had a full week in the water",
-    "not_recorded": "the weekly tables hold no value, and there is no receipt to say why",
+    "not_recorded": "the weekly tables hold no value, and do not say why",
 }
 CAVEATS = {
-    "fixed": "fixed",
-    "excluded": "excluded",
-    "store_behind": "behind",
-    "no_baseline": "without a baseline",
-}
-"""These are counted beside every headline, which takes them on trust or leaves them out."""
-_PLAIN_CAVEATS = {
     "fixed": "typed in",
     "excluded": "left out",
     "store_behind": "not yet processed",
     "no_baseline": "with no known full rate",
 }
+"""These are counted beside every headline, which takes them on trust or leaves them out."""
 GROSS_RANGE = "gross_range_test"
 CLIMATOLOGY = "climatology_test"
 MEAN_ROW = "ALL_INSTRUMENTS_MEAN"
@@ -122,26 +111,30 @@ def find_metric(text: object) -> str:
 
 
 def format_caveats(counts: Mapping[str, int]) -> str:
-    """What a headline takes on trust or leaves out, as "312 cells fixed, 39 excluded"."""
+    """What a headline takes on trust or leaves out, as "312 weekly scores typed in, 9 left out"."""
     parts: list[str] = []
     for reason, size in counts.items():
         if size:
-            parts.append(f"{f'{size:,}' if parts else count(size, 'cell')} {CAVEATS[reason]}")
-    return ", ".join(parts) or "no cell fixed, excluded, behind or without a baseline"
-
-
-def format_caveats_plainly(counts: Mapping[str, int]) -> str:
-    """The caveats for the funder, as "312 typed in, 39 left out". Empty if there is nothing."""
-    return ", ".join(f"{size:,} {_PLAIN_CAVEATS[why]}" for why, size in counts.items() if size)
+            number = f"{size:,}" if parts else count(size, "weekly score")
+            parts.append(f"{number} {CAVEATS[reason]}")
+    return ", ".join(parts) or "no weekly score typed in or left out"
 
 
 def format_measured(figures: Mapping[str, Any]) -> str:
-    """A headline with its fixed cells as they were measured, from `metrics.json`."""
-    fixed, unknown = count(figures["fixed"], "fixed cell"), figures["unknown"]
+    """A headline with its typed scores as they were measured, from `metrics.json`."""
+    typed, unknown = count(figures["fixed"], "typed score"), figures["unknown"]
     if figures["reported"] is None:
-        return f"unknown, since none of its {fixed} was measured"
-    rest = f"{unknown:,} of {fixed} unknown and left out" if unknown else "no fixed cell unknown"
-    return f"{figures['reported']:.1f}%, with {rest}"
+        return f"unknown, since none of its {typed} could be measured"
+    text = f"{figures['reported']:.1f}%, with measurements in place of"
+    if not unknown:
+        return f"{text} its {typed}"
+    if unknown == figures["fixed"]:
+        return f"{figures['reported']:.1f}% without its {typed}, which could not be measured"
+    return f"{text} {figures['fixed'] - unknown:,} of its {typed}, and the rest left out"
+
+
+def describe_measured(metric: str, figures: Mapping[str, Any]) -> str:
+    return f"As measured, {METRICS[metric].code} is {format_measured(figures)}."
 
 
 def pivot_file(metric: str) -> str:

@@ -75,15 +75,22 @@ def format_range(low: float, high: float) -> str:
     return f"between {low:.1f}% and {high:.1f}%"
 
 
+def format_gaps(gaps: int, low: float, high: float) -> str:
+    """What a headline lacks, and the range that this leaves it in."""
+    lacking = count(gaps, "weekly score")
+    return f"{lacking} could not be measured, so the figure lies {format_range(low, high)}."
+
+
+def describe_gaps(cells: pd.DataFrame, metric: str) -> str:
+    """The sentence that goes with an incomplete headline. A complete one has none."""
+    gaps = int(((cells.reason == "unobserved") & (cells.metric == metric)).sum())
+    return format_gaps(gaps, *bounds) if (bounds := find_range(cells, metric)) else ""
+
+
 def describe_ranges(cells: pd.DataFrame) -> list[str]:
     """A line for each incomplete metric, to go under a headline on the command line."""
-    gaps = cells.metric[cells.reason == "unobserved"].value_counts()
-    return [
-        f"  {METRICS[metric].code} lacks {count(gaps[metric], 'unobserved cell')}, so it lies "
-        f"{format_range(*bounds)}."
-        for metric in METRICS
-        if (bounds := find_range(cells, metric))
-    ]
+    gaps = {metric.code: describe_gaps(cells, name) for name, metric in METRICS.items()}
+    return [f"  {code}: {words}" for code, words in gaps.items() if words]
 
 
 def count_caveats(cells: pd.DataFrame, metric: str) -> dict[str, int]:

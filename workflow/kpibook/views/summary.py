@@ -8,7 +8,7 @@ from humanfriendly import format_size
 from kpibook.errors import count
 from kpibook.model.metrics import CAVEATS, METRICS, format_caveats
 from kpibook.model.tables import human_size, records
-from kpibook.scoring.means import format_range
+from kpibook.scoring.means import format_gaps
 
 
 def describe_summary(summary: pd.DataFrame, without_fixed: bool) -> Iterator[str]:
@@ -18,7 +18,7 @@ def describe_summary(summary: pd.DataFrame, without_fixed: bool) -> Iterator[str
         counts = {reason: getattr(row, f"cells_{reason}") for reason in CAVEATS}
         caveats = format_caveats(counts)
         if without_fixed and counts["fixed"]:
-            caveats = caveats.replace("fixed", "fixed and left out", 1)
+            caveats = caveats.replace(CAVEATS["fixed"], "typed in and not counted")
         if row.reported is None:
             yield f"{title} not scored" + (f", with {caveats}" if any(counts.values()) else "")
         else:
@@ -28,9 +28,7 @@ def describe_summary(summary: pd.DataFrame, without_fixed: bool) -> Iterator[str
             if row.missing_weeks:
                 yield f"  It lacks the weeks labelled {row.missing_weeks}."
         if row.cells_unobserved:
-            unobserved = count(row.cells_unobserved, "unobserved cell")
-            bounds = format_range(row.reported_low, row.reported_high)
-            yield f"  It lacks {unobserved}, so it lies {bounds}."
+            yield f"  {format_gaps(row.cells_unobserved, row.reported_low, row.reported_high)}"
     size, unknown = rows[0].delivered_bytes, rows[0].cells_of_unknown_bytes
     if size is None:
         yield f"{'Delivered':<13} unknown"
