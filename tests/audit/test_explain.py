@@ -61,13 +61,13 @@ def test_a_what_ifs_glob_is_held_to_the_reports_instruments_like_any_other(site)
     baseline.write_text(f"refDes,original_p95_weekly_bytes\n{CTD},1\n")
     derive()
     found = open_report().what_if("baseline_overrides.csv", "*-CAM*,,,28 MiB,")
-    assert "a curated row: 3 cells of CAMDSB901" in found
+    assert "the team's settings changed: 3 cells of CAMDSB901" in found
     with pytest.raises(UserError, match=r"^what-if: \*-CAMDS matches no instrument"):
         open_report().what_if("baseline_overrides.csv", "*-CAMDS,,,28 MiB,")
 
 
 def test_a_what_if_from_python_writes_nothing(sealed):
-    assert "+1.589  a curated row" in open_report().what_if(
+    assert "+1.589  the team's settings changed" in open_report().what_if(
         "instrument_status.csv", f"{CTD},failed,2026-07-20,2026-07-27,,"
     )
     with pytest.raises(UserError, match=r"^what-if:2: unknown status"):

@@ -38,7 +38,7 @@ def assert_sealed_unchanged(old, results, name, kpibook):
     evidence = json.loads((data / "evidence.json").read_text())
     assert evidence["replayable_from_receipts"] is False
     assert (evidence["checks"]["files"], evidence["checks"]["means"]) == ("unavailable", "passed")
-    assert "cannot be replayed from receipts" in kpibook("verify", data.parent)
+    assert "the earlier tool made these figures" in kpibook("verify", data.parent)
 
 
 @pytest.mark.parametrize("name", REPORTS)

@@ -90,7 +90,7 @@ def test_a_date_reruns_offline_to_a_new_revision_beside_the_old_one(kpibook):
     changes = read(f"results/{DATE}/changes.csv")
     assert set(changes.cause[changes.refDes != ""]) == {"calculation_version"}
     assert kpibook("verify", PUBLISHED / DATE / entry.current).startswith("Verified")
-    assert "the calculation version: 2 cells" in kpibook("diff", f"{DATE}/{old}", DATE)
+    assert "calculation changed: 2 cells" in kpibook("diff", f"{DATE}/{old}", DATE)
 
 
 def test_a_period_is_out_of_date_and_names_the_dates_that_would_now_score_differently(kpibook):

@@ -62,6 +62,7 @@ def test_the_packet_holds_its_own_inputs_and_audit_trail(packet):
             "capture/zarr/flags.csv.gz",
         ),
         *("config/instrument_status.csv", "kpi_heatmap_science.png", "notebooks/evidence.ipynb"),
+        "kpi_slide.png",
     }
     for link in re.findall(r'href="\./([^"]+)"', (packet / "data/index.html").read_text()):
         assert link in names

@@ -40,7 +40,8 @@ def test_the_five_commands_build_a_report_stage_by_stage(site, run):
         f"{CTD},2026-08-03,7 MiB,7 MiB,100.0,7 MiB,100.0,90.0,100.0\r\n".encode()
         in (REPORT / "kpi.csv").read_bytes()
     )
-    assert (REPORT / "kpi_heatmap_science.png").read_bytes().startswith(b"\x89PNG")
+    for picture in ("kpi_heatmap_science.png", "kpi_slide.png"):
+        assert (REPORT / picture).read_bytes().startswith(b"\x89PNG")
     assert site.requests == []
     assert not Path("results/published").exists()
 
@@ -52,7 +53,7 @@ def test_a_what_if_prints_the_comparison_and_leaves_the_report_alone(scored, run
     )
     printed = run("compute_kpi", "--status", "my trial.csv")
     # The middle week's mean goes from (85.7 + 100 + 100) / 3 to 100, in one week of three.
-    assert "+1.589  a curated row: 1 cell" in printed
+    assert "+1.589  the team's settings changed: 1 cell" in printed
     assert cells(CTD, "technical", REPORT / "what-if") == [100, "failed", 100]
     assert {
         path: data for path, data in snapshot(REPORT).items() if path.parts[0] != "what-if"

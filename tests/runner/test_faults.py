@@ -18,10 +18,10 @@ REPORT = Path("results", DATE)
 def test_a_store_six_days_behind_is_a_blank_that_is_counted_beside_every_headline(site, kpibook):
     time = np.arange(seconds(date(2026, 7, 13)), seconds(date(2026, 7, 28)), 3600)
     write_store(Path("zarr/ctd"), {"time": time, "t_qartod_results": np.ones(len(time), "u1")}, 500)
-    caveat = "3 cells excluded, 1 behind"
+    caveat = "3 weekly scores left out, 1 not yet processed"
     assert f"C2 has {caveat}." in kpibook("run")
     assert cells(CTD, "science") == [100, 100, "store_behind"]
-    assert "3 left out, 1 not yet processed for C2" in (REPORT / "kpi_notes.md").read_text()
+    assert f"C2: {caveat}." in (REPORT / "kpi_notes.md").read_text()
     for page in (REPORT / "index.html", Path("results/index.html")):
         assert caveat in page.read_text()
     assert read(REPORT / "summary.csv").cells_store_behind.tolist() == ["0", "1", "0"]

@@ -29,12 +29,12 @@ def test_a_gap_is_sealed_with_its_range_and_a_later_run_fetches_only_that(site, 
     """In that week the CTD has 85.7 and the seismometer 100, so the mean is 62 or 95."""
     site.faults[DAY] = 500
     printed, bounds = kpibook("run"), "between 87.3% and 98.3%"
-    assert f"C1 lacks 1 unobserved cell, so it lies {bounds}." in printed
+    assert f"C1: 1 weekly score could not be measured, so the figure lies {bounds}." in printed
     assert f"archive, HTTP 500: {CAMERA}" in printed
     note = (REPORT / "kpi_notes.md").read_text()
     assert "C1 and C3 could not be measured for a " in note
-    assert "(CAMDSB901) in the week of 2026-07-27." in note
-    assert (REPORT / "index.html").read_text().count(bounds) == 4  # C1 and C3, and in print.
+    assert "(CAMDSB901) in the week to 2026-07-27." in note
+    assert (REPORT / "index.html").read_text().count(bounds) == 2  # C1 and C3.
     for text in (note, Path("results/index.html").read_text(), kpibook("summary")):
         assert bounds in text
     site.requests.clear()

@@ -51,7 +51,7 @@ def test_files_of_other_dates_and_a_periods_page_come_in_one_run(share, folder, 
     snakemake(REPORT / "kpi.csv", f"results/{LATER}/cells.csv", "results/2026-07/index.html")
     for name in (DATE, LATER):
         assert cells(CAMERA, "technical", f"results/{name}") == ["failed"] * 3
-    assert "Period 2026-07" in Path("results/2026-07/index.html").read_text()
+    assert "July 2026" in Path("results/2026-07/index.html").read_text()
     assert not Path("results/2026-07-20").exists()
 
 

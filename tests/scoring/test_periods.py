@@ -84,7 +84,7 @@ def test_a_quarter_that_was_sent_shows_how_later_reports_restate_it(june, kpiboo
     assert "which was sent to the funder" in Path("results/fy-2026-q3/index.html").read_text()
     note = Path("results/fy-2026-q3/kpi_notes.md").read_text()
     assert "restates the 94.0% that was sent, as 81.3%" in note
-    assert "(SPKIRA902) joined C2 in the week of 2026-04-13" in note
+    assert "(SPKIRA902) joined C2 in the week to 2026-04-13" in note
     for bag in PUBLISHED.glob("fy-2026-q3/*.zip"):
         assert kpibook("verify", bag).startswith("Verified")
 

@@ -345,7 +345,8 @@ def test_what_the_sources_have_lost_is_sealed_as_a_gap_and_never_reaches_the_mon
 def test_an_instrument_gone_from_the_catalog_is_dropped_if_that_is_accepted(sealed, kpibook):
     Path("catalog.csv").write_text(Path("catalog.csv").read_text().replace(f"{CTD},ctd\n", ""))
     printed = kpibook("run", "--date", LATER, "--accept-removals")
-    assert f"Removals accepted: 1 instrument lost data or left\n  {CTD} has left\n" in printed
+    mark = "Removals accepted: 1 instrument lost data or left since an earlier report"
+    assert f"{mark}\n  {CTD} has left\n" in printed
 
     kpibook("period", "2026-07")
     assert cells(CTD, "technical", "results/2026-07") == [100, 85.7]

@@ -41,7 +41,8 @@ def install(monkeypatch):
     for plot in ("plot_instruments_by_day", "plot_weekly_means"):
         monkeypatch.setattr(f"kpibook.views.plots.{plot}", lambda *_: None)
     monkeypatch.setattr("kpibook.views.stage_pages._highlight", lambda _: "")
-    monkeypatch.setattr("kpibook.views.files.draw_heatmap", lambda *_: b"")
+    for picture in ("draw_heatmap", "draw_slide"):
+        monkeypatch.setattr(f"kpibook.views.files.{picture}", lambda *_: b"")
     monkeypatch.setattr("snakemake.cli.get_argument_parser", _get_parser)
     monkeypatch.setattr("httpx.create_ssl_context", _create_ssl_context)
     monkeypatch.setattr("botocore.session.create_loader", _create_loader)

@@ -7,13 +7,17 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 from matplotlib.image import imread
+from selectolax.lexbor import LexborHTMLParser
 
 from kpibook.model.tables import DAILY_DELIVERY
 from kpibook.model.workspace import Workspace
 from kpibook.record.history import History
 from kpibook.record.report import Report
+from kpibook.views import slide
 from kpibook.views.heatmap import draw_heatmap
-from kpibook.views.notes import draft_notes
+from kpibook.views.notes import draft_notes, fit_note
+from kpibook.views.page import draw_sections, join_sections
+from kpibook.views.pictures import set_text
 from kpibook.views.plots import plot_instruments_by_day
 from kpibook.views.workbook import make_workbook
 from kpibook.weeks import Window
@@ -81,6 +85,49 @@ def test_a_note_stays_text_in_the_workbook_and_the_draft(site):
     assert drivers["I2"].data_type == "s"
     assert drivers["I2"].value.endswith("=1+1 <b>[a](http://x) *now*")
     assert r"=1+1 &lt;b>\[a\](http://x) \*now\*" in draft_notes(story)
+
+
+def test_a_change_comes_with_what_was_sent_and_like_for_like_on_every_surface(
+    real_year, monkeypatch
+):
+    """The funder was sent 94.2 for the third quarter, and two pods left in the fourth."""
+    report = Report(Path("results/fy-2026-q4"))
+    report.context["earlier"]["sent"] = {"science": 94.23}
+    written = []
+    monkeypatch.setattr(slide, "set_text", lambda *text: written.append(text[0]) or set_text(*text))
+    picture = slide.draw_slide(fit_note(report))
+    assert imread(io.BytesIO(picture)).shape[:2] == (1080, 1920)
+    assert len(picture) < 70_000
+    page = LexborHTMLParser(join_sections(report, draw_sections(report, [])))
+    book = openpyxl.load_workbook(io.BytesIO(make_workbook(report, 10)))
+    note, card, on_slide = (
+        draft_notes(report),
+        page.css_first(".card.science").text(),
+        " ".join(written),
+    )
+    for text in (note, card, on_slide, " ".join(str(cell.value) for cell in book.active["A"])):
+        assert (
+            "Up from 92.0% in FY2026 Q3 (restated: 94.2% was sent). Like for like, it fell" in text
+        )
+        assert "two science pods" in text
+    for text in (note, page.css_first("#losses").text(), on_slide):
+        assert "Five failed instruments delivered nothing" in text
+        assert "306 weekly scores typed in" in text
+    assert "As reviewed, C2 is between" in card
+    assert page.css("#witnesses tr[data-names$=PHSENA101]")
+    typed = {row[0].value for row in book["C1 Technical"].rows if "*" in row[1].number_format}
+    assert {name[-9:-6] for name in typed} == {"HYD", "OBS"}
+
+
+def test_the_slide_has_its_marks_and_range_and_keeps_within_its_edges(site, monkeypatch):
+    site.faults["CAMDSB901/2026/07/22/"] = 500
+    add_row("instrument_status", f"{CTD},reduced,,,14 MiB,{'A long story. ' * 200}")
+    written = []
+    monkeypatch.setattr(slide, "set_text", lambda *text: written.append(text[0]) or set_text(*text))
+    pixels = imread(io.BytesIO(slide.draw_slide(fit_note(Report(reconcile())))))
+    for words in ("Synthetic data: ", "Incomplete: 1 instrument", "so the figure lies between"):
+        assert words in " ".join(written)
+    assert pixels[-20:].min() == pixels[:, -40:].min() == 1
 
 
 def test_a_plot_of_no_data_says_why_it_is_empty():

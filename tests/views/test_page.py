@@ -27,13 +27,20 @@ def test_a_filter_is_followed_or_disclaimed_and_survives_reload_and_back(
     printed = kpibook("summary", "2026-08-03", "--lens", "class-camds")
     c1, c3 = (re.search(rf"{code} \w+:? +([\d.]+%)", printed)[1] for code in ("C1", "C3"))
     with visit(AUGUST) as page:
-        assert page.locator("section > h2, .card h2").all_inner_texts() == [
-            *("C1 Technical", "C2 Science", "C3 Retention", "What needs attention", "Incidents"),
-            *("Witnesses", "Where the points went", "Every instrument, every week"),
-            *("What changed", "Files"),
+        assert page.locator("h2:visible").all_inner_texts() == [
+            *("Technical availability (C1)", "Science availability (C2)", "Retention (C3)"),
+            *("Main losses, in points", "Other effects", "Every instrument, every week"),
+            *("What to mend first", "What needs attention", "Incidents", "Where the points went"),
+            *("Other records of these weeks", "What changed since an earlier version", "Files"),
         ]
+        expect(page.locator("#more li:visible")).to_have_count(0)
+        page.locator("header").get_by_text("Needs attention").click()
+        expect(page.locator("#attention li").first).to_be_in_viewport()
+        page.evaluate(
+            "document.querySelectorAll('#more > * > details').forEach(d => d.open = true)"
+        )
         rows = page.locator(".map.technical tbody tr:visible")
-        page.get_by_label("Class").select_option("CAMDS")
+        page.get_by_label("Kind").select_option("CAMDS")
         expect(rows).to_have_count(6)
         expect(page.locator("#selection")).to_contain_text(f"C1 {c1}, C2 not scored, C3 {c3}")
         for section in ("header", "#incidents", "#witnesses", "#drivers", "#changes", "#files"):
@@ -57,23 +64,43 @@ def test_a_filter_is_followed_or_disclaimed_and_survives_reload_and_back(
         for site, kind, size in (("RS01SUM2", "CAMDS", 1), ("", "CAMDS", 6), ("", "", 112)):
             expect(rows).to_have_count(size)
             expect(page.get_by_label("Site")).to_have_value(site)
-            expect(page.get_by_label("Class")).to_have_value(kind)
+            expect(page.get_by_label("Kind")).to_have_value(kind)
             if kind:
                 page.go_back()
         page.goto(uri(AUGUST) + "?site=RS09GONE")
         expect(rows).to_have_count(0)
+
+        page.goto(uri(AUGUST))
+        page.locator("#losses tr", has_text="Two still cameras").get_by_text("Show").click()
+        expect(rows).to_contain_text(["CAMDSB103", "CAMDSB106"])
+        expect(rows).to_have_count(2)
+        for words, codes in {
+            "pH": "PHSEN",
+            "axial camera": "CAM",
+            "camds 103": "CAMDSB103",
+        }.items():
+            page.get_by_label("Name").fill(words)
+            found = rows.locator("th").all_inner_texts()
+            assert found
+            assert all(f"({codes}" in name for name in found)
 
 
 def test_a_cell_opens_by_click_key_or_any_link_that_explain_would_take(demo):
     path, camera = demo / "results" / DATE / "index.html", "SY02VENT-MJ02C-04-CAMDSB902"
     with visit(path) as page:
         dialog = page.locator("dialog")
-        page.locator(f".map.retention tr[data-names='{camera}'] td").last.click()
+        cell = page.locator(f".map.retention tr[data-names='{camera}'] td").last
+        cell.hover()
+        assert re.search(
+            r"CAMDSB902\)\nC3 in the week to 2026-08-03: 50\.0%", cell.get_attribute("title")
+        )
+        cell.click()
+        expect(dialog).to_contain_text("Synthetic data")
         expect(dialog.locator(".chosen")).to_contain_text("in 42 files, on 7 of 7 days")
         expect(dialog).to_contain_text("instrument_status.csv:3 (reduced to 357 MiB")
         for key in ("Escape", "ArrowLeft", "Enter"):
             page.keyboard.press(key)
-        expect(dialog).to_contain_text("Week labelled 2026-07-27")
+        expect(dialog).to_contain_text("The week to 2026-07-27")
         page.keyboard.press("Escape")
 
         page.get_by_label("Name").fill("phsen")
@@ -85,11 +112,11 @@ def test_a_cell_opens_by_click_key_or_any_link_that_explain_would_take(demo):
 
         for link, words in {
             f"{camera}/2026-06-01": "Monday 2026-05-25",
-            "camdsb/2026-7-15/c2": "Week labelled 2026-07-20",
-            "phsena903/20260719": "Week labelled 2026-07-20",
+            "camdsb/2026-7-15/c2": "The week to 2026-07-20",
+            "phsena903/20260719": "The week to 2026-07-20",
             "CTD/2026-07-15": "Give more of its name",
             "camdsb/2026-02-30": "is not a day",
-            "camdsb/2025-07-15": "no week labelled 2025-07-21",
+            "camdsb/2025-07-15": "no week to 2025-07-21",
         }.items():
             page.goto(f"{uri(path)}#{link}")
             expect(dialog).to_contain_text(words)
@@ -129,11 +156,10 @@ def test_a_change_is_that_between_the_figures_as_they_are_shown(imported):
     """The pivots give 97.93 and 97.85 for C1, which differ by 0.08."""
     text = (imported / AUGUST).read_text()
     figures = re.findall(r'<span class="quiet">([\d.]+) → ([\d.]+)</span>', text)
-    changes = re.findall(r"([+\u2212][\d.]+) against", text)
+    before = re.findall(r"(?:Up|Down) from ([\d.]+)% in the report of", text)
     assert figures[0] == ("97.9", "97.8")
-    assert [float(change.replace("\u2212", "-")) for change in changes] == [
-        round(float(now) - float(before), 1) for before, now in figures
-    ]
+    assert before == [was for was, now in figures if was != now]
+    assert "Down from 97.9% in the report of" in text
 
 
 def test_the_pages_fit_a_phone_and_the_weeks_stay_in_view(imported):
@@ -144,7 +170,7 @@ def test_the_pages_fit_a_phone_and_the_weeks_stay_in_view(imported):
                 page.set_viewport_size({"width": width, "height": 800})
                 page.goto(uri(results / name / "index.html"))
                 page.locator(".map.science tbody tr").nth(70).scroll_into_view_if_needed()
-                label = page.locator(".map.science th[scope=col]").first
+                label = page.locator(".map.science th[scope=col]").last
                 expect(label).to_be_in_viewport(ratio=0.99)
                 assert label.evaluate(
                     """label => { const box = label.getBoundingClientRect();
@@ -168,14 +194,25 @@ def test_print_is_fit_for_the_funder(imported, paper, query):
     )
     assert len(maps) >= (1 if query else 5)
     for words in (" ".join(sheet.split()) for sheet in maps):
-        assert re.search(r"C\d \w+: data .*, in percent\. Report of 2026-06-29", words)
-        assert ("Filtered to site CE04OSPS (Oregon Offshore profiler)" in words) == bool(query)
+        assert re.search(r"\(C\d\) Data .* Report of 2026-06-29", words)
+        assert ("Filtered to Oregon Offshore profiler (CE04OSPS)" in words) == bool(query)
+    # The first page holds the whole note, and only heatmaps follow it.
+    assert pages[1:] == maps
+    assert re.search(r"(?s)97\.\d%.*Main losses.*Other effects.*Each figure is the mean", pages[0])
     assert "pH sensor, Oregon Offshore profiler (PHSENA108)" in text
-    jargon = (
-        "Choose|Close|leads to|curated|receipt|cells? fixed|unobserved|QARTOD|kpibook|csv|file:"
-    )
+    jargon = "Choose|Close|Show|leads to|curated|receipt|cells? fixed|unobserved|kpibook|csv|file:"
     assert not re.findall(f"{jargon}|incident-|revision|Nereus", text)
     assert b"file:" not in Path("print.pdf").read_bytes()
+
+
+def test_heatmaps_that_share_their_names_keep_their_rows_level(imported):
+    heights = "maps => maps.map(map => [...map.rows].map(row => row.getBoundingClientRect().y))"
+    with visit(imported / AUGUST, "?low=1&name=s") as page:
+        for media, width in (("screen", 1600), ("print", 700)):
+            page.set_viewport_size({"width": width, "height": 800})
+            page.emulate_media(media=media)
+            first, *others = page.locator(".heat").evaluate_all(heights)
+            assert others == [first, first]
 
 
 def test_a_sealed_page_tells_its_standing_and_never_changes(sealed, kpibook):
@@ -189,10 +226,13 @@ def test_a_sealed_page_tells_its_standing_and_never_changes(sealed, kpibook):
     make(DATE, "index.html")
     with visit(first / "data/notebooks/compute_kpi.html") as page:
         notices = page.locator("#standing p:visible")
-        told = [re.compile("has been superseded"), "This revision was sent to the funder."]
+        told = [re.compile("has been superseded"), "This version was sent to the funder."]
         expect(notices).to_have_text(told)
         page.get_by_role("link", name=f"Report of {DATE}").click()
         expect(notices).to_have_text(told)
+        page.goto(uri(first / "data/index.html") + "#files")
+        expect(notices.first).to_be_in_viewport()
+        expect(page.locator("#files li").first).to_be_in_viewport()
         page.get_by_text("Open the current one").click()
         page.wait_for_url(uri(second / "data/index.html"))
         expect(notices).to_have_count(0)
@@ -214,9 +254,9 @@ def test_a_sealed_page_tells_its_standing_and_never_changes(sealed, kpibook):
 
 def test_a_notebooks_preview_leads_into_the_page_and_holds_nothing_for_print(imported):
     sections = draw_sections(Report(imported / "results/2026-08-03"), [])
-    names = ("headline", "attention", "incidents", "witnesses", "drivers", "changes", "links")
+    names = sections.keys() - {"filter", "heatmaps", "outlook"}
     html = LexborHTMLParser("".join(preview(sections[name]).text for name in names))
     assert not html.css(".print, .if-filtered")
     links = [link.attributes["href"] for link in html.css("a[href]:not([data-site])")]
     assert "../kpi.xlsx" in links
-    assert all(link.startswith("../index.html#") for link in links if "#" in link)
+    assert all(link.startswith("../index.html") for link in links if "#" in link)

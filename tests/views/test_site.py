@@ -111,6 +111,7 @@ def test_an_auditor_goes_from_a_periods_headline_to_files_and_flags(share, kpibo
     add_row("instrument_status", f"{CTD},reduced,2026-07-27,,1 MiB,")
     kpibook("run")
     with visit("results/current/2026-07.html") as page:
+        page.get_by_text("Where the points went").click()
         page.locator("#drivers .technical a").first.click()
         page.locator("dialog .chosen").get_by_text("Its days and files").click()
         week = page.locator("section:target")

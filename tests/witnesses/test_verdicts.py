@@ -52,7 +52,7 @@ def test_the_real_headline_as_measured_is_that_of_a_plain_recount(imported):
     found = json.loads((folder / "metrics.json").read_text())["as_measured"]["technical"]
     assert found == {"reported": round(expected, 6), "fixed": 23 * 39 + 20, "unknown": 18 * 39}
     assert (
-        f"{expected:.1f}%, with 702 of 917 fixed cells unknown"
+        f"{expected:.1f}%, with measurements in place of 215 of its 917 typed scores"
         in (folder / "index.html").read_text()
     )
     assert "Typed scores hide 20 weeks of loss by a" in (folder / "kpi_notes.md").read_text()
@@ -136,7 +136,7 @@ def test_the_ready_row_brings_a_hidden_loss_into_the_score_and_ends_its_alert(he
     printed = kpibook("run")
     # The CTD has 6 of 7 days in that week: (85.7 + 100 + 0) / 3 is 62, and with a typed 100, 95.
     assert "C1 Technical 98.3%" in printed
-    assert "As measured, C1 is 87.3%, with no fixed cell unknown" in printed
+    assert "As measured, C1 is 87.3%, with measurements in place of its 3 typed scores" in printed
     assert "lost, at 0.0%" in kpibook("explain", "OBS", WEEKS[1])
     assert "needs a reason" not in kpibook("adopt", "hidden_outage")
     assert "C1 Technical 87.3%" in kpibook("run")
@@ -144,7 +144,9 @@ def test_the_ready_row_brings_a_hidden_loss_into_the_score_and_ends_its_alert(he
     assert cells(OBS, "science") == ["excluded"] * 3
     assert ("hidden_outage", "OBSBBA901") not in alerts()
     note = (REPORT / "kpi_notes.md").read_text()
-    assert "as 100%, and left out of C2. Reason: elsewhere. Other scores are typed for 1 " in note
+    assert (
+        "as 100%, and left out of C2. Reason: elsewhere. Other scores are typed in for 1 " in note
+    )
     assert "Scored as measured by EarthScope" in note
 
 

@@ -1,5 +1,5 @@
 # Needs the KPI tables, the receipts and earlier revisions.
-# Yields the checks, changes, verdicts, incidents and alerts, then the page, heatmaps, workbook and note.
+# Yields the checks, changes, verdicts, incidents and alerts, then the page, heatmaps, slide, workbook and note.
 
 
 # It also writes restatement.csv, but only once a revision has been sent, so that is no output.
@@ -39,6 +39,7 @@ rule report:
         template=NOTEBOOKS / "report.ipynb",
     output:
         *(shown(heatmap_file(name), "heatmap", metric=METRICS[name].title) for name in METRICS),
+        shown("kpi_slide.png", "slide"),
         REPORT / "index.html",
         REPORT / "kpi.xlsx",
         REPORT / "kpi_notes.md",

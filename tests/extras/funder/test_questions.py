@@ -53,7 +53,8 @@ def test_typed_scores_can_be_left_out(june, kpibook):
     found = summarise(kpibook, "fy-2026-q3", "--without-fixed")
     assert found.unrounded[0] == pytest.approx((8 * 440 / 5 + 5 * 340 / 4) / 13)
     assert open_report("fy-2026-q3").summary(without_fixed=True).unrounded[0] == found.unrounded[0]
-    assert "13 cells fixed and left out" in kpibook("summary", "fy-2026-q3", "--without-fixed")
+    printed = kpibook("summary", "fy-2026-q3", "--without-fixed")
+    assert "13 weekly scores typed in and not counted" in printed
 
 
 def test_instruments_under_a_level_are_listed_lowest_first(june, kpibook):

@@ -22,7 +22,7 @@ SERIES, INSTRUMENTS, LENSES, RECEIPTS, CURRENT = DRAWN_FOLDERS = (
 """With the front door, these are the parts of the site that are drawn from the packets."""
 STANDING = f"{CURRENT}/standing.css"
 """This stylesheet tells each sealed page whether its revision was sent, or has been replaced."""
-PAGE, NOTE, WORKBOOK = "index.html", "kpi_notes.md", "kpi.xlsx"
+PAGE, NOTE, WORKBOOK, SLIDE = "index.html", "kpi_notes.md", "kpi.xlsx", "kpi_slide.png"
 DOCUMENT = "report.json"
 TEAM_NOTE = f"as-published/{NOTE}"
 """The note that came with an imported report. No rule writes here, so every rerun keeps it."""

@@ -24,7 +24,16 @@ from kpibook.model.tables import (
     WEEKLY_DELIVERY,
     Files,
 )
-from kpibook.model.workspace import CONFIG, DOCUMENT, NOTE, PAGE, TEAM_NOTE, WORKBOOK, name_bundle
+from kpibook.model.workspace import (
+    CONFIG,
+    DOCUMENT,
+    NOTE,
+    PAGE,
+    SLIDE,
+    TEAM_NOTE,
+    WORKBOOK,
+    name_bundle,
+)
 from kpibook.progress import LOG
 from kpibook.record.history import History
 from kpibook.record.packet import EVIDENCE, README, SETTINGS, VERSIONS
@@ -37,7 +46,7 @@ from kpibook.views.stage_pages import draw_stage_page
 from kpibook.weeks import timestamp
 
 _EXTRAS = [
-    *("metrics.json", PAGE, NOTE, WORKBOOK, *map(heatmap_file, METRICS)),
+    *("metrics.json", PAGE, NOTE, WORKBOOK, SLIDE, *map(heatmap_file, METRICS)),
     *(f"{CONFIG}/{name}" for name in KEPT_FILES),
     TEAM_NOTE,
     *(f"baseline/{table.file}" for table in (BASELINE, BASELINE_DAYS, LISTINGS, WEEKLY_DELIVERY)),

@@ -1,6 +1,5 @@
 """The note's sentences about what moved a headline without any instrument doing better or worse."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -12,13 +11,13 @@ from kpibook.audit.gap_rules import GAP_RULES
 from kpibook.errors import count
 from kpibook.model import instruments
 from kpibook.model.instruments import format_count, join_words, name_instruments, node_of
-from kpibook.model.metrics import C2, METRICS, format_caveats_plainly
+from kpibook.model.metrics import C2, METRICS, format_caveats
 from kpibook.model.tables import RESTATEMENT, records, undefuse
 from kpibook.record.report import Report
-from kpibook.scoring.means import count_caveats, find_range, format_range, scored
+from kpibook.scoring.means import count_caveats, describe_gaps, scored
 from kpibook.scoring.verdicts import hides_loss
 from kpibook.views.html import as_clause, upper_first
-from kpibook.views.movement import name_period
+from kpibook.views.movement import describe_movement
 from kpibook.weeks import describe_runs
 
 NO_REASON = "No reason is recorded."
@@ -28,13 +27,16 @@ _GONE_WEEKS = 3
 
 def list_disclosures(report: Report) -> list[str]:
     parts = (_tell_gaps, _tell_restatements, _tell_exclusions, _tell_typed_scores, _tell_coverage)
-    return [upper_first(sentence) for part in parts for sentence in part(report)]
+    told = [upper_first(sentence) for part in parts for sentence in part(report)]
+    return [*told, *list_counts(report)]
 
 
-def escape(text: str) -> str:
-    """Keep the team's own words from being read as Markdown or HTML."""
-    escaped = re.sub(r"([\\`*\[\]~|]|(?<!\w)_|_(?!\w))", r"\\\1", text)
-    return escaped.replace("&", "&amp;").replace("<", "&lt;")
+def list_remarks(report: Report, metric: str) -> list[str]:
+    """What may not be parted from a figure: its change, what was sent, and its range."""
+    sent = _find_restated(report).get(metric)
+    restated = f"This restates the {sent:.1f}% that was sent." if sent is not None else ""
+    remarks = [restated, describe_movement(report, metric), describe_gaps(report.cells, metric)]
+    return list(filter(None, remarks))
 
 
 def name_restated(report: Report) -> str | None:
@@ -54,12 +56,6 @@ def _name_codes(metrics: Collection[str]) -> str:
     return join_words([metric.code for name, metric in METRICS.items() if name in metrics])
 
 
-def word_ranges(report: Report) -> dict[str, str]:
-    """The range of each incomplete metric, as "between 66.7% and 100.0%"."""
-    ranges = {metric: find_range(report.cells, metric) for metric in report.metrics}
-    return {metric: format_range(*bounds) for metric, bounds in ranges.items() if bounds}
-
-
 def _tell_gaps(report: Report) -> Iterator[str]:
     """Every unobserved cell. Instruments with the same weeks and causes share a sentence."""
     gaps, groups = report.cells[report.cells.reason == "unobserved"], defaultdict(list)
@@ -71,37 +67,42 @@ def _tell_gaps(report: Report) -> Iterator[str]:
             groups[codes, own_weeks, "; ".join(sorted(causes))].append(str(refdes))
     for (codes, own_weeks, cause), names in groups.items():
         who = name_instruments(names, report.instruments)
-        when = f"the week{'s' if own_weeks[1:] else ''} of {describe_runs(own_weeks)}"
-        why = f" Cause: {escape(cause)}." if cause else ""
+        when = f"{'the weeks dated' if own_weeks[1:] else 'the week to'} {describe_runs(own_weeks)}"
+        why = f" Cause: {cause}." if cause else ""
         yield f"{codes} could not be measured for {who} in {when}.{why}"
     if groups:
         yield "A range counts every score that could not be measured as 0, and then as 100."
 
 
+def _total_restatement(report: Report, metric: str) -> list[Any]:
+    totals = records(total_by_cause(report.table(RESTATEMENT)))
+    return [row for row in totals if row.metric == metric and row.cause != "extra_column"]
+
+
+def _find_restated(report: Report) -> dict[str, float]:
+    """The figure that was sent, of each metric that the report now gives otherwise."""
+    return {
+        metric: sent
+        for metric, sent in (report.context["sent"] or {}).get("reported", {}).items()
+        if None not in (sent, report.summary[metric].reported)
+        and abs(sum(row.points for row in _total_restatement(report, metric))) > 1e-6
+    }
+
+
 def _tell_restatements(report: Report) -> Iterator[str]:
-    sent, earlier = report.context["sent"], report.context["earlier"] or {}
-    totals = records(total_by_cause(report.table(RESTATEMENT))) if sent else []
-    for metric, before in sent["reported"].items() if sent else ():
-        rows = [row for row in totals if row.metric == metric and row.cause != "extra_column"]
-        now = report.summary[metric].reported
-        if None not in (before, now) and abs(sum(row.points for row in rows)) > 1e-6:
-            main = [row for row in rows if abs(row.points) >= 0.05 and row.cause != "rounding"]
-            why = "; ".join(f"{CAUSES[row.cause]} ({row.points:+.1f})" for row in main)
-            text = (
-                f"{METRICS[metric].title} restates the {before:.1f}% that was sent, as {now:.1f}%"
-            )
-            yield f"{text}: {why}." if why else f"{text}."
-    for metric, before in earlier.get("sent", {}).items():
-        if None not in (before, now := earlier["reported"][metric]):
-            subject = f"{METRICS[metric].code} for {name_period(earlier['name'])}"
-            yield f"{subject} was sent as {before:.1f}%, and is now {now:.1f}%."
+    for metric, sent in _find_restated(report).items():
+        rows, now = _total_restatement(report, metric), report.summary[metric].reported
+        main = [row for row in rows if abs(row.points) >= 0.05 and row.cause != "rounding"]
+        why = "; ".join(f"{CAUSES[row.cause]} ({row.points:+.1f})" for row in main)
+        text = f"{METRICS[metric].title} restates the {sent:.1f}% that was sent, as {now:.1f}%"
+        yield f"{text}: {why}." if why else f"{text}."
 
 
 def _give_reason(texts: Collection[str]) -> str:
     """The clauses that some rows' notes share."""
     notes = [as_clause(undefuse(text)).split("; ") for text in texts]
     shared = "; ".join(clause for clause in notes[0] if all(clause in note for note in notes))
-    return f"Reason: {escape(shared)}." if shared else NO_REASON
+    return f"Reason: {shared}." if shared else NO_REASON
 
 
 def _is_typed_alike(cells: pd.DataFrame) -> "pd.Series[bool]":
@@ -122,7 +123,7 @@ def _tell_exclusions(report: Report) -> Iterator[str]:
     for rows in ranked[:_MOST_GROUPS]:
         parts = []
         for week, names in rows.drop_duplicates(["override_row", "refDes"]).groupby("start").refDes:
-            since = f" from the week of {week}" if str(week) > report.scored_weeks[0] else ""
+            since = f" from the week to {week}" if str(week) > report.scored_weeks[0] else ""
             parts.append(_name_by_node(sorted(names), report) + since)
         metrics, reason = {*rows.metric}, _give_reason(rows.override_note.unique())
         lifted = " This lifted C2." if C2 in metrics and _were_poor({*rows.refDes}, report) else ""
@@ -158,7 +159,7 @@ def _tell_typed_scores(report: Report) -> Iterator[str]:
         if len(notes := {*usual.override_note}) == 1:
             text += f" {_give_reason(notes)}"
         if others := len(fixed.drop(usual.index).drop_duplicates(["refDes", "week"])):
-            text += f" Other scores are typed for {count(others, 'instrument-week')}."
+            text += f" Other scores are typed in for {count(others, 'week')}."
         yield text
     # Once a typed score is known to be too high, it may not go out unremarked.
     if hidden := {(row.refDes, row.week) for row in records(report.witness) if hides_loss(row)}:
@@ -167,17 +168,14 @@ def _tell_typed_scores(report: Report) -> Iterator[str]:
 
 
 def _tell_coverage(report: Report) -> Iterator[str]:
-    """What each headline takes on trust or leaves out, and who joined or left its mean."""
-    cells, summary = report.cells, report.summary
-    caveats = {metric: format_caveats_plainly(count_caveats(cells, metric)) for metric in summary}
-    if counts := [f"{words} for {codes}" for words, codes in group_metrics(caveats)]:
-        yield f"Weekly scores: {'; '.join(counts)}."
+    """Who joined or left each mean."""
+    cells = report.cells
     newcomers = {
         metric: (*joined.items(),) for metric, joined in report.context["newcomers"].items()
     }
     for pairs, codes in group_metrics(newcomers):
         names, weeks = zip(*pairs, strict=True)
-        when = f"{'from' if len({*weeks}) > 1 else 'in'} the week of {min(weeks)}"
+        when = f"{'from' if len({*weeks}) > 1 else 'in'} the week to {min(weeks)}"
         yield f"{name_instruments(names, report.instruments)} joined {codes} {when}."
     if new := list(cells.refDes[cells.reason == "not_deployed"].unique()):
         names_of_new = name_instruments(new, report.instruments)
@@ -185,9 +183,17 @@ def _tell_coverage(report: Report) -> Iterator[str]:
     if leavers := _find_leavers(cells[cells.metric == C2]):
         lifted = ", which lifted it" if _were_poor(leavers, report) else ""
         yield f"{format_count(len(leavers), 'instrument')} left C2 for want of data{lifted}."
-    gaps = {metric: row.missing_weeks for metric, row in summary.items() if row.weeks}
+
+
+def list_counts(report: Report) -> Iterator[str]:
+    """What each headline takes on trust or leaves out."""
+    counts = {metric: count_caveats(report.cells, metric) for metric in report.metrics}
+    caveats = {metric: format_caveats(own) for metric, own in counts.items() if any(own.values())}
+    if parts := [f"{codes}: {words}." for words, codes in group_metrics(caveats)]:
+        yield " ".join(parts)
+    gaps = {metric: row.missing_weeks for metric, row in report.summary.items() if row.weeks}
     for missing, codes in group_metrics(gaps):
-        yield f"There is no {codes} for the weeks of {missing}."
+        yield f"There is no {codes} for these weeks: {missing}."
 
 
 def _find_leavers(cells: pd.DataFrame) -> set[str]:

@@ -43,6 +43,12 @@ def format_moment(timestamp: str) -> str:
     return f"{timestamp[:10]} at {timestamp[11:16]} UTC"
 
 
+def _escape_markdown(text: str) -> str:
+    """Keep the team's own words from being read as Markdown or HTML."""
+    escaped = re.sub(r"([\\`*\[\]~|]|(?<!\w)_|_(?!\w))", r"\\\1", text)
+    return escaped.replace("&", "&amp;").replace("<", "&lt;")
+
+
 def _format_signed(value: float, places: int = 1) -> str:
     return f"{round(value, places) + 0.0:+.{places}f}".replace("-", "\u2212")
 
@@ -69,6 +75,7 @@ def _environment() -> Environment:
         "grouped": "{:,}".format,
         "in_row_order": lambda names: sorted(names, key=instruments.row_order),
         "moment": format_moment,
+        "literal": _escape_markdown,
         "named": instruments.name_plainly,
         "records": tables.records,
         "report_title": name_title,

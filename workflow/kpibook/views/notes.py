@@ -1,10 +1,12 @@
-"""`kpi_notes.md`: the note for the funder. This chooses and words the losses that it tells."""
+"""The note for the funder. This chooses and words the losses that it tells."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
+from kpibook.errors import count
 from kpibook.incidents.wording import (
     STATUS_WORDS,
     describe_course,
@@ -19,9 +21,11 @@ from kpibook.record.report import Report
 from kpibook.scoring.cells import LOSS, STRAY
 from kpibook.views import disclosures
 from kpibook.views.html import as_clause, render, upper_first
+from kpibook.weeks import Window
 
-MOST_WORDS = 299
+MOST_WORDS = 399
 """The note tells fewer incidents to stay within this. It never drops a disclosure."""
+NO_CAUSE = "No cause is recorded."
 _MOST_LOSSES = 8
 _NO_COMMON_DATES = "during the period"
 
@@ -107,7 +111,7 @@ class LossGroup:
 
     def say_cause(self) -> str:
         status, causes = self.incidents[0].status, [row.cause for row in self.incidents]
-        words = "; ".join(dict.fromkeys(disclosures.escape(as_clause(c)) for c in causes if c))
+        words = "; ".join(dict.fromkeys(as_clause(cause) for cause in causes if cause))
         if self.is_acknowledged or not status:
             opening = "Causes include" if self.unexplained or len({*causes}) > 1 else "Cause"
         elif self._is_counted:
@@ -117,44 +121,80 @@ class LossGroup:
         return f"{opening}: {words}." if words else ""
 
 
+def format_points(lost: float) -> str:
+    """A loss as a table shows it. One that would round to nothing is left blank."""
+    return f"\u2212{lost:.1f}" if lost >= 0.05 else ""
+
+
 def find_cost(incident: Any) -> float:
     """The most points that an incident took off any metric."""
     return float(max(getattr(incident, f"points_{name}", 0) for name in METRICS))
 
 
+@dataclass(frozen=True)
+class Note:
+    """The note's sentences as plain text, which `kpi_notes.md`, the page and the slide lay out."""
+
+    report: Report
+    remarks: dict[str, list[str]]
+    """By metric, the sentences that follow its figure."""
+    effects: list[str]
+    told: Mapping[LossGroup, bool]
+    """Each loss that there is room for, with whether it is told in full."""
+
+    @property
+    def subject(self) -> str:
+        is_synthetic = self.report.document.synthetic
+        return "Synthetic observatory" if is_synthetic else "OOI Regional Cabled Array"
+
+    @property
+    def span(self) -> str:
+        weeks = self.report.document.weeks
+        days = f"{Window.of(weeks).start} to {Window.of(weeks).end}"
+        return f"{count(len(weeks), 'week')}, {days}. A week is dated by the Monday after it."
+
+    @property
+    def losses(self) -> dict[LossGroup, str]:
+        """Each loss with its sentence: those of delivery first, and the costliest first."""
+
+        def rank(loss: LossGroup) -> tuple[Any, ...]:
+            return loss.incidents[0].kind, *(-loss.cost(metric) for metric in (C1, C3, C2))
+
+        return {loss: loss.say_what(self.told[loss]) for loss in sorted(self.told, key=rank)}
+
+    def find_rest(self, shown: Collection[LossGroup]) -> dict[str, float]:
+        """By metric, the points that went to anything but these losses."""
+        return {
+            metric: 100 - row.unrounded - sum(loss.cost(metric) for loss in shown)
+            for metric, row in self.report.summary.items()
+            if row.unrounded is not None
+        }
+
+    @property
+    def markdown(self) -> str:
+        return render("kpi_notes.md", note=self, NO_REASON=disclosures.NO_REASON).text + "\n"
+
+
 def draft_notes(report: Report) -> str:
-    return _fit_note(report)[0]
+    return fit_note(report).markdown
 
 
 def list_unexplained(report: Report) -> list[str]:
     """The ids of the incidents that the note tells with no cause."""
-    return [incident for loss in _fit_note(report)[1] for incident in loss.unexplained]
+    return [incident for loss in fit_note(report).told for incident in loss.unexplained]
 
 
-def _fit_note(report: Report) -> tuple[str, Mapping[LossGroup, bool]]:
-    """The note, and each loss that it has room for, with whether that is told in full."""
-    effects, ranges = disclosures.list_disclosures(report), disclosures.word_ranges(report)
-
-    def write(told: Mapping[LossGroup, bool]) -> str:
-        losses = sorted(
-            told, key=lambda loss: (loss.incidents[0].kind, *(-loss.cost(m) for m in (C1, C3, C2)))
-        )
-        rest = {
-            metric: 100 - row.unrounded - sum(loss.cost(metric) for loss in told)
-            for metric, row in report.summary.items()
-            if row.unrounded is not None
-        }
-        values = {"told": told, "losses": losses, "rest": rest, "effects": effects}
-        values["ranges"] = ranges
-        return render("kpi_notes.md", report=report, disclosures=disclosures, **values).text + "\n"
-
-    told: dict[LossGroup, bool] = {}
+@lru_cache(maxsize=1)
+def fit_note(report: Report) -> Note:
+    """The note, with as many losses as it has room for."""
+    remarks = {metric: disclosures.list_remarks(report, metric) for metric in report.metrics}
+    note = Note(report, remarks, disclosures.list_disclosures(report), {})
     for number, (loss, in_full) in enumerate(_list_wishes(_group_losses(report))):
-        trial = told | {loss: in_full or told.get(loss, False)}
-        may_add = len(trial) <= _MOST_LOSSES and (loss in told or not in_full)
-        if number < len(FIRST_METRICS) or (may_add and len(write(trial).split()) <= MOST_WORDS):
-            told = trial
-    return write(told), told
+        trial = replace(note, told={**note.told, loss: in_full or note.told.get(loss, False)})
+        may_add = len(trial.told) <= _MOST_LOSSES and (loss in note.told or not in_full)
+        if number < len(FIRST_METRICS) or (may_add and len(trial.markdown.split()) <= MOST_WORDS):
+            note = trial
+    return note
 
 
 def _group_losses(report: Report) -> list[LossGroup]:

@@ -16,19 +16,20 @@ from kpibook.incidents.causes import format_annotation, format_dates
 from kpibook.incidents.wording import STATUS_WORDS, describe_loss
 from kpibook.model import instruments
 from kpibook.model.annotations import is_about
-from kpibook.model.metrics import DELIVERY, KINDS, METRICS
+from kpibook.model.metrics import C2, DELIVERY, KINDS, METRICS, describe_measured
 from kpibook.model.tables import records
 from kpibook.model.workspace import PAGE
 from kpibook.record.report import Report
-from kpibook.scoring.means import LOW, count_caveats, tabulate_tenths
+from kpibook.scoring.means import LOW, tabulate_tenths
+from kpibook.scoring.review import review_headline
 from kpibook.scoring.verdicts import VERDICTS, measure_headline
 from kpibook.sources import NEREUS, WITNESSES
 from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
-from kpibook.views import outlook
-from kpibook.views.disclosures import word_ranges
+from kpibook.views import notes, outlook
 from kpibook.views.html import IN_RESULTS, Html, render, render_page
-from kpibook.views.notes import find_cost
+from kpibook.views.movement import describe_review
+from kpibook.views.notes import find_cost, fit_note
 from kpibook.weeks import describe_runs
 
 Section = Callable[..., Html]
@@ -41,23 +42,27 @@ def draw_sections(
 ) -> dict[str, Section]:
     """The sections, in the order that a programme manager reads them.
 
+    The page folds away those that follow the heatmaps, and does not print them.
+
     `notebooks` names the stages whose pages are, or are about to be, in `notebooks/`.
     """
-    cells, weeks = report.cells, report.scored_weeks[-MAX_WEEKS:]
+    cells, weeks, note = report.cells, report.scored_weeks[-MAX_WEEKS:], fit_note(report)
     names, scored = sorted(report.instruments, key=instruments.row_order), cells.value.notna()
     worst = cells[scored & cells.week.isin(weeks)].sort_values("value", kind="stable")
     values: dict[str, dict[str, Any]] = {
         "headline": {
+            "note": note,
             "scored": cells[scored].groupby("metric").refDes.nunique().to_dict(),
-            "caveats": {metric: count_caveats(cells, metric) for metric in report.metrics},
-            "ranges": word_ranges(report),
-            "as_measured": measure_headline(cells, report.witness),
+            "beside": _describe_other_readings(report),
+            "forecasts": _describe_forecasts(report, targets or {}),
         },
+        "losses": {"note": note, "notes": notes},
         "filter": {
-            "sites": sorted(set(map(instruments.site_of, names))),
-            "classes": sorted(set(map(instruments.class_of, names))),
+            "sites": {instruments.site_of(name): instruments.name_site(name) for name in names},
+            "kinds": {instruments.class_of(name): instruments.name_kind(name) for name in names},
         },
-        "outlook": _gather_outlook(report, targets or {}),
+        "heatmaps": _gather_heatmaps(report, names, weeks),
+        "outlook": {"outlook": outlook},
         "attention": {"shown": weeks, "format_annotation": format_annotation},
         "incidents": {
             "shown": weeks,
@@ -66,13 +71,13 @@ def draw_sections(
             "describe_loss": describe_loss,
             "STATUS_WORDS": STATUS_WORDS,
         },
-        "witnesses": _gather_witnesses(report),
         "drivers": {"worst_weeks": worst.groupby(["metric", "refDes"]).week.first().to_dict()},
-        "heatmaps": _gather_heatmaps(report, names, weeks),
+        "witnesses": _gather_witnesses(report),
         "changes": {"CAUSES": CAUSES, "by_cause": total_by_cause, "origins": _list_origins(report)},
         "links": {"notebooks": notebooks},
     }
-    shared = {"report": report, "document": report.document}
+    mends = [] if report.is_period else list_mends(report)
+    shared = {"report": report, "document": report.document, "mends": mends}
     return {name: partial(render, f"{name}.html", **shared, **values[name]) for name in values}
 
 
@@ -82,7 +87,7 @@ def preview(section: Section) -> Html:
 
 
 def join_sections(report: Report, sections: Mapping[str, Section]) -> bytes:
-    drawn = [section(on_page=True, page="", folder=".").text for section in sections.values()]
+    drawn = {name: draw(on_page=True, page="", folder=".").text for name, draw in sections.items()}
     return render_page("report.html", IN_RESULTS, document=report.document, sections=drawn)
 
 
@@ -106,14 +111,20 @@ def describe_witnesses(captures: Mapping[Source, Capture]) -> dict[str, str]:
     return answers
 
 
-def _gather_outlook(report: Report, targets: Mapping[str, float]) -> dict[str, Any]:
-    """A period says where it will end, and a date says what to mend."""
+def _describe_forecasts(report: Report, targets: Mapping[str, float]) -> dict[str, str]:
+    """By metric, where a period will end, beside its target."""
     weeks, metrics = report.document.weeks, report.metrics if report.is_period else []
-    return {
-        "outlook": outlook,
-        "forecasts": [forecast(m, report.means[m], weeks, targets.get(m)) for m in metrics],
-        "mends": [] if report.is_period else list_mends(report),
-    }
+    rows = (forecast(name, report.means[name], weeks, targets.get(name)) for name in metrics)
+    return {row.metric: outlook.describe_forecast(row) for row in rows}
+
+
+def _describe_other_readings(report: Report) -> dict[str, str]:
+    """By metric, the figure that other records give: as measured, or as reviewed."""
+    measured = measure_headline(report.cells, report.witness)
+    readings = {metric: describe_measured(metric, figures) for metric, figures in measured.items()}
+    if reviewed := review_headline(report.review):
+        readings[C2] = describe_review(reviewed)
+    return readings
 
 
 def _gather_witnesses(report: Report) -> dict[str, Any]:
@@ -125,7 +136,10 @@ def _gather_witnesses(report: Report) -> dict[str, Any]:
         if (names := [name for name in report.instruments if is_about(note, name)])
     ]
     by_instrument = [list(rows) for _, rows in groupby(weekly, attrgetter("refDes"))]
+    noted = report.review[report.review.reviewed_low < report.review.value]
+    means = noted.groupby("refDes")[["value", "reviewed_low", "reviewed_high"]].mean()
     return {
+        "reviewed": means.assign(weeks=noted.refDes.value_counts()).reset_index(),
         "answers": {} if report.is_period else describe_witnesses(report.witnesses),
         "fixed": sorted(by_instrument, key=lambda rows: -_count_verdicts(rows)["lost"]),
         "totals": _count_verdicts(weekly),
@@ -154,7 +168,6 @@ def _gather_heatmaps(report: Report, names: list[str], weeks: list[str]) -> dict
     shown, metrics = report.cells[report.cells.week.isin(weeks)], report.metrics
     cells = {(cell.metric, cell.refDes, cell.week): cell for cell in records(shown)}
     is_low = (shown.reason == "unobserved") | (shown.value < LOW)
-    low = set(zip(shown.metric[is_low], shown.refDes[is_low], strict=True))
     # Most lines recur in many cells, so each is stored once and cells hold its number.
     lines: dict[tuple[str, str], int] = {}
     explainer = Explainer(report)
@@ -167,7 +180,6 @@ def _gather_heatmaps(report: Report, names: list[str], weeks: list[str]) -> dict
 
     tenths = (tabulate_tenths(shown, metric) for metric in metrics)
     rows = (records(table.reindex(index=names, columns=weeks).astype("Int64")) for table in tenths)
-    sites = {instruments.site_of(name): instruments.name_site(name) for name in names}
     # What the scripts need to explain a cell, take a filter's means and link to the receipts.
     data = {
         "weeks": weeks,
@@ -175,8 +187,7 @@ def _gather_heatmaps(report: Report, names: list[str], weeks: list[str]) -> dict
         "why": {name: [explain(name, week) for week in weeks] for name in names},
         "lines": list(lines),
         "metrics": [(METRICS[metric].code, metric) for metric in metrics],
-        "sites": {code: place for code, place in sites.items() if place != code},
-        "classes": {instruments.class_of(name): instruments.name_kind(name) for name in names},
+        "plain": {name: instruments.name_plainly(name) for name in names},
         "keywords": {name: instruments.list_keywords(name) for name in names},
         "tenths": dict(zip(names, zip(*rows, strict=True), strict=True)),
         "own": str(report),
@@ -186,5 +197,10 @@ def _gather_heatmaps(report: Report, names: list[str], weeks: list[str]) -> dict
             if row.metric in metrics
         },
     }
-    codes = Counter(map(instruments.short_code, names))
-    return {"names": names, "codes": codes, "cells": cells, "low": low, "data": data, "LOW": LOW}
+    return {
+        "names": names,
+        "cells": cells,
+        "low": {*shown.refDes[is_low]},
+        "data": data,
+        "LOW": LOW,
+    }

@@ -3,6 +3,7 @@
 from functools import cache
 from itertools import pairwise
 
+from kpibook.model.metrics import CAVEATS
 from kpibook.scoring.pivots import whole_percent
 
 _SCALE = {
@@ -21,6 +22,8 @@ _DARK_UNDER = 46
 OVER = "#17599c"
 GREY = "#d9dbde"
 INK = "#1b2430"
+QUIET = "#555b63"
+WHITE = "#ffffff"
 UNOBSERVED = "#7b2d8e"
 WARNING = "#a3201b"
 GLYPHS = {
@@ -31,19 +34,31 @@ GLYPHS = {
     "unobserved": "?",
 }
 """What a blank cell shows, so that no meaning rests on colour alone."""
+BLANKS = {
+    "excluded": CAVEATS["excluded"],
+    "failed": "recorded as failed",
+    "store_behind": CAVEATS["store_behind"],
+    "not_deployed": "not yet deployed",
+    "unobserved": "could not be measured",
+}
+"""What a key says of each of those glyphs."""
 OTHER_BLANK = "\u00b7"
 
 
 @cache
 def fill(score: float) -> str:
     low, high = next(pair for pair in pairwise(_SCALE) if min(score, 100) <= pair[1])
-    part = (min(score, 100) - low) / (high - low)
-    ends = zip(bytes.fromhex(_SCALE[low]), bytes.fromhex(_SCALE[high]), strict=True)
+    return blend(_SCALE[low], _SCALE[high], (min(score, 100) - low) / (high - low))
+
+
+def blend(first: str, second: str, part: float) -> str:
+    """The colour that lies this part of the way from the first to the second."""
+    ends = zip(*(bytes.fromhex(colour.lstrip("#")) for colour in (first, second)), strict=True)
     return "#" + bytes(round(a + (b - a) * part) for a, b in ends).hex()
 
 
 def ink(score: float) -> str:
-    return OVER if score > 100 else "#ffffff" if score < _DARK_UNDER else INK
+    return OVER if score > 100 else WHITE if score < _DARK_UNDER else INK
 
 
 def choose_style(value: float | None, reason: str = "") -> tuple[str, str]:

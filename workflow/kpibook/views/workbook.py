@@ -11,13 +11,13 @@ import pandas as pd
 import xlsxwriter
 from xlsxwriter.utility import xl_range
 
-from kpibook.model.metrics import FUNDER_METRICS, METRICS
+from kpibook.model.metrics import FUNDER_METRICS, METRICS, REASONS, format_caveats
 from kpibook.model.tables import DRIVERS, records
 from kpibook.record.report import Report
-from kpibook.scoring.means import describe_caveats
+from kpibook.scoring.means import count_caveats
 from kpibook.scoring.pivots import make_pivot
 from kpibook.views import palette
-from kpibook.views.disclosures import name_restated
+from kpibook.views.disclosures import list_remarks, name_restated
 from kpibook.weeks import Period, week_of
 
 Style = Callable[..., Any]
@@ -88,8 +88,10 @@ def _write_hand_over(sheet: Any, style: Style, report: Report, year_start: int) 
         if missing := summary.missing_weeks:
             warnings.append(f"{metric} has no score for {missing}, and is averaged without")
     _write_warnings(sheet, style, 5, warnings)
-    lines = [f"{report.heading}. A week is labelled by the Monday after it."]
-    lines += [f"{name} has {describe_caveats(report.cells, name)}." for name in FUNDER_METRICS]
+    lines = [f"{report.heading}. A week is dated by the Monday after it."]
+    for name in FUNDER_METRICS:
+        caveats = f"{METRICS[name].title} has {format_caveats(count_caveats(report.cells, name))}."
+        lines.append(" ".join([caveats, *list_remarks(report, name)]))
     lines += ["", *_explain_pasting(report.name, weeks, year_start)]
     sheet.write_column(5 + len(warnings), 0, lines)
     sheet.set_row(0, 32)
@@ -111,13 +113,15 @@ def _explain_pasting(name: str, weeks: list[str], year_start: int) -> list[str]:
         if week == year.weeks(())[-1] and week != str(year.last_day):
             lines.append(
                 f"It has one more column, dated {year.last_day}. Give that the figures of the week "
-                f"labelled {week_of(year.last_day)} if they are known, and else those of {week}."
+                f"to {week_of(year.last_day)} if they are known, and else those of {week}."
             )
     return lines
 
 
 def _write_pivot(sheet: Any, style: Style, report: Report, metric: str) -> None:
-    pivot = make_pivot(report.cells, metric)
+    pivot, cells = make_pivot(report.cells, metric), report.cells
+    fixed = cells[(cells.metric == metric) & (cells.reason == "fixed")]
+    typed, weeks = set(zip(fixed.refDes, fixed.week, strict=True)), list(pivot.columns)
     sheet.write_row(0, 0, pivot.columns, style(bold=True))
     for row, (refdes, *texts) in enumerate(pivot.itertuples(index=False), 1):
         sheet.write_string(row, 0, refdes, style(bold=row == len(pivot)))
@@ -126,12 +130,13 @@ def _write_pivot(sheet: Any, style: Style, report: Report, metric: str) -> None:
                 sheet.write_blank(row, column, None, style(bg_color=palette.GREY))
                 continue
             score = 101 if text == "100+" else int(text)
-            shown = '0"+"' if score > 100 else "0"
+            shown = '0"*"' if (refdes, weeks[column]) in typed else '0"+"' if score > 100 else "0"
             look = style(
                 bg_color=palette.fill(score), font_color=palette.ink(score), num_format=shown
             )
             sheet.write_number(row, column, min(score, 100), look)
-    _write_warnings(sheet, style, len(pivot) + 2, report.document.marks)
+    key = [f"* {REASONS['fixed']}"] if typed else []
+    _write_warnings(sheet, style, len(pivot) + 2, [*report.document.marks, *key])
     sheet.set_column(0, 0, 33)
     sheet.set_column(1, len(pivot.columns), 11)
     sheet.freeze_panes(1, 1)

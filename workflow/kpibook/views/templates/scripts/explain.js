@@ -19,12 +19,12 @@ function findWeek(text) {
   if (isNaN(Date.parse(day)) || shift(day, 0) !== day) throw `“${text}” is not a day. Write it as 2026-07-15.`;
   const week = shift(day, (8 - new Date(day).getUTCDay()) % 7);
   if (data.weeks.includes(week)) return week;
-  throw `This page has no week labelled ${week}. Its weeks run from ${data.weeks[0]} to ${data.weeks.at(-1)}.`;
+  throw `This page has no week to ${week}. Its weeks run from ${data.weeks[0]} to ${data.weeks.at(-1)}.`;
 }
 
 function fillMetric(block, lines, receipts) {
   const [verdict, ...facts] = lines.map((number) => data.lines[number]);
-  block.querySelector(".verdict").textContent = verdict ? verdict[1] : "No report holds this cell.";
+  block.querySelector(".verdict").textContent = verdict ? verdict[1] : "No report has scored this week.";
   const terms = facts.flatMap(([label, text], place) => [
     make("dt", place && facts[place - 1][0] === label ? "" : label),
     make("dd", text),
@@ -35,15 +35,15 @@ function fillMetric(block, lines, receipts) {
 
 function explain(name, day, metricName = "") {
   const [title, about, history] = ["title", "week", "history"].map((id) => document.getElementById(`why-${id}`));
-  const blocks = [...dialog.querySelectorAll(":scope > div")];
+  const blocks = [...dialog.querySelectorAll(".scores > div")];
   let refdes, week;
   try {
     refdes = findInstrument(name);
     week = findWeek(day);
-    title.textContent = refdes;
-    about.textContent = `Week labelled ${week}: Monday ${shift(week, -7)} to Sunday ${shift(week, -1)}, UTC`;
+    title.textContent = data.plain[refdes];
+    about.textContent = `The week to ${week}: Monday ${shift(week, -7)} to Sunday ${shift(week, -1)}, UTC · ${refdes}`;
   } catch (words) {
-    title.textContent = "This link leads to no cell";
+    title.textContent = "This link leads to no score";
     about.textContent = words;
   }
   Object.assign(history, { href: `${siteTop}instruments/${refdes}.html`, hidden: !refdes });
@@ -58,6 +58,10 @@ function explain(name, day, metricName = "") {
     const row = document.querySelector(`[data-metric="${metric}"] tr[data-names="${refdes}"]:not([hidden])`);
     if (isChosen && row) setCursor(row.cells[column + 1]);
   });
+  // The dialog may cover the page's warnings.
+  const warnings = [...document.querySelectorAll("#marks p, #standing > :is(.superseded, .outdated)")];
+  const shown = warnings.filter((warning) => warning.getClientRects().length);
+  document.getElementById("why-notices").textContent = shown.map((warning) => warning.firstChild.textContent).join(" ");
   if (!dialog.open) dialog.showModal();
 }
 

@@ -7,12 +7,20 @@ const fields = { site: form.elements.site, class: form.elements.kind, name: form
 const make = (tag, textContent, rest) => Object.assign(document.createElement(tag), { textContent }, rest);
 const siteTop = document.querySelector(".in-site").getAttribute("href").replace("index.html", "");
 
+// A word fits only the start of a word, so "pH" finds no hydrophone.
+const spaceOut = (text) => ` ${text}`.toLowerCase().replace(/[^\p{L}\d]+/gu, " ").trimEnd();
+
+// The name may also be a list of whole reference designators, as in the link of a main loss.
+const listNames = () => fields.name.value.toUpperCase().split(",").filter((name) => names.includes(name));
+
 function matches(refdes) {
-  const [parts, words] = [refdes.split("-"), `${refdes.toLowerCase()} ${data.keywords[refdes]}`];
+  const [parts, listed] = [refdes.split("-"), listNames()];
+  const text = spaceOut(`${refdes} ${data.plain[refdes]} ${data.keywords[refdes]}`);
+  const words = fields.name.value.split(/\s+/).map(spaceOut);
   return (
     (!fields.site.value || parts[0] === fields.site.value) &&
     parts[3].startsWith(fields.class.value) &&
-    fields.name.value.toLowerCase().split(/\s+/).every((word) => words.includes(word))
+    (listed.length ? listed.includes(refdes) : words.every((word) => text.includes(word)))
   );
 }
 
@@ -42,11 +50,8 @@ function showMeans(table, means) {
 
 function nameFilter() {
   const { site, class: kind, name } = fields;
-  const parts = [
-    site.value && `site ${site.value}${data.sites[site.value] ? ` (${data.sites[site.value]})` : ""}`,
-    kind.value && `class ${kind.value}${data.classes[kind.value] ? ` (${data.classes[kind.value]})` : ""}`,
-    name.value.trim() && `names that hold “${name.value.trim()}”`,
-  ];
+  const typed = listNames().map((refdes) => refdes.split("-")[3]).join(", ") || `“${name.value.trim()}”`;
+  const parts = [...[site, kind].map((list) => list.value && list.selectedOptions[0].text), name.value.trim() && typed];
   return parts.filter(Boolean).join(", ");
 }
 
@@ -76,7 +81,7 @@ function applyFilter() {
   shown.value = named && count;
   document.getElementById("selection").textContent =
     named && `Filtered to ${count}: ${named}.${chosen.length ? ` Their means${span} are ${figures.join(", ")}.` : ""}`;
-  const rows = low.checked ? `Only rows with a week under ${low.dataset.under}, or one that could not be measured.` : "";
+  const rows = low.checked ? `${low.parentElement.textContent.trim()}.` : "";
   for (const title of document.querySelectorAll(".filter-name")) {
     title.textContent = `${named && `Filtered to ${named}. `}${rows}`;
   }
