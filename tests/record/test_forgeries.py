@@ -218,7 +218,7 @@ def test_a_workbook_with_no_mark_fails(loose, kpibook):
 
 
 @pytest.mark.parametrize(
-    ("name", "old"), [("kpi_notes.md", b", as in the workbook"), ("witness.csv", b"MUSTANG")]
+    ("name", "old"), [("kpi_notes.md", b" by the Monday after it"), ("witness.csv", b"MUSTANG")]
 )
 def test_only_a_manifest_vouches_for_other_words(history, loose, kpibook, name, old):
     edit(loose / "data" / name, old, b"")
@@ -305,7 +305,8 @@ def test_any_edit_that_moves_a_figure_is_refused(loose, kpibook):
         if "capture" in name.parts and ".csv" in name.name:
             vouch_for(path)
         recompute_checksums(loose)
-        is_table = len(name.parts) == 2 and name.name in bearing
+        # In the page, the note and the workbook, only an edit of the headline is refused.
+        is_table = len(name.parts) == 2 and name.name in {*tables, "report.json"}
         status, printed = kpibook("verify", loose, status=None)
         for it, data in sealed.items():
             if (loose / it).read_bytes() != data:
