@@ -1,6 +1,7 @@
 """Where a period will end, and what to mend first."""
 
 import io
+import re
 from fractions import Fraction
 from pathlib import Path
 
@@ -55,8 +56,8 @@ def test_the_real_list_has_what_costs_points_now_and_who_can_act(real_year, kpib
     with Path("config/config.yaml").open("a") as file:
         file.write("targets: {C1: 95%, science: 95}\n")
     printed = kpibook("outlook")
-    assert "96.5% after 13 of 13 weeks. The target of 95% was met." in printed
-    assert "93.3% after 13 of 13 weeks. The target of 95% was missed." in printed
+    assert re.search(r"96.5% after 13 of 13 weeks, .*\n +The target of 95% was met", printed)
+    assert re.search(r"93.3% after 13 of 13 weeks, .*\n +The target of 95% was missed", printed)
     table = pd.read_csv(io.StringIO(kpibook("outlook", "--csv"))).query("kind == 'mend'")
     table = table.set_index([table.refDes.str[-9:], "metric"])
     for code, metric, group in (

@@ -322,3 +322,21 @@ def test_joined_bars_cover_what_one_bar_for_each_value_would(values):
     for x, width, height in re.findall(r"M(\d+) 0h(\d+)v(\d+)", trace_bars(np.array(values))):
         heights[int(x) : int(x) + int(width)] = [int(height)] * int(width)
     assert heights == [round(min(value, 100)) if value > 0 else 0 for value in values]
+
+
+def test_the_front_doors_first_screen_has_the_quarter_what_is_new_and_what_to_mend(
+    real_year, real_workbook, kpibook
+):
+    kpibook("sent", "fy-2026-q3", "--workbook", real_workbook)
+    with Path("config/config.yaml").open("a") as file:
+        file.write("targets: {science: 95}\n")
+    kpibook("run", "results/index.html")
+    with visit("results/index.html") as page:
+        expect(page.locator("h1")).to_have_text("FY2026 Q4")
+        for words in ("93.3%", "94.2% was sent", "Like for like, it fell", "95% was missed"):
+            expect(page.locator(".card.science")).to_contain_text(words)
+        for part in ("#new > ul", "#mend > ul"):
+            expect(page.locator(part)).to_be_in_viewport(ratio=1)
+        assert not re.search("[0-9a-f]{16}", page.locator("main").inner_text())
+        page.locator("#new > ul").get_by_text("NUTNRA301").click()
+        expect(page.locator("#now")).to_contain_text("to 9%")

@@ -283,7 +283,7 @@ def missed_by_qartod(facts: InstrumentFacts) -> Iterator[Finding]:
             f"which OOI's staff flagged {'' if is_whole else 'some of '}its data as bad or suspect"
         )
         evidence = f"annotation{'s' if notes[1:] else ''} {name_some(notes, 12)}; see review.csv"
-        yield Finding([row.week for row in rows], min(len(rows), 4) / 4, message, evidence)
+        yield Finding([row.week for row in rows], min(len(rows), 4) / 8, message, evidence)
 
 
 @alert("If the reason for it has gone, count it again.")

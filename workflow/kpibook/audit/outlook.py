@@ -11,7 +11,7 @@ from kpibook.errors import UserError
 from kpibook.model.metrics import METRICS
 from kpibook.record.document import SYNTHETIC
 from kpibook.record.history import History
-from kpibook.scoring.means import find_range, report_mean, round_figure
+from kpibook.scoring.means import count_caveats, report_mean, round_figure
 from kpibook.weeks import Period
 
 
@@ -55,6 +55,6 @@ class Outlook:
             for metric in METRICS
         ]
         self.cells = history.cells[history.cells.week.isin(self.weeks)]
-        self.ranges = {metric: find_range(self.cells, metric) for metric in METRICS}
+        self.caveats = {metric: count_caveats(self.cells, metric) for metric in METRICS}
         self.marks = [SYNTHETIC] if history.document.synthetic else []
         self.mends = list_mends(history.newest)

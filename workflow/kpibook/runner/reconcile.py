@@ -11,6 +11,7 @@ from kpibook import __version__
 from kpibook.audit.alerts import raise_alerts
 from kpibook.audit.changes import compare
 from kpibook.audit.checks import MEANINGS, run_checks, totals
+from kpibook.audit.earlier import describe_earlier
 from kpibook.audit.relabelled_weeks import look_back
 from kpibook.audit.restatement import compare_with_sent, describe_sent, find_rescored
 from kpibook.files import encode_json
@@ -28,7 +29,7 @@ from kpibook.scoring.like_for_like import compare_headlines
 from kpibook.scoring.review import review_headline
 from kpibook.scoring.verdicts import measure_headline, tabulate_witnesses
 from kpibook.sources import ARCHIVE, ZARR
-from kpibook.weeks import Period, own_monday
+from kpibook.weeks import own_monday
 
 _ALERTS_REMEMBERED = 3
 """How many earlier reports an alert may take its id from."""
@@ -161,34 +162,13 @@ class Reconciliation:
 
     def _describe_earlier(self) -> dict[str, Any] | None:
         """The report or period before this one, for the headline's trend."""
-        if not (rows := records(self.built.table(tables.COMPARISON))):
-            return self._describe_earlier_date()
-        before = Period.parse(rows[0].previous_period, self.inputs.settings.year_start_month)
-        is_partial = any(0 < row.previous_weeks < len(before.weeks(())) for row in rows)
-        reported = {row.metric: row.previous for row in rows}
-        name = f"{before.name} (partial)" if is_partial else before.name
-        earlier: dict[str, Any] = {"name": name, "reported": reported, **_describe_split(rows)}
-        if sending := self.history.manifest.last_sent(before.name):
-            sent = describe_sent(self.history, sending)
-            earlier["sent"] = {
-                metric: average
-                for metric, average in sent.averages.items()
-                if not sent.has_average(metric, reported[metric])
-            }
-        return earlier
-
-    def _describe_earlier_date(self) -> dict[str, Any] | None:
-        before = next(iter(self.history.earlier_reports(self.built.name)), None)
-        if not (before and (earlier := _describe_report(before))):
-            return None
-        if before.is_built:  # A packet that is lost still has its headline in the manifest.
-            split = compare_headlines(before.name, before.cells, self.built.cells)
-            earlier |= _describe_split(records(split))
-        return earlier
-
-
-def _describe_split(comparison: Sequence[Any]) -> dict[str, Any]:
-    return {"like_for_like": {row.metric: row._asdict() for row in comparison}}
+        comparison = self.built.table(tables.COMPARISON)
+        if before := next(iter(self.history.earlier_reports(self.built.name)), None):
+            if not before.is_built:  # A packet that is lost still has its headline in the manifest.
+                return _describe_report(before)
+            comparison = compare_headlines(before.name, before.cells, self.built.cells)
+        year_start = self.inputs.settings.year_start_month
+        return describe_earlier(self.history, comparison, year_start) if len(comparison) else None
 
 
 def _list_alerts(reports: Sequence[Report | None]) -> list[Any]:

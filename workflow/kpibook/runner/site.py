@@ -14,6 +14,7 @@ from kpibook.runner.inputs import Inputs
 from kpibook.runner.packing import encode_bundle
 from kpibook.runner.series import SeriesFilter, encode_series
 from kpibook.runner.staleness import JobRecord, hash_histories
+from kpibook.views.site.front_door import draw_front_door
 from kpibook.views.site.instrument import draw_instruments
 from kpibook.views.site.pages import Pages, Website
 from kpibook.views.site.receipts import draw_receipts
@@ -47,7 +48,7 @@ def write_site(
             JobRecord.write(results, "histories", hash_histories(inputs))
     written += _write_bundles(site.history, force and is_every_series)
     written += _write_all(results, site.draw_revision_status(), force)
-    if not _holds(workspace.front_door, page := site.draw_front_door()):
+    if not _holds(workspace.front_door, page := draw_front_door(site, inputs.settings)):
         write_atomic(workspace.front_door, page)
     return written
 

@@ -17,7 +17,7 @@ from kpibook.record.report import Report
 from kpibook.scoring.means import count_caveats, describe_gaps, scored
 from kpibook.scoring.verdicts import hides_loss
 from kpibook.views.html import as_clause, upper_first
-from kpibook.views.movement import describe_movement
+from kpibook.views.movement import describe_movement, describe_restated
 from kpibook.weeks import describe_runs
 
 NO_REASON = "No reason is recorded."
@@ -33,8 +33,7 @@ def list_disclosures(report: Report) -> list[str]:
 
 def list_remarks(report: Report, metric: str) -> list[str]:
     """What may not be parted from a figure: its change, what was sent, and its range."""
-    sent = _find_restated(report).get(metric)
-    restated = f"This restates the {sent:.1f}% that was sent." if sent is not None else ""
+    restated = describe_restated(_find_restated(report).get(metric))
     remarks = [restated, describe_movement(report, metric), describe_gaps(report.cells, metric)]
     return list(filter(None, remarks))
 

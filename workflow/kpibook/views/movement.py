@@ -19,8 +19,18 @@ def name_period(name: str) -> str:
 
 
 def describe_movement(report: Report, metric: str) -> str:
-    """A headline against the report before: the change, what was sent, and like for like."""
     earlier, now = report.context["earlier"] or {}, report.summary[metric].reported
+    return describe_change(earlier, metric, now, report.instruments)
+
+
+def describe_restated(sent: float | None) -> str:
+    return "" if sent is None else f"This restates the {sent:.1f}% that was sent."
+
+
+def describe_change(
+    earlier: Mapping[str, Any], metric: str, now: float | None, everyone: Sequence[str]
+) -> str:
+    """A headline against the one before: the change, what was sent, and like for like."""
     if now is None or (was := earlier.get("reported", {}).get(metric)) is None:
         return ""
     when = f"{'the report of ' if is_date(earlier['name']) else ''}{name_period(earlier['name'])}"
@@ -30,7 +40,7 @@ def describe_movement(report: Report, metric: str) -> str:
     if (sent := earlier.get("sent", {}).get(metric)) is not None:
         text += f" (restated: {sent:.1f}% was sent)"
     split = earlier.get("like_for_like", {}).get(metric)
-    return f"{text}. {describe_like_for_like(split, report.instruments) if split else ''}".rstrip()
+    return f"{text}. {describe_like_for_like(split, everyone) if split else ''}".rstrip()
 
 
 def describe_like_for_like(split: Mapping[str, Any], everyone: Sequence[str]) -> str:

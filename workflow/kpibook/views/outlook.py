@@ -9,9 +9,9 @@ from kpibook.audit.mends import Mend
 from kpibook.audit.outlook import Forecast, Outlook
 from kpibook.errors import count
 from kpibook.model.instruments import name_plainly
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import METRICS, format_caveats
 from kpibook.model.tables import OUTLOOK
-from kpibook.scoring.means import format_range
+from kpibook.scoring.means import describe_gaps
 from kpibook.views.disclosures import group_metrics
 from kpibook.views.movement import name_period
 
@@ -78,9 +78,10 @@ def describe_outlook(outlook: Outlook) -> Iterator[str]:
         figure = "has no score yet"
         if row.to_date is not None:
             figure = f"is {row.to_date:.1f}% after {row.weeks} of {count(len(weeks), 'week')}"
-        if bounds := outlook.ranges[row.metric]:
-            figure += f", or {format_range(*bounds)} with what could not be measured"
-        yield f"  {METRICS[row.metric].title} {figure}. {describe_forecast(row)}".rstrip()
+            figure += f", with {format_caveats(outlook.caveats[row.metric])}"
+        yield f"  {METRICS[row.metric].title} {figure}."
+        remarks = describe_gaps(outlook.cells, row.metric), describe_forecast(row)
+        yield from (f"    {remark}" for remark in remarks if remark)
     if not outlook.mends:
         yield "\nNo instrument is costing points now."
         return

@@ -1,4 +1,4 @@
-"""The site as a whole: its lenses, its front door, and the status of each sealed revision."""
+"""The site as a whole: its lenses, and the status of each sealed revision."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ from kpibook.config.settings import Settings
 from kpibook.errors import count
 from kpibook.incidents.finding import COLUMNS
 from kpibook.model import workspace
-from kpibook.model.metrics import FUNDER_METRICS, METRICS
+from kpibook.model.metrics import METRICS
 from kpibook.record.document import INCOMPLETE, SYNTHETIC, Mark
 from kpibook.record.history import SCORE_COLUMNS, History
 from kpibook.scoring import means, series
@@ -77,27 +77,6 @@ class Website:
         for name, lens in self.lenses.items():
             path, marks = f"{workspace.LENSES}/{name}.html", self.list_marks(lens.members)
             yield self.draw("lens.html", path, lens=lens, periods=periods, marks=marks)
-
-    def draw_front_door(self) -> bytes:
-        latest, marks = self.history.newest, self.list_marks(self.unobserved)
-        if not latest.document.complete:
-            words = f"the report of {latest.name} has unobserved cells"
-            marks = [*self.marks, Mark(INCOMPLETE, words)]
-        periods = sorted(self.manifest.periods.keys() - self.reports.keys(), reverse=True)
-        periods.sort(key=lambda name: -(Period.parse(name).months or 99))
-        array = self.lenses[series.WHOLE_ARRAY]
-        return self.draw("front_door.html", "", marks=marks, periods=periods, array=array)[1]
-
-    def is_as_sent(self, name: str) -> bool | None:
-        """Whether another revision's figures, which were sent, still hold. None if none was."""
-        sent, entry = self.manifest.last_sent(name), self.manifest.periods[name]
-        if sent is None or sent.revision == entry.current:
-            return None
-        marked = sent.revision and entry.find(sent.revision)
-        if marked and marked.sha256["data/cells.csv"] == entry.now.sha256["data/cells.csv"]:
-            return True
-        reported = ((metric, entry.now.find_reported(metric)) for metric in FUNDER_METRICS)
-        return bool(sent.from_workbook) and all(sent.has_average(*pair) for pair in reported)
 
     def has_bundle(self, name: str, revision: str) -> bool:
         return (self.history.workspace.results / workspace.locate_bundle(name, revision)).exists()
