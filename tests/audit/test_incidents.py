@@ -191,7 +191,7 @@ def test_september_has_its_steps_down_and_the_row_that_starts_late(real_septembe
 
 def test_the_real_fourth_quarters_note_is_one_page_that_discloses_the_pods(real_september):
     note = Path("results/fy-2026-q4/kpi_notes.md").read_text()
-    assert len(note.split()) < 400
+    assert len(note.split()) < 300
     for words in (
         "(C1): 96.5%",
         "the Oregon Offshore science pod from the week to 2026-08-17",
@@ -199,7 +199,7 @@ def test_the_real_fourth_quarters_note_is_one_page_that_discloses_the_pods(real_
         "science pod not deployed (budget)",
         "Hydrophones and seismometers are typed in as 100%",
         "C1 and C3: 306 weekly scores typed in, 117 left out",
-        "joined C2",
+        "instruments that joined",
         "This lifted C2",
         "science pod delivered about 10% in the week to 2026-08-10 (C1 and C3 -0.6)",
         "Before sending",

@@ -218,7 +218,7 @@ def test_a_workbook_with_no_mark_fails(loose, kpibook):
 
 
 @pytest.mark.parametrize(
-    ("name", "old"), [("kpi_notes.md", b" by the Monday after it"), ("witness.csv", b"MUSTANG")]
+    ("name", "old"), [("kpi_notes.md", b" by the Monday after them"), ("witness.csv", b"MUSTANG")]
 )
 def test_only_a_manifest_vouches_for_other_words(history, loose, kpibook, name, old):
     edit(loose / "data" / name, old, b"")

@@ -7,7 +7,7 @@ import pytest
 
 from kpibook.model.tables import records
 from kpibook.scoring.like_for_like import compare_headlines
-from kpibook.views.movement import describe_like_for_like
+from kpibook.views.movement import describe_change
 from kpibook.weeks import weeks_between
 from support.reports import read
 
@@ -26,13 +26,17 @@ def compare(**scores):
     return records(compare_headlines("before", *halves))[1]
 
 
+def word(split):
+    earlier = {"name": "2026-01", "reported": {"science": split.previous}}
+    earlier["like_for_like"] = {"science": split._asdict()}
+    return describe_change(earlier, "science", split.reported)
+
+
 def test_a_poor_instrument_that_leaves_in_the_last_week_does_not_pass_for_a_rise():
     split = compare(a=[100] * 4 + [96] * 4, b=[20] * 7 + ["excluded"])
     assert (split.previous, split.reported) == (60, 67.5)
     assert (split.change_alike, split.change_joined_or_left) == (-4, 11.5)
-    assert describe_like_for_like(split._asdict(), []) == (
-        "Like for like, it fell from 100.0% to 96.0%, leaving aside an instrument that left."
-    )
+    assert word(split) == "Up from 60.0% in January 2026, but down 4.0 like for like."
 
 
 @pytest.mark.parametrize(
@@ -53,7 +57,7 @@ def test_a_blank_week_is_no_departure(scores, joined, left):
 def test_with_no_instrument_in_both_there_is_no_change_like_for_like():
     split = compare(a=[90] * 4 + ["excluded"] * 4, b=["not_deployed"] * 4 + [70] * 4)
     assert (split.change_alike, split.change_joined_or_left) == (None, -20)
-    assert describe_like_for_like(split._asdict(), []) == "No instrument is in both figures."
+    assert word(split) == "Down from 90.0% in January 2026, with no instrument in common."
 
 
 def test_the_real_fourth_quarter_fell_though_its_c2_rose(real_year, kpibook):

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from kpibook import older_formats
 from kpibook.files import write_all
-from kpibook.model.tables import CELLS, PERIOD_SOURCES, encode_frames
+from kpibook.model.tables import CELLS, PERIOD_SOURCES, REVIEW, encode_frames
 from kpibook.record import derive
 from kpibook.record.report import Report
 from kpibook.scoring.verdicts import tabulate_witnesses
@@ -85,6 +85,7 @@ def rewrite(bag, cells=None, period=None, keep_revision=False, version=None):
     head = replace(head, version=version, format=older_formats.find_format(version, 3))
     write_all(data, encode_frames(tabulate_witnesses(cells, [old.witnesses])))
     write_all(data, derive.tabulate(cells, files, head))
+    write_all(data, encode_frames({REVIEW: Report(data).derive_review({})}))
     new = Report(data).document
     if keep_revision:
         edit(data / "report.json", new.revision.encode(), report.revision.encode())

@@ -106,11 +106,9 @@ def test_a_change_comes_with_what_was_sent_and_like_for_like_on_every_surface(
         " ".join(written),
     )
     for text in (note, card, on_slide, " ".join(str(cell.value) for cell in book.active["A"])):
-        assert (
-            "Up from 92.0% in FY2026 Q3 (restated: 94.2% was sent). Like for like, it fell" in text
-        )
-        assert "two science pods" in text
+        assert "Up from 92.0% in FY2026 Q3 (restated: 94.2% was sent), but down 1.0 like" in text
     for text in (note, page.css_first("#losses").text(), on_slide):
+        assert "Like for like omits two science pods" in text
         assert "Five failed instruments delivered nothing" in text
         assert "306 weekly scores typed in" in text
     assert "As reviewed, C2 is between" in card

@@ -17,7 +17,7 @@ from kpibook.record.report import Report
 from kpibook.scoring.means import count_caveats, describe_gaps, scored
 from kpibook.scoring.verdicts import hides_loss
 from kpibook.views.html import as_clause, upper_first
-from kpibook.views.movement import describe_movement, describe_restated
+from kpibook.views.movement import describe_movement, describe_movers, describe_restated
 from kpibook.weeks import describe_runs
 
 NO_REASON = "No reason is recorded."
@@ -28,7 +28,7 @@ _GONE_WEEKS = 3
 def list_disclosures(report: Report) -> list[str]:
     parts = (_tell_gaps, _tell_restatements, _tell_exclusions, _tell_typed_scores, _tell_coverage)
     told = [upper_first(sentence) for part in parts for sentence in part(report)]
-    return [*told, *list_counts(report)]
+    return [*told, *list_footnotes(report)]
 
 
 def list_remarks(report: Report, metric: str) -> list[str]:
@@ -169,13 +169,15 @@ def _tell_typed_scores(report: Report) -> Iterator[str]:
 def _tell_coverage(report: Report) -> Iterator[str]:
     """Who joined or left each mean."""
     cells = report.cells
+    is_compared = bool(describe_movers(report.context["earlier"], report.instruments))
     newcomers = {
         metric: (*joined.items(),) for metric, joined in report.context["newcomers"].items()
     }
     for pairs, codes in group_metrics(newcomers):
         names, weeks = zip(*pairs, strict=True)
         when = f"{'from' if len({*weeks}) > 1 else 'in'} the week to {min(weeks)}"
-        yield f"{name_instruments(names, report.instruments)} joined {codes} {when}."
+        if not (names[1:] and is_compared):  # The change like for like counts several.
+            yield f"{name_instruments(names, report.instruments)} joined {codes} {when}."
     if new := list(cells.refDes[cells.reason == "not_deployed"].unique()):
         names_of_new = name_instruments(new, report.instruments)
         yield f"Not scored before a first full week in the water: {names_of_new}."
@@ -184,8 +186,10 @@ def _tell_coverage(report: Report) -> Iterator[str]:
         yield f"{format_count(len(leavers), 'instrument')} left C2 for want of data{lifted}."
 
 
-def list_counts(report: Report) -> Iterator[str]:
-    """What each headline takes on trust or leaves out."""
+def list_footnotes(report: Report) -> Iterator[str]:
+    """What each headline, and its change like for like, takes on trust or leaves out."""
+    if movers := describe_movers(report.context["earlier"], report.instruments):
+        yield movers
     counts = {metric: count_caveats(report.cells, metric) for metric in report.metrics}
     caveats = {metric: format_caveats(own) for metric, own in counts.items() if any(own.values())}
     if parts := [f"{codes}: {words}." for words, codes in group_metrics(caveats)]:

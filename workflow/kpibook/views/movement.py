@@ -20,16 +20,14 @@ def name_period(name: str) -> str:
 
 def describe_movement(report: Report, metric: str) -> str:
     earlier, now = report.context["earlier"] or {}, report.summary[metric].reported
-    return describe_change(earlier, metric, now, report.instruments)
+    return describe_change(earlier, metric, now)
 
 
 def describe_restated(sent: float | None) -> str:
     return "" if sent is None else f"This restates the {sent:.1f}% that was sent."
 
 
-def describe_change(
-    earlier: Mapping[str, Any], metric: str, now: float | None, everyone: Sequence[str]
-) -> str:
+def describe_change(earlier: Mapping[str, Any], metric: str, now: float | None) -> str:
     """A headline against the one before: the change, what was sent, and like for like."""
     if now is None or (was := earlier.get("reported", {}).get(metric)) is None:
         return ""
@@ -40,25 +38,23 @@ def describe_change(
     if (sent := earlier.get("sent", {}).get(metric)) is not None:
         text += f" (restated: {sent:.1f}% was sent)"
     split = earlier.get("like_for_like", {}).get(metric)
-    return f"{text}. {describe_like_for_like(split, everyone) if split else ''}".rstrip()
+    if not (split and (split["left"] or split["joined"])):
+        return f"{text}."
+    if split["change_alike"] is None:
+        return f"{text}, with no instrument in common."
+    alike = round(split["change_alike"], 1)
+    course = f"{'up' if alike > 0 else 'down'} {abs(alike):.1f}" if alike else "unchanged"
+    is_same_way = (alike > 0, alike < 0) == (change > 0, change < 0)
+    return f"{text}, {'and' if is_same_way else 'but'} {course} like for like."
 
 
-def describe_like_for_like(split: Mapping[str, Any], everyone: Sequence[str]) -> str:
-    """A row of `comparison.csv` in words. It is empty if no instrument joined or left."""
-    moves = [
-        f"{_name_movers(split[verb].split(), everyone)} that {verb}"
-        for verb in ("left", "joined")
-        if split[verb]
-    ]
-    if not moves:
-        return ""
-    was, now = split["previous_alike"], split["reported_alike"]
-    if was is None or now is None:
-        return "No instrument is in both figures."
-    was, now = round(was, 1), round(now, 1)
-    verb = "rose" if now > was else "fell"
-    course = f"stayed at {now:.1f}%" if now == was else f"{verb} from {was:.1f}% to {now:.1f}%"
-    return f"Like for like, it {course}, leaving aside {' and '.join(moves)}."
+def describe_movers(earlier: Mapping[str, Any] | None, everyone: Sequence[str]) -> str:
+    """What "like for like" leaves aside, in any metric. It is empty if that is nothing."""
+    splits, moves = (earlier or {}).get("like_for_like", {}).values(), []
+    for verb in ("left", "joined"):
+        if names := sorted({name for split in splits for name in split[verb].split()}):
+            moves.append(f"{_name_movers(names, everyone)} that {verb}")
+    return f"Like for like omits {', and '.join(moves)}." if moves else ""
 
 
 def _name_movers(names: Sequence[str], everyone: Sequence[str]) -> str:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from kpibook.errors import count
 from kpibook.incidents.wording import (
     STATUS_WORDS,
     describe_course,
@@ -23,7 +22,7 @@ from kpibook.views import disclosures
 from kpibook.views.html import as_clause, render, upper_first
 from kpibook.weeks import Window
 
-MOST_WORDS = 399
+MOST_WORDS = 299
 """The note tells fewer incidents to stay within this. It never drops a disclosure."""
 NO_CAUSE = "No cause is recorded."
 _MOST_LOSSES = 8
@@ -76,8 +75,11 @@ class LossGroup:
             when = "for some or all of the period" if when == _NO_COMMON_DATES else when
         elif when.startswith("from") and rows[0].first_week < self.report.scored_weeks[0]:
             # The level is that of this report's weeks alone.
-            return f"{describe_course(kind, scores, is_over)}, in a loss {when}"
-        return f"{describe_course(kind, scores, is_over)} {when}"
+            low = f"since {rows[0].first_week}" if is_current(rows[0]) else when
+            return f"{describe_course(kind, scores, is_over)}, low {low}"
+        return f"{describe_course(kind, scores, is_over)} {when}".removesuffix(
+            f" {_NO_COMMON_DATES}"
+        )
 
     def _say_when(self) -> str:
         rows, weeks = self.incidents, self.report.scored_weeks
@@ -151,7 +153,7 @@ class Note:
     def span(self) -> str:
         weeks = self.report.document.weeks
         days = f"{Window.of(weeks).start} to {Window.of(weeks).end}"
-        return f"{count(len(weeks), 'week')}, {days}. A week is dated by the Monday after it."
+        return f"{days}, in weeks dated by the Monday after them."
 
     @property
     def losses(self) -> dict[LossGroup, str]:

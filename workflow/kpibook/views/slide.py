@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw
 
 from kpibook.model.metrics import METRICS
 from kpibook.views.charts import Axis, trace_line
-from kpibook.views.disclosures import list_counts
+from kpibook.views.disclosures import list_footnotes
 from kpibook.views.notes import NO_CAUSE, Note, format_points
 from kpibook.views.palette import GREY, INK, QUIET, WARNING, WHITE, blend
 from kpibook.views.pictures import encode_picture, load_font, set_text
@@ -34,7 +34,7 @@ def draw_slide(note: Note) -> bytes:
         _draw_figure(slide, (_MARGIN + step * place, top), step - _GAP, note, metric)
         for place, metric in enumerate(report.metrics)
     )
-    footnotes = [*list_counts(report), f"Version {report.revision}."]
+    footnotes = [*list_footnotes(report), f"Version {report.revision}."]
     if any(loss.unexplained for loss in note.told):
         footnotes.insert(0, f"\u2020 {NO_CAUSE}")
     footer = _wrap([" ".join(footnotes)], full, _SMALL)

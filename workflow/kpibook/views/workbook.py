@@ -18,6 +18,7 @@ from kpibook.scoring.means import count_caveats
 from kpibook.scoring.pivots import make_pivot
 from kpibook.views import palette
 from kpibook.views.disclosures import list_remarks, name_restated
+from kpibook.views.movement import describe_movers
 from kpibook.weeks import Period, week_of
 
 Style = Callable[..., Any]
@@ -92,6 +93,7 @@ def _write_hand_over(sheet: Any, style: Style, report: Report, year_start: int) 
     for name in FUNDER_METRICS:
         caveats = f"{METRICS[name].title} has {format_caveats(count_caveats(report.cells, name))}."
         lines.append(" ".join([caveats, *list_remarks(report, name)]))
+    lines.append(describe_movers(report.context["earlier"], report.instruments))
     lines += ["", *_explain_pasting(report.name, weeks, year_start)]
     sheet.write_column(5 + len(warnings), 0, lines)
     sheet.set_row(0, 32)

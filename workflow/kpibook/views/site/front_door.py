@@ -32,7 +32,7 @@ def draw_front_door(site: Website, settings: Settings) -> bytes:
 
     def list_remarks(row: Forecast) -> Iterator[str]:
         yield movement.describe_restated(restated.get(row.metric))
-        yield movement.describe_change(earlier, row.metric, row.to_date, history.instruments)
+        yield movement.describe_change(earlier, row.metric, row.to_date)
         yield describe_gaps(outlook.cells, row.metric)
         yield outlook_words.describe_forecast(row)
 
@@ -41,6 +41,7 @@ def draw_front_door(site: Website, settings: Settings) -> bytes:
         "outlook": outlook,
         "outlook_words": outlook_words,
         "remarks": {row.metric: list(filter(None, list_remarks(row))) for row in outlook.forecasts},
+        "movers": movement.describe_movers(earlier, history.instruments),
         "alerts": list_unacknowledged(latest, site.causes),
         "array": site.lenses[series.WHOLE_ARRAY],
         "quarters": [name for name in periods if Period.parse(name).months == 3],
