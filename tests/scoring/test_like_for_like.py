@@ -60,7 +60,7 @@ def test_with_no_instrument_in_both_there_is_no_change_like_for_like():
     assert word(split) == "Down from 90.0% in January 2026, with no instrument in common."
 
 
-def test_the_real_fourth_quarter_fell_though_its_c2_rose(real_year, kpibook):
+def test_the_real_fourth_quarter_fell_though_its_c2_rose(real_year, real_workbook, kpibook):
     split = read("results/fy-2026-q4/comparison.csv").set_index("metric").loc["science"]
     assert float(split.change) == pytest.approx(1.3, abs=0.05)
     # The mean of the same instruments, straight from the pivots.
@@ -72,7 +72,9 @@ def test_the_real_fourth_quarter_fell_though_its_c2_rose(real_year, kpibook):
     assert float(split.change_alike) == pytest.approx(means[1] - means[0], abs=0.16)
     assert means[1] - means[0] < -0.8
 
+    kpibook("sent", "fy-2026-q3", "--workbook", real_workbook)
     printed = kpibook("diff", "fy-2026-q3", "fy-2026-q4")
+    assert "C2: This restates the 94.2% that was sent." in printed
     assert "No cell changed" not in printed
     assert "Nitrate sensor, Axial Base profiler (NUTNRA301): 83.3 to 41.0" in printed
     table = pd.read_csv(io.StringIO(kpibook("diff", "fy-2026-q3", "fy-2026-q4", "--csv")))

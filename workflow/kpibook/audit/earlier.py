@@ -32,5 +32,5 @@ def list_restated(history: History, name: str, reported: dict[str, Any]) -> dict
     return {
         metric: average
         for metric, average in sent.averages.items()
-        if not sent.has_average(metric, reported[metric])
+        if not sent.has_average(metric, reported.get(metric))
     }

@@ -13,6 +13,7 @@ from kpibook.config.rows import CAUSES_FILE, drop_reminder
 from kpibook.config.settings import load_settings, read_period
 from kpibook.errors import UserError, count, raise_all
 from kpibook.files import write_atomic
+from kpibook.model.metrics import METRICS
 from kpibook.model.tables import ALERTS, CHANGES, INCIDENTS, encode_csv
 from kpibook.model.workspace import INVESTIGATIONS, enter_working_folder
 from kpibook.record.document import SYNTHETIC, name_title
@@ -175,7 +176,8 @@ def diff(
 ) -> None:
     """Say what changed from A to B, and why. With no week in common, compare each instrument."""
     from kpibook.api import open_report
-    from kpibook.audit import comparison, relabelled_weeks
+    from kpibook.audit import comparison, earlier, relabelled_weeks
+    from kpibook.views.movement import describe_restated
 
     before, after = (first := open_report(a)).opened, open_report(b).opened
     hindsight = relabelled_weeks.look_back(first.history, before, after)
@@ -185,6 +187,9 @@ def diff(
         return
     for word, report in (("From", before), ("To  ", after)):
         print(f"{word} {report.name}, revision {report.revision}", *report.document.marks, sep=". ")
+        reported = {name: figures.reported for name, figures in report.document.headline.items()}
+        for metric, sent in earlier.list_restated(first.history, report.name, reported).items():
+            print(f"     {METRICS[metric].code}: {describe_restated(sent)}")
     say(comparison.describe_changes(*sides))
 
 
