@@ -43,7 +43,12 @@ def raise_alerts(
     known: Sequence[Any],
     last: Sequence[Any],
 ) -> pd.DataFrame:
-    """The `known` alerts hand their ids on. An alert is new unless the `last` report had it."""
+    """The `known` alerts hand their ids on. An alert is new unless the `last` report had it.
+
+    It is also new if that report had it as ended, if it has got worse, or if it has become
+    `stopped` or `late_row`. One about a surplus is never new, and ranks after every loss that is
+    not acknowledged.
+    """
     findings = [
         replace(finding, rule=name, subject=facts.refdes, advice=finding.advice or rule.advice)
         for facts in _gather_facts(report, curated, changes, witnessed)

@@ -97,7 +97,10 @@ def _list_recent(facts: InstrumentFacts) -> tuple[list[str], list[float]]:
 
 
 def _measure_decline(scores: list[float]) -> float:
-    """The points lost over a fall that is spread across the weeks. A single step is not one."""
+    """The points lost over a fall that is spread across the weeks. A single step is not one.
+
+    It must fall in three weeks out of four, and no week may make over half of the fall.
+    """
     if len(scores) < _STEADY_WEEKS or scores[-1] >= 95:
         return 0
     fall, steps = scores[0] - scores[-1], [after - before for before, after in pairwise(scores)]
@@ -117,6 +120,10 @@ def steady_decline(facts: InstrumentFacts) -> Iterator[Finding]:
 
 @alert("If this is its intended rate, adopt it. If not, the loss is real.", version=2)
 def stale_baseline(facts: InstrumentFacts) -> Iterator[Finding]:
+    """C1 is flat if four fifths of its recent weeks are within 4% of their median.
+
+    The last week must not have fallen away.
+    """
     weeks, scores = _list_recent(facts)
     if len(scores) < _STEADY_WEEKS or _measure_decline(scores):
         return

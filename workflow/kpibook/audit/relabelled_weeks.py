@@ -18,6 +18,8 @@ from kpibook.sources.source import Source
 from kpibook.weeks import week_of
 
 _LEAST_VOTES = 5
+"""A table is a week early if this many cells match under the next label. They must also be over
+half of those that can tell, and over four times those that match under the same label."""
 
 
 def read_observed(source: Source, data: bytes, where: str) -> Observed:

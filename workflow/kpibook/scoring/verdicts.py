@@ -98,7 +98,8 @@ def _judge_bytes(cell: Any) -> Judgement:
 def _judge_hydrophone(score: float, siblings: Sequence[float], array: float) -> Judgement:
     """Diversion takes them all together, so the best of the others show what could arrive.
 
-    `array` is the score that a quarter of the measured instruments reach.
+    `array` is the score that a quarter of the measured instruments reach. `siblings` leave out any
+    with a status row or an exclusion. With under three that delivered, the best stands in.
     """
     arrived = f"{score:.1f}% of its bytes arrived"
     if score >= WHOLE or (not siblings and score >= LOSS):

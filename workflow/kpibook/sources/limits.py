@@ -71,7 +71,10 @@ def ask(location: str, question: Question) -> Answer:
 
 
 def fetch_limits(settings: Settings, refdes: str, store: str) -> dict[str, Limits]:
-    """Each parameter's limits, by its published name. With no table, raises a SourceError."""
+    """Each parameter's limits, by its published name. With no table, raises a SourceError.
+
+    Of several rows that fit, that of the store's own stream is preferred.
+    """
     if (location := settings.locate("qc_lookup_url")) is None:
         raise SourceError("`qc_lookup_url` is off", Remedy.CHECK_STORE)
     tables = _fetch_tables(location, [refdes], settings)

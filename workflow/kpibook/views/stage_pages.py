@@ -2,6 +2,9 @@
 
 The page opens with the notebook's first cell, and then those that are tagged `findings`. It leaves
 out those tagged `by-hand`, which tell how to run the notebook and not what happened.
+
+The page is drawn from the notebook, so that it can get its marks and links later without anything
+reading HTML back.
 """
 
 import json

@@ -25,7 +25,11 @@ class Index:
 
 
 def parse_index(page: bytes, url: str) -> Index:
-    """The direct children of the folder at `url`. Links that lead elsewhere are passed over."""
+    """The direct children of the folder at `url`. Links that lead elsewhere are passed over.
+
+    A page must hold exactly one listing. If the page or the listing lacks its end tag, the page is
+    taken as cut off.
+    """
     listing = _find_listing(page)
     entries: dict[str, str] = {}
     for link in listing.css("a[href]"):
