@@ -1,19 +1,14 @@
 """The scan as users meet it: the whole array, on an S3 server that is far away."""
 
+import csv
 import json
-import logging
 import os
 import shutil
-import subprocess
-import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 import zarr
-from distributed import Client, Scheduler
-from distributed.deploy import SpecCluster
 
 from benchmarks.far_s3 import BYTES_A_SECOND, far_server
 from benchmarks.measure import Row, Took, command, new_working_folder
@@ -52,45 +47,16 @@ def _append_month(store: Path) -> None:
     zarr.consolidate_metadata(store)
 
 
-def _weigh_window(store: Path) -> float:
-    """The stored bytes of 13 weeks of its time axis. Its flags would add an eighth."""
-    time = zarr.open_array(store / "time")
-    first = time[: time.chunks[0]]
-    return (store / "time/0").stat().st_size * 91 * 86400 / (first[-1] - first[0])
-
-
-@contextmanager
-def _cluster(workers: int) -> Iterator[str]:
-    """Each worker is a process with one core's worth of decoding, and waits for six stores."""
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
-    with (
-        SpecCluster(
-            scheduler={"cls": Scheduler, "options": local}, silence_logs=logging.ERROR
-        ) as cluster,
-        ExitStack() as stack,
-    ):
-        address = cluster.scheduler_address
-        for number in range(workers):
-            line = [
-                sys.executable,
-                "-m",
-                "dask",
-                "worker",
-                address,
-                "--nthreads",
-                "6",
-                "--no-nanny",
-            ]
-            line += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-            line += ["--memory-limit", "0", "--preload", "kpibook.sources.zarr.scan"]
-            worker = subprocess.Popen(
-                ["taskset", "-c", str(number), *line], stderr=subprocess.DEVNULL
-            )
-            stack.callback(worker.wait)
-            stack.callback(worker.kill)
-        with Client(address, set_as_default=False) as client:
-            client.wait_for_workers(workers, timeout=120)
-        yield address
+def _run_peer(url: object, endpoint: str, stores: dict[str, str], work: Path) -> Took:
+    """Time the peer's whole command, and hold its scores to those in a working folder."""
+    arguments = url, endpoint, FIRST - timedelta(weeks=13), *stores.values()
+    took = command("python", "-m", "benchmarks.peer", *arguments, cwd=Path(__file__).parents[1])
+    ours: dict[str, list[float]] = {name: [] for name in stores.values()}
+    with (work / f"results/{FIRST}/weekly_science.csv").open() as file:
+        for row in csv.DictReader(file):
+            ours[stores[row["refDes"]]].append(float(row["pct_science"]))
+    assert ours == json.loads(took.result.splitlines()[-1])
+    return took
 
 
 def run(folder: Path, small: bool) -> Iterator[Row]:
@@ -100,7 +66,6 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
     for name, source in zip(stores.values(), sources, strict=True):
         _link(source, bucket / name)
     axes = sum(path.stat().st_size for source in sources for path in source.glob("time/[0-9]*"))
-    own = sources.count(long) * _weigh_window(long)
 
     with far_server(bucket) as (endpoint, take_counts):
 
@@ -108,34 +73,37 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
             far = {"zarr_url": "s3://bucket", "s3_endpoint": endpoint}
             return new_working_folder(folder / "far", stores, **far | settings)
 
-        def scan(work: Path, day: date = FIRST) -> tuple[Took, str, bytes]:
-            took, counts = command("crawl_science", "--date", day, cwd=work), take_counts()
-            said = f"{counts['requests']:,} requests, for "
-            size = counts["bytes"]
-            said += f"{size / 1e9:.2f} GB, or {size / own:.2f} times the window's own"
-            return took, said, (work / f"results/{day}/capture/zarr/flags.csv.gz").read_bytes()
+        def describe_traffic() -> str:
+            counts = take_counts()
+            return f"{counts['requests']:,} requests, for {counts['bytes'] / 1e9:.2f} GB"
 
-        local = scan(start(zarr_url=str(bucket)))
-        yield f"`crawl_science`, {len(stores)} stores in a local folder", local[0], ""
-        took, said, flags = scan(work := start())
-        assert flags == local[2]
+        def scan(work: Path, day: date = FIRST) -> tuple[Took, str, bytes]:
+            took = command("crawl_science", "--date", day, cwd=work)
+            flags = work / f"results/{day}/capture/zarr/flags.csv.gz"
+            return took, describe_traffic(), flags.read_bytes()
+
+        def compare(ours: Took, peer: Took) -> str:
+            return (
+                f"kpibook is {peer.seconds / ours.seconds:.1f} times as fast, with the same scores"
+            )
+
+        took, _, flags = scan(work := start(zarr_url=str(bucket)))
+        yield f"`crawl_science`, {len(stores)} stores in a local folder", took, ""
+        peer = _run_peer(bucket, endpoint, stores, work)
+        yield "The peer on plain zarr, from that folder", peer, compare(took, peer)
+        took, said, found = scan(work := start())
+        assert found == flags
+        yield "`crawl_science`, the same from the far server", took, said
+        peer = _run_peer("s3://bucket", endpoint, stores, work)
+        yield "The peer, from that server", peer, f"{describe_traffic()}; {compare(took, peer)}"
         floor = axes / BYTES_A_SECOND
-        yield "The same from the far server", took, said
         remark = f"{axes / 1e9:.0f} GB, which is {floor / took.seconds:.1f} times as long"
         yield "xarray's floor: only fetching the time axes", Took(floor, 0), remark
         if small:
             return
         took, said, again = scan(work)
         assert again == flags
-        yield "The same again, with that capture at hand", took, said
-        for workers in (1, 2):
-            with _cluster(workers) as address:
-                kept = shutil.move(work, folder / "far-kept")
-                took, said, found = scan(start(dask_scheduler=address))
-                shutil.rmtree(work)
-                shutil.move(kept, work)
-            assert found == flags
-            yield f"With no capture, on {workers} dask workers of one core each", took, said
+        yield "`crawl_science` again, with its capture at hand", took, said
 
         _seal(work, list(stores))
         for source in (long, short):

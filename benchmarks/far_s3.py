@@ -80,11 +80,11 @@ class _Server:
         await asyncio.sleep(self.line_free_at - time.monotonic())
 
     def _list(self, prefix: str) -> bytes:
-        files = {prefix + it.name: it.stat() for it in sorted((self.root / prefix).iterdir())}
+        files = {prefix + path.name: path.stat() for path in sorted((self.root / prefix).iterdir())}
         entries = "".join(
-            f"<Contents><Key>{key}</Key><Size>{it.st_size}</Size><ETag>{_tag(it)}</ETag>"
+            f"<Contents><Key>{key}</Key><Size>{stat.st_size}</Size><ETag>{_tag(stat)}</ETag>"
             "<LastModified>2026-08-03T00:00:00.000Z</LastModified></Contents>"
-            for key, it in files.items()
+            for key, stat in files.items()
         )
         return f"<ListBucketResult>{entries}</ListBucketResult>".encode()
 
