@@ -45,6 +45,15 @@ def test_about_half_of_a_noisy_time_chunk_is_fetched(s3):
     assert tell(far) == tell(near)
 
 
+def test_one_pair_of_close_timestamps_has_no_byte_fetched_twice(server):
+    (root, url), time = server, noisy()
+    time[300_001] = time[300_000] + TICK
+    write(root, time)
+    far, near = scan(url=url), scan(url=root)
+    assert 0 <= far.stores.bytes_fetched[0] - near.stores.bytes_fetched[0] <= 2048  # Its header.
+    assert tell(far) == tell(near)
+
+
 HARMS = {
     "none": lambda time, row: time[row],
     "a tick later than the last": lambda time, row: time[row - 1] + TICK,

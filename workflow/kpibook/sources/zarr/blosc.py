@@ -9,7 +9,7 @@ Blosc2 does the decoding. It reads Blosc's format, and on Arm it unshuffles seve
 
 import math
 import struct
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from itertools import accumulate, chain, groupby
 from typing import Any
 
@@ -100,8 +100,8 @@ class BloscChunk:
             return self._gather(start, stop, 4, self._decode_letters)
         return _narrow(self.read(4 * start, 4 * stop))
 
-    def skim(self, ask_all: Callable[..., object]) -> memoryview:
-        """The stored chunk, with zeros for those of its items' lowest bytes that did not compress.
+    def skim(self, ask_all: Callable[..., object]) -> Iterator[memoryview]:
+        """The stored chunk with zeros for the lowest bytes that did not compress, and then whole.
 
         Shuffled by bytes, a block is one stream for each byte of an item, and the lowest is first.
         It is skipped on the guess that it has its full length, and fetched if that proves wrong.
@@ -120,8 +120,11 @@ class BloscChunk:
         edges = [0, *chain.from_iterable(skipped), self.stored_size]
         ask_all(fetch, zip(edges[::2], edges[1::2], strict=True))
         guess = _LENGTH.pack(length)
-        ask_all(fetch, [span for span in skipped if data[span[0] - len(guess) : span[0]] != guess])
-        return data
+        noise = {span for span in skipped if data[span[0] - len(guess) : span[0]] == guess}
+        ask_all(fetch, set(skipped) - noise)
+        yield data
+        ask_all(fetch, noise)
+        yield data
 
     def _gather(
         self, start: int, stop: int, shrink: int, decode: Callable[[range, Bytes], None]

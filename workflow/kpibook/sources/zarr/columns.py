@@ -63,6 +63,7 @@ class Column:
         self._is_read_in_parts = as_stored and size > WHOLE_CHUNK_BYTES
         self._held: tuple[int, Any] | None = None
         self._ahead: dict[str, memoryview | None] = {}
+        self._skimming: Iterator[memoryview] | None = None
         if self.working_bytes > MAX_CHUNK_BYTES:
             raise array.refuse(f"a chunk needs more than the limit of {MAX_CHUNK_BYTES >> 30} GiB")
 
@@ -126,19 +127,23 @@ class Column:
     def fetch_ahead(self, start: int, stop: int) -> None:
         """Fetch the first chunks of these rows now, so that decoding them need not wait."""
         numbers = range(start // self.rows, (stop - 1) // self.rows + 1)[:_CHUNKS_AHEAD]
-        if self.is_blosc:
-            keys = [self.keys(number)[0] for number in numbers]
+        keys = [self.keys(number)[0] for number in numbers]
+        if self._skimming:  # Only the bytes that were skipped are still to come.
+            with self._decoding(numbers[0]):
+                self._held, self._ahead = None, {keys[0]: next(self._skimming)}
+        elif self.is_blosc:
             chunks = self.objects.origin.pacer.ask_all(self.objects.get, keys)
             self._ahead = dict(zip(keys, chunks, strict=True))
 
     def skim_ahead(self, number: int, size: int) -> bool:
         """Skim a chunk of `size` stored bytes for the next read, if it has plain 64-bit floats."""
-        key = self.keys(number)[0]
+        key, objects = self.keys(number)[0], self.objects  # A cycle would keep the chunk alive.
         if self.is_blosc and self._stored.str == "<f8" and not self._encoding:
             with suppress(NoRanges), self._decoding(number):
-                chunk = BloscChunk.remote(lambda *span: self.objects.get(key, range=span))
+                chunk = BloscChunk.remote(lambda *span: objects.get(key, range=span))
                 if chunk and chunk.stored_size == size:
-                    self._ahead[key] = chunk.skim(self.objects.origin.pacer.ask_all)
+                    steps = chunk.skim(objects.origin.pacer.ask_all)
+                    self._ahead[key], self._skimming = next(steps), steps
         return key in self._ahead
 
     def _count_rows(self) -> int:

@@ -17,7 +17,6 @@ CLASSES = len(FLAGS) + 1
 
 Digits = NDArray[np.uint8]
 
-_COMMONEST_FIRST = [FLAGS.index(flag) for flag in (1, 3, 4, 9, 2)]
 _CLASS_OF = np.full(256, len(FLAGS), np.uint8)
 _CLASS_OF[list(DIGITS)] = range(len(FLAGS))
 
@@ -98,10 +97,10 @@ def count_flags_between(digits: Digits, bounds: NDArray[np.intp]) -> NDArray[np.
     counts = np.zeros((len(bounds) - 1, CLASSES), np.int64)
     left, edges = counts[:, -1], bounds.tolist()
     left[:] = np.diff(bounds) * math.prod(digits.shape[1:])
-    for number in _COMMONEST_FIRST:
+    for number, digit in enumerate(DIGITS):
         if not left.any():
             break
-        matches = digits == DIGITS[number]
+        matches = digits == digit
         for day in np.flatnonzero(left).tolist():
             counts[day, number] = np.count_nonzero(matches[edges[day] : edges[day + 1]])
         left -= counts[:, number]

@@ -38,8 +38,6 @@ WEB_CONNECTIONS = 16
 """A plain web server is given no more than the archive is."""
 ALONE_BYTES = 256 * 2**20
 """Work on chunks that need more than this runs with no other decoding beside it."""
-_TIME_CHUNKS_HELD = 8
-"""A time chunk takes about 25 MB from the start of its download until it is decoded."""
 _connecting = threading.Lock()
 
 
@@ -75,7 +73,6 @@ class Pacer:
         self._turn = threading.Lock()
         self._askers = ThreadPoolExecutor(connections, "kpibook-ask")
         self.connections = threading.Semaphore(connections)
-        self.time_chunks = threading.Semaphore(max(_TIME_CHUNKS_HELD, 2 * threads))
 
     @contextmanager
     def decoding(self, working_bytes: int = 0) -> Iterator[None]:
@@ -158,8 +155,11 @@ class _Connection:
             except (BaseError, OSError) as error:
                 raise _explain(error) from None
 
-        backoff = wait_random_exponential(multiplier=0.5, max=3)
-        answer = retry(attempt, lambda error: isinstance(error, Busy), backoff, self._is_hopeless)
+        try:
+            answer = attempt()  # To set up the retries would double the cost of a request.
+        except Busy:
+            wait = wait_random_exponential(multiplier=0.5, max=3)
+            answer = retry(attempt, lambda error: isinstance(error, Busy), wait, self._is_hopeless)
         self.last_answer = time.monotonic()
         return answer
 

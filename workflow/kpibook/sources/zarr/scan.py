@@ -32,7 +32,7 @@ from kpibook.weeks import Window, timestamp
 T = TypeVar("T")
 
 STORES_AT_ONCE = 12
-"""Enough stores that some decode while the others wait."""
+"""Enough stores that some decode while the others wait. Each may hold a time chunk of 25 MB."""
 _WORKER_WAIT_SECONDS = 60
 
 Outlines = dict[tuple[str, int], Outline]
@@ -158,8 +158,8 @@ def scan_survey(refdes: str, survey: Survey, window: Window, known: Outlines | N
         for parameter in survey.parameters
         for test, by_day in zip(parameter.tests, counts.get(parameter.name, ()), strict=False)
     }
-    for number in np.flatnonzero(held):
-        day = str(window.days[number])
+    for number in np.flatnonzero(held).tolist():
+        day = str(survey.days[number])
         scan.records.append((refdes, day, int(held[number]), int(repeated[number])))
         scan.flags += [(refdes, day, *key, *by_test[key][number]) for key in sorted(by_test)]
     return scan

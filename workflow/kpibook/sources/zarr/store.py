@@ -4,7 +4,6 @@ The scan, `diagnose` and `measurements` all find their rows here.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
@@ -28,8 +27,6 @@ T = TypeVar("T")
 _DAYS_AHEAD = 370
 _CACHED_ROWS = 2**19
 """As many timestamps as fit the processor's cache."""
-_LEAST_SKIMMED_BYTES = 2**19
-"""In a smaller chunk, too little is saved to be worth the requests."""
 _BEING_COPIED = "a rebuild is being copied over the store ({}), so wait until that is done"
 _SECOND = timedelta(seconds=1)
 _LONGEST_COPY = timedelta(days=2)
@@ -121,16 +118,10 @@ class Survey:
         Each chunk is read as if it stood alone. Those few that later chunks overlap are then read
         again, and only that second result is kept.
         """
-        results: dict[int, T] = {}
-
-        def read_all(numbers: list[int]) -> None:
-            with ThreadPoolExecutor(self.objects.origin.threads) as pool:
-                results.update(zip(numbers, pool.map(read, numbers), strict=True))
-
-        read_all(self._list_chunks(self._first))
+        results = {number: read(number) for number in self._list_chunks(self._first)}
         # A chunk that was read for its disorder may turn out to be where the window starts.
         needed = self._list_chunks(min(self.spans, default=self.time_chunks))
-        read_all([number for number in needed if number not in results])
+        results |= {number: read(number) for number in needed if number not in results}
         spans = dict(sorted(self.spans.items()))
         if any(one[1] > other[0] for one, other in pairwise(spans.values())):
             self.damage.add("time_jumps_back")
@@ -140,27 +131,23 @@ class Survey:
                 for other, (low, high) in spans.items()
                 if other > number and low <= last and first <= high
             ]
-        read_all([number for number in spans if self._overlaps[number]])
-        return results
+        return results | {number: read(number) for number in spans if self._overlaps[number]}
 
-    def skim(self, number: int) -> None:
+    def skim(self, number: int, time: Column) -> None:
         """Add a far-away chunk's days to its outline, without the lowest byte of each timestamp.
 
         That byte is noise, so Blosc stores it uncompressed, as about half of the chunk. If the
         timestamps rise strictly without it, they do with it, and no midnight falls within it. So
-        the days are just those that the whole chunk gives. If not, `select_rows` fetches it all.
+        the days are just those that the whole chunk gives. If not, `select_rows` fetches the rest.
         """
         outline, edges, origin = self.outlines[number], self._edges_ahead, self.objects.origin
-        size, time = read_size(outline.version), Column(self.objects, self.time)
-        if origin.is_local or size < _LEAST_SKIMMED_BYTES or outline.damage:
+        if origin.is_local or outline.is_whole or outline.damage or self._overlaps.get(number):
             return
-        if self._overlaps.get(number) or outline.recall_bounds(self.days) is not None:
-            return
-        with origin.pacer.time_chunks:
-            if edges[0] > 0 and (blunt(edges) == edges).all() and time.skim_ahead(number, size):
-                with origin.pacer.decoding(self.working_bytes):
-                    parts = map(blunt, self._stream_times(number, time))
-                    self._note_days(number, time, timeaxis.find_bounds(parts, edges))
+        are_edges_blunt = edges[0] > 0 and (blunt(edges) == edges).all()
+        if are_edges_blunt and time.skim_ahead(number, read_size(outline.version)):
+            with origin.pacer.decoding(self.working_bytes):
+                parts = map(blunt, self._stream_times(number, time))
+                self._note_days(number, time, timeaxis.find_bounds(parts, edges))
 
     def select_rows(self, number: int, time: Column) -> Selection:
         """A time chunk's rows in the window, with only the last copy of each timestamp."""
@@ -170,10 +157,9 @@ class Survey:
             self.objects.note(time.keys(number)[0], outline.version)
             selection = self._select_sorted(number, bounds, outline.ends)
         else:
-            with pacer.time_chunks:
-                time.fetch_ahead(number * self.rows, number * self.rows + 1)
-                with pacer.decoding(self.working_bytes):
-                    selection = self._read_selection(number, time)
+            time.fetch_ahead(number * self.rows, number * self.rows + 1)
+            with pacer.decoding(self.working_bytes):
+                selection = self._read_selection(number, time)
         self.damage |= selection.damage
         if selection.records.any():
             self.spans[number] = selection.span

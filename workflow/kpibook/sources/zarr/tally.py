@@ -94,8 +94,9 @@ def _has_stray(gross: flags.Digits, other: flags.Digits, slab: Slab) -> bool:
 
 
 def tally_chunk(survey: Survey, number: int) -> Tally:
-    survey.skim(number)
-    rows = survey.select_rows(number, Column(survey.objects, survey.time))
+    survey.skim(number, time := Column(survey.objects, survey.time))
+    rows = survey.select_rows(number, time)
+    del time  # It holds a chunk.
     tally, origin = Tally(rows.records, rows.repeated), survey.objects.origin
 
     def count(parameter: Parameter) -> None:

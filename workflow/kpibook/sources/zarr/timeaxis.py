@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from fractions import Fraction
-from math import ceil
 from typing import Any
 
 import numpy as np
@@ -52,10 +50,10 @@ def day_edges(days: Sequence[date], dtype: np.dtype[Any], attrs: Mapping[str, An
     epoch, tick = parse_units(dtype, attrs)
     first = (days[0] - epoch.date()).days * _NANOSECONDS["d"]
     first -= (epoch - epoch.normalize()).value
-    edges = [Fraction(first + n * _NANOSECONDS["d"], tick) for n in range(len(days) + 1)]
+    edges = [first + n * _NANOSECONDS["d"] for n in range(len(days) + 1)]
     if dtype.kind == "f":
-        return np.array([float(edge) for edge in edges])
-    return np.array([ceil(edge) for edge in edges], np.int64)
+        return np.array([edge / tick for edge in edges])
+    return np.array([-(-edge // tick) for edge in edges], np.int64)
 
 
 def as_numbers(times: Times) -> Times:
