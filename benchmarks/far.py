@@ -18,6 +18,7 @@ from kpibook.extras.demo.stores import seconds
 FIRST, NEXT = date(2026, 8, 3), date(2026, 9, 7)
 LONG = Shape("far-long", 320_000_000, end=FIRST)
 SHORT = Shape("far-short", 400_000, 1 / 900, 2, end=FIRST)
+PEERS = {"peer": "The peer on plain zarr", "peer_blosc2": "The peer with Blosc2 as its decoder"}
 
 
 def _link(source: Path, target: Path) -> None:
@@ -47,10 +48,10 @@ def _append_month(store: Path) -> None:
     zarr.consolidate_metadata(store)
 
 
-def _run_peer(url: object, endpoint: str, stores: dict[str, str], work: Path) -> Took:
-    """Time the peer's whole command, and hold its scores to those in a working folder."""
+def _run_peer(peer: str, url: object, endpoint: str, stores: dict[str, str], work: Path) -> Took:
+    """Time a peer's whole command, and hold its scores to those in a working folder."""
     arguments = url, endpoint, FIRST - timedelta(weeks=13), *stores.values()
-    took = command("python", "-m", "benchmarks.peer", *arguments, cwd=Path(__file__).parents[1])
+    took = command("python", "-m", f"benchmarks.{peer}", *arguments, cwd=Path(__file__).parents[1])
     ours: dict[str, list[float]] = {name: [] for name in stores.values()}
     with (work / f"results/{FIRST}/weekly_science.csv").open() as file:
         for row in csv.DictReader(file):
@@ -75,27 +76,27 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
 
         def describe_traffic() -> str:
             counts = take_counts()
-            return f"{counts['requests']:,} requests, for {counts['bytes'] / 1e9:.2f} GB"
+            traffic = f"{counts['requests']:,} requests, for {counts['bytes'] / 1e9:.2f} GB"
+            return traffic if counts["requests"] else ""
 
         def scan(work: Path, day: date = FIRST) -> tuple[Took, str, bytes]:
             took = command("crawl_science", "--date", day, cwd=work)
             flags = work / f"results/{day}/capture/zarr/flags.csv.gz"
             return took, describe_traffic(), flags.read_bytes()
 
-        def compare(ours: Took, peer: Took) -> str:
-            return (
-                f"kpibook is {peer.seconds / ours.seconds:.1f} times as fast, with the same scores"
-            )
+        def compare(ours: Took, url: object) -> Iterator[Row]:
+            for peer, title in PEERS.items():
+                theirs = _run_peer(peer, url, endpoint, stores, work)
+                remark = f"kpibook is {theirs.seconds / ours.seconds:.1f} times as fast"
+                yield title, theirs, f"{remark}, with the same scores. {describe_traffic()}"
 
         took, _, flags = scan(work := start(zarr_url=str(bucket)))
         yield f"`crawl_science`, {len(stores)} stores in a local folder", took, ""
-        peer = _run_peer(bucket, endpoint, stores, work)
-        yield "The peer on plain zarr, from that folder", peer, compare(took, peer)
+        yield from compare(took, bucket)
         took, said, found = scan(work := start())
         assert found == flags
         yield "`crawl_science`, the same from the far server", took, said
-        peer = _run_peer("s3://bucket", endpoint, stores, work)
-        yield "The peer, from that server", peer, f"{describe_traffic()}; {compare(took, peer)}"
+        yield from compare(took, "s3://bucket")
         floor = axes / BYTES_A_SECOND
         remark = f"{axes / 1e9:.0f} GB, which is {floor / took.seconds:.1f} times as long"
         yield "xarray's floor: only fetching the time axes", Took(floor, 0), remark
