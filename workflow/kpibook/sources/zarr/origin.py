@@ -33,7 +33,7 @@ UNREACHABLE = "the server could not be reached"
 PATIENCE_SECONDS = 30.0
 """How long a server may go on answering that it is too busy."""
 
-S3_CONNECTIONS = 64
+S3_CONNECTIONS = 128
 WEB_CONNECTIONS = 16
 """A plain web server is given no more than the archive is."""
 ALONE_BYTES = 256 * 2**20
