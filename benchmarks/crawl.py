@@ -42,33 +42,45 @@ def instruments(small: bool, times: int = 1) -> list[str]:
     ]
 
 
-class _Slow(Handler):
-    delay = 0.02
+def write_baseline(work: Path, names: list[str], all_but_stopped: str = "") -> None:
+    """The full rate of each instrument, which its weeks fall a few percent short of."""
+    rates = {refdes: CLASSES[refdes.rpartition("-")[2][:5]][1:] for refdes in names}
+    rows = [
+        f"{refdes},{7 * files * mib * 2**20 * (1000 if refdes == all_but_stopped else 1)}"
+        for refdes, (files, mib) in rates.items()
+    ]
+    (work / "config/original_expected.csv").write_text(
+        "\n".join(["refDes,original_p95_weekly_bytes", *rows])
+    )
 
 
-def _serve(days: int, small: bool, times: int, pipe: Any) -> None:
+def _serve(names: list[str], days: list[date], small: bool, delay: float, pipe: Any) -> None:
     archive, chance = Archive(), random.Random(5)
-    for refdes in instruments(small, times):
+    for refdes in names:
         code, home = refdes.rpartition("-")[2], instrument_path(refdes, {})
         _, files, mib = CLASSES[code[:5]]
-        for day in (QUARTER.stop_day - timedelta(n + 1) for n in range(days)):
-            size = int(mib * 2**20 * chance.uniform(0.6, 1))
+        for day in days:
+            size = int(mib * 2**20 * chance.uniform(0.9, 1))
             archive.add_day(home, code, day, [size] * (min(files, 2) if small else files))
             if code.startswith("HYDBB"):
                 archive.add(f"{home}/{day:%Y/%m/%d}/addendum/OO-{code}-{day}T00:00:01.mseed", 4096)
     archive.page = cache(archive.page)
     for folder in archive.folders:  # Ahead of time, so that the server takes little of the CPU.
         archive.page(folder)
-    with serve(archive, _Slow) as url:
+    with serve(archive, type("Slow", (Handler,), {"delay": delay})) as url:
         pipe.send(url)
         pipe.recv()
 
 
 @contextmanager
-def archive_server(days: int, small: bool, times: int = 1) -> Iterator[str]:
+def archive_server(
+    length: int, small: bool, times: int = 1, stop: date = QUARTER.stop_day, delay: float = 0.02
+) -> Iterator[str]:
+    """Serve the `length` days before `stop`, with each reply `delay` seconds late."""
     ours, theirs = multiprocessing.Pipe()
+    days = [stop - timedelta(back + 1) for back in range(length)]
     process = multiprocessing.get_context("spawn").Process(
-        target=_serve, args=(days, small, times, theirs)
+        target=_serve, args=(instruments(small, times), days, small, delay, theirs)
     )
     process.start()
     try:
@@ -108,8 +120,7 @@ def _time_commands(folder: Path, url: str) -> Iterator[Row]:
     names, store = instruments(False), Shape("short", 32_000_000).build(folder, False)
     stores = dict.fromkeys(names, "") | dict.fromkeys(names[-80:], store.name)
     work = new_working_folder(folder / "doctor", stores, archive_url=url, zarr_url=str(folder))
-    rows = "".join(f"{name},{0 if 'OBS' in name else 2**20}\n" for name in names)
-    (work / "config/original_expected.csv").write_text(f"refDes,original_p95_weekly_bytes\n{rows}")
+    write_baseline(work, names)
     yield "`kpibook doctor`, with 80 stores", command("kpibook", "doctor", cwd=work), ""
     yield "`crawl_archive`, with no earlier capture", command("crawl_archive", cwd=work), ""
     yield "The same again, held against that capture", command("crawl_archive", cwd=work), ""

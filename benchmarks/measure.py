@@ -42,7 +42,7 @@ def command(name: str, *arguments: object, cwd: Path | None = None, may_fail: bo
         while process.poll() is None:
             with suppress(psutil.Error):
                 tree = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(it.memory_info().rss for it in tree))
+                peak = max(peak, sum(member.memory_info().rss for member in tree))
             time.sleep(0.05)
         seconds = time.perf_counter() - started
         output.seek(0)
@@ -78,11 +78,10 @@ def new_working_folder(folder: Path, stores: dict[str, str], **settings: object)
     (folder / "catalog.csv").write_text(f"refDes,zarrFile\n{rows}")
     values = {"sites": "catalog.csv", "synthetic": True, "date": "2026-08-03", "zarr_url": "."}
     values |= {"archive_url": "http://127.0.0.1:9/"}
-    (folder / "config/config.yaml").write_text(
-        "".join(
-            f"{key}: {json.dumps(it, default=str)}\n" for key, it in (values | settings).items()
-        )
+    lines = (
+        f"{key}: {json.dumps(value, default=str)}\n" for key, value in (values | settings).items()
     )
+    (folder / "config/config.yaml").write_text("".join(lines))
     return folder
 
 

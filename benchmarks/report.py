@@ -62,10 +62,12 @@ def write_hourly_store(path: Path, values: bool = False) -> None:
     random = np.random.default_rng(list(path.name.encode()))
     times = seconds(Window.of(["2025-08-11"]).first_day) + 3600.0 * np.arange(24 * 364)
     digits = (
-        join_digits(*(random.choice([1, 3, it], len(times), p=[0.9, 0.05, 0.05]) for it in (4, 3)))
+        join_digits(
+            *(random.choice([1, 3, bad], len(times), p=[0.9, 0.05, 0.05]) for bad in (4, 3))
+        )
         for _ in range(5)
     )
-    arrays = {f"sea_water_parameter_{n}_qartod_executed": it for n, it in enumerate(digits)}
+    arrays = {f"sea_water_parameter_{n}_qartod_executed": flags for n, flags in enumerate(digits)}
     for name in list(arrays) if values else ():
         fails = np.char.startswith(arrays[name], "4")
         arrays[name.removesuffix("_qartod_executed")] = (

@@ -39,7 +39,7 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
     shutil.rmtree(folder / "team", ignore_errors=True)
     old, work = folder / "team/kpis", folder / "team/work"
     _copy(RCA / "config-windowed", old / "config")
-    reports = {it.name: it for it in (RCA / "reports").iterdir()}
+    reports = {path.name: path for path in (RCA / "reports").iterdir()}
     for name, source in (
         dict.fromkeys(["2026-06-25", "2026-06-26"], reports["2026-06-29"]) | reports
     ).items():
