@@ -10,12 +10,17 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.crawl import CLASSES, archive_server, instruments
+from benchmarks.crawl import archive_server, instruments, write_baseline
 from benchmarks.measure import Row, Took, call, command, new_working_folder
 from benchmarks.report import write_hourly_store
 from benchmarks.team import RCA
 from kpibook.api import open_history, open_report
+from kpibook.config.curated import BASELINE_FILE
+from kpibook.config.rows import HEADERS
+from kpibook.files import write_all
 from kpibook.model.tables import ALERTS
+from kpibook.record.derive import PUBLISHED_TABLES
+from kpibook.record.manifest import Manifest
 
 DATE, PERIOD, DAY = "2026-08-03", "2026-07", "2026-07-15"
 WORKBOOK = RCA / "handoff/funder_workbook.xlsx"
@@ -24,6 +29,8 @@ _COMMANDS = f"""
     kpibook run
     kpibook backfill {DATE}
     kpibook period {PERIOD}
+    kpibook period
+    kpibook update --date FIRST_DATE
     compute_kpi --status trial.csv
     compute_kpi --period {PERIOD} --status trial.csv
     plot_kpi
@@ -34,11 +41,13 @@ _COMMANDS = f"""
     kpibook investigate REFDES --no-lab
     kpibook alerts
     kpibook diff {DATE} {PERIOD}
+    kpibook diff fy-2026-q3 fy-2026-q4
+    kpibook outlook
     kpibook sent {PERIOD}
     kpibook bundle {PERIOD} --out bundle.zip
     kpibook verify bundle.zip
     kpibook restore bundle.zip restored
-    kpibook publish ../site
+    kpibook publish site
     kpibook maintain
     kpibook prune
     kpibook recover
@@ -51,16 +60,25 @@ _CALLS = f"""
     report.delivery_dataset()
     report.flags_dataset()
     report.summary()
+    report.scores("C1")
+    report.incidents
+    report.witness
+    report.annotations
+    report.review
     report.what_if("instrument_status.csv", refdes + ",failed,2026-07-06,,,")
     instrument.scores()
     instrument.explain("{DAY}")
     instrument.findings()
+    instrument.lowest_week()
+    instrument.delivery()
+    instrument.flags()
     instrument.gaps(with_node=True)
     instrument.files()
     instrument.missing_files("{DAY}")
     instrument.failures()
     instrument.neighbours()
     instrument.measurements("{DAY}", "{DAY}")
+    instrument.diagnose()
 """
 
 
@@ -94,11 +112,27 @@ def _time_serving(work: Path) -> Iterator[tuple[str, Took]]:
             server.kill()
 
 
+def _time_import(work: Path) -> Took:
+    """Import a report's own tables, which are laid out as the earlier tool's are."""
+    old = work / "importing/old"
+    tables = [*PUBLISHED_TABLES, "weekly_delivery.csv", "weekly_science.csv"]
+    files = {f"reports/{DATE}/{name}": work / "results" / DATE / name for name in tables}
+    files[f"config/{BASELINE_FILE}"] = work / "config" / BASELINE_FILE
+    write_all(old / "config", {name: header.encode() for name, header in HEADERS.items()})
+    write_all(old, {name: path.read_bytes() for name, path in files.items()})
+    return command("kpibook", "import", old, cwd=old.parent)
+
+
 def _time_all(work: Path, refdes: str) -> Iterator[tuple[str, Took]]:
     status = work / "config/instrument_status.csv"
     (work / "trial.csv").write_text(f"{status.read_text()}{refdes},failed,2026-07-13,,,\n")
+    first = min(Manifest.read(work / "results/published").reports)  # On that day nothing is due.
     for line in map(str.strip, _COMMANDS.strip().splitlines()):
-        yield line, command(*line.replace("REFDES", refdes).split(), cwd=work)
+        if line == "kpibook maintain":  # Not before, or `update` would have done its work.
+            _keep_copies(work)
+        words = line.replace("REFDES", refdes).replace("FIRST_DATE", first).split()
+        yield line, command(*words, cwd=work)
+    yield "kpibook import, of one report", _time_import(work)
     if WORKBOOK.exists():
         line = "kpibook", "handover", PERIOD, WORKBOOK, "--out", "filled.xlsx"
         yield f"kpibook handover {PERIOD} WORKBOOK", command(*line, cwd=work)
@@ -115,29 +149,19 @@ def _time_all(work: Path, refdes: str) -> Iterator[tuple[str, Took]]:
 
 
 def _keep_copies(work: Path) -> None:
-    for name in ("site", "one", "two"):
-        shutil.rmtree(work.parent / name, ignore_errors=True)
     with (work / "config/config.yaml").open("a") as file:
-        file.write("\narchives: [{url: ../one}, {url: ../two}]\n")
+        file.write("\narchives: [{url: one}, {url: two}]\n")
 
 
 def _build_large(work: Path) -> tuple[str, Took]:
     names = instruments(False, 10)
-    stores = {it: it * ("CTD" in it) for it in names}
+    stores = {refdes: refdes * ("CTD" in refdes) for refdes in names}
     with archive_server(91, False, 10) as url:
         new_working_folder(work, stores, archive_url=url, start="2026-05-04")
         write_hourly_store(first := work / names[-1], values=True)
         for store in filter(None, list(stores.values())[:-1]):
             shutil.copytree(first, work / store, copy_function=os.link)
-        sizes = (CLASSES[it.rpartition("-")[2][:5]] for it in names)
-        rows = [
-            f"{it},{7 * files * mib * 2**20 * 85 // 100}"
-            for it, (_, files, mib) in zip(names, sizes, strict=True)
-        ]
-        rows[-2] += "000"  # So that one instrument has all but stopped.
-        (work / "config/original_expected.csv").write_text(
-            "\n".join(["refDes,original_p95_weekly_bytes", *rows])
-        )
+        write_baseline(work, names, all_but_stopped=names[-2])
         return names[-1], command("kpibook", "run", cwd=work)
 
 
@@ -147,10 +171,8 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
     demo, large = folder / "commands/demo", folder / "commands/large"
     shutil.rmtree(demo, ignore_errors=True)
     first = command("kpibook", "demo", demo)
-    _keep_copies(demo)
     on_demo = dict(_time_all(demo, "SY03RISE-SF03A-2A-PHSENA903"))
     refdes, took = _build_large(large)
     yield "The first run, which reads the sources", took, f"{first.seconds:.1f} s on the demo"
-    _keep_copies(large)
     for name, took in _time_all(large, refdes):
         yield f"`{name}`", took, f"{on_demo[name].seconds:.2f} s on the demo"
