@@ -43,14 +43,18 @@ def launch(
     os.environ.pop("SNAKEMAKE_PROFILE", None)  # It is for the user's other workflows.
     from snakemake.cli import args_to_api, parse_args
     from snakemake.logging import logger
+    from snakemake.utils import available_cpu_count
 
     if shutil.disk_usage(".").free < _LEAST_FREE_BYTES:  # Snakemake could not even log it.
         raise UserError("No space left on device. Free some, and run again.")
     options = [*map(str, targets), "--snakefile", str(bundled.SNAKEFILE), "--cores", "all"]
     options += ["--workflow-profile", str(bundled.PROFILES / "default")]
     options += ["--forcerun", *map(str, force)] if force else []
+    # Jobs often wait, for a server or for their kernel, so they get one slot more than the cores.
+    cores = available_cpu_count()
+    usual = ["--quiet", "all", f"--cores={cores + 1}", f"--max-threads={cores}"]
     with nullcontext() if arguments else redirect_stderr(io.StringIO()):  # It names its profile.
-        parser, parsed = parse_args([*options, *(arguments or ["--quiet", "all"])])
+        parser, parsed = parse_args([*options, *(arguments or usual)])
     given = [f"{key}={json.dumps(value)}" for key, value in config.items()]
     parsed.config = [*given, *(parsed.config or ())]
     errors: list[tuple[str, int | None]] = []
