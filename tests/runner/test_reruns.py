@@ -190,6 +190,14 @@ def test_an_archive_that_is_down_ends_the_run_with_one_message_and_a_failed_note
     assert not [path for path, data in snapshot(Path("results")).items() if b"hunter2" in data]
 
 
+def test_a_scan_waits_for_the_crawl_only_in_a_first_report(sealed, kpibook):
+    def plan_scan(day):
+        printed = kpibook("run", "--date", day, "--dry-run")
+        return re.search(r"rule score_qartod:.*?crawls=(\d)", printed, re.DOTALL)[1]
+
+    assert [plan_scan("2026-07-27"), plan_scan("2026-08-10")] == ["1", "0"]
+
+
 def test_the_slurm_profile_plans_the_same_jobs_with_their_resources(site, kpibook, run):
     kpibook("init")
     # There is no cluster here. In a dry run Snakemake still loads the executor's plugin.

@@ -45,7 +45,7 @@ rule crawl_archive:
         **executed("crawl_archive"),
     wildcard_constraints:
         report=DATE,
-    # If the archive is down, the run ends before the long scan starts.
+    # A first report's scan waits for this. See `follows_crawl`.
     priority: 1
     conda:
         ENVIRONMENT
@@ -78,7 +78,8 @@ rule score_qartod:
     resources:
         mem_mb=lambda wildcards, threads: 700 + 400 * threads,
         runtime=120,
-        crawls=1,
+        scans=1,
+        crawls=follows_crawl,
     params:
         options=options("decompose"),
         switches=switches(*READING, "s3_region", ticket=TICKET),
@@ -144,5 +145,5 @@ use rule crawl_baseline as first_baseline with:
         **executed("crawl_baseline"),
     priority: 2
     params:
-        ticket=first_baseline_ticket,
+        ticket=per_report(first_baseline_ticket, is_live=True),
         switches=switches(*CRAWLING, "synthetic", "timeout_seconds"),

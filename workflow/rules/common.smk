@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 import uuid
+from functools import cache
 
 from kpibook.bundled import NOTEBOOKS, PACKAGE, ROOT
 from kpibook.config.curated import BASELINE_FILE, KEPT_FILES
@@ -53,14 +54,19 @@ def shown(name, kind, **labels):
     return report(REPORT / name, caption, "{report}", f"{kind.capitalize()}s", labels)
 
 
-def per_report(function):
-    """Give an input or params function a report's `Inputs`, as they stand now, for its wildcards."""
+@cache
+def as_planned(name):
+    """A report's `Inputs` before any job has run. Planning asks for them dozens of times."""
+    return Inputs.of(name, settings)
+
+
+def per_report(function, is_live=False):
+    """Give a rule's function a report's `Inputs` for its wildcards: as planned, or as they are now."""
 
     def call(wildcards):
         with plain_errors():
-            if isinstance(wildcards, Inputs):  # One such function is calling another.
-                return function(wildcards)
-            return function(Inputs.of(read_name(wildcards.get("report", settings.day)), settings))
+            name = read_name(wildcards.get("report", settings.day))
+            return function(Inputs.of(name, settings) if is_live else as_planned(name))
 
     return call
 
@@ -75,7 +81,7 @@ def if_due(job):
 
 def if_front_door_due(wildcards):
     with plain_errors():
-        return flag_if_due(Inputs.of("", settings), "front_door", workflow.dryrun)
+        return flag_if_due(as_planned(""), "front_door", workflow.dryrun)
 
 
 def made_by(inputs, stages, logs=False):
@@ -148,7 +154,6 @@ def seals(wildcards):
     return [workspace.report(name) / "sealed.json" for name in asked_for("sealed.json")]
 
 
-@per_report
 def earlier_seals(inputs):
     """A report is compared with earlier ones, or made of them, so it waits for their seals."""
     last = inputs.name if is_date(inputs.name) else "9999"
@@ -162,13 +167,19 @@ def sealed_cells(inputs):
     return waiting + [report.packet.bag.folder / "data/cells.csv" for report in reports]
 
 
-# Params
+# Params and resources
+
+
+@per_report
+def follows_crawl(inputs):
+    """1 if the scan waits for the crawls, which alone can tell a first report what is new."""
+    has_earlier = any(name < inputs.name for name in inputs.manifest.reports)
+    return int(inputs.needs_baseline or not has_earlier)
 
 
 def options(*keys):
     """The report's name, and the settings that the rule's outputs depend on."""
 
-    @per_report
     def describe(inputs):
         values = {"report": inputs.name} | settings.export(*keys)
         if "decompose" in keys:  # Unset, it is as the date was last built.
@@ -177,7 +188,7 @@ def options(*keys):
         # A folder elsewhere is a local path, which a kept notebook must not show.
         return json.dumps(values if results.startswith("..") else values | {"results_dir": results})
 
-    return describe
+    return per_report(describe, is_live=True)
 
 
 def switches(*keys, **values):
@@ -191,7 +202,6 @@ def baseline_ticket(inputs):
     return json.dumps({"ticket": TICKET})
 
 
-@per_report
 def first_baseline_ticket(inputs):
     """Asked again just before the job, when a run that this one waited for may have crawled it."""
     return json.dumps({"ticket": TICKET if inputs.needs_baseline else ""})

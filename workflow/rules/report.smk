@@ -7,7 +7,7 @@ rule reconcile:
     input:
         if_due("reconcile"),
         tables=scores,
-        earlier=earlier_seals,
+        earlier=per_report(earlier_seals),
         template=NOTEBOOKS / "reconcile.ipynb",
     output:
         shown("incidents.csv", "table"),
