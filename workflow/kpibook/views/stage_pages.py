@@ -10,6 +10,7 @@ reading HTML back.
 import json
 import re
 from collections.abc import Collection, Sequence
+from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -99,5 +100,6 @@ def _list_tags(cell: dict[str, Any]) -> set[str]:
     return set(cell["metadata"].get("tags", ()))
 
 
+@cache
 def _highlight(source: str) -> str:
     return str(highlight(source, PythonLexer(), HtmlFormatter(nowrap=True))).rstrip("\n")
