@@ -101,13 +101,12 @@ def describe_evidence(built: Report) -> dict[str, object]:
 
 @cache
 def describe_versions() -> dict[str, Any]:
+    libraries = (library.metadata for library in metadata.distributions())
     return {
         "kpibook": __version__,
         "code_sha256": code_digest(),
         "python": platform.python_version(),
-        "libraries": dict(
-            sorted((library.name.lower(), library.version) for library in metadata.distributions())
-        ),
+        "libraries": dict(sorted((about["Name"].lower(), about["Version"]) for about in libraries)),
     }
 
 

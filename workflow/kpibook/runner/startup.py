@@ -6,24 +6,19 @@ import os
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import chdir
-from functools import partial
 from importlib import import_module
 
-from kpibook.bundled import PACKAGE
+from kpibook.bundled import NOTEBOOKS, PACKAGE
 
 _LONGEST_FOLDER = 70
 """A socket's whole path holds about 100 bytes, and clusters often set a longer TMPDIR."""
 _FIRST_STAGE = """
-    kpibook.runner.jobs ipykernel.kernelapp numpy pandas kpibook.views.show kpibook.runner.compute
-    kpibook.views.plots matplotlib.backends.backend_agg papermill ipykernel.debugger
-    kpibook.views.stage_pages
+    kpibook.runner.jobs ipykernel.kernelapp ipykernel.debugger pandas papermill kpibook.views.show
+    kpibook.runner.evidence kpibook.views.plots matplotlib.backends.backend_agg
 """
-_LATER_STAGES = """
-    kpibook.runner.reconcile kpibook.runner.evidence kpibook.views.files kpibook.runner.site
-"""
-_READING = "kpibook.sources.zarr.scan xarray kpibook.sources.archive.crawl"
+_LATER_STAGES = "kpibook.runner.reconcile kpibook.views.files kpibook.runner.site openpyxl"
 
 
 def trim_overhead() -> None:
@@ -51,21 +46,18 @@ def choose_socket_folder() -> str | None:
     return None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER else "/tmp"
 
 
-def list_warm_ups() -> list[Callable[[], object]]:
-    """What the warm process does while it waits, in the order in which the jobs will need it."""
-
-    def load(names: str) -> list[Callable[[], object]]:
-        return [partial(import_module, name) for name in names.split()]
-
-    return [
-        trim_overhead,
-        import_plain_matplotlib,
-        *load(_FIRST_STAGE),
-        lambda: import_module("kpibook.views.html").compile_templates(),
-        *load(_LATER_STAGES),
-        lambda: import_module("kpibook.runner.packing").describe_versions(),
-        *load(_READING),
-    ]
+def warm_up() -> Iterator[object]:
+    """The warm process's steps while it waits, in the order in which the jobs will need them."""
+    trim_overhead()
+    import_plain_matplotlib()
+    yield from map(import_module, _FIRST_STAGE.split())
+    yield import_module("kpibook.views.html").compile_templates()
+    pages = import_module("kpibook.views.stage_pages")
+    for path in NOTEBOOKS.glob("*.ipynb"):  # This compiles their schema and highlights their code.
+        yield import_module("nbformat").read(path, as_version=4)
+        yield pages.draw_stage_page(path.read_bytes(), "report", "all", None, (), ())
+    yield from map(import_module, _LATER_STAGES.split())
+    yield import_module("kpibook.runner.packing").describe_versions()
 
 
 _USERS_OWN = ("PYTHONSTARTUP", "PYTHONWARNINGS", "PYTHONDEVMODE", "PYTHONINSPECT", "JUPYTER")

@@ -18,12 +18,13 @@ import sys
 import tempfile
 import traceback
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import IO, NoReturn
 
 from kpibook.errors import describe_exit
 from kpibook.runner import relay, supervisor
-from kpibook.runner.startup import choose_socket_folder, list_warm_ups, make_plain_environment
+from kpibook.runner.startup import choose_socket_folder, make_plain_environment, warm_up
 
 
 def start() -> None:
@@ -76,19 +77,14 @@ def _tell_user(what_happened: str) -> None:
 def _serve(listener: socket.socket) -> None:
     """Fork for each relay until the run ends. A job that comes early imports the rest itself."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The system then clears the forks that end.
-    warm_ups = list_warm_ups()
-    while True:
-        ready, _, _ = select.select([listener, sys.stdin], [], [], 0 if warm_ups else None)
-        if sys.stdin in ready:
-            return
-        if ready:
+    for timeout in chain((0 for _ in warm_up()), [None]):
+        while ready := select.select([listener, sys.stdin], [], [], timeout)[0]:
+            if sys.stdin in ready:
+                return
             with listener.accept()[0] as line:
                 if os.fork() == 0:
                     listener.close()
                     _supervise(line)
-        else:
-            with suppress(Exception):  # The job that needs it will say what is wrong.
-                warm_ups.pop(0)()
 
 
 def _supervise(line: socket.socket) -> NoReturn:
