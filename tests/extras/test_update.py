@@ -1,6 +1,7 @@
 """`kpibook update`: what is due on a day, and what `--push` keeps."""
 
 import os
+import shutil
 import signal
 from datetime import date
 from pathlib import Path
@@ -92,6 +93,17 @@ def test_with_nothing_due_nothing_is_started_or_changed(site, sealed, kpibook, c
     before = read_results()
     assert "No report or period was due." in kpibook("update", "--date", "2026-09-06")
     assert (calls, site.requests, read_results()) == ([], [], before)
+
+
+def test_a_quiet_day_unpacks_nothing_in_a_fresh_clone(sealed, kpibook, calls, no_periods):
+    shutil.rmtree(f"results/{DATE}")
+    Path("results/published/manifest.json").unlink()
+    before = read_results()
+    assert "No report or period was due." in kpibook("update", "--date", "2026-09-06")
+    assert (calls, read_results()) == ([], before)
+    kpibook("dates")
+    assert Path("results/index.html").exists()
+    assert Path("results", DATE, "index.html").exists()
 
 
 def test_a_gap_is_tried_again_for_a_week(site, kpibook, no_periods):

@@ -14,11 +14,12 @@ from typer import Option
 from kpibook.cli import build, common
 from kpibook.cli.launch import choose_settings
 from kpibook.config.curated import read_causes
-from kpibook.config.settings import FILE, Settings, read_day
+from kpibook.config.settings import FILE, Settings, load_settings, read_day
 from kpibook.errors import UserError, plain_errors
 from kpibook.extras.update import due
 from kpibook.extras.update.clone import TOKEN_VARIABLE, Clone
 from kpibook.model.workspace import require_working_folder
+from kpibook.record.manifest import FILE as MANIFEST_FILE
 from kpibook.record.manifest import Manifest
 from kpibook.runner.catch_up import catch_up_with_site
 from kpibook.runner.inputs import Inputs
@@ -50,7 +51,9 @@ def update(
         with steps.attempt("the pull"):
             clone.pull()
     _, settings = choose_settings(date=given)
-    catch_up_with_site(settings)
+    # A fresh clone may last only for this task. Any step that falls due unpacks what it needs.
+    if (settings.workspace.published / MANIFEST_FILE).exists():
+        catch_up_with_site(settings)
     day = date.fromisoformat(settings.day)
     if settings.date and not given:
         common.say(f"Acting as on {day}, since {FILE} sets `date`.")
@@ -149,7 +152,7 @@ class _Update:
             # It also clears the failures of what is no longer set up.
             if is_set_up or Ledger.read(settings.results_dir).failures:
                 common.say("kpibook maintain")
-                sys.exit(0 if maintain(common.working_settings(), common.say) else 1)
+                sys.exit(0 if maintain(load_settings(), common.say) else 1)
 
     def push(self, clone: Clone, settings: Settings, day: date) -> None:
         message = f"Update the results on {day}\n"
