@@ -86,8 +86,8 @@ def damaged_packet(folder: Path, problems: Sequence[str], mend: str = _RECOVER) 
     return UserError(f"The packet {folder} is damaged: {name_some(problems, 3)}. {mend}")
 
 
-def require_whole(bag: Bag, place: Path, matters: Callable[[str], object] = bool) -> Bag:
-    """Raise unless the files that matter are sound. The message calls the bag `place`."""
-    if problems := bag.check(matters):
+def require_whole(bag: Bag, place: Path) -> Bag:
+    """Raise unless a bag's files are sound. The message calls the bag `place`."""
+    if problems := bag.check():
         raise damaged_packet(place, problems)
     return bag

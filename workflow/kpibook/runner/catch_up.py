@@ -42,42 +42,42 @@ def catch_up(settings: Settings) -> bool:
         return False
     with workspace.lock():
         seen = next(iter(read_copies(workspace.published)), Manifest()).periods
-        for name, entry in Manifest.read(workspace.published).periods.items():
+        manifest = Manifest.read(workspace.published)
+        for name, entry in manifest.periods.items():
             if name not in seen or seen[name].now.sha256 != entry.now.sha256:
                 # Damage is for `health` to tell, and for whatever needs that packet.
                 with suppress(UserError):
-                    follow_packet(name, settings)
+                    follow_packet(Inputs.of(name, settings, manifest))
         with edit_manifest(workspace.published):
             return True
 
 
-def follow_packet(name: str, settings: Settings) -> None:
+def follow_packet(inputs: Inputs) -> None:
     """Put the current revision in a report's folder, in place of what an earlier packet holds."""
-    inputs = Inputs.of(name, settings)
     if inputs.sealed is None:
         return
     inputs.sealed.packet.require_whole(bool)
-    built, entry = Report(inputs.folder), inputs.manifest.periods[name]
+    built, entry = Report(inputs.folder), inputs.manifest.periods[inputs.name]
     _drop_replaced_captures(inputs, inputs.sealed)
     if built.is_built and built.revision != entry.current:
         if (listed := entry.find(built.revision)) is None:
             return  # That build is not sealed, and is somebody's work in progress.
-        _clear_build(inputs.folder, Packet(inputs.workspace, name, listed))
+        _clear_build(inputs.folder, Packet(inputs.workspace, inputs.name, listed))
     # Beside a capture of the folder's own, another capture's table could pass for a placed one.
     tables = (
         source.weekly_file
         for source, capture in Report(inputs.folder).captures.items()
         if not capture.has_receipts or inputs.sealed.find_receipts(source) is None
     )
-    unpack_report(Inputs.of(name, settings), leave_out=(*_NOT_REBUILT, *tables))
+    cleared = Inputs.of(inputs.name, inputs.settings, inputs.manifest)
+    unpack_report(cleared, leave_out=(*_NOT_REBUILT, *tables))
 
 
 def _drop_replaced_captures(inputs: Inputs, current: Report) -> None:
     """Drop each capture that an earlier packet holds, unless the current packet's is older."""
     built, entry = Report(inputs.folder), inputs.manifest.periods[inputs.name]
-    packed = current.kept
     for source, own in built.kept.items():
-        revision, other = find_sealed_in(own), packed.get(source)
+        revision, other = find_sealed_in(own), current.kept.get(source)
         if other is None or revision in (None, entry.current) or not entry.find(revision):
             continue
         if sha256_file(own.folder / RECORD) == sha256_file(other.folder / RECORD):

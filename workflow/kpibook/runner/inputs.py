@@ -79,8 +79,12 @@ class Inputs:
     workspace: Workspace
 
     @classmethod
-    def of(cls, name: str, settings: Settings) -> "Inputs":
-        return cls(name, settings, settings.workspace)
+    def of(cls, name: str, settings: Settings, manifest: Manifest | None = None) -> "Inputs":
+        """A caller with many reports gives the `manifest`, so that the journal is read once."""
+        inputs = cls(name, settings, settings.workspace)
+        if manifest:
+            inputs.manifest = manifest
+        return inputs
 
     @cached_property
     def folder(self) -> Path:

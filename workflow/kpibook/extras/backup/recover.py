@@ -70,7 +70,7 @@ def recover(settings: Settings, only: int | None) -> Iterator[str]:
         raise_all([f"{key} {lost}" for key in damaged if held[key].find_damage()])
         for name in {held[key].name for key in damaged}:
             with suppress(UserError):  # The folder's own faults are for its next run to tell.
-                follow_packet(name, settings)
+                follow_packet(Inputs.of(name, settings))
 
 
 def _open_record(settings: Settings) -> Iterator[str]:
@@ -157,7 +157,7 @@ def _recover_from_copies(settings: Settings, only: int | None) -> Iterator[str]:
         _merge_manifest(manifest, manifests[-1] if manifests else Manifest(), workspace)
     for name in manifest.periods:
         if not Report(workspace.report(name)).is_built:
-            unpack_report(Inputs.of(name, settings))
+            unpack_report(Inputs.of(name, settings, manifest))
     raise_all(lost)
 
 
