@@ -17,6 +17,7 @@ from kpibook.extras.serve.publish import check_public, publish_site
 from kpibook.files import sha256
 from kpibook.record.manifest import FILE, MEND, Manifest
 from kpibook.record.packet import Packet
+from kpibook.record.replay import Verdict
 from kpibook.weeks import WEEK, timestamp
 
 
@@ -79,10 +80,13 @@ class _Steps:
             return
         keys = _choose_drills(copies, packets, self.ledger)
         for key in keys:
-            passed = []
+            passed, verdict = [], None
             for copy in copies:
                 with self.attempt(f"{copy.label} drill of {key}"):
-                    self.say(_drill(copy, packets[key]))
+                    verdict = _drill(copy, packets[key], verdict)
+                    rescored = "is intact, but today's rules score it differently"
+                    ending = rescored if verdict.differences else "replayed"
+                    self.say(f"{copy.label}: {key} was restored and {ending}.")
                     passed.append(copy.identity)
             self.ledger.drills[key] = Drill(checked_at=timestamp(), passed=passed)
         for key, packet in packets.items():
@@ -150,17 +154,16 @@ def _choose_drills(copies: list[Target], packets: dict[str, Packet], ledger: Led
     return failed + sorted(due, key=due.__getitem__)[:1]
 
 
-def _drill(copy: Target, packet: Packet) -> str:
-    """Fetch a packet, restore it into a scratch folder, and replay it."""
+def _drill(copy: Target, packet: Packet, known: Verdict | None) -> Verdict:
+    """Fetch a packet, restore it into a scratch folder, and replay it.
+
+    Each copy is held to the same checksum, so a verdict that is `known` from another stands.
+    """
     try:
         with copy.fetch_packet(str(packet), packet.listed) as path:
-            verdict = restore_packet(path, path.with_name("restored"))
+            return known or restore_packet(path, path.with_name("restored"))
     except UserError as error:
         raise UserError(
             f"{error} So the drill of {packet} failed. Find out why. The next `kpibook maintain` "
             "mends the copy from results/, and drills it again."
         ) from None
-    opening = f"{copy.label}: {packet} was restored and"
-    if verdict.differences:
-        return f"{opening} is intact, but today's rules score it differently."
-    return f"{opening} replayed."
