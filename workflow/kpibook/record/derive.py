@@ -5,7 +5,6 @@ Nothing here reads a clock or a source.
 """
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -83,12 +82,8 @@ class Heading:
 
 
 def derive_tables(captures: Captures, curated: Curated, options: Options) -> Frames:
-    with ThreadPoolExecutor(2) as pool:  # One's receipts are unpacked while the other's are summed.
-        derived = pool.map(
-            lambda capture: capture.source.method.derive(capture, curated, options),
-            captures.values(),
-        )
-        return {table: frame for frames in derived for table, frame in frames.items()}
+    derived = (source.method.derive(kept, curated, options) for source, kept in captures.items())
+    return {table: frame for frames in derived for table, frame in frames.items()}
 
 
 def adjust_tables(captures: Captures, tables: Frames, curated: Curated) -> Frames:
