@@ -57,6 +57,8 @@ rule front_door:
     conda:
         ENVIRONMENT
     params:
-        options=lambda wildcards: json.dumps(settings.export("lenses", "targets", "year_start_month")),
+        options=lambda wildcards: json.dumps(
+            settings.export("lenses", "targets", "year_start_month")
+        ),
     shell:
         JOB
