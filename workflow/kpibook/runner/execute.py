@@ -59,7 +59,8 @@ def execute(
         except KeyboardInterrupt:  # The job can still keep a capture that was just made.
             failure = "Interrupted. Run it again to go on."
         except DeadKernelError:
-            failure = f"The kernel of {template.stem} {describe_exit(read_exit_status(kernel))}."
+            status = cast(Any, kernel.provisioner).process.wait()
+            failure = f"The kernel of {template.stem} {describe_exit(status)}."
     return _read(path if path.exists() else template), failure  # papermill saves only at its end.
 
 
@@ -132,11 +133,6 @@ class _Manager(KernelManager):
         # Every notebook needs these, and they load while the caller imports papermill.
         argv += ["--IPKernelApp.exec_lines=import kpibook.runner.stage, kpibook.views.show"]
         return KernelSpec(argv=argv, language="python")
-
-
-def read_exit_status(manager: KernelManager) -> int:
-    """How a kernel that has died ended."""
-    return int(cast(Any, manager.provisioner).process.wait())
 
 
 @contextmanager

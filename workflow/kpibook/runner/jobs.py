@@ -17,7 +17,7 @@ from typing import Any
 
 from kpibook.config.curated import BASELINE_FILE
 from kpibook.config.rows import extract_comments
-from kpibook.errors import UserError, plain_errors
+from kpibook.errors import UserError
 from kpibook.files import encode_json, list_files, read_all, write_all, write_atomic, write_in_place
 from kpibook.model.tables import CHANGES, RESTATEMENT, Files
 from kpibook.model.workspace import JOBS, SEALED
@@ -91,11 +91,6 @@ def run(arguments: Sequence[str]) -> None:
         raise
     if job != "prepare":
         print(f"{title} ({time.monotonic() - started:.1f} s)", file=sys.stderr)
-
-
-def main() -> None:
-    with plain_errors():
-        run(sys.argv[1:])
 
 
 _BASELINE = f"baseline/{BASELINE_FILE}"

@@ -30,25 +30,23 @@ def main() -> None:
 
 
 def run_here() -> None:
-    from kpibook.runner.startup import (
-        import_plain_matplotlib,
-        make_plain_environment,
-        spare_collections,
-    )
+    from kpibook.runner import startup
 
-    variables = make_plain_environment()
+    variables = startup.make_plain_environment()
     os.environ.clear()
     os.environ.update(variables)
-    spare_collections()
+    startup.spare_collections()
     if sys.argv[1] == KERNEL:
         from ipykernel.kernelapp import launch_new_instance
 
-        import_plain_matplotlib()
+        startup.import_plain_matplotlib()
         launch_new_instance(sys.argv[2:])
     else:
+        from kpibook.errors import plain_errors
         from kpibook.runner import jobs
 
-        jobs.main()
+        with plain_errors():
+            jobs.run(sys.argv[1:])
 
 
 def _run_in_fork() -> int | None:
