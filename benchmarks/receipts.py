@@ -3,6 +3,8 @@
 import random
 from collections.abc import Iterator, Sequence
 from datetime import date
+from functools import lru_cache
+from itertools import chain, product, starmap
 from pathlib import Path
 
 from benchmarks.crawl import CLASSES
@@ -13,13 +15,16 @@ from kpibook.sources.capture import CATALOG, Capture
 from kpibook.weeks import Window
 
 
-def _list_files(refdes: str, day: date) -> Iterator[tuple[str, ...]]:
-    """Every report lists the same for a day. One day in fifty has nothing."""
+@lru_cache(maxsize=20_000)  # Three reports list each day.
+def _list_files(refdes: str, day: date) -> list[tuple[str, ...]]:
+    """The files of a day, which are the same in every report. One day in fifty has none."""
     code, chance = refdes.rpartition("-")[2], random.Random(f"{refdes}{day}")
     _, files, mib = CLASSES[code[:5]]
     folder, stem = f"{day:%Y/%m/%d/}"[: 11 if files > 1 else 8], f"{code}_192.0.2.1_{day:%Y%m%d}T"
-    for number in range(files * (chance.random() > 0.02)):
-        yield refdes, folder, f"{stem}{number:04}_UTC.dat", f"{mib * chance.uniform(0.9, 1):.1f}M"
+    return [
+        (refdes, folder, f"{stem}{number:04}_UTC.dat", f"{mib * chance.uniform(0.9, 1):.1f}M")
+        for number in range(files * (chance.random() > 0.02))
+    ]
 
 
 def _count_flags(refdes: str, day: date) -> Iterator[tuple[object, ...]]:
@@ -31,26 +36,22 @@ def _count_flags(refdes: str, day: date) -> Iterator[tuple[object, ...]]:
 
 
 def place_receipts(work: Path, name: str, names: Sequence[str], weeks: Sequence[str]) -> None:
-    """With a baseline to match."""
-    window, stored = Window.of(weeks), [it for it in names if "CTD" in it]
-    files = FILES.frame(row for it in names for day in window.days for row in _list_files(it, day))
-    listed = files.refDes.value_counts()
-    outcomes = {it: "read" if it in stored else "no_store" for it in names}
+    """Both captures of a date, with a baseline to match."""
+    window, stored = Window.of(weeks), [refdes for refdes in names if "CTD" in refdes]
+    files = FILES.frame(chain(*starmap(_list_files, product(names, window.days))))
+    listed, stored_days = files.refDes.value_counts(), list(product(stored, window.days))
+    outcomes = {refdes: "read" if refdes in stored else "no_store" for refdes in names}
     receipts = {
         ARCHIVE: {
             LISTINGS: LISTINGS.frame(
-                (it, "", "read", listed.get(it, 0), 0, "", 1, "", "") for it in names
+                (refdes, "", "read", listed.get(refdes, 0), 0, "", 1, "", "") for refdes in names
             ),
             FILES: files,
         },
         ZARR: {
-            STORES: STORES.frame((*it, "", None, None, "", "", "") for it in outcomes.items()),
-            RECORDS: RECORDS.frame(
-                (it, str(day), 86400, 0) for it in stored for day in window.days
-            ),
-            FLAGS: FLAGS.frame(
-                row for it in stored for day in window.days for row in _count_flags(it, day)
-            ),
+            STORES: STORES.frame((*pair, "", None, None, "", "", "") for pair in outcomes.items()),
+            RECORDS: RECORDS.frame((refdes, str(day), 86400, 0) for refdes, day in stored_days),
+            FLAGS: FLAGS.frame(chain(*starmap(_count_flags, stored_days))),
         },
     }
     for source, frames in receipts.items():
@@ -59,10 +60,8 @@ def place_receipts(work: Path, name: str, names: Sequence[str], weeks: Sequence[
         )
         catalog = {CATALOG: (work / "catalog.csv").read_bytes()}
         capture.commit(work / "results" / name, encode_frames(frames) | catalog)
-    sizes = (CLASSES[it.rpartition("-")[2][:5]] for it in names)
-    rows = [
-        f"{it},{7 * count * mib * 2**20}" for it, (_, count, mib) in zip(names, sizes, strict=True)
-    ]
-    (work / "config/original_expected.csv").write_text(
-        "\n".join(["refDes,original_p95_weekly_bytes", *rows])
-    )
+    rows = ["refDes,original_p95_weekly_bytes"]
+    for refdes in names:
+        _, count, mib = CLASSES[refdes.rpartition("-")[2][:5]]
+        rows.append(f"{refdes},{7 * count * mib * 2**20}")
+    (work / "config/original_expected.csv").write_text("\n".join(rows))
