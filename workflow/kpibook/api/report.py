@@ -121,7 +121,7 @@ class LiveReport:
     @property
     def history(self) -> History:
         """Give the sealed reports. This is for kpibook's own use: see `open_history`."""
-        return History(self._workspace)
+        return opened if isinstance(opened := self.opened, History) else History(self._workspace)
 
     def __repr__(self) -> str:
         return ". ".join([self.opened.heading, *self.document.marks])

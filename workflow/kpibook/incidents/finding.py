@@ -134,11 +134,12 @@ def tabulate_incidents(
     incidents: Sequence[Incident], cells: pd.DataFrame, daily: DailyBytes
 ) -> pd.DataFrame:
     """`incidents.csv`, the costliest first. Scores and points are of the report's own `cells`."""
-    lost = {
-        metric: weigh_losses(cells, metric).set_index(["refDes", "week"]).lost.to_dict()
-        for metric in METRICS
-    }
-    weeks, rows = set(cells.week), []
+    names = {name for incident in incidents for name in incident.instruments}
+    weeks, rows, lost = set(cells.week.unique()), [], {}
+    for metric in METRICS:
+        losses = weigh_losses(cells[_SCORES], metric)
+        losses = losses.loc[losses.refDes.isin(names), ["refDes", "week", "lost"]]
+        lost[metric] = {(refdes, week): points for refdes, week, points in records(losses)}
     for incident in incidents:
         runs, points = incident.runs, dict.fromkeys(METRICS, 0.0)
         scores = {(run.refdes, week): score for run in runs for week, score in run.scores.items()}

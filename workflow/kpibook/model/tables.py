@@ -119,9 +119,12 @@ class Table:
 
     def _unpack(self, data: bytes) -> bytes:
         if self.file.endswith(".gz"):
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_TABLE_BYTES + 1)
+            stream = zlib.decompressobj(wbits=31)  # One call, during which other threads can run.
+            data = stream.decompress(data, MAX_TABLE_BYTES + 1)
             if len(data) > MAX_TABLE_BYTES:
                 raise ValueError(f"it unpacks to over {MAX_TABLE_BYTES >> 30} GiB")
+            if not stream.eof or stream.unused_data:
+                raise ValueError("it is cut short, or has more after its end")
         return data
 
     def decode(

@@ -1,6 +1,7 @@
 """The history: every sealed revision, and the whole record that the current ones make together."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from os.path import commonprefix
 from typing import Any
@@ -35,7 +36,8 @@ def join_reports(
     read: Callable[[Report], pd.DataFrame] = Report.read_cells,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The cells of these weeks, each from the report that speaks for it, and their sources."""
-    latest_first = sorted(reports, key=lambda report: report.name, reverse=True)
+    holding = (report for report in reports if report.packet.listed.touches(weeks))
+    latest_first = sorted(holding, key=lambda report: report.name, reverse=True)
     candidates = (Candidate(report.name, report.revision, read(report)) for report in latest_first)
     return assemble(candidates, weeks)
 
@@ -54,14 +56,16 @@ class History(Report):
         super().__init__(workspace.published)
         self.workspace, self.manifest = workspace, Manifest.read(workspace.published)
         self.name, self._around, self._columns = "all", around, columns
-        self._read_days = cache(self._read_days_of)
+        # A packet then lists its files once. A report is not kept, as it would keep its tables.
+        self._packets: dict[str, Packet] = {}
 
     # Finding sealed reports.
 
     def get(self, name: str, revision: str | None = None) -> Report | None:
         entry = self.manifest.periods.get(name)
         listed = entry.find(revision) if entry else None
-        return Report.open_sealed(Packet(self.workspace, name, listed)) if listed else None
+        packet = listed and Packet(self.workspace, name, listed)
+        return Report.open_sealed(self._packets.setdefault(str(packet), packet)) if packet else None
 
     def resolve(self, text: str) -> Report:
         """`NAME` for the current revision, or `NAME/REVISION`, with at least its first digits."""
@@ -80,8 +84,8 @@ class History(Report):
     def list_revisions(self, name: str) -> list[Report]:
         """Every revision of a name, in the order of sealing."""
         entry = self.manifest.periods.get(name)
-        listed = entry.revisions if entry else []
-        return [Report.open_sealed(Packet(self.workspace, name, revision)) for revision in listed]
+        revisions = entry.revisions if entry else []
+        return [report for listed in revisions if (report := self.get(name, listed.revision))]
 
     def list_reports(self, weeks: Sequence[str] | None = None) -> list[Report]:
         """The current revision of each date, or of each that holds any of these weeks, in order."""
@@ -107,7 +111,7 @@ class History(Report):
     def assemble(
         self, weeks: Sequence[str], only: list[str] | None = None
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        return join_reports(self.list_reports(weeks), weeks, lambda report: report.read_cells(only))
+        return join_reports(self.list_reports(), weeks, lambda report: report.read_cells(only))
 
     # Following any report's cells to the dated reports that hold their days, files and flags.
 
@@ -136,23 +140,24 @@ class History(Report):
     ) -> pd.DataFrame:
         """The rows of a table, or of a source's receipt, that lie behind these cells."""
         # Of one instrument or node, only its own stretch of each table is parsed.
-        prefix, parts = commonprefix(list(cells.refDes.unique())), []  # noqa: RUF071
-        for origin, keys in self.trace(report, cells, metric):
+        prefix = commonprefix(list(cells.refDes.unique()))  # noqa: RUF071
+
+        def read(origin: Report, keys: pd.DataFrame) -> pd.DataFrame:
             rows = origin.load(source, table, prefix) if source else origin.table(table, prefix)
             weeks = rows.week if "week" in rows else rows.day.map(week_of).astype(object)
-            parts.append(rows.assign(week=weeks).merge(keys)[rows.columns])
-        return pd.concat(
-            [part for part in parts if len(part)] or [table.frame()], ignore_index=True
-        )
+            return rows[(rows.refDes + weeks).isin(keys.refDes + keys.week)]
+
+        with ThreadPoolExecutor(2) as pool:  # Most of the time goes on checksums and unpacking.
+            traced = self.trace(report, cells, metric)
+            parts = [rows for rows in pool.map(lambda pair: read(*pair), traced) if len(rows)]
+        return pd.concat(parts or [table.frame()], ignore_index=True)
 
     def tabulate_days(self, report: Report, cells: pd.DataFrame) -> pd.DataFrame:
         """Bytes delivered, as instruments by days. Unobserved, or without receipts, is NaN."""
         names, window = cells.refDes.unique(), Window.of(report.document.weeks)
-        known, days = cells[cells.delivered_bytes.notna()], list(map(str, window.days))
-        traced = self.trace(report, known, C1)
-        counted = [keys for origin, keys in traced if origin.has(tables.DAILY_DELIVERY)]
-        weeks = pd.concat(counted or [known[_KEY][:0]]).assign(zero=0.0)
-        zeros = weeks.pivot(index="refDes", columns="week", values="zero")
+        is_counted = (cells.metric == C1) & cells.delivered_bytes.notna() & cells.files.notna()
+        known, days = cells[is_counted], list(map(str, window.days))
+        zeros = known.assign(zero=0.0).pivot(index="refDes", columns="week", values="zero")
         zeros = zeros.reindex(index=names, columns=list(map(week_of, days))).set_axis(days, axis=1)
         daily = self.gather(report, known, C1, tables.DAILY_DELIVERY)
         sizes = daily.astype({"delivered_bytes": float}).pivot(
@@ -177,9 +182,7 @@ class History(Report):
         if not report.is_period:  # It knows nothing of later dates, so a rerun says the same.
             weeks = {week for week in weeks if week < report.document.weeks[-1]}
             others = self.earlier_reports(report.name)
-        cells, sources = join_reports(
-            others, sorted(weeks), lambda other: other.read_cells(COLUMNS)
-        )
+        cells, sources = join_reports(others, sorted(weeks), lambda part: part.read_cells(COLUMNS))
         parts = [part[COLUMNS] for part in (report.cells, cells) if len(part)]
         return pd.concat(parts, ignore_index=True), pd.concat([sources, _list_origins(report)])
 
@@ -279,28 +282,23 @@ class History(Report):
         return incidents
 
     def tabulate_incidents(self, annotations: pd.DataFrame) -> pd.DataFrame:
-        origins = PeriodSources(self.sources)
+        report, origins = self._around or self, PeriodSources(self.sources)
+
+        @cache
+        def read_days(name: str, revision: str) -> "pd.Series[int] | None":
+            origin = report if f"{name}/{revision}" == str(report) else self.get(name, revision)
+            if origin is None or not origin.has(tables.DAILY_DELIVERY):
+                return None
+            daily = origin.table(tables.DAILY_DELIVERY)
+            return daily.delivered_bytes.set_axis(daily.refDes + daily.day)
 
         def list_daily_bytes(cell: Any) -> list[int] | None:
-            origin = origins.find(cell)
-            sizes = self._read_days(f"{origin.report}/{origin.revision}")
-            days = Window.of([cell.week]).days
-            return None if sizes is None else [sizes.get((cell.refDes, str(d)), 0) for d in days]
+            origin, days = origins.find(cell), Window.of([cell.week]).days
+            sizes = read_days(origin.report, origin.revision)
+            return None if sizes is None else [sizes.get(f"{cell.refDes}{d}", 0) for d in days]
 
-        cells = (self._around or self).cells
-        table = tabulate_incidents(self.traced_incidents, cells, list_daily_bytes)
+        table = tabulate_incidents(self.traced_incidents, report.cells, list_daily_bytes)
         return suggest_causes(table, self.traced_incidents, annotations)
-
-    def _read_days_of(self, origin: str) -> dict[Any, int] | None:
-        is_own = self._around is not None and origin == str(self._around)
-        report = self._around if is_own else self.get(*origin.split("/"))
-        if report is None or not report.has(tables.DAILY_DELIVERY):
-            return None
-        return (
-            report.table(tables.DAILY_DELIVERY)
-            .set_index(["refDes", "day"])
-            .delivered_bytes.to_dict()
-        )
 
 
 def _list_origins(report: Report) -> pd.DataFrame:

@@ -19,10 +19,17 @@ from kpibook.weeks import describe_runs
 DECIMALS = 6
 
 
+def list_tenths(cells: pd.DataFrame, metric: str) -> tuple[np.ndarray, np.ndarray]:
+    """Which cells are a metric's and have a value, and those values capped at 100, in tenths."""
+    values = cells.value.to_numpy(float)
+    is_scored = (cells.metric.to_numpy() == metric) & ~np.isnan(values)
+    return is_scored, np.round(np.minimum(values[is_scored], 100) * 10).astype("int64")
+
+
 def scored(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """A metric's cells that have a value, with that value capped at 100 as whole `tenths`."""
-    rows = cells[cells.value.notna() & (cells.metric == metric)]
-    return rows.assign(tenths=(rows.value.clip(upper=100) * 10).round().astype("int64"))
+    """A metric's cells that have a value, with their `tenths`."""
+    is_scored, tenths = list_tenths(cells, metric)
+    return cells[is_scored].assign(tenths=tenths)
 
 
 def tabulate_tenths(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -32,10 +39,9 @@ def tabulate_tenths(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 def weekly_means(cells: pd.DataFrame, metric: str) -> dict[str, Fraction]:
     """A report asks for these means dozens of times, and `groupby` takes ten times as long."""
-    values = cells.value.to_numpy(float)
-    is_scored = (cells.metric.to_numpy() == metric) & ~np.isnan(values)
+    is_scored, tenths = list_tenths(cells, metric)
     places, weeks = pd.factorize(cells.week.to_numpy()[is_scored], sort=True)
-    totals = np.bincount(places, np.round(np.minimum(values[is_scored], 100) * 10))
+    totals = np.bincount(places, tenths)
     triples = zip(weeks, totals.tolist(), np.bincount(places).tolist(), strict=True)
     return {week: Fraction(int(total), 10 * size) for week, total, size in triples}
 

@@ -1,15 +1,14 @@
 """Choose, for each week and metric of a period, the report that speaks for it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from kpibook.model.instruments import row_order
 from kpibook.model.metrics import KINDS, METRICS, QUALITY
 from kpibook.model.tables import CELLS, PERIOD_SOURCES, records
+from kpibook.scoring.pivots import axes
 
 _SCORED = ("measured", "fixed")
 _STAND_INS: dict[str, tuple[str, ...]] = {
@@ -27,16 +26,6 @@ class Candidate(NamedTuple):
     cells: pd.DataFrame
 
 
-@dataclass
-class _Choice:
-    """The cells that one week and metric have, by refDes, and their rows of `sources.csv`."""
-
-    reasons: dict[str, str]
-    origins: list[tuple[str, ...]]
-    places: dict[str, int] = field(default_factory=dict)
-    """Where each instrument's cell lies among all that have been kept."""
-
-
 def assemble(
     candidates: Iterable[Candidate], weeks: Sequence[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -46,47 +35,39 @@ def assemble(
     report that had no science run has only blanks and fixed scores for C2, and would pass them
     off as the array's mean, so it does not count as having scored that week.
     """
-    best: dict[Any, _Choice] = {}
-    kept, size = [], 0  # Only cells that were chosen, so that memory holds no more.
+    chosen: dict[Any, dict[str, str]] = {}  # By week and metric, the reason of each instrument.
+    wanted, origins, kept = set(weeks), [], []
     for report, revision, cells in candidates:
         names, reasons, taken = cells.refDes.to_numpy(), cells.reason.to_numpy(), list[int]()
         groups: dict[Any, Any] = cells.groupby(["week", "metric"], sort=False).indices
         for key, rows in groups.items():
-            offered, choice = dict(zip(names[rows], reasons[rows], strict=True)), best.get(key)
-            kinds = set(offered.values())
-            has_scores = "measured" in kinds or ("fixed" in kinds and "not_recorded" not in kinds)
-            if not has_scores or key[0] not in weeks:
+            said = reasons[rows].tolist()
+            has_scores = "measured" in said or ("fixed" in said and "not_recorded" not in said)
+            if not has_scores or key[0] not in wanted:
                 continue
-            places = dict(zip(names[rows], rows.tolist(), strict=True))
-            if choice is None:
-                best[key] = choice = _Choice(offered, [(*key, report, revision, "")])
-            else:
+            offered = dict(zip(names[rows].tolist(), said, strict=True))
+            if key not in chosen:
+                chosen[key] = offered
+                origins.append((*key, report, revision, ""))
+                taken += rows.tolist()
+            elif offered != chosen[key]:
                 stand_ins = _QUALITY_STAND_INS if key[1] in KINDS[QUALITY] else _STAND_INS
-                places = {
-                    refdes: places[refdes]
-                    for refdes, reason in offered.items() - choice.reasons.items()
-                    if reason in stand_ins.get(choice.reasons.get(refdes, "absent"), ())
-                }
-                choice.reasons |= dict.fromkeys(places, "carried")
-                choice.origins += [(*key, report, revision, refdes) for refdes in places]
-            choice.places |= zip(places, count(size + len(taken)))
-            taken += places.values()
-        if taken:
-            kept.append(cells.iloc[taken])
-            size += len(taken)
-    origins = [row for choice in best.values() for row in choice.origins]
+                for row, refdes, reason in zip(rows.tolist(), names[rows], said, strict=True):
+                    if reason in stand_ins.get(chosen[key].get(refdes, "absent"), ()):
+                        chosen[key][refdes] = "carried"
+                        origins.append((*key, report, revision, refdes))
+                        taken.append(row)
+        kept += [cells.iloc[taken]] if taken else []  # Memory holds only the cells that are used.
     sources = PERIOD_SOURCES.frame(sorted(origins, key=lambda row: (*row[:2], row[-1])))
-    if not best:
-        return CELLS.frame(), sources
-    chosen = [place for choice in best.values() for place in choice.places.values()]
-    return _in_report_order(pd.concat(kept, ignore_index=True).iloc[chosen]), sources
+    return _in_report_order(pd.concat(kept, ignore_index=True)) if kept else CELLS.frame(), sources
 
 
 def _in_report_order(cells: pd.DataFrame) -> pd.DataFrame:
-    instruments = sorted(cells.refDes.unique(), key=row_order)
-    ranks = dict(zip([*instruments, *sorted(cells.week.unique()), *METRICS], count()))
+    """The cells in order. A stand-in was taken later, and replaces the cell that it stands for."""
+    labels = pd.Index([*chain(*axes(cells), METRICS, cells.metric.unique())], dtype=object).unique()
     keys = ["refDes", "week", "metric"]
-    return cells.sort_values(keys, key=lambda column: column.map(ranks), ignore_index=True)
+    ranks = cells[keys].apply(labels.get_indexer).drop_duplicates(keep="last")
+    return cells.loc[ranks.sort_values(keys).index].reset_index(drop=True)
 
 
 class PeriodSources:

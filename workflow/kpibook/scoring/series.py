@@ -10,7 +10,7 @@ import pandas as pd
 
 from kpibook.model.instruments import class_of, site_of
 from kpibook.model.tables import records
-from kpibook.scoring.means import DECIMALS
+from kpibook.scoring.means import DECIMALS, list_tenths
 
 Lenses = dict[str, list[str]]
 """Each lens's name, with its instruments or the globs that choose them."""
@@ -73,10 +73,11 @@ def list_turnovers(tenths: pd.DataFrame) -> list[Turnover]:
     return turnovers
 
 
-def count_bins(scored: pd.DataFrame) -> dict[str, np.ndarray]:
+def count_bins(cells: pd.DataFrame, metric: str) -> dict[str, np.ndarray]:
     """Each instrument's cells by capped score. A bin holds its lower edge, and the last 100 too."""
-    rows, names = pd.factorize(scored.refDes)
-    slots = rows * BINS + np.minimum(scored.tenths.to_numpy() // 100, BINS - 1)
+    is_scored, tenths = list_tenths(cells, metric)
+    rows, names = pd.factorize(cells.refDes.to_numpy()[is_scored])
+    slots = rows * BINS + np.minimum(tenths // 100, BINS - 1)
     counts = np.bincount(slots, minlength=len(names) * BINS).reshape(-1, BINS)
     return dict(zip(names, counts, strict=True))
 

@@ -97,7 +97,9 @@ def follow_lenses(history: History, members: series.Lenses) -> dict[str, Lens]:
     for metric in METRICS:
         cells = history.cells[history.cells.metric == metric]
         tenths = means.tabulate_tenths(cells, metric)
-        reasons = cells.pivot(index="refDes", columns="week", values="reason")
+        wide = cells.pivot(index="refDes", columns="week", values="reason")
+        # As strings each week would be an array of its own, and every step would go through them.
+        reasons = pd.DataFrame(wide.to_numpy(object), wide.index, wide.columns, object)
         for lens in lenses.values():
             shape: Any = {"index": lens.members, "columns": history.weeks}
             lens.trends[metric] = Trend(tenths.reindex(**shape), reasons.reindex(**shape))

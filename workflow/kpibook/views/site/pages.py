@@ -1,6 +1,5 @@
 """The site as a whole: its lenses, and the status of each sealed revision."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import Any
@@ -10,9 +9,10 @@ from kpibook.config.settings import Settings
 from kpibook.errors import count
 from kpibook.incidents.finding import COLUMNS
 from kpibook.model import workspace
-from kpibook.model.metrics import METRICS
+from kpibook.model.metrics import CAVEATS, METRICS, format_caveats
 from kpibook.record.document import INCOMPLETE, SYNTHETIC, Mark
 from kpibook.record.history import SCORE_COLUMNS, History
+from kpibook.record.report import Report
 from kpibook.scoring import means, series
 from kpibook.views.charts import Axis
 from kpibook.views.html import render_page
@@ -21,13 +21,24 @@ from kpibook.weeks import Period
 
 Pages = Iterator[tuple[str, bytes]]
 """Files, each with its path in the site."""
+_COLUMNS = [*COLUMNS, "files", "baseline_row"]
+
+
+def _list_caveats(report: Report) -> dict[str, str]:
+    """By metric, what a headline takes on trust or leaves out. Its summary has most answers."""
+    rows: list[Any] = [report.summary.get(metric) for metric in METRICS]
+    if all(hasattr(row, "cells_fixed") and not row.cells_unobserved for row in rows):
+        counts = ({reason: getattr(row, f"cells_{reason}") for reason in CAVEATS} for row in rows)
+        return dict(zip(METRICS, map(format_caveats, counts), strict=True))
+    cells = report.read_cells(SCORE_COLUMNS)
+    return {metric: means.describe_caveats(cells, metric) for metric in METRICS}
 
 
 class Website:
     """Its figures follow from the manifest alone, so adding a date and starting afresh agree."""
 
     def __init__(self, settings: Settings) -> None:
-        self.history = history = History(settings.workspace, columns=[*COLUMNS, "baseline_row"])
+        self.history = history = History(settings.workspace, columns=_COLUMNS)
         self.axis, self.manifest = Axis(history.weeks), history.manifest
         self.reports, self.year_start = self.manifest.reports, settings.year_start_month
         self.causes = read_causes(settings.workspace.config)
@@ -42,17 +53,14 @@ class Website:
         ]
         self.places: dict[str, str] = {}
         """The instruments of every current report, each with the latest revision that holds it."""
-        self.caveats: dict[str, dict[str, str]] = defaultdict(dict)
-        """What each headline takes on trust or leaves out, by report or period and by metric."""
         self.bins: dict[tuple[str, str], dict[str, Any]] = {}
-        for report in map(history.resolve, self.manifest.periods):
-            cells = report.read_cells(SCORE_COLUMNS)
-            for metric in METRICS:
-                self.caveats[report.name][metric] = means.describe_caveats(cells, metric)
-                if not report.is_period:
-                    self.bins[report.name, metric] = series.count_bins(means.scored(cells, metric))
-            if not report.is_period:
-                self.places |= dict.fromkeys(cells.refDes.unique(), str(report))
+        for report in history.list_reports():
+            cells = report.read_cells(["refDes", "metric", "value"])
+            self.places |= dict.fromkeys(cells.refDes.unique(), str(report))
+            self.bins |= {(report.name, name): series.count_bins(cells, name) for name in METRICS}
+        self.caveats = {
+            name: _list_caveats(history.resolve(name)) for name in self.manifest.periods
+        }
         self.lenses = follow_lenses(history, series.make_lenses(self.places, settings.lenses))
 
     def list_marks(self, names: Iterable[str]) -> list[Mark]:
