@@ -3,14 +3,17 @@
 Each capture of each sealed report has a folder of these pages.
 """
 
+import html
 import json
 from collections import defaultdict
 from contextlib import nullcontext, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from kpibook.config.weekly import Key
 from kpibook.errors import UserError
 from kpibook.files import digest, encode_json
 from kpibook.model.instruments import row_order
@@ -37,6 +40,7 @@ from kpibook.weeks import Window, week_of
 
 _CONTENTS = "pages.json"
 """A folder's pages, and the versions whose sums they give. It is written after the pages."""
+_COUNTS = "<td>{:,}" * len(FLAG_COLUMNS)
 
 
 def name_receipts(report: Report) -> str | None:
@@ -113,7 +117,10 @@ def _draw_folder(site: Website, revisions: list[Report], folder: str) -> Pages:
         "archive": archive,
         "zarr": zarr,
         "unread": zarr.unread() if zarr else set(),
-        "days": {week: Window.of([week]).days for week in document.weeks},
+        "days": {
+            week: {str(day): f"{day:%a} {day}" for day in Window.of([week]).days}
+            for week in document.weeks
+        },
         "daily": {(row.refDes, row.day): row for row in records(daily)},
         "largest": daily.groupby("refDes").delivered_bytes.max().to_dict(),
         "weekly": {(row.refDes, row.week): row for row in records(report.table(WEEKLY_DELIVERY))},
@@ -122,7 +129,6 @@ def _draw_folder(site: Website, revisions: list[Report], folder: str) -> Pages:
         "sums": _list_sums(cells, list_shares(weekly_flags)),
         "is_current": _is_current(site, report),
         "FLAG_WORDS": FLAG_WORDS,
-        "LOSS": LOSS,
     }
     for refdes in names:
         yield site.draw("receipts.html", f"{folder}/{refdes}.html", refdes=refdes, **values)
@@ -131,9 +137,9 @@ def _draw_folder(site: Website, revisions: list[Report], folder: str) -> Pages:
     yield f"{folder}/{_CONTENTS}", encode_json({"pages": pages, "versions": list(cells)})
 
 
-def _list_sums(cells: dict[str, pd.DataFrame], shares: Shares) -> dict[tuple[str, str], Any]:
+def _list_sums(cells: dict[str, pd.DataFrame], shares: Shares) -> dict[Key, Any]:
     """By instrument and week, and then by metric, each different sum with its versions."""
-    sums: dict[tuple[str, str], Any] = defaultdict(lambda: defaultdict(dict))
+    sums: dict[Key, Any] = defaultdict(lambda: defaultdict(dict))
     for version, table in cells.items():
         for cell in records(table):
             found = sums[cell.refDes, cell.week][cell.metric]
@@ -141,29 +147,30 @@ def _list_sums(cells: dict[str, pd.DataFrame], shares: Shares) -> dict[tuple[str
     return sums
 
 
-def _list_flags(daily: pd.DataFrame, weekly: pd.DataFrame) -> dict[tuple[str, str], list[Any]]:
-    """By instrument and week, each parameter's gross-range counts by day, and then their total."""
-    rows = defaultdict(list)
+def _list_flags(daily: pd.DataFrame, weekly: pd.DataFrame) -> dict[Key, str]:
+    """By instrument and week, each parameter's gross-range counts by day, and then their total.
+
+    They are rows of HTML, since a template takes three times as long over so many.
+    """
+    rows: dict[Key, str] = defaultdict(str)
     flags = pd.concat([daily.assign(week=daily.day.map(week_of)), weekly.assign(day="Week")])
     flags = flags[flags.test == GROSS_RANGE].sort_values(["parameter", "day"])
-    columns = (
-        flags.refDes,
-        flags.week,
-        flags.day,
-        flags.parameter,
-        count_present(flags),
-        flags.flag_4,
-    )
-    counts = flags[FLAG_COLUMNS].to_numpy(int).tolist()
-    for row in zip(*(column.tolist() for column in columns), counts, strict=True):
-        rows[row[:2]].append(row[2:])
+    names = flags.parameter.map(cache(html.escape))
+    columns = [flags.refDes, flags.week, flags.day, names, count_present(flags), flags.flag_4]
+    counts = map(_COUNTS.format, *(flags[name].tolist() for name in FLAG_COLUMNS))
+    lists = (column.tolist() for column in columns)
+    for refdes, week, day, name, present, failed, cells in zip(*lists, counts, strict=True):
+        is_low = 100 * (present - failed) < LOSS * present
+        style = ' class="total"' if day == "Week" else ' class="low"' if is_low else ""
+        share = f"{100 * failed / present:.3g}%" if present else ""
+        rows[refdes, week] += f"<tr{style}><td>{name}<td>{day}{cells}<td>{share}\n"
     return rows
 
 
-def _list_files(files: pd.DataFrame) -> dict[tuple[str, str], list[str]]:
-    """By instrument and week, the lines of a listing."""
-    lines: dict[tuple[str, str], list[str]] = defaultdict(list)
-    folders: dict[tuple[str, str], str] = {}
+def _list_files(files: pd.DataFrame) -> dict[Key, str]:
+    """By instrument and week, a listing of each folder and its files."""
+    lines: dict[Key, list[str]] = defaultdict(list)
+    folders: dict[Key, str] = {}
     dated, fields = files[files.day != ""], ("refDes", "day", "folder", "name", "size", "outcome")
     columns = [dated[field].tolist() for field in fields]
     # The receipts are all but in this order, of which Python's sort takes advantage.
@@ -172,5 +179,5 @@ def _list_files(files: pd.DataFrame) -> dict[tuple[str, str], list[str]]:
             folders[key] = folder
             lines[key].append(folder)
         remark = "" if outcome == "counted" else f"  (not counted: {outcome})"
-        lines[key].append(f"{size:>6}  {name}{remark}")
-    return lines
+        lines[key].append(f"{size.rjust(6)}  {name}{remark}")
+    return {key: "\n".join(listing) for key, listing in lines.items()}
