@@ -4,10 +4,9 @@ Each side of a check is counted here, from a different file. Nothing is borrowed
 from `scoring`, so a fault there cannot pass by appearing on both sides.
 """
 
-import csv
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from datetime import date
 from decimal import ROUND_HALF_EVEN, Decimal
 from fnmatch import translate
@@ -50,15 +49,8 @@ def _add_up(amounts: "pd.Series[Any]", *keys: "pd.Series[Any]") -> Side:
     return totals[totals != 0]
 
 
-def _gather(amounts: Mapping[Any, int], names: str = "refDes week metric") -> Side:
-    """Unlike `_add_up`, this tells an amount of 0 from none."""
-    keys = pd.MultiIndex.from_tuples(list(amounts), names=names.split())
-    return pd.Series(list(amounts.values()), keys, "int64").sort_index()
-
-
-def _read_csv(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
+def _read_texts(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, dtype=object, na_filter=False)
 
 
 @cache
@@ -74,7 +66,7 @@ def _count_files(capture: Path, days: list[date], options: Options) -> Side:
     is_ignored = re.compile("|".join(map(translate, options.ignore)) or "(?!)").match
     spelt = {day.strftime(stamp): str(day) for day in days for stamp in options.date_stamps}
     files = tables.FILES.read(capture, ["refDes", "name", "size"])
-    totals = Counter[tuple[object, str]]()
+    counted = []
     for refdes, rows in files.groupby("refDes"):
         names, sizes = rows.name.tolist(), list(map(_bytes, rows["size"].tolist()))
         largest = dict(zip(names, sizes, strict=True))
@@ -84,9 +76,9 @@ def _count_files(capture: Path, days: list[date], options: Options) -> Side:
         for name, size in largest.items():
             if (match := find_stamp(name)) and not is_ignored(name):
                 by_stamp[match[0]] += size
-        for stamp in by_stamp.keys() & spelt.keys():
-            totals[refdes, spelt[stamp]] += by_stamp[stamp]
-    return _gather({key: size for key, size in totals.items() if size}, "refDes day")
+        counted += [(refdes, spelt[stamp], by_stamp[stamp]) for stamp in by_stamp if stamp in spelt]
+    daily = pd.DataFrame(counted, columns=["refDes", "day", "bytes"])
+    return _add_up(daily.bytes, daily.refDes, daily.day)
 
 
 def _check_archive(folder: Path, capture: Path, document: Document) -> Iterator[Check]:
@@ -131,41 +123,34 @@ def _whole(value: Decimal) -> int:
 
 
 def _check_tables(folder: Path, metrics: list[str], is_period: bool) -> Iterator[Check]:
-    kpi = _read_csv(folder / "kpi.csv")
-    cells = tables.records(
-        tables.CELLS.read(folder, ["refDes", "week", "metric", "value", "reason"])
-    )
-    present = Counter(cell[:3] for cell in cells if cell.reason in REASONS)
-    keys = ((row["refDes"], row["week"], metric) for row in kpi for metric in metrics)
+    def by_cell(rows: pd.DataFrame, amount: Callable[[Any], int]) -> Side:
+        """Unlike `_add_up`, this tells an amount of 0 from none."""
+        amounts = rows.value.map(cache(amount)).astype("int64")
+        return amounts.groupby([rows.refDes, rows.week, rows.metric]).sum()
+
+    cells = tables.CELLS.read(folder, ["refDes", "week", "metric", "value", "reason"])
+    kpi = _read_texts(folder / "kpi.csv").rename(columns={f"pct_{name}": name for name in metrics})
+    kpi = kpi.melt(["refDes", "week"], metrics, "metric")
+    present = by_cell(cells[cells.reason.isin(REASONS)].assign(value=1), int)
+    wanted = by_cell(kpi.assign(value=1), int)
     # A period's metrics may come from different reports, with different instruments.
-    wanted = Counter(key for key in keys if key in present or not is_period)
-    yield "cells", _gather(wanted), _gather(present)
+    yield "cells", wanted[wanted.index.isin(present.index)] if is_period else wanted, present
 
-    scores: dict[tuple[str, ...], Decimal] = {
-        (row["refDes"], row["week"], metric): Decimal(text)
-        for row in kpi
-        for metric in metrics
-        if (text := row[f"pct_{metric}"])
-    }
-    tenths = {cell[:3]: round(cell.value * 10) for cell in cells if cell.value is not None}
-    yield "values", _gather(tenths), _gather({key: int(scores[key] * 10) for key in scores})
+    scores = kpi[kpi.value != ""]
+    tenths = by_cell(cells[cells.value.notna()], lambda value: round(value * 10))
+    yield "values", tenths, by_cell(scores, lambda text: int(Decimal(text) * 10))
 
-    shown: dict[tuple[str, ...], int] = {
-        (row["refDes"], week, metric): 101 if text == "100+" else int(text)
-        for metric in metrics
-        for row in _read_csv(folder / pivot_file(metric))
-        for week, text in row.items()
-        if text and week != "refDes"
-    }
-    means = {key: shown.pop(key) for key in list(shown) if key[0] == MEAN_ROW}
-    whole = {key: 101 if score > 100 else _whole(score) for key, score in scores.items()}
-    yield "pivots", _gather(whole), _gather(shown)
+    wide = {name: _read_texts(folder / pivot_file(name)) for name in metrics}
+    long = (wide[name].melt("refDes", var_name="week").assign(metric=name) for name in wide)
+    pivots = pd.concat(long, ignore_index=True)
+    shown = by_cell(pivots[pivots.value != ""], lambda text: 101 if text == "100+" else int(text))
+    is_mean = shown.index.isin([MEAN_ROW], level="refDes")
+    whole = by_cell(scores, lambda text: 101 if Decimal(text) > 100 else _whole(Decimal(text)))
+    yield "pivots", whole, shown[~is_mean]
 
-    capped = defaultdict(list)
-    for (_, week, metric), score in scores.items():
-        capped[MEAN_ROW, week, metric].append(min(score, Decimal(100)))
-    whole = {key: _whole(sum(values, Decimal()) / len(values)) for key, values in capped.items()}
-    yield "means", _gather(whole), _gather(means)
+    capped = scores.value.map(cache(lambda text: min(Decimal(text), Decimal(100))))
+    means = capped.groupby([scores.week, scores.metric]).agg(lambda week: sum(week) / len(week))
+    yield "means", by_cell(means.reset_index().assign(refDes=MEAN_ROW), _whole), shown[is_mean]
 
 
 def run_checks(report: Report) -> pd.DataFrame:
