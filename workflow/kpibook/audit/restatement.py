@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -17,7 +16,7 @@ from kpibook.model.tables import CELLS, CHANGES, PERIOD_SOURCES, encode_frames
 from kpibook.record.history import SCORE_COLUMNS, History, join_reports
 from kpibook.record.manifest import Manifest
 from kpibook.record.report import Report
-from kpibook.record.rescoring import list_rescored_weeks, rescore
+from kpibook.record.rescoring import list_rescored_weeks, rescore_joined
 from kpibook.record.sent import Sending, Sent
 from kpibook.scoring.means import mean_of, means_by_metric, weekly_means
 from kpibook.weeks import describe_runs, name_weeks
@@ -159,17 +158,12 @@ def describe_new_reports(earlier: Manifest, history: History) -> str:
 def describe_edit(history: History, old: Curated, new: Curated) -> str:
     """How an edit of the curated files would move what was sent."""
 
-    @cache
-    def read(key: str, is_new: bool) -> pd.DataFrame:
-        report, curated = history.resolve(key), new if is_new else old
-        return rescore(report, curated) if curated.baseline else report.read_cells()
-
-    def join(weeks: Sequence[str], is_new: bool) -> pd.DataFrame:
-        reports = history.list_reports(weeks)
-        return join_reports(reports, weeks, lambda report: read(str(report), is_new))[0]
-
     def score(weeks: Sequence[str]) -> list[pd.DataFrame]:
-        return [] if old.agrees_with(new, weeks) else [join(weeks, False), join(weeks, True)]
+        if old.agrees_with(new, weeks):
+            return []
+        sealed, reports = history.assemble(weeks)[0], history.list_reports(weeks)
+        sides = (dict.fromkeys(reports, side if side.baseline else None) for side in (old, new))
+        return [rescore_joined(sealed, weeks, reruns) for reruns in sides]
 
     return _describe_moves(history, score, is_done=False)
 

@@ -1,6 +1,6 @@
 """Score a stored report again, by today's rules and with other curated files."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 import pandas as pd
 
@@ -8,7 +8,7 @@ from kpibook.config.curated import Curated
 from kpibook.model.tables import Frames
 from kpibook.record.derive import adjust_tables, derive_tables, join_cells
 from kpibook.record.document import CALCULATION_VERSION
-from kpibook.record.history import SCORE_COLUMNS
+from kpibook.record.history import SCORE_COLUMNS, join_reports
 from kpibook.record.report import Report
 
 
@@ -18,6 +18,21 @@ def rescore(report: Report, curated: Curated) -> pd.DataFrame:
         return report.read_cells()
     tables = adjust_tables(report.captures, _recall_tables(report), curated)
     return join_cells(report.captures, tables, curated, strict=False, metrics=report.metrics)
+
+
+def rescore_joined(
+    cells: pd.DataFrame, weeks: Sequence[str], reruns: Mapping[Report, Curated | None]
+) -> pd.DataFrame:
+    """The `cells` that some reports gave for these weeks, once those with curated files are rerun.
+
+    Only the weeks that a rerun could change are joined again, so the rows are in no order.
+    """
+    due = {part: new for part, new in reruns.items() if new and not _is_scored_by(part, new)}
+    moved = sorted({week for part in due for week in part.document.weeks}.intersection(weeks))
+    again, _ = join_reports(
+        reruns, moved, lambda part: rescore(part, due[part]) if part in due else part.read_cells()
+    )
+    return pd.concat([cells[~cells.week.isin(moved)], again], ignore_index=True) if due else cells
 
 
 def _recall_tables(report: Report) -> Frames:

@@ -6,9 +6,8 @@ from kpibook.audit.restatement import find_rescored_in
 from kpibook.config.curated import Curated
 from kpibook.errors import UserError, name_some
 from kpibook.model.metrics import METRICS
-from kpibook.record.history import History, join_reports
-from kpibook.record.report import Report
-from kpibook.record.rescoring import rescore
+from kpibook.record.history import History
+from kpibook.record.rescoring import rescore_joined
 from kpibook.scoring.means import report_mean, weekly_means
 from kpibook.weeks import is_date
 
@@ -33,8 +32,9 @@ def _compare_with_sealed(
     own = [] if is_date(name) else sorted(what_if.week.unique())
     reached = {week for week in history.manifest.weeks if not old.agrees_with(new, [week])}
     if own:  # The what-if also took in any earlier edit that those reports lack.
-        sealed = history.assemble(own)[0]
-        both = pd.concat([sealed, what_if])[["refDes", "week", "metric", "value"]]
+        sealed = history.cells if name == "all" else history.assemble(own)[0]
+        sealed = sealed[sealed.week.isin(own)]
+        both = pd.concat(side[["refDes", "week", "metric", "value"]] for side in (sealed, what_if))
         reached.update(both.drop_duplicates(keep=False).week)
     dates = find_rescored_in(history, sorted(reached), new) | ({} if own else {name: False})
     due = sorted(day for day, is_kept in dates.items() if not is_kept)
@@ -50,11 +50,8 @@ def _compare_with_sealed(
         if sent and sent[-1] < max(reached):
             lines.append(f"To leave what was sent alone, start the row on {sent[-1]} or later.")
     if own and dates:
-
-        def read(report: Report) -> pd.DataFrame:
-            return rescore(report, new) if report.name in due else report.read_cells()
-
-        figures = _format_figures(join_reports(history.list_reports(own), own, read)[0])
+        reruns = {part: new if part.name in due else None for part in history.list_reports(own)}
+        figures = _format_figures(rescore_joined(sealed, own, reruns))
         if figures != _format_figures(what_if):
             why = "" if kept else " A rerun takes in every other edit of config/ too."
             which = "the whole record" if name == "all" else name

@@ -25,7 +25,7 @@ from kpibook.record.derive import (
 )
 from kpibook.record.history import History, join_reports
 from kpibook.record.report import Report
-from kpibook.record.rescoring import rescore
+from kpibook.record.rescoring import rescore, rescore_joined
 from kpibook.runner.inputs import Inputs
 from kpibook.runner.reruns import describe_reruns
 from kpibook.sources import ARCHIVE
@@ -67,7 +67,7 @@ def try_row(report: Report, history: History, file: str, row: str) -> str:
     def score(choose: Callable[[Report], Curated]) -> pd.DataFrame:
         if not report.is_period:
             return rescore(report, choose(report))
-        return join_reports(parts, weeks, lambda part: rescore(part, choose(part)))[0]
+        return rescore_joined(report.cells, weeks, {part: choose(part) for part in parts})
 
     before, after = score(lambda part: part.curated), score(tried.__getitem__)
     shown = [f"With this row in {file}:", f"  {HEADERS[file]}", indent(row.strip(), "  "), ""]
