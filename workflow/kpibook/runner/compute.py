@@ -46,8 +46,8 @@ def _find_standing_sources(
 
     A period then keeps its revision when a later report only gives it the same cells again.
     """
-    entry, checksum = history.manifest.periods.get(stage.name), sha256(CELLS.encode(cells))
-    if entry is None:
+    entry, weeks = history.manifest.periods.get(stage.name), stage.period_weeks
+    if entry is None or all(listed.last_week != weeks[-1] for listed in entry.revisions):
         return latest
 
     def describe(sources: pd.DataFrame) -> tuple[str, object]:
@@ -66,6 +66,7 @@ def _find_standing_sources(
         said = document.model_dump(exclude={"revision", "tables", "restates"})
         return document.revision, (said, encode_frames(heard))
 
+    checksum = sha256(CELLS.encode(cells))
     for listed in sorted(entry.revisions, key=lambda listed: listed is not entry.now):
         if listed.sha256[f"data/{CELLS.file}"] == checksum:
             with suppress(UserError):  # A period may have been restored without its reports.
