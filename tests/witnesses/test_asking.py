@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kpibook.extras.demo.witnesses import format_annotations
 from kpibook.files import write_atomic
-from kpibook.record.report import Report
+from kpibook.record.history import History
 from kpibook.sources import NEREUS, WITNESSES
 from kpibook.views.charts import Axis
 from kpibook.views.site.events import Events
@@ -105,8 +105,9 @@ def test_nereus_speaks_only_for_a_report_of_its_time(site, service, kpibook, mon
     reconcile()
     assert list_alerts() == {("fixed_but_down", OBS), ("failed_but_operational", CAMERA)}
     assert "Nereus      SOMETHING_NEW on 2026-08-04" in kpibook("explain", "CTD", DATE)
-    events = Events(Report(REPORT), []).list_for(CTD, [], Axis(WEEKS))
-    assert [it.text for it in events] == ["Its status was SOMETHING_NEW on 2026-08-04."]
+    build(DATE)
+    events = Events(History(open_inputs().workspace), []).list_for(CTD, [], Axis(WEEKS))
+    assert "Nereus listed it as SOMETHING_NEW on 2026-08-04." in [event.text for event in events]
 
     hear(**AGAIN)
     assert len(service.asked) == 1

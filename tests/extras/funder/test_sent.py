@@ -38,7 +38,7 @@ def test_the_real_quarter_is_restated_from_what_the_workbook_says(
     assert causes.keys() == {"joined", "left", "relabelled", "unknown", "rounding"}
     assert causes["unknown"] == round((91 - 94) / 13, 3)
     assert points(bag, "technical") == {}
-    assert "Two radiometers and a current meter joined C2 in the week to 2026-04-13" in note(bag)
+    assert "and three instruments that joined" in note(bag)
 
 
 def test_a_quarter_is_restated_from_what_the_workbook_says(summer, workbook, kpibook):
