@@ -39,6 +39,12 @@ def test_a_week_that_no_report_scored_is_not_forecast_but_could_still_be_full():
     assert (row.weeks_to_come, row.if_last_week_holds, row.best) == (1, 60, 82.5)
 
 
+@pytest.mark.parametrize(("scored", "verdict"), [(WEEKS, "was met"), (WEEKS[3:], "is met so far")])
+def test_a_target_was_met_only_if_no_week_is_missing(scored, verdict):
+    row = forecast("technical", dict.fromkeys(scored, Fraction(97)), WEEKS, 97)
+    assert describe_forecast(row) == f"The target of 97% {verdict}."
+
+
 def test_from_the_middle_of_each_real_quarter_the_forecast_is_within_a_point(rca):
     for metric in ("technical", "retention"):
         folders = rca / "reports/2026-06-29", rca / "september/published"

@@ -25,6 +25,8 @@ class Forecast(NamedTuple):
     best: float | None
     """The figure if every week that has no score yet gets 100."""
     target: float | None
+    is_whole: bool
+    """Whether every week of the period has a score."""
 
 
 def forecast(
@@ -38,7 +40,8 @@ def forecast(
         round_figure(report_mean([*known, *rest]))
         for rest in ([], [means[last]] * to_come if last else [], [100] * (len(weeks) - len(known)))
     )
-    return Forecast(metric, len(known), to_come, to_date, last, holding, best, target)
+    is_whole = len(known) == len(weeks)
+    return Forecast(metric, len(known), to_come, to_date, last, holding, best, target, is_whole)
 
 
 class Outlook:

@@ -37,8 +37,10 @@ def describe_forecast(row: Forecast) -> str:
         verdict = "can no longer be met" if row.weeks_to_come else "was missed"
     elif round(holding, 1) < row.target:
         verdict = "needs better weeks" if row.weeks_to_come else "is not met so far"
+    elif row.is_whole:
+        verdict = "was met"
     else:
-        verdict = "is on course" if row.weeks_to_come else "was met"
+        verdict = "is on course" if row.weeks_to_come else "is met so far"
     return f"{text}The target of {row.target:g}% {verdict}."
 
 
