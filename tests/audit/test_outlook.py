@@ -17,7 +17,9 @@ from kpibook.files import write_atomic
 from kpibook.record.report import Report
 from kpibook.views.outlook import describe_forecast
 from kpibook.weeks import Period, weeks_between
+from support import quick
 from support.observatory import CAMERA, CTD, DAYS, add_row, home
+from support.reports import read
 from support.rules import hear, reconcile
 
 WEEKS = weeks_between("2026-07-06", "2026-07-27")
@@ -83,6 +85,23 @@ def test_the_real_list_has_what_costs_points_now_and_who_can_act(real_year, kpib
     assert not table.refDes.str.contains("|".join([*replaced, "SF01", "OPTAAC103"])).any()
     assert "Replace or repair" in Path("results/2026-09-30/index.html").read_text()
     assert "was over before the first report" in kpibook("outlook", "fy-2020", status=1)
+
+
+def list_real_mends(rca, day):
+    """The list of a report on a day in August, by instrument and first metric."""
+    for table in (rca / "september/reconstructed").iterdir():
+        rows = read(table).query("week <= @day")
+        write_atomic(Path("results", day, table.name), rows.to_csv(index=False).encode())
+    quick.build(day)
+    mends = list_mends(Report(Path("results", day)))
+    return {(mend.refdes[-9:], next(iter(mend.scores))): mend for mend in mends}
+
+
+def test_the_part_week_in_which_an_instrument_was_replaced_is_not_listed(real_year, rca):
+    """Note 6165 has the current profiler down until Tuesday 11 August."""
+    mends = list_real_mends(rca, "2026-08-19")
+    assert ("ADCPTE101", "technical") not in mends
+    assert ("PHSENA106", "technical") in mends
 
 
 def list_groups():

@@ -83,10 +83,12 @@ def _gain(cell: Any, mean: float, size: int) -> float:
 
 def _is_dealt_with(report: Report, cell: Any) -> bool:
     """Whether the curated files have the instrument replaced or taken out by the next week."""
-    now = report.curated.terms(cell.refDes, cell.week)
-    then = report.curated.terms(cell.refDes, week_of(cell.week))
+    weeks = str(own_monday(cell.week)), cell.week, week_of(cell.week)
+    before, now, then = (report.curated.terms(cell.refDes, week) for week in weeks)
     is_out = all(then.override(metric) == EXCLUDE for metric in FIRST_METRICS)
-    return is_out or (now.status is not None and then.status is None)
+    # An instrument is swapped in the middle of a week, so its first week back is a part week.
+    is_back = before.status and not now.status and (cell.value or 0) > COLLAPSED
+    return bool(is_out or is_back or (now.status and not then.status))
 
 
 def _explain_blank(report: Report, cell: Any) -> tuple[str, str] | None:
