@@ -104,6 +104,13 @@ def test_the_part_week_in_which_an_instrument_was_replaced_is_not_listed(real_ye
     assert ("PHSENA106", "technical") in mends
 
 
+def test_a_flag_that_staff_have_closed_is_no_reason_to_repair(real_year, rca):
+    """Note 6940 ends with a power cycle on 24 August, and 6887 is open."""
+    mends = list_real_mends(rca, "2026-08-26")
+    assert mends["CAMDSB106", "technical"].group == "unknown"
+    assert mends["PCO2WA301", "science"].group == "repair"
+
+
 def list_groups():
     return {mend.refdes: mend.group for mend in list_mends(Report(reconcile()))}
 

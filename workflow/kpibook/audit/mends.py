@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
 from typing import Any
 
 from kpibook.config.rows import EXCLUDE
-from kpibook.model.annotations import OUTAGE_FLAGS, QUALITY_FLAGS, is_about, overlaps
+from kpibook.model.annotations import OUTAGE_FLAGS, QUALITY_FLAGS, is_about
 from kpibook.model.instruments import class_of, format_count, name_kind
 from kpibook.model.metrics import C2, FIRST_METRICS, KINDS, QUALITY
 from kpibook.model.tables import records, undefuse
@@ -15,7 +14,7 @@ from kpibook.record.report import Report
 from kpibook.scoring.cells import COLLAPSED, LOSS
 from kpibook.scoring.means import LOW, scored
 from kpibook.sources import LIMITS
-from kpibook.weeks import DAY, own_monday, week_of
+from kpibook.weeks import own_monday, week_of
 
 REPAIR, STORE, TESTS, BASELINE, UNKNOWN = "repair", "store", "limits", "baseline", "unknown"
 _GROUP_OF_ALERT = {
@@ -107,13 +106,14 @@ def _explain_blank(report: Report, cell: Any) -> tuple[str, str] | None:
 
 def _weigh_evidence(report: Report, cells: Sequence[Any], kind: str) -> tuple[str, str]:
     """The group and evidence of an instrument that scores low. What people said comes first."""
-    cell, stop = cells[-1], date.fromisoformat(cells[-1].week)
+    cell = cells[-1]
     refdes, flags = cell.refDes, QUALITY_FLAGS if kind == QUALITY else OUTAGE_FLAGS
     if kind != QUALITY and cell.status:
         note = f": {undefuse(cell.status_note)}" if cell.status_note else ""
         return REPAIR, f"The team has marked it {cell.status}{note}"
     for note in records(report.annotations)[::-1]:
-        if note.flag in flags and is_about(note, refdes) and overlaps(note, stop - DAY, stop):
+        is_open = not note.end or note.end[:10] > report.name
+        if note.flag in flags and is_about(note, refdes) and is_open:
             flag = note.flag.replace("_", " ")
             return REPAIR, f'OOI\'s staff have flagged it "{flag}" since {note.start[:10]}'
     alerts = [alert for alert in report.alerts if refdes in alert.instruments.split()]
