@@ -77,6 +77,7 @@ def test_the_real_list_has_what_costs_points_now_and_who_can_act(real_year, kpib
         ("PRESTB102", "technical", "baseline"),
         ("CAMDSB106", "technical", "unknown"),
         ("VEL3DC108", "science", "unknown"),
+        ("CAMHDA301", "retention", "unknown"),  # Reduced, but it gave 98% three weeks before.
     ):
         assert table.group[code, metric] == group
     # 112 instruments, less the 18 of the two pods, are in the last week's C3.

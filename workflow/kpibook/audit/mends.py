@@ -109,8 +109,10 @@ def _weigh_evidence(report: Report, cells: Sequence[Any], kind: str) -> tuple[st
     cell = cells[-1]
     refdes, flags = cell.refDes, QUALITY_FLAGS if kind == QUALITY else OUTAGE_FLAGS
     if kind != QUALITY and cell.status:
+        # A reduced rate may be on purpose, as when a profiler is spared.
+        is_broken = cell.status == "failed" or (cells[0].value or 0) <= COLLAPSED
         note = f": {undefuse(cell.status_note)}" if cell.status_note else ""
-        return REPAIR, f"The team has marked it {cell.status}{note}"
+        return REPAIR if is_broken else UNKNOWN, f"The team has marked it {cell.status}{note}"
     for note in records(report.annotations)[::-1]:
         is_open = not note.end or note.end[:10] > report.name
         if note.flag in flags and is_about(note, refdes) and is_open:

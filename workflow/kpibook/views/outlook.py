@@ -20,7 +20,7 @@ GROUPS = {
     mends.STORE: "Have its data processed again",
     mends.TESTS: "Change the limits of its test",
     mends.BASELINE: "Correct the full rate that is expected of it",
-    mends.UNKNOWN: "Find the cause first",
+    mends.UNKNOWN: "No remedy is known yet",
 }
 GAIN = "The points are what a quarter would gain if the instrument scored 100% in every week."
 
