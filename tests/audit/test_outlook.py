@@ -112,6 +112,17 @@ def test_a_flag_that_staff_have_closed_is_no_reason_to_repair(real_year, rca):
     assert mends["PCO2WA301", "science"].group == "repair"
 
 
+def test_a_loss_is_given_only_a_cause_of_its_own_kind(real_year, kpibook):
+    """The CO2 sensor has lost both quality and data, and the camera only data."""
+    kpibook("acknowledge", "failing_qartod-23852d", "Its pump is locked")
+    kpibook("acknowledge", "staying_low-8a8cfe", "It takes fewer pictures")
+    quick.build("2026-09-30")
+    table = pd.read_csv(io.StringIO(kpibook("outlook", "--csv")), keep_default_na=False)
+    evidence = table.set_index([table.refDes.str[-9:], "metric"]).evidence
+    assert evidence["PCO2WA301", "technical"] == ""
+    assert evidence["CAMDSB106", "technical"] == "It takes fewer pictures"
+
+
 def list_groups():
     return {mend.refdes: mend.group for mend in list_mends(Report(reconcile()))}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kpibook.config.rows import EXCLUDE
+from kpibook.incidents.wording import list_own
 from kpibook.model.annotations import OUTAGE_FLAGS, QUALITY_FLAGS, is_about
 from kpibook.model.instruments import class_of, format_count, name_kind
 from kpibook.model.metrics import C2, FIRST_METRICS, KINDS, QUALITY
@@ -128,7 +129,8 @@ def _weigh_evidence(report: Report, cells: Sequence[Any], kind: str) -> tuple[st
     if kind == QUALITY and (twins := _count_failing_twins(report, refdes)):
         others = format_count(twins, f"other {name_kind(refdes)}")
         return TESTS, f"The test also failed {others}, and OOI's staff have flagged none of them"
-    causes = (alert.cause for alert in alerts if alert.open == "true")
+    incidents = list_own(report.incident_rows, refdes)
+    causes = (row.cause for row in incidents if row.kind == kind and row.open == "true")
     return UNKNOWN, next(filter(None, causes), "")
 
 
