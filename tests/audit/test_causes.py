@@ -60,12 +60,18 @@ def test_two_quarters_agree_and_the_user_chooses_the_words(real_year, kpibook):
     assert (cause, "detached" in cause) == (sentences[3], True)
 
 
-def test_a_quality_note_stands_under_c2_with_its_flag(real_year, kpibook):
-    """The pH sensor's C1 is its lowest score, and the note on its node has no flag."""
-    before, under_c2 = kpibook("explain", "PHSENA301", "2026-09-28").split("C2 Science")
+@pytest.mark.parametrize(
+    ("code", "note"), [("PHSENA301", "6979, flagged suspect"), ("PCO2WA301", "6887, flagged fail")]
+)
+def test_a_quality_note_stands_under_c2_with_its_flag(real_year, kpibook, code, note):
+    """The pH sensor's lowest score is C1, and the CO2 sensor's is C2.
+
+    Note 6950 has no flag, and says that their profiler makes fewer profiles.
+    """
+    before, under_c2 = kpibook("explain", code, "2026-09-28").split("C2 Science")
     assert "6950" in before
-    assert "6979" not in before
-    assert "6979, flagged suspect" in under_c2.partition("C3 Retention")[0]
+    assert note not in before
+    assert note in under_c2.partition("C3 Retention")[0]
 
 
 @pytest.mark.parametrize(

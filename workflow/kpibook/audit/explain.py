@@ -42,7 +42,7 @@ class Explainer:
         self._list_notes = cache(lambda refdes: [note for note in notes if is_about(note, refdes)])
         self._list_incidents = cache(
             lambda refdes: [
-                (row.kind, _list_weeks(row, refdes), describe_incident(row))
+                (row, _list_weeks(row, refdes), describe_incident(row))
                 for row in list_own(report.incident_rows, refdes)
             ]
         )
@@ -50,13 +50,16 @@ class Explainer:
     def explain_week(self, cells: Sequence[Any]) -> dict[str, list[Line]]:
         """The lines of one instrument's week, by metric.
 
-        An annotation goes with the lowest score of the kind that its flag marks, or else of all.
+        An annotation goes with the lowest score of the kind that its flag marks, or else of the
+        kind of loss that it is suggested for, or else of all.
         """
         lines = {cell.metric: self._explain(cell) for cell in cells}
         ranked = sorted(cells, key=lambda cell: 101 if cell.value is None else cell.value)
         for note in self._list_notes(cells[0].refDes) if cells else ():
             if touches(note, cells[0].week, cells[0].week):
-                kind = FLAG_KINDS.get(note.flag)
+                rows = (row for row, _, _ in self._list_incidents(cells[0].refDes))
+                kinds = (row.kind for row in rows if note.id in row.annotations.split())
+                kind = FLAG_KINDS.get(note.flag) or next(kinds, None)
                 cell = min(ranked, key=lambda cell: METRICS[cell.metric].kind != kind)
                 lines[cell.metric].append(("OOI's note", format_annotation(note)))
         return lines
@@ -69,9 +72,9 @@ class Explainer:
         is_latest = cell.metric == C1 and cell.week == self._report.document.weeks[-1]
         if is_latest and (status := self._statuses.get(cell.refDes)):
             lines.append(("Nereus", f"{status} on {self._report.witnesses[NEREUS].day}"))
-        for kind, weeks, words in self._list_incidents(cell.refDes):
+        for row, weeks, words in self._list_incidents(cell.refDes):
             is_loss = cell.value is not None and cell.value < 100
-            if is_loss and kind == METRICS[cell.metric].kind and cell.week in weeks:
+            if is_loss and row.kind == METRICS[cell.metric].kind and cell.week in weeks:
                 lines.append(("Incident", words))
         if source := self._sources.find(cell):
             why = ", as the later report had no score for this week" if source.refDes else ""
