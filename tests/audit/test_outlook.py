@@ -58,6 +58,9 @@ def test_from_the_middle_of_each_real_quarter_the_forecast_is_within_a_point(rca
             row, end = forecast(metric, so_far, weeks), np.mean([means[week] for week in weeks])
             assert abs(row.if_last_week_holds - end) < 1
             assert row.best >= end
+    # The last of those is C3 in the fourth quarter. Its sixth week lost a science pod.
+    del so_far[weeks[6]]
+    assert end - forecast(metric, so_far, weeks).if_last_week_holds == pytest.approx(5.3, abs=0.05)
 
 
 def test_the_real_list_has_what_costs_points_now_and_who_can_act(real_year, kpibook):
