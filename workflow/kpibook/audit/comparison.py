@@ -79,10 +79,9 @@ def _compare_instruments(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFr
     rows: list[tuple[object, ...]] = []
     for split in records(compare_headlines("", before, after)):
         metric, members = split.metric, sort_members(before, after, split.metric)
-        old, new = (
-            scored(cells, metric).groupby("refDes").tenths.mean().div(10).round(1).to_dict()
-            for cells in (before, after)
-        )
+        sides = [scored(cells, metric) for cells in (before, after)]
+        old, new = (s.groupby("refDes").tenths.mean().div(10).round(1).to_dict() for s in sides)
+        blank = [side.week.nunique() - side.groupby("refDes").size() for side in sides]
         lost = [
             weigh_losses(cells[cells.refDes.isin(members.stayed)], metric).groupby("refDes").lost
             for cells in (before, after)
@@ -91,7 +90,11 @@ def _compare_instruments(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFr
         for cause, names in members._asdict().items() if split.change is not None else ():
             for refdes in points if cause == "stayed" else sorted(names):
                 own = round_points(points[refdes]) if refdes in points else None
-                rows.append((metric, refdes, "", old.get(refdes), new.get(refdes), own, cause, ""))
+                # A poor instrument costs nothing in a blank week, which can outweigh its own move.
+                was, now = (side.get(refdes, 0) for side in blank)
+                detail = f"blank in {count(was, 'week')}, then in {now}" if was != now else ""
+                scores = old.get(refdes), new.get(refdes)
+                rows.append((metric, refdes, "", *scores, own, cause, detail if own else ""))
         rounding = (split.change_alike or 0) - sum(points.values())
         for cause, rest in ("rounding", rounding), ("joined_or_left", split.change_joined_or_left):
             rows += [(metric, "", "", None, None, round_points(rest), cause, "")] if rest else []
@@ -103,7 +106,7 @@ def _describe_instruments(changes: pd.DataFrame) -> Iterator[str]:
     stayed = records(changes[changes.cause == "stayed"])
     shown = [row for row in stayed[:_MOST_GROUPS] if abs(row.points) >= _SHOWN]
     for row in shown:
-        move = f"{row.before:.1f} to {row.after:.1f}"
+        move = f"{row.before:.1f} to {row.after:.1f}{row.detail and f' ({row.detail})'}"
         yield f"  {row.points:+8.3f}  {name_plainly(row.refDes)}: {move}"
     if rest := stayed[len(shown) :]:
         others = count(len(rest), "other instrument" if shown else "instrument")
