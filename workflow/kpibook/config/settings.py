@@ -318,6 +318,8 @@ def _describe(detail: Mapping[str, Any]) -> str:
         model = Settings if len(detail["loc"]) == 1 else Destination
         hint = suggest(str(detail["loc"][-1]), model.model_fields)
         return f"unknown key '{name}'.{hint or ' The keys are listed in config/README.md.'}"
+    if detail["type"] == "dict_type":
+        return f"{name} needs a name for each value, as in {{name: value}}. See config/README.md."
     if detail["type"] != "value_error":
         return f"{name}: {detail['msg']}."
     # A URL may hold a secret, so it is not repeated.
