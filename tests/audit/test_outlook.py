@@ -158,5 +158,7 @@ def test_a_target_that_is_a_fraction_or_of_no_metric_is_refused(site, kpibook):
     printed = kpibook("outlook", status=1)
     assert "is not a percent above 1" in printed
     assert "is not one of technical, science, retention" in printed
+    site.configure(targets={"C1": 95, "technical": 90})
+    assert "names C1 twice" in kpibook("outlook", status=1)
     site.configure(targets=95)
     assert "targets needs a name for each value" in kpibook("outlook", status=1)

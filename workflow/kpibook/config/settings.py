@@ -122,6 +122,14 @@ def _metric(name: str) -> str:
     raise ValueError(f"is not one of {', '.join(METRICS)}.")
 
 
+def _each_metric_once(levels: object) -> object:
+    names = [str(name).lower() for name in levels] if isinstance(levels, dict) else []
+    for metric in METRICS.values():
+        if names.count(metric.name) + names.count(metric.code.lower()) > 1:
+            raise ValueError(f"names {metric.code} twice. Keep one of the two.")
+    return levels
+
+
 def _percent(value: object) -> float:
     with suppress(ValueError):
         if 1 < (percent := float(str(value).strip().removesuffix("%"))) <= 100:
@@ -232,7 +240,9 @@ class Settings(Model):
     """The first month of the programme year."""
     lenses: dict[Annotated[str, AfterValidator(_lens_name)], Patterns] = {}
     """Your own sets of instruments: a name and its globs."""
-    targets: dict[Annotated[str, AfterValidator(_metric)], Percent] = {}
+    targets: Annotated[
+        dict[Annotated[str, AfterValidator(_metric)], Percent], BeforeValidator(_each_metric_once)
+    ] = {}
     """The level at which each metric is meant to end a period, such as `{technical: 95}`."""
     shadow: bool = False
     """Build and seal reports, but let neither `publish` nor the API hand them out."""
