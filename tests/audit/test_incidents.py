@@ -132,7 +132,7 @@ def test_the_real_dates_that_the_hand_written_note_had_wrong(imported):
     assert about(table, "CTDPFB307").back_week.tolist() == ["2026-01-19"]
     assert about(table, "CTDBPN106").first_day.tolist() == ["2025-12-01"]
     assert (
-        "(CTDPFB307) stopped in the week to 2025-11-17, and was back in the week to 2026-01-19"
+        "(CTDPFB307) stopped in the week to 2025-11-17, and came back in the week to 2026-01-19"
         in note
     )
     assert "a CTD at Oregon Shelf (2025-12-08)" in note

@@ -117,6 +117,13 @@ def test_a_change_comes_with_what_was_sent_and_like_for_like_on_every_surface(
     assert {name[-9:-6] for name in typed} == {"HYD", "OBS"}
 
 
+def test_a_note_tells_no_end_of_a_loss_that_lies_after_its_weeks(real_year):
+    """Five instruments were replaced in August, after the third quarter."""
+    third, fourth = (draft_notes(Report(Path(f"results/fy-2026-q{n}"))) for n in (3, 4))
+    assert "Five failed instruments delivered nothing throughout" in third
+    assert "Five failed instruments delivered nothing until the week to 2026-08-17" in fourth
+
+
 def test_the_slide_has_its_marks_and_range_and_keeps_within_its_edges(site, monkeypatch):
     site.faults["CAMDSB901/2026/07/22/"] = 500
     add_row("instrument_status", f"{CTD},reduced,,,14 MiB,{'A long story. ' * 200}")

@@ -70,7 +70,7 @@ class LossGroup:
         if kind != QUALITY and is_silent(scores, is_over):
             if when.startswith("from"):  # Its first and last weeks had some data.
                 return "stopped in" + when.removeprefix("from").replace(
-                    " until", ", and was back in"
+                    " until", ", and came back in"
                 )
             when = "for some or all of the period" if when == _NO_COMMON_DATES else when
         elif when.startswith("from") and rows[0].first_week < self.report.scored_weeks[0]:
@@ -90,7 +90,7 @@ class LossGroup:
         if is_dated and first == last:
             return f"in the week to {first}"
         start = f"from the week to {first}"
-        if start_together and len(backs) == 1 and (back := backs.pop()):
+        if start_together and len(backs) == 1 and "" < (back := backs.pop()) <= weeks[-1]:
             return f"{start} until the week to {back}" if is_dated else f"until the week to {back}"
         if start_together and all(row.last_week >= weeks[-1] for row in rows):
             return start if is_dated else "throughout"
