@@ -324,6 +324,16 @@ def test_joined_bars_cover_what_one_bar_for_each_value_would(values):
     assert heights == [round(min(value, 100)) if value > 0 else 0 for value in values]
 
 
+def test_a_quarter_that_is_not_over_claims_only_the_days_that_it_has(sealed, kpibook):
+    """The three weeks to 3 August are all that there is of thirteen."""
+    kpibook("period", "fy-2026-q4")
+    days, door = "2026-07-13 to 2026-08-02", Path("results/index.html").read_text()
+    assert f"Data from {days}." in door
+    for name in ("kpi_notes.md", "index.html"):
+        assert f"{days} (3 of 13 weeks)" in (text := Path("results/fy-2026-q4", name).read_text())
+    assert "if the last week holds" in LexborHTMLParser(text).css_first(".forecast").text()
+
+
 def test_the_front_doors_first_screen_has_the_quarter_what_is_new_and_what_to_mend(
     real_year, real_workbook, kpibook
 ):

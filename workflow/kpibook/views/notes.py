@@ -151,8 +151,9 @@ class Note:
 
     @property
     def span(self) -> str:
-        weeks = self.report.document.weeks
-        days = f"{Window.of(weeks).start} to {Window.of(weeks).end}"
+        weeks, scored = self.report.document.weeks, self.report.scored_weeks
+        days = f"{Window.of(scored).start} to {Window.of(scored).end}"
+        days += f" ({len(scored)} of {len(weeks)} weeks)" if len(scored) < len(weeks) else ""
         return f"{days}, in weeks dated by the Monday after them."
 
     @property
