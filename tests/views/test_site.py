@@ -345,6 +345,7 @@ def test_the_front_doors_first_screen_has_the_quarter_what_is_new_and_what_to_me
         expect(page.locator("h1")).to_have_text("FY2026 Q4")
         for words in ("93.3%", "94.2% was sent", "down 1.0 like for like", "95% was missed"):
             expect(page.locator(".card.science")).to_contain_text(words)
+        expect(page.locator("#record")).to_contain_text("restated since it was sent with C2 94.2")
         for part in ("#new > ul", "#mend > ul"):
             expect(page.locator(part)).to_be_in_viewport(ratio=1)
         assert not re.search("[0-9a-f]{16}", page.locator("main").inner_text())

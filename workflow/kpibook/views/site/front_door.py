@@ -6,7 +6,7 @@ from kpibook.audit.alerts import list_unacknowledged
 from kpibook.audit.earlier import describe_earlier, list_restated
 from kpibook.audit.outlook import Forecast, Outlook
 from kpibook.config.settings import Settings
-from kpibook.model.metrics import FUNDER_METRICS
+from kpibook.model.metrics import FUNDER_METRICS, METRICS
 from kpibook.record.document import INCOMPLETE, Mark
 from kpibook.scoring import series
 from kpibook.scoring.like_for_like import compare_headlines
@@ -49,18 +49,22 @@ def draw_front_door(site: Website, settings: Settings) -> bytes:
             (name for name in periods if Period.parse(name).months != 3),
             key=lambda name: -(Period.parse(name).months or 99),
         ),
-        "is_as_sent": lambda name: _is_as_sent(site, name),
+        "describe_sent": lambda name: _describe_sent(site, name),
     }
     return site.draw("front_door.html", "", marks=marks, **values)[1]
 
 
-def _is_as_sent(site: Website, name: str) -> bool | None:
-    """Whether the figures that were sent under a name still hold. None if none were sent."""
+def _describe_sent(site: Website, name: str) -> str:
+    """Whether the figures that were sent under a name still hold, and any that do not."""
     sent, entry = site.manifest.last_sent(name), site.manifest.periods[name]
     if sent is None:
-        return None
+        return ""
     marked = sent.revision and entry.find(sent.revision)
-    if marked and marked.sha256["data/cells.csv"] == entry.now.sha256["data/cells.csv"]:
-        return True
-    reported = ((metric, entry.now.find_reported(metric)) for metric in FUNDER_METRICS)
-    return bool(sent.from_workbook) and all(sent.has_average(*pair) for pair in reported)
+    reported = {metric: entry.now.find_reported(metric) for metric in FUNDER_METRICS}
+    if (marked and marked.sha256["data/cells.csv"] == entry.now.sha256["data/cells.csv"]) or (
+        sent.from_workbook and all(sent.has_average(*pair) for pair in reported.items())
+    ):
+        return "as it was sent"
+    restated = list_restated(site.history, name, reported).items()
+    figures = [f"{METRICS[metric].code} {was:.1f}" for metric, was in restated if was is not None]
+    return "restated since it was sent" + (f" with {', '.join(figures)}" if figures else "")
