@@ -111,6 +111,7 @@ def test_a_change_comes_with_what_was_sent_and_like_for_like_on_every_surface(
         assert "Like for like omits two science pods" in text
         assert "Five failed instruments delivered nothing" in text
         assert "306 weekly scores typed in" in text
+        assert "science pod not deployed (budget). This lifted C2." in text
     assert "As reviewed, C2 is between" in card
     assert page.css("#witnesses tr[data-names$=PHSENA101]")
     typed = {row[0].value for row in book["C1 Technical"].rows if "*" in row[1].number_format}

@@ -40,7 +40,11 @@ def draw_slide(note: Note) -> bytes:
     footer = _wrap([" ".join(footnotes)], full, _SMALL)
     bottom = HEIGHT - 24 - _measure(footer, _SMALL)
     _write(slide, (_MARGIN, bottom), footer, _SMALL, QUIET)
-    _draw_losses(slide, top + 20, bottom - 8, note)
+    top = _draw_losses(slide, top + 20, bottom - 8, note) + 8
+    for effect in note.effects:  # The note's other effects, as far as there is room.
+        lines = _wrap([effect], full, _SMALL)
+        if effect not in footnotes and top + _measure(lines, _SMALL) < bottom:
+            top = _write(slide, (_MARGIN, top), lines, _SMALL) + 4
     return encode_picture(slide, _COLOURS)
 
 
@@ -91,8 +95,8 @@ def _draw_trend(
     return top + _CHART + 36
 
 
-def _draw_losses(slide: Image.Image, top: int, bottom: int, note: Note) -> None:
-    """The note's losses. If they do not fit, the least costly are counted among the others."""
+def _draw_losses(slide: Image.Image, top: int, bottom: int, note: Note) -> int:
+    """Draw the losses, and give where they end. The least costly may be left among the others."""
     metrics = note.report.metrics
     edge = WIDTH - _MARGIN - _POINTS * len(metrics)
     rows = {}
@@ -102,7 +106,7 @@ def _draw_losses(slide: Image.Image, top: int, bottom: int, note: Note) -> None:
     while rows and top + sum(_measure(row, _BODY) + 10 for row in rows.values()) + 80 > bottom:
         del rows[min(rows, key=lambda loss: max(map(loss.cost, metrics)))]
     if not note.told:
-        return
+        return top
     table = [(["Main losses, in points"], [METRICS[metric].code for metric in metrics])]
     table += [
         (lines, [format_points(loss.cost(m)) for m in metrics]) for loss, lines in rows.items()
@@ -115,6 +119,7 @@ def _draw_losses(slide: Image.Image, top: int, bottom: int, note: Note) -> None:
             slide.paste(METRICS[metric].colour, (edge + _POINTS * place - text.width, top), text)
         top = _write(slide, (_MARGIN, top), lines, _BODY, INK, is_bold=not number) + 10
         slide.paste(GREY, (_MARGIN, top - 7, WIDTH - _MARGIN, top - 6))
+    return top
 
 
 def _wrap(texts: Iterable[str], width: int, size: int, is_bold: bool = False) -> list[str]:
