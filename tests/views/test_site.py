@@ -144,6 +144,8 @@ def test_an_auditor_goes_from_a_periods_headline_to_files_and_flags(share, kpibo
                 "100.0% 7,340,032 bytes delivered ÷ 7,340,032 expected",
             ]
         )
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert page.locator(".scroll").last.evaluate("box => box.scrollWidth == box.clientWidth")
 
 
 def test_a_manager_finds_why_c2_stepped_and_what_an_instrument_did(imported):
