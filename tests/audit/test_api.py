@@ -92,6 +92,7 @@ def test_a_score_over_100_counts_as_100_and_is_marked_as_is_a_typed_one(scored):
     assert report.cells_dataset().value.max() == 800
     # The CTD's 85.7 in one week is the only loss among three instruments and three weeks.
     assert report.scores("C1").mean() == pytest.approx(100 - 14.3 / 9)
+    assert report.instrument(CAMERA).scores("C1").technical.mean() == 100
     assert "up to 800.0% of what" in report.instrument(CAMERA).findings()
 
     def list_marks(refdes):

@@ -88,14 +88,18 @@ class Instrument:
         return [rule for rule in rules if any(map(rule.covers, self.report.document.weeks))]
 
     @checked
-    def scores(self) -> pd.DataFrame:
-        """Give a frame of its scores by week, each with its reason. They are not capped at 100."""
-        wide = self.cells.pivot(index="week", columns="metric", values=["value", "reason"])
+    def scores(self, metric: str | None = None) -> pd.DataFrame:
+        """Give a frame of its scores by week, capped at 100 as they count, each with its reason.
+
+        With a metric, such as "C1", it has only that one's. `cells` has them before the cap.
+        """
+        cells = self.cells.assign(value=self.cells.value.clip(upper=100))
+        wide = cells.pivot(index="week", columns="metric", values=["value", "reason"])
         columns = {
-            f"{metric}{tail}": wide[part, metric]
-            for metric in METRICS
+            f"{name}{tail}": wide[part, name]
+            for name in (METRICS if metric is None else [find_metric(metric)])
             for part, tail in (("value", ""), ("reason", "_reason"))
-            if (part, metric) in wide
+            if (part, name) in wide
         }
         return pd.DataFrame(columns).infer_objects()
 
