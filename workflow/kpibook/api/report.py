@@ -201,8 +201,8 @@ class LiveReport:
     ) -> pd.DataFrame:
         """Give each metric's official mean (`reported`) and the bytes delivered, as a frame.
 
-        `only` takes instruments or globs, `lens` takes a group such as "cameras", and
-        `without_fixed` leaves typed-in scores out of the means.
+        `only` takes instruments or globs, and `lens` takes a group such as "class-camds" or
+        "site-rs03axps". `without_fixed` leaves typed-in scores out of the means.
         """
         cells = selection.select(self.cells, _list_globs(only), lens, load_settings().lenses)
         cells = selection.drop_fixed(cells) if without_fixed else cells
@@ -213,8 +213,9 @@ class LiveReport:
         """Give the scores as they count, capped at 100, by `refDes`, `week` and `metric`.
 
         With a metric, such as "C1", it is that one's. `scores.mean("refDes")` gives the weekly
-        means, and their mean is the `unrounded` figure. The `reported` figure rounds each week
-        to a whole percent first. `scores.groupby("site").mean()` gives each site's weekly means.
+        means, and their mean is the `unrounded` figure. A plain `scores.mean()` differs, as it
+        weighs each week by its instruments. The `reported` figure rounds each week to a whole
+        percent first. `scores.groupby("site").mean()` gives each site's weekly means.
         """
         scores = self.cells_dataset()["score"]
         return scores if metric is None else scores.sel(metric=find_metric(metric))
@@ -224,6 +225,7 @@ class LiveReport:
         """Give each column of `cells.csv` as an xarray Dataset, by `refDes`, `week` and `metric`.
 
         Take means of `score`, which is capped at 100 as the official means are. `value` is not.
+        `.sel(metric=...)` takes "technical" (C1), "science" (C2) or "retention" (C3).
         """
         cells = CELLS.undefuse(self.cells).set_index(keys := ["refDes", "week", "metric"])
         cells.insert(0, "score", cells.value.clip(upper=100))
