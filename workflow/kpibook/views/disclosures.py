@@ -176,7 +176,8 @@ def _tell_coverage(report: Report) -> Iterator[str]:
     for pairs, codes in group_metrics(newcomers):
         names, weeks = zip(*pairs, strict=True)
         when = f"{'from' if len({*weeks}) > 1 else 'in'} the week to {min(weeks)}"
-        if not (names[1:] and is_compared):  # The change like for like counts several.
+        # The change like for like counts several, but they may be why a figure is restated.
+        if not (names[1:] and is_compared) or _find_restated(report):
             yield f"{name_instruments(names, report.instruments)} joined {codes} {when}."
     if new := list(cells.refDes[cells.reason == "not_deployed"].unique()):
         names_of_new = name_instruments(new, report.instruments)
