@@ -142,7 +142,9 @@ def test_a_stopped_instrument_is_adopted_as_failed_or_excluded(site, kpibook, fl
     key, before = read(build() / "data/alerts.csv").id[0], snapshot(Path("config"))
     assert "Nothing was written" in kpibook("adopt", key, *flags, "--dry-run")
     assert snapshot(Path("config")) == before
-    assert "the team's settings changed: 2 cells of CAMDSB901" in kpibook("adopt", key, *flags)
+    assert "the team's settings changed: 2 weekly scores of CAMDSB901" in kpibook(
+        "adopt", key, *flags
+    )
     after = snapshot(Path("config"))
     assert all(after[name].startswith(data) for name, data in before.items())
     assert "nothing was added" in kpibook("adopt", key, *flags, status=1)

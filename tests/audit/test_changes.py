@@ -133,8 +133,8 @@ def test_between_the_real_july_and_august_only_one_adcp_changed(imported, monkey
     )
     monkeypatch.chdir(imported)
     printed = kpibook("diff", "2026-07-20", "2026-08-03")
-    assert printed.count("No cell changed") == 2
-    assert "11 cells of ADCPSI103" in printed
+    assert printed.count("No weekly score changed") == 2
+    assert "11 weekly scores of ADCPSI103" in printed
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_a_what_ifs_glob_is_held_to_the_reports_instruments_like_any_other(site)
     baseline.write_text(f"refDes,original_p95_weekly_bytes\n{CTD},1\n")
     derive()
     found = open_report().what_if("baseline_overrides.csv", "*-CAM*,,,28 MiB,")
-    assert "the team's settings changed: 3 cells of CAMDSB901" in found
+    assert "the team's settings changed: 3 weekly scores of CAMDSB901" in found
     with pytest.raises(UserError, match=r"^what-if: \*-CAMDS matches no instrument"):
         open_report().what_if("baseline_overrides.csv", "*-CAMDS,,,28 MiB,")
 

@@ -149,7 +149,7 @@ def test_the_rewritten_rows_give_june_as_it_was_published(june, kpibook):
     printed = kpibook("import", "old")
     assert "start_date 2026-06-01 is now 2026-05-25: PHSENA902" in printed
     assert "added 2 columns: end_date, note" in printed
-    assert "give every cell that it published" in printed
+    assert "give every score that it published" in printed
     originals = snapshot(Path("config/originals")).values()
     assert sorted(originals) == sorted(snapshot("old/config").values())
     assert read("config/instrument_status.csv").columns.tolist() == [
@@ -162,7 +162,7 @@ def test_the_rewritten_rows_give_june_as_it_was_published(june, kpibook):
 def test_the_real_rows_rewritten_give_june_as_it_was_published(rca, kpibook):
     printed = kpibook("import", old := team.check_out(rca, "2026-06-29"))
     assert "start_date 2025-12-01 is now 2025-11-24: CTDBPN106" in printed
-    assert "give every cell that it published" in printed
+    assert "give every score that it published" in printed
     assert_reruns_as_published(old)
 
 
@@ -171,7 +171,7 @@ def test_cells_that_the_config_no_longer_gives_are_named(kpibook):
     with (old / "config/instrument_status.csv").open("a") as file:
         file.write("SY01TEST-LJ01A-02-CAMDSB901,failed,2026-07-27,\n")
     printed = kpibook("import", old)
-    assert "other values in 2 cells:\n    C1 in 2026-07-27 to 2026-08-03: CAMDSB901\n" in printed
+    assert "change 2 weekly scores:\n    C1 in 2026-07-27 to 2026-08-03: CAMDSB901\n" in printed
 
 
 def test_the_real_science_table_is_found_to_be_early_from_its_overlap(imported):

@@ -31,14 +31,14 @@ def test_a_period_is_verified_through_its_reports_as_folders_or_as_zips(history,
     for packet in (history[JULY], history[JULY].with_suffix(".zip"), flat[JULY]):
         printed = kpibook("verify", packet)
         assert "C1 Technical 97.5%" in printed
-        assert f"each of those was replayed: {FIRST}, {DATE}." in printed
+        assert f"each report was replayed: {FIRST}, {DATE}." in printed
 
 
 def test_a_report_that_is_gone_leaves_the_period_unverified_but_restorable(history, kpibook):
     shutil.rmtree(history[FIRST].parent)
     printed = kpibook("verify", history[JULY], status=1)
     assert f"1 report that could not be found: {FIRST}/{history[FIRST].name}" in printed
-    assert "its cells are unchecked" in kpibook("restore", history[JULY], "again")
+    assert "its scores are unchecked" in kpibook("restore", history[JULY], "again")
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_a_period_that_contradicts_its_reports_fails(copy, kpibook, version, sai
 def test_a_period_that_leaves_its_worst_instrument_out_fails(copy, kpibook):
     cells = Report(copy[JULY] / "data").cells
     rewrite(copy[JULY], cells[cells.refDes != CTD].reset_index(drop=True))
-    assert "it lacks cells" in kpibook("verify", copy[JULY], status=1)
+    assert "it lacks scores" in kpibook("verify", copy[JULY], status=1)
 
 
 def test_a_report_that_was_forged_to_agree_is_replayed(copy, kpibook):
@@ -163,5 +163,5 @@ def test_a_bundle_whose_reports_have_witnesses_verifies_and_restores(demo, copy_
     kpibook("bundle", "fy-2026-q3", "--out", "q3.zip")
     printed = kpibook("verify", "q3.zip")
     assert printed.startswith("Verified: fy-2026-q3")
-    assert "The verdicts on its fixed cells follow from what the witnesses said" in printed
+    assert "The verdicts on its typed scores follow from what the witnesses said" in printed
     assert kpibook("restore", "q3.zip", "restored").startswith("Restored fy-2026-q3")

@@ -42,7 +42,7 @@ def test_every_revision_opens_whole(kpibook):
         sensor = open_report(f"{name}/{packet.stem}").instrument(CTD)
         assert "C1 Technical: 100.0%" in sensor.explain(sensor.cells.week.min())
     assert len(list(Path().glob("2026-*"))) == 4
-    assert "No cell changed" in open_report("2026-07-13").what_if(
+    assert "No weekly score changed" in open_report("2026-07-13").what_if(
         "instrument_status.csv", f"{CAMERA},failed,2027-01-04,,,"
     )
 
@@ -90,7 +90,7 @@ def test_a_date_reruns_offline_to_a_new_revision_beside_the_old_one(kpibook):
     changes = read(f"results/{DATE}/changes.csv")
     assert set(changes.cause[changes.refDes != ""]) == {"calculation_version"}
     assert kpibook("verify", PUBLISHED / DATE / entry.current).startswith("Verified")
-    assert "calculation changed: 2 cells" in kpibook("diff", f"{DATE}/{old}", DATE)
+    assert "calculation changed: 2 weekly scores" in kpibook("diff", f"{DATE}/{old}", DATE)
 
 
 def test_a_period_is_out_of_date_and_names_the_dates_that_would_now_score_differently(kpibook):

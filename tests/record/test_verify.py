@@ -192,7 +192,7 @@ def test_damage_is_named(bag, kpibook, spoil, message):
 def test_the_next_release_verifies_this_ones_packets_by_its_own_rules(packet, kpibook, monkeypatch):
     monkeypatch.setattr(document, "CALCULATION_VERSION", 99)
     monkeypatch.setattr("kpibook.record.replay.__version__", "99.0")
-    assert "calculation version 4, so its cells were scored again" in kpibook("verify", packet)
+    assert "calculation version 4, so its weeks were scored again" in kpibook("verify", packet)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_a_what_if_prints_the_comparison_and_leaves_the_report_alone(scored, run
     )
     printed = run("compute_kpi", "--status", "my trial.csv")
     # The middle week's mean goes from (85.7 + 100 + 100) / 3 to 100, in one week of three.
-    assert "+1.589  the team's settings changed: 1 cell" in printed
+    assert "+1.589  the team's settings changed: 1 weekly score" in printed
     assert cells(CTD, "technical", REPORT / "what-if") == [100, "failed", 100]
     assert {
         path: data for path, data in snapshot(REPORT).items() if path.parts[0] != "what-if"

@@ -75,7 +75,7 @@ def test_the_real_fourth_quarter_fell_though_its_c2_rose(real_year, real_workboo
     kpibook("sent", "fy-2026-q3", "--workbook", real_workbook)
     printed = kpibook("diff", "fy-2026-q3", "fy-2026-q4")
     assert "C2: This restates the 94.2% that was sent." in printed
-    assert "No cell changed" not in printed
+    assert "No weekly score changed" not in printed
     assert "Nitrate sensor, Axial Base profiler (NUTNRA301): 83.3 to 41.0" in printed
     # The radiometer's store has no score for 2026-04-06.
     assert "(SPKIRA301): 39.1 to 36.1 (blank in 1 week, then in 0)" in printed

@@ -123,6 +123,10 @@ def test_a_period_names_the_dates_that_todays_config_would_score_differently(sea
     assert rescore == [[], [DATE]]
 
 
+def test_a_second_name_is_refused_in_a_sentence(site, kpibook):
+    assert "Run it again for '2026-08'" in kpibook("period", "2026-07", "2026-08", status=1)
+
+
 def test_with_no_name_only_the_periods_that_were_touched_are_built(sealed, kpibook):
     names = ["2026-07", "2026-08", "all", "fy-2026", "fy-2026-q4"]
     assert Manifest.read(PUBLISHED).periods_behind(10) == names

@@ -185,7 +185,7 @@ def test_a_baseline_refresh_keeps_the_row_of_an_instrument_that_it_could_not_obs
     assert rows == {CAMERA: "5", CTD: str(7 * MIB), OBS: "0"}
     assert f"keep their old rows: {CAMERA}" in summary
     assert f"| {CTD} | 14 MiB | 7 MiB | -50.0% |" in summary
-    assert "the full rate was measured again: 3 cells" in summary
+    assert "the full rate was measured again: 3 weekly scores" in summary
 
 
 def test_a_first_baseline_that_could_not_observe_an_instrument_leaves_it_unknown(site):

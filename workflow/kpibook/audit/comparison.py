@@ -60,11 +60,11 @@ def list_changes(
 
 def _describe_causes(changes: pd.DataFrame, old: Means, new: Means) -> Iterator[str]:
     cells = changes[changes.refDes != ""]
-    yield _describe_weeks(old, new) if len(cells) else "  No cell changed."
+    yield _describe_weeks(old, new) if len(cells) else "  No weekly score changed."
     for row in records(total_by_cause(changes)):
         instruments = count(len(row.instruments), "instrument")
         who = row.instruments[0].split()[0] if len(row.instruments) == 1 else instruments
-        tail = f": {count(row.cells, 'cell')} of {who}" if row.cells else ""
+        tail = f": {count(row.cells, 'weekly score')} of {who}" if row.cells else ""
         yield f"  {row.points:+8.3f}  {CAUSES[row.cause]}{tail}"
         details = _describe_groups(cells[cells.cause == row.cause]) if tail else row.details
         yield from (" " * 12 + line for line in details)

@@ -122,7 +122,7 @@ def _describe(
     if incident.kind == QUALITY:
         return "failing_qartod", weeks, message
     if len(weeks) <= 2 and weeks[-1] in silent and _find_later_rows(incident, scores):
-        return "late_row", weeks, f"{message}, just before the team's setting starts"
+        return "late_row", weeks, f"{message}, just before the team marked it failed or left it out"
     if _list_weeks(scores, STRAY - 0.05):
         return (
             "stopped",

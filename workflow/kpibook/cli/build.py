@@ -37,6 +37,10 @@ def _split_arguments(first: str | None, context: Context) -> tuple[str | None, l
     """An optional argument, and those for Snakemake, of which typer may have taken the first."""
     if first and first.startswith("-"):
         return None, [first, *context.args]
+    if context.args and not context.args[0].startswith("-"):
+        raise UserError(
+            f"This command takes only one argument. Run it again for '{context.args[0]}'."
+        )
     return first, context.args
 
 

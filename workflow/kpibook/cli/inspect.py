@@ -171,7 +171,7 @@ def diff(
     a: Annotated[str, Argument(help="A date, a period, NAME/REVISION, or a report's folder.")],
     b: str,
     as_csv: Annotated[
-        bool, Option("--csv", help="Print every changed cell, as changes.csv.")
+        bool, Option("--csv", help="Print every changed score, as changes.csv.")
     ] = False,
 ) -> None:
     """Say what changed from A to B, and why. With no week in common, compare each instrument."""

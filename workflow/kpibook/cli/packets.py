@@ -107,9 +107,11 @@ def restore(
         raise _refuse("NOT RESTORED.", error) from None
     lines = []
     if verdict.differences:
-        lines.append("Today's rules score it differently. `kpibook verify` lists the cells.")
+        lines.append("Today's rules score it differently. `kpibook verify` lists the scores.")
     if verdict.report.origin == "reports" and not verdict.is_followed:
-        lines.append("Its reports are not with it, so its cells are unchecked. Ask for its bundle.")
+        lines.append(
+            "Its reports are not with it, so its scores are unchecked. Ask for its bundle."
+        )
     print(_account(f"Restored {verdict}, in {folder.resolve()}", lines))
 
 

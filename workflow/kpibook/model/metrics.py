@@ -87,7 +87,7 @@ REASONS = {
     "store_behind": "not yet processed: under half of the days that arrived have been checked",
     "unobserved": "could not be measured: the source was unreadable, or has lost data that it held",
     "not_deployed": "the instrument is new, and had not yet had a full week in the water",
-    "not_recorded": "the weekly tables hold no value, and do not say why",
+    "not_recorded": "no figure was recorded for this week, and the reason is not known",
 }
 CAVEATS = {
     "fixed": "typed in",

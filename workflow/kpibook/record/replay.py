@@ -36,7 +36,7 @@ _INPUTS = {
     "receipts": "the receipts and the curated files",
     "weekly_tables": "the curated files and weekly tables, not all of which have receipts",
     "imported": "the earlier tool's published tables, which are taken on trust",
-    "reports": "the period's cells",
+    "reports": "the period's weekly scores",
 }
 
 
@@ -129,7 +129,7 @@ def replay_whole(bag: Bag, report: Document) -> Verdict:
         files = _replay(sealed, verdict)
         lines = compare_files(sealed.folder, files)
         raise_all([f"data/{line}" for line in lines])
-        inputs = "its cells" if verdict.is_earlier else _INPUTS[report.origin]
+        inputs = "its weekly scores" if verdict.is_earlier else _INPUTS[report.origin]
         verdict.notes[:0] = [
             f"{count(len(bag.checksums), 'file')} are as their checksums say.",
             f"Its tables were computed again from {inputs}, and are the same.",
@@ -157,7 +157,7 @@ def check_verdicts(bag: Bag, verdict: Verdict, reports: Sequence[Verdict]) -> li
     raise_all(
         [f"data/{line}" for line in compare_files(bag.folder / "data", encode_frames(frames))]
     )
-    return ["The verdicts on its fixed cells follow from what the witnesses said."]
+    return ["The verdicts on its typed scores follow from what the witnesses said."]
 
 
 def _replay(sealed: Report, verdict: Verdict) -> Files:
@@ -234,7 +234,7 @@ def _rescore(sealed: Report, verdict: Verdict) -> None:
         compare_files(sealed.folder, weekly)
     )
     verdict.notes.append(
-        f"It is of calculation version {report.calculation_version}, so its cells were scored "
+        f"It is of calculation version {report.calculation_version}, so its weeks were scored "
         f"again by today's rules from {_INPUTS[report.origin]}."
     )
 

@@ -192,10 +192,10 @@ def _check_chain(period: Verdict, reports: Sequence[Verdict]) -> None:
         )
         is_as_given = Document.model_validate_json(files[DOCUMENT]) == report
     if not is_as_given:
-        raise UserError("Its reports give another period: it lacks cells or marks that they have.")
+        raise UserError("Its reports give another period: it lacks scores or marks that they have.")
     names, period.is_followed = name_some([part.report.name for part in reports[::-1]], 12), True
     period.notes.append(
-        f"Each cell is as in the report that it came from, and each of those was replayed: {names}."
+        f"Each score is as in the report that it came from, and each report was replayed: {names}."
     )
     if trusted := [part.report.name for part in reports[::-1] if part.report.origin != "receipts"]:
         period.notes.append(
@@ -208,7 +208,7 @@ def _check_chain(period: Verdict, reports: Sequence[Verdict]) -> None:
         period.differences = list_differences(period.cells, today)
         period.release = earlier[0].release
         period.notes.append(
-            "It rests on an earlier calculation version, so its cells were scored again by "
+            "It rests on an earlier calculation version, so its weeks were scored again by "
             "today's rules from its reports' inputs."
         )
 

@@ -77,8 +77,8 @@ def adopt(inputs: Inputs, offer: Offer, write: bool) -> tuple[str, str]:
     )
     if before[["value", "reason"]].equals(after[["value", "reason"]]) and not is_ahead:
         raise UserError(
-            f"With {path} as it stands, this would change no cell of {inputs.name}, so nothing was "
-            "added. If it has been adopted already, rerun the date."
+            f"With {path} as it stands, this would change no score of {inputs.name}, so nothing "
+            "was added. If it has been adopted already, rerun the date."
         )
     moves = describe_edit(history := History(inputs.workspace), curated, trial)
     reruns = describe_reruns(history, inputs.name, after, curated, trial)

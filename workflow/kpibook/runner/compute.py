@@ -105,6 +105,6 @@ def write_report(stage: Stage, files: Files) -> Document:
         if coverage.kind == "none":
             log.warning("there is no weekly_science.csv, so C2 is blank (not_recorded)")
         if names := coverage.unobserved_instruments:
-            log.warning("%s: unobserved cells in %s", source, name_some(names, 200))
+            log.warning("%s: weeks that could not be measured in %s", source, name_some(names, 200))
     log.info("%s", ". ".join([f"revision {report.revision}", *report.marks]))
     return report

@@ -173,7 +173,7 @@ def _compare_rerun(report: Report, curated: Curated) -> list[str]:
     moved = report.cells.assign(now=rerun.value)
     moved = moved[moved.value.fillna(-1) != moved.now.fillna(-1)]
     if moved.empty:
-        return ["  With config/, its weekly tables give every cell that it published."]
+        return ["  With config/, its weekly tables give every score that it published."]
     groups: dict[str, list[str]] = {}
     for _, cells in moved.groupby(["metric", "refDes"], sort=False):
         cell, *others = records(cells)
@@ -181,7 +181,7 @@ def _compare_rerun(report: Report, curated: Curated) -> list[str]:
         named = short_code(cell.refDes) + ("" if others else f" ({was} to {now})")
         where = f"{METRICS[cell.metric].code} in {describe_runs(cells.week)}"
         groups.setdefault(where, []).append(named)
-    lines = [f"  With config/, its weekly tables give other values in {count(len(moved), 'cell')}:"]
+    lines = [f"  With config/, its weekly tables change {count(len(moved), 'weekly score')}:"]
     return lines + [f"    {where}: {', '.join(groups[where])}" for where in sorted(groups)]
 
 
@@ -198,7 +198,7 @@ def _seal_correction(report: Report, settings: Settings, evidence: dict[str, str
     for table, reason in evidence.items():
         yield f"  {table} labels each week by its own Monday: {reason}."
     _seal(report, settings, {})
-    cells = count((report.table(CHANGES).refDes != "").sum(), "cell")
+    cells = count((report.table(CHANGES).refDes != "").sum(), "weekly score")
     yield f"{report.name}: sealed with its weeks relabelled, revision {report.revision}"
     yield f"  That changes {cells}, which its changes.csv names. A rerun keeps these labels."
 
