@@ -8,7 +8,7 @@ from kpibook.bundled import ROOT
 from support import earlier_tool
 from support.commands import shell
 from support.cuts import cut_off_before
-from support.observatory import CTD, DATE, MIB, START
+from support.observatory import CAMERA, CTD, DATE, MIB, OBS, START, WEEKS
 from support.reports import cells, read, snapshot
 
 REPORT = Path("results", DATE)
@@ -74,6 +74,16 @@ def test_placed_tables_stand_in_for_a_capture_and_survive_forceall(site, kpibook
     assert snapshot(theirs, "*.csv").items() <= snapshot(ours, "*.csv").items()
     assert "not_recorded" in set(read(ours / "cells.csv").reason)
     assert site.requests == []
+
+
+def test_a_placed_table_with_no_sizes_in_words_gets_its_pages_beside_a_scan(site, run):
+    rows = [f"{refdes},{week},1" for refdes in (CAMERA, CTD, OBS) for week in WEEKS]
+    REPORT.mkdir(parents=True)
+    (REPORT / "weekly_delivery.csv").write_text("\n".join(["refDes,week,delivered_bytes", *rows]))
+    run("crawl_science")
+    run("kpibook", "run")
+    [page] = Path("results/receipts", DATE).glob(f"*/{CTD}.html")
+    assert "no list of the archive" in page.read_text()
 
 
 def test_a_wheel_carries_the_whole_workflow(tmp_path):

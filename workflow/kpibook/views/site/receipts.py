@@ -110,6 +110,8 @@ def _draw_folder(site: Website, revisions: list[Report], folder: str) -> Pages:
     for earlier in revisions[1:]:
         with suppress(UserError):
             cells[_name_version(site, earlier)] = earlier.read_cells()
+    # A table that somebody placed is laid out as they saved it, and has no days to add up.
+    weekly = report.table(WEEKLY_DELIVERY) if archive else WEEKLY_DELIVERY.frame()
     daily, names = report.table(DAILY_DELIVERY), sorted(report.instruments, key=row_order)
     values: dict[str, Any] = {
         "date": report.name,
@@ -123,7 +125,7 @@ def _draw_folder(site: Website, revisions: list[Report], folder: str) -> Pages:
         },
         "daily": {(row.refDes, row.day): row for row in records(daily)},
         "largest": daily.groupby("refDes").delivered_bytes.max().to_dict(),
-        "weekly": {(row.refDes, row.week): row for row in records(report.table(WEEKLY_DELIVERY))},
+        "weekly": {(row.refDes, row.week): row for row in records(weekly)},
         "files": _list_files(classify_files(archive, document.options)) if archive else {},
         "flags": _list_flags(load_flags(zarr), weekly_flags),
         "sums": _list_sums(cells, list_shares(weekly_flags)),
