@@ -25,6 +25,7 @@ from kpibook.record.seal import seal
 from kpibook.runner.inputs import Inputs
 from kpibook.runner.packing import gather_packet
 from kpibook.runner.site import write_site
+from kpibook.runner.startup import spare_collections
 from kpibook.weeks import DAY, Window, shift_month, week_of
 
 Placer = Callable[[Path, str, Sequence[str], Sequence[str]], None]
@@ -79,6 +80,7 @@ def _ask(work: Path, refdes: str) -> Iterator[Row]:
 
 
 def draw_site(work: str) -> None:
+    spare_collections()  # As every command does.
     with chdir(work):
         write_site(Inputs.of("", load_settings()))
 

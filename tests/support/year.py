@@ -147,7 +147,7 @@ class Year:
     def _build_less(self, monkeypatch):
         """Only the quarters fall due, and the year once it is over. The site has few pages."""
         for pages in ("draw_instruments", "draw_receipts", "encode_series"):
-            monkeypatch.setattr(f"kpibook.runner.site.{pages}", lambda *_: iter(()))
+            monkeypatch.setattr(f"kpibook.runner.site.{pages}", lambda *_: [])
         list_behind = Manifest.periods_behind
 
         def is_wanted(name):

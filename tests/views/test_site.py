@@ -1,6 +1,7 @@
 """The front door, and the pages of instruments, lenses and receipts."""
 
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +23,10 @@ from kpibook.views.charts import trace_bars
 from kpibook.views.html import _environment
 from kpibook.views.site.lenses import Trend
 from support.browser import crawl, uri, visit
+from support.commands import shell
 from support.observatory import CAMERA, CTD, DATE, OBS, add_row
 from support.quick import build, find_packet
+from support.reports import snapshot
 from support.steps import build_july
 
 
@@ -286,6 +289,18 @@ def test_a_run_rewrites_only_the_pages_that_change_and_brings_back_any_that_is_l
     Path(f"results/instruments/{CAMERA}.html").write_text("edited")
     kpibook("sent", DATE)
     assert {path: path.read_bytes() for path in lost} == lost
+
+
+def test_receipts_that_are_drawn_on_several_cores_are_those_that_one_draws(demo, copy_here):
+    copy_here(demo)
+    shutil.rmtree(receipts := Path("results/receipts"))
+    receipts.mkdir()  # Only a site that has no such folder is drawn in forks.
+    write_site(Inputs.of("", load_settings()))
+    in_turn = snapshot(receipts)
+    assert len({path.parts[0] for path in in_turn if path.name == "index.html"}) > 1
+    shutil.rmtree(receipts)
+    shell("kpibook", "publish", "site")
+    assert snapshot(receipts) == in_turn
 
 
 def test_a_mean_that_lacks_an_unobserved_instrument_is_marked_on_its_pages(site, kpibook):

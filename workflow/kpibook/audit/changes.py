@@ -65,7 +65,7 @@ def compare(
     With `weeks`, a metric's points add up to the change in `unrounded`. With `rounding` too, they
     add up to the change in `reported`.
     """
-    shared = set(before.week) & set(after.week)
+    shared = set(before.week.unique()) & set(after.week.unique())
     rows: list[Change] = []
     for metric in METRICS:
         old, new = weekly_means(before, metric), weekly_means(after, metric)

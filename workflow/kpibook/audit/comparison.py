@@ -32,6 +32,7 @@ def describe_changes(
     """`word` is what to call the headline figures."""
     changes, lines = list_changes(before, after, hindsight), []
     splits = {row.metric: row for row in records(compare_headlines("", before, after))}
+    is_apart = _are_apart(before, after)
     for metric in METRICS:
         means = [weekly_means(cells, metric) for cells in (before, after)]
         old, new = map(headline, means)
@@ -44,7 +45,6 @@ def describe_changes(
             like = _move(split.previous_alike, split.reported_alike)
             rest = f"{split.change_joined_or_left:+.3f}"
             lines.append(f"  Like for like {like}. Those that joined or left make {rest}.")
-        is_apart = set(before.week).isdisjoint(after.week)
         lines += _describe_instruments(own) if is_apart else _describe_causes(own, *means)
     return "\n".join(lines)
 
@@ -53,9 +53,13 @@ def list_changes(
     before: pd.DataFrame, after: pd.DataFrame, hindsight: Hindsight | None
 ) -> pd.DataFrame:
     """Each changed cell, or each instrument if the two have no week in common."""
-    if set(before.week).isdisjoint(after.week):
+    if _are_apart(before, after):
         return _compare_instruments(before, after)
     return compare(before, after, hindsight)
+
+
+def _are_apart(before: pd.DataFrame, after: pd.DataFrame) -> bool:
+    return set(before.week.unique()).isdisjoint(after.week.unique())
 
 
 def _describe_causes(changes: pd.DataFrame, old: Means, new: Means) -> Iterator[str]:

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
-from pathlib import Path
 
 from kpibook.config.sheet import suggest
 from kpibook.errors import UserError
 from kpibook.files import write_atomic
-from kpibook.model.workspace import LENSES, locate_bundle
+from kpibook.model.workspace import LENSES, RECEIPTS, locate_bundle
 from kpibook.record.history import History
 from kpibook.runner.inputs import Inputs
 from kpibook.runner.packing import encode_bundle
 from kpibook.runner.series import SeriesFilter, encode_series
+from kpibook.runner.site_files import holds, write_in_forks, write_pages
 from kpibook.runner.staleness import JobRecord, hash_histories
 from kpibook.views.site.front_door import draw_front_door
 from kpibook.views.site.instrument import draw_instruments
-from kpibook.views.site.pages import Pages, Website
+from kpibook.views.site.pages import Website
 from kpibook.views.site.receipts import draw_receipts
 from kpibook.weeks import is_date
 
@@ -36,19 +36,23 @@ def write_site(
         hint = suggest(only.lens, site.lenses) or f" {workspace.front_door} lists them."
         raise UserError(f"There is no lens '{only.lens}'.{hint}")
     results, is_every_series = workspace.results, only == SeriesFilter()
-    written = _write_all(results, draw_receipts(site, force and is_every_series), force)
+    receipts = draw_receipts(site, is_redrawn := force and is_every_series)
+    if is_redrawn or not (results / RECEIPTS).exists():  # Each report then takes a second.
+        written = write_in_forks(results, receipts)
+    else:
+        written = write_pages(results, chain(*receipts), force)
     # Drawing these is most of the time here, and a period or a sending changes none of them.
     if force or JobRecord.read(results, "histories").basis != hash_histories(inputs):
         pages = chain(encode_series(site, only, dates), draw_instruments(site), site.draw_lenses())
-        written += _write_all(results, pages, force)
+        written += write_pages(results, pages, force)
         for path in results.glob(f"{LENSES}/*.html"):
             if path.stem not in site.lenses:
                 path.unlink()
         if is_every_series and set(dates or site.reports) >= site.reports.keys():
             JobRecord.write(results, "histories", hash_histories(inputs))
     written += _write_bundles(site.history, force and is_every_series)
-    written += _write_all(results, site.draw_revision_status(), force)
-    if not _holds(workspace.front_door, page := draw_front_door(site, inputs.settings)):
+    written += write_pages(results, site.draw_revision_status(), force)
+    if not holds(workspace.front_door, page := draw_front_door(site, inputs.settings)):
         write_atomic(workspace.front_door, page)
     return written
 
@@ -72,19 +76,4 @@ def _write_bundles(history: History, force: bool) -> int:
             with suppress(UserError):  # The pages then name `kpibook bundle`, which says why not.
                 write_atomic(path, encode_bundle(history, history.resolve(key)))
                 written += 1
-    return written
-
-
-def _holds(path: Path, data: bytes) -> bool:
-    return path.exists() and path.read_bytes() == data
-
-
-def _write_all(results: Path, pages: Pages, force: bool) -> int:
-    """Writes are not atomic, as there are thousands. A file that was cut short is rewritten."""
-    written = 0
-    for name, data in pages:
-        if force or not _holds(results / name, data):
-            (results / name).parent.mkdir(parents=True, exist_ok=True)
-            (results / name).write_bytes(data)
-            written += 1
     return written

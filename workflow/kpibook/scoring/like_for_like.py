@@ -26,7 +26,7 @@ def sort_members(before: pd.DataFrame, after: pd.DataFrame, metric: str) -> Memb
     """
     columns = ["refDes", "week", "value", "reason"]
     sides = [cells.loc[cells.metric == metric, columns] for cells in (before, after)]
-    old, new = (set(side.refDes[side.value.notna()]) for side in sides)
+    old, new = (set(side.refDes[side.value.notna()].unique()) for side in sides)
     if not (old and new):
         return Members(set(), new, old)
     cells = pd.concat(sides)
@@ -45,7 +45,8 @@ def _list_in_mean(cells: pd.DataFrame, weeks: list[str]) -> set[str]:
 
 def compare_headlines(name: str, before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     """`comparison.csv`. `name` is that of the earlier report, whose cells are `before`."""
-    rows = []
+    rows, columns = [], ["refDes", "week", "metric", "value", "reason"]
+    before, after = before[columns], after[columns]
     for metric in METRICS:
         members = sort_members(before, after, metric)
         alike = (cells[cells.refDes.isin(members.stayed)] for cells in (before, after))

@@ -54,8 +54,8 @@ def name_receipts(report: Report) -> str | None:
     return f"{RECEIPTS}/{report.name}/{digest(list(checksums))[:8]}"
 
 
-def draw_receipts(site: Website, force: bool) -> Pages:
-    yield site.draw("receipts.css", f"{RECEIPTS}/style.css")
+def draw_receipts(site: Website, force: bool) -> list[Pages]:
+    """The pages in batches, one for each folder. None is drawn until it is asked for."""
     sharing: dict[str | None, list[Report]] = defaultdict(list)
     for report in site.history.list_reports():
         sharing[name_receipts(report)].append(report)
@@ -63,9 +63,12 @@ def draw_receipts(site: Website, force: bool) -> Pages:
     for report in site.superseded[::-1]:
         with suppress(UserError):  # No figure rests on it, and `kpibook health` names its damage.
             sharing[name_receipts(report)].append(report)
-    for folder, revisions in sharing.items():
+
+    def draw(folder: str | None) -> Pages:
         with nullcontext() if folder in current else suppress(UserError):
-            yield from _draw_revisions(site, revisions, folder, force)
+            yield from _draw_revisions(site, sharing[folder], folder, force)
+
+    return [iter([site.draw("receipts.css", f"{RECEIPTS}/style.css")]), *map(draw, sharing)]
 
 
 def _draw_revisions(
