@@ -21,12 +21,12 @@ SHORT = Shape("far-short", 400_000, 1 / 900, 2, end=FIRST)
 PEERS = {"peer": "The peer on plain zarr", "peer_blosc2": "The peer with Blosc2 as its decoder"}
 
 
-def _link(source: Path, target: Path) -> None:
+def link_store(source: Path, target: Path) -> None:
     shutil.rmtree(target, ignore_errors=True)
     shutil.copytree(source, target, copy_function=os.link)
 
 
-def _append_month(store: Path) -> None:
+def append_month(store: Path) -> None:
     """As OOI's daily appends leave it: the last time chunk is written again, with more in it."""
     for path in [
         store / ".zmetadata",
@@ -65,7 +65,7 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
     sources = [long] * (1 if small else 45) + [short] * (1 if small else 36)
     stores = {f"SY01BNCH-LJ01A-{n:02}-CTDPFB9{n:02}": f"s{n}" for n in range(len(sources))}
     for name, source in zip(stores.values(), sources, strict=True):
-        _link(source, bucket / name)
+        link_store(source, bucket / name)
     axes = sum(path.stat().st_size for source in sources for path in source.glob("time/[0-9]*"))
 
     with far_server(bucket) as (endpoint, take_counts):
@@ -108,12 +108,12 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
 
         _seal(work, list(stores))
         for source in (long, short):
-            _link(source, later := folder / "far-later")
-            _append_month(later)
+            link_store(source, later := folder / "far-later")
+            append_month(later)
             for name in (
                 name for name, kind in zip(stores.values(), sources, strict=True) if kind is source
             ):
-                _link(later, bucket / name)
+                link_store(later, bucket / name)
         yield "Five weeks later, after those weeks were appended", *scan(work, NEXT)[:2]
 
 

@@ -62,7 +62,7 @@ def _pack_month(names: list[str], place: Placer, number: int) -> Files:
             return gather_packet(Report(inputs.folder), inputs.settings, {})
 
 
-def _seal_history(work: Path, names: list[str], months: int, place: Placer) -> None:
+def seal_history(work: Path, names: list[str], months: int, place: Placer) -> None:
     new_working_folder(work, dict.fromkeys(names, ""))
     with ProcessPoolExecutor(THREADS) as pool, patch("kpibook.record.seal.check_headline"):
         for packet in pool.map(partial(_pack_month, names, place), range(1 - months, 1)):
@@ -95,7 +95,7 @@ def _add_month(work: Path, names: list[str], year: str) -> Iterator[Row]:
 
 
 def _copy_history(folder: Path, label: str, names: list[str], months: int, place: Placer) -> Path:
-    build = partial(_seal_history, names=names, months=months, place=place)
+    build = partial(seal_history, names=names, months=months, place=place)
     shutil.rmtree(work := folder / "periods", ignore_errors=True)
     return Path(shutil.copytree(cached(folder / f"history-{label}", build), work))
 

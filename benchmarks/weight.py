@@ -15,10 +15,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.crawl import archive_server, instruments, write_baseline
-from benchmarks.far import FIRST, LONG, NEXT, SHORT, _append_month, _link
+from benchmarks.far import FIRST, LONG, NEXT, SHORT, append_month, link_store
 from benchmarks.far_s3 import DELAY_SECONDS, far_server
 from benchmarks.measure import Row, Took, cached, command, new_working_folder
-from benchmarks.periods import _seal_history
+from benchmarks.periods import seal_history
 from benchmarks.receipts import place_receipts
 from kpibook.config.settings import load_settings
 from kpibook.extras.demo.observatory import build_witnesses
@@ -129,21 +129,21 @@ def run(folder: Path, small: bool) -> Iterator[Row]:
         return
     bucket, work = folder / "update-bucket", folder / "update"
     for refdes, shape in STORES.items():
-        _link(shape.build(folder, False), bucket / refdes)
+        link_store(shape.build(folder, False), bucket / refdes)
     with (
         archive_server(161, False, stop=NEXT, delay=DELAY_SECONDS) as url,
         far_server(bucket) as (endpoint, _),
     ):
         servers = {"archive_url": url, "s3_endpoint": endpoint}
         first = cached(folder / "first-year", partial(_build_first_year, servers))
-        build = partial(_seal_history, names=NAMES, months=120, place=place_receipts)
+        build = partial(seal_history, names=NAMES, months=120, place=place_receipts)
         decade = cached(folder / "history-receipts", build)
         tenth = cached(folder / "tenth-year", partial(_build_tenth_year, first, decade))
         for shape in (LONG, SHORT):
-            _link(shape.build(folder, False), later := folder / "far-later")
-            _append_month(later)
+            link_store(shape.build(folder, False), later := folder / "far-later")
+            append_month(later)
             for refdes in (refdes for refdes in STORES if STORES[refdes] is shape):
-                _link(later, bucket / refdes)
+                link_store(later, bucket / refdes)
 
         for label, source in {"first": first, "tenth": tenth}.items():
             took = _update(_clone(source, _clear(work)), _QUIET_DAY, servers)

@@ -118,7 +118,7 @@ def take_lock(results: Path, name: str) -> BaseFileLock:
     try:
         lock.acquire(timeout=2)
     except Timeout:
-        print(f"Waiting for another kpibook that is at work in {results}.", file=sys.stderr)
+        print(f"Waiting for other work in {results} to end.", file=sys.stderr)
         lock.acquire()
     return lock
 
