@@ -102,6 +102,7 @@ class Table:
     def _type_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
         """One `astype` of the frame would build every column of strings anew too."""
         numbers = [name for name in self._list_columns(*_NUMBERS) if name in frame]
+        numbers = [name for name in numbers if frame[name].dtype != self.dtypes[name]]
         return frame.assign(**{name: frame[name].astype(self.dtypes[name]) for name in numbers})
 
     def _map_texts(self, frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:

@@ -1,22 +1,23 @@
 """Lenses, and the time series and histograms of scores through them."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from statistics import fmean, quantiles
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from kpibook.model.instruments import class_of, site_of
-from kpibook.model.tables import records
 from kpibook.scoring.means import DECIMALS, list_tenths
 
 Lenses = dict[str, list[str]]
 """Each lens's name, with its instruments or the globs that choose them."""
 WHOLE_ARRAY = "array"
 BINS = 10
-_QUARTILES = {"q1": 0.25, "median": 0.5, "q3": 0.75}
+_FIGURES = ("mean", "q1", "median", "q3")
 _NOTICED = 0.5
 """The points by which a weekly mean must move to be worth a remark."""
 
@@ -36,11 +37,16 @@ def make_lenses(instruments: Iterable[str], custom: Lenses) -> Lenses:
 
 def time_series(tenths: pd.DataFrame) -> list[dict[str, Any]]:
     """A point for each column of instruments by weeks. One with no score has null figures."""
-    weeks = tenths.astype(float).T.stack().groupby(level=0)
-    quartiles = {name: weeks.quantile(share) for name, share in _QUARTILES.items()}
-    figures = pd.DataFrame({"mean": weeks.mean(), **quartiles}, tenths.columns) / 10
-    points = figures.round(DECIMALS).assign(count=tenths.count()).reset_index(names="week")
-    return [point._asdict() for point in records(points)]
+    weeks = []
+    for week, values in zip(tenths.columns, tenths.to_numpy(float).T.tolist(), strict=True):
+        figures: dict[str, float | None] = dict.fromkeys(_FIGURES)
+        if scores := [value for value in values if not math.isnan(value)]:
+            # `quantiles` needs two scores, and one that is given twice has the same quartiles.
+            quartiles = quantiles(scores if scores[1:] else scores * 2, method="inclusive")
+            rounded = (np.array([fmean(scores), *quartiles]) / 10).round(DECIMALS).tolist()
+            figures = dict(zip(_FIGURES, rounded, strict=True))
+        weeks.append({"week": week, **figures, "count": len(scores)})
+    return weeks
 
 
 @dataclass(frozen=True)
