@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kpibook.extras.demo.stores import write_store
+from support.sampling import examples
 from support.scans import MONDAY, RESULTS, gross_range_counts, scan, tell
 from support.servers import apache, upload
 
@@ -66,7 +67,7 @@ HARMS = {
 }
 
 
-@settings(max_examples=30)
+@examples(12, 30)
 @given(
     st.sampled_from(list(HARMS)),
     st.sampled_from([131_072, 2 * 86400, 3 * 86400, 300_001, 393_215]),
@@ -84,7 +85,7 @@ def test_a_timestamp_that_is_out_by_the_least_amount_is_seen(server, harm, row, 
     assert tell(scan(url=url)) == tell(scan(url=root))
 
 
-@settings(max_examples=25)
+@examples(12, 25)
 @given(st.integers(0, 3), st.sampled_from([0, 131_076, -9]), st.sampled_from([0, 255]))
 def test_stored_bytes_that_are_spoilt_are_judged_as_in_the_whole_chunk(server, block, offset, byte):
     root, url = server
