@@ -118,10 +118,13 @@ def find_rescored(history: History, report: Report, curated: Curated) -> dict[st
     return find_rescored_in(history, report.document.weeks, curated) if report.is_period else {}
 
 
-def find_rescored_in(history: History, weeks: Sequence[str], curated: Curated) -> dict[str, bool]:
+def find_rescored_in(
+    history: History, weeks: Sequence[str], curated: Curated, but: str = ""
+) -> dict[str, bool]:
     """The dates whose rerun would move these weeks of the record, and whether it is one to avoid.
 
     A rerun takes a whole date, so a sent week counts even if it lies in another period.
+    The date `but` is left out.
     """
     dates: dict[str, bool] = {}
     if BASELINE_FILE not in curated.data:
@@ -133,7 +136,7 @@ def find_rescored_in(history: History, weeks: Sequence[str], curated: Curated) -
     for key, used in sources.groupby(["report", "revision"]):
         sealed = history.get(*map(str, key))
         cells = set(zip(used.week, used.metric, used.refDes, strict=True))
-        if sealed and list_rescored_weeks(sealed, curated.check(), cells):
+        if sealed and sealed.name != but and list_rescored_weeks(sealed, curated.check(), cells):
             is_imported = any(capture.kind == "imported" for capture in sealed.captures.values())
             dates[sealed.name] = is_imported or bool(
                 sent and list_rescored_weeks(sealed, curated, sent)

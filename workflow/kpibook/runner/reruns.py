@@ -36,7 +36,9 @@ def _compare_with_sealed(
         sealed = sealed[sealed.week.isin(own)]
         both = pd.concat(side[["refDes", "week", "metric", "value"]] for side in (sealed, what_if))
         reached.update(both.drop_duplicates(keep=False).week)
-    dates = find_rescored_in(history, sorted(reached), new) | ({} if own else {name: False})
+    dates = find_rescored_in(history, sorted(reached), new, but=name) | (
+        {} if own else {name: False}
+    )
     due = sorted(day for day, is_kept in dates.items() if not is_kept)
     kept = sorted(dates.keys() - due)
     commands = [*(f"  kpibook run --date {day}" for day in due), "  kpibook period"]
