@@ -5,7 +5,7 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	&& echo $$name && break; done)
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 LOCK := $(BIN)/uv pip compile --quiet --universal --no-header --no-annotate --python-version 3.11
 SNAKEFILES := Snakefile workflow/rules workflow/kpibook/scaffold/Snakefile
 
@@ -20,7 +20,7 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install --quiet --constraint envs/requirements-dev.txt uv
 
 .venv/.installed: envs/requirements.txt pyproject.toml | $(BIN)/uv
-	$(INSTALL) --requirement envs/requirements.txt --editable .
+	$(INSTALL) --compile-bytecode --requirement envs/requirements.txt --editable .
 	$(BIN)/python -m compileall -q workflow/kpibook
 	touch $@
 
