@@ -45,7 +45,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     if not (IS_LONG or config.getoption("--commands-from")):
-        items[:] = [item for item in items if not item.get_closest_marker("whole_array")]
+        slow = "long", "whole_array"
+        items[:] = [item for item in items if not any(map(item.get_closest_marker, slow))]
     # The year takes over a minute in one process. Started last, it would leave a core idle.
     items.sort(key=lambda item: item.path.name != "test_year.py")
 

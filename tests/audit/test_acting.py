@@ -40,6 +40,7 @@ def listed(kpibook):
     ]
 
 
+@pytest.mark.long
 def test_an_acknowledged_incident_is_quiet_until_it_gets_worse(site, kpibook):
     fall(site, 0.5)
     first = build()

@@ -41,6 +41,7 @@ def span(first, last):
     return [day for day in DAYS if first <= f"{day:%m-%d}" <= last]
 
 
+@pytest.mark.long
 def test_a_gap_is_one_alert_that_stays_acknowledged_until_it_gets_worse(site, kpibook):
     site.configure(allow_incomplete=True, max_report_age_days=9999)
     site.faults["CTDPFB901/2026/07/"] = 500
@@ -62,6 +63,7 @@ def test_a_gap_is_one_alert_that_stays_acknowledged_until_it_gets_worse(site, kp
     assert "zarr stores" in worse.message
 
 
+@pytest.mark.long
 def test_an_alert_that_ended_and_comes_back_is_news_again(site, kpibook):
     site.configure(allow_incomplete=True)
     site.faults["CAMDSB901/2026/07/22/"] = 500
@@ -92,6 +94,7 @@ def test_a_store_that_is_half_rebuilt_is_one_removal(sealed):
     assert (alert.rule, alert.subject, alert.first_week) == ("removal", CTD, DATE)
 
 
+@pytest.mark.long
 def test_adopting_a_removal_takes_that_loss_alone_as_real(sealed, site, kpibook):
     site.configure(allow_incomplete=True)
     resize(site, CAMERA, span("07-20", "07-23"), 0)

@@ -66,6 +66,7 @@ def test_the_public_check_reads_only_up_to_a_limit(sealed, kpibook):
         assert "manifest.json (the page is over the limit" in kpibook("check-site", url, status=1)
 
 
+@pytest.mark.long
 def test_the_public_check_fails_until_strangers_get_the_sealed_bytes(sealed, bucket, s3, kpibook):
     revision = f"published/{DATE}/{sealed.name}"
     kpibook("publish")

@@ -157,6 +157,7 @@ def test_finder_and_spreadsheets_may_leave_their_files(history, kpibook):
     build(start="2026-07-20")
 
 
+@pytest.mark.long
 def test_a_notebook_that_jupyterlab_has_opened_and_saved_still_verifies(demo, copy_here, kpibook):
     """As after a git clone, where the notebook is not read-only, on another Python."""
     copy_here(demo)

@@ -238,6 +238,7 @@ def test_a_folder_that_committed_everything_carries_both_sides_of_a_conflict(clo
         assert new["periods"][name] | {"sent": []} == entry | {"sent": []}
 
 
+@pytest.mark.long
 def test_a_period_keeps_its_revision_until_something_in_it_changes(july, kpibook, site):
     [first], before = PUBLISHED.glob(f"{JULY}/*/"), snapshot(PUBLISHED / JULY)
     build(LATER)

@@ -91,6 +91,7 @@ def test_a_trial_row_that_was_run_by_hand_is_never_sealed(demo, copy_here, snake
     assert everything() == before
 
 
+@pytest.mark.long
 def test_another_start_gives_those_weeks_and_leaves_the_capture_whole(demo, copy_here):
     copy_here(demo)
     shutil.rmtree("synthetic")
@@ -117,6 +118,7 @@ def test_a_placed_table_is_left_alone_whether_or_not_the_source_is_asked_for(sit
     assert everything() == before
 
 
+@pytest.mark.long
 def test_a_notebook_in_a_packet_scores_that_packet_and_not_the_live_report(demo, copy_here):
     copy_here(demo)
     add_row("instrument_overrides", "*-NUTNR*,,,100,100,,since then")

@@ -120,6 +120,7 @@ def test_deleting_or_forcing_every_output_loses_nothing_and_reads_no_source(
     assert (kept() | snapshot(Path("config")), (REPORT / "kpi.csv").read_bytes()) == (before, table)
 
 
+@pytest.mark.long
 def test_an_incomplete_run_seals_what_it_has_and_the_next_fetches_only_what_failed(site):
     site.faults["CAMDSB901/2026/07/22/"] = 500
     printed = shell("kpibook", "run")

@@ -65,6 +65,7 @@ def test_snakemake_scans_and_scores_as_it_would_for_anybody(demo, variables):
     assert_as_in_demo(demo, "compute_kpi")
 
 
+@pytest.mark.long
 def test_so_does_a_command_with_no_warm_process(demo, variables):
     (REPORT / "kpi.csv").unlink()
     shell("compute_kpi", KPIBOOK_WARM="", SNAKEMAKE_PROFILE="nonesuch", **variables)

@@ -127,6 +127,7 @@ def test_a_second_name_is_refused_in_a_sentence(site, kpibook):
     assert "Run it again for '2026-08'" in kpibook("period", "2026-07", "2026-08", status=1)
 
 
+@pytest.mark.long
 def test_with_no_name_only_the_periods_that_were_touched_are_built(sealed, kpibook):
     names = ["2026-07", "2026-08", "all", "fy-2026", "fy-2026-q4"]
     assert Manifest.read(PUBLISHED).periods_behind(10) == names

@@ -118,6 +118,7 @@ def test_the_next_report_takes_the_outlines_from_the_last_ones_packet(site):
     assert len(captures[1].load(OUTLINES)) == 4
 
 
+@pytest.mark.long
 def test_many_requests_are_in_flight_but_no_more_than_the_cap():
     write_store(Path("s"), hourly(), 4)
     with far_server(Path.cwd()) as (endpoint, take_counts):

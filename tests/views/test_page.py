@@ -20,6 +20,7 @@ MARKUP = "</script><img src=x onerror=\"document.title='owned'\">"
 AUGUST = "results/2026-08-03/index.html"
 
 
+@pytest.mark.long
 def test_a_filter_is_followed_or_disclaimed_and_survives_reload_and_back(
     imported, monkeypatch, kpibook
 ):

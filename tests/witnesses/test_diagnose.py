@@ -54,6 +54,7 @@ def real(built_once, rca, copy_here):
     copy_here(built_once("pco2", build))
 
 
+@pytest.mark.long
 def test_the_published_limits_give_every_real_failure(real):
     found = open_report().instrument("PCO2").diagnose("2014-10-06", "2025-08-04")
     by_side = found.failures.groupby(found.failures.kind.str[5:])["count"].sum()

@@ -5,6 +5,8 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pytest
+
 from kpibook.bundled import ROOT
 from support.commands import shell
 from support.rules import derive
@@ -28,6 +30,7 @@ def follow(page, run):
             assert [it for it in lines if it not in printed] == [], printed
 
 
+@pytest.mark.long
 def test_recording_the_cruise_gives_the_published_pivots(imported, copy_here, rca, run):
     copy_here(imported)
     place_september(rca)
@@ -37,6 +40,7 @@ def test_recording_the_cruise_gives_the_published_pivots(imported, copy_here, rc
     assert differ_from_september(rca) == NOT_RECONSTRUCTED
 
 
+@pytest.mark.long
 def test_closing_a_quarter_leaves_a_bundle_that_verifies_as_sent(
     real_september, real_workbook, run, kpibook
 ):
