@@ -128,7 +128,7 @@ def _check_tables(folder: Path, metrics: list[str], is_period: bool) -> Iterator
         amounts = rows.value.map(cache(amount)).astype("int64")
         return amounts.groupby([rows.refDes, rows.week, rows.metric]).sum()
 
-    cells = tables.CELLS.read(folder, ["refDes", "week", "metric", "value", "reason"])
+    cells = tables.CELLS.read(folder, tables.SCORE_COLUMNS)
     kpi = _read_texts(folder / "kpi.csv").rename(columns={f"pct_{name}": name for name in metrics})
     kpi = kpi.melt(["refDes", "week"], metrics, "metric")
     present = by_cell(cells[cells.reason.isin(REASONS)].assign(value=1), int)

@@ -12,8 +12,8 @@ from kpibook.config.curated import BASELINE_FILE, Curated
 from kpibook.errors import UserError
 from kpibook.files import sha256
 from kpibook.model.metrics import FUNDER_METRICS, METRICS
-from kpibook.model.tables import CELLS, CHANGES, PERIOD_SOURCES, encode_frames
-from kpibook.record.history import SCORE_COLUMNS, History, join_reports
+from kpibook.model.tables import CELLS, CHANGES, PERIOD_SOURCES, SCORE_COLUMNS, encode_frames
+from kpibook.record.history import History, join_reports
 from kpibook.record.manifest import Manifest
 from kpibook.record.report import Report
 from kpibook.record.rescoring import list_rescored_weeks, rescore_joined

@@ -14,7 +14,7 @@ from kpibook.config.settings import load_settings, read_period
 from kpibook.errors import UserError, count, raise_all
 from kpibook.files import write_atomic
 from kpibook.model.metrics import METRICS
-from kpibook.model.tables import ALERTS, CHANGES, INCIDENTS, encode_csv
+from kpibook.model.tables import ALERTS, CHANGES, INCIDENTS, SCORE_COLUMNS, encode_csv
 from kpibook.model.workspace import INVESTIGATIONS, enter_working_folder
 from kpibook.record.document import SYNTHETIC, name_title
 from kpibook.record.report import Report
@@ -153,7 +153,7 @@ def outlook(
 ) -> None:
     """Say where a period will end, and what to mend first."""
     from kpibook.audit.outlook import Outlook
-    from kpibook.record.history import SCORE_COLUMNS, History
+    from kpibook.record.history import History
     from kpibook.views.outlook import describe_outlook, encode_outlook
 
     enter_working_folder()

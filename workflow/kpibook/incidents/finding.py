@@ -14,13 +14,13 @@ from kpibook.files import digest
 from kpibook.incidents.runs import STEP, Run, find_runs, find_steps, group_runs
 from kpibook.model.instruments import node_of
 from kpibook.model.metrics import C1, C3, DELIVERY, KINDS, METRICS
-from kpibook.model.tables import INCIDENTS, records, undefuse
+from kpibook.model.tables import INCIDENTS, SCORE_COLUMNS, records, undefuse
 from kpibook.scoring.cells import COLLAPSED, LOSS
 from kpibook.scoring.means import DECIMALS, weigh_losses
 from kpibook.weeks import DAY, Window, own_monday, week_of
 
-_SCORES = ["refDes", "week", "metric", "value", "reason"]
-COLUMNS = [*_SCORES, "delivered_bytes", "expected_bytes", "status", "status_note", "override_note"]
+_WORKINGS = ["delivered_bytes", "expected_bytes", "status", "status_note", "override_note"]
+COLUMNS = [*SCORE_COLUMNS, *_WORKINGS]
 """The columns of `cells.csv` that are read from the whole record."""
 
 DailyBytes = Callable[[Any], Sequence[int] | None]
@@ -137,7 +137,7 @@ def tabulate_incidents(
     names = {name for incident in incidents for name in incident.instruments}
     weeks, rows, lost = set(cells.week.unique()), [], {}
     for metric in METRICS:
-        losses = weigh_losses(cells[_SCORES], metric)
+        losses = weigh_losses(cells[SCORE_COLUMNS], metric)
         losses = losses.loc[losses.refDes.isin(names), ["refDes", "week", "lost"]]
         lost[metric] = {(refdes, week): points for refdes, week, points in records(losses)}
     for incident in incidents:

@@ -241,6 +241,8 @@ CELLS = Table(
     "climatology:float present:int flags:text status_row:text baseline_row:text override_row:text",
     added="status status_note:text override override_note:text",
 )
+SCORE_COLUMNS = ["refDes", "week", "metric", "value", "reason"]
+"""The columns of `cells.csv` that means, losses and comparisons need."""
 KPI = Table(
     "kpi.csv",
     "refDes week delivered_human c1_expected_human pct_technical:float c3_expected_human "

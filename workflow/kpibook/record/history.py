@@ -26,7 +26,6 @@ from kpibook.sources.capture import Capture
 from kpibook.sources.source import Source
 from kpibook.weeks import Period, Window, is_date, week_of
 
-SCORE_COLUMNS = ["refDes", "week", "metric", "value", "reason"]
 _KEY = ["refDes", "week"]
 
 

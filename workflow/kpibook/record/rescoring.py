@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 import pandas as pd
 
 from kpibook.config.curated import Curated
-from kpibook.model.tables import Frames
+from kpibook.model.tables import SCORE_COLUMNS, Frames
 from kpibook.record.derive import adjust_tables, derive_tables, join_cells
 from kpibook.record.document import CALCULATION_VERSION
-from kpibook.record.history import SCORE_COLUMNS, join_reports
+from kpibook.record.history import join_reports
 from kpibook.record.report import Report
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from kpibook.model.metrics import METRICS
-from kpibook.model.tables import COMPARISON
+from kpibook.model.tables import COMPARISON, SCORE_COLUMNS
 from kpibook.scoring.means import headline, round_figure, weekly_means
 
 _EDGE_WEEKS = 3
@@ -45,8 +45,7 @@ def _list_in_mean(cells: pd.DataFrame, weeks: list[str]) -> set[str]:
 
 def compare_headlines(name: str, before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     """`comparison.csv`. `name` is that of the earlier report, whose cells are `before`."""
-    rows, columns = [], ["refDes", "week", "metric", "value", "reason"]
-    before, after = before[columns], after[columns]
+    rows, before, after = [], before[SCORE_COLUMNS], after[SCORE_COLUMNS]
     for metric in METRICS:
         members = sort_members(before, after, metric)
         alike = (cells[cells.refDes.isin(members.stayed)] for cells in (before, after))

@@ -13,7 +13,7 @@ import pandas as pd
 from kpibook.config.rows import ROW_COLUMNS
 from kpibook.errors import count
 from kpibook.model.metrics import CAVEATS, METRICS, format_caveats
-from kpibook.model.tables import DRIVERS, SUMMARY
+from kpibook.model.tables import DRIVERS, SCORE_COLUMNS, SUMMARY
 from kpibook.weeks import describe_runs
 
 DECIMALS = 6
@@ -139,7 +139,7 @@ def weigh_losses(cells: pd.DataFrame, metric: str) -> pd.DataFrame:
 def rank_drivers(cells: pd.DataFrame) -> pd.DataFrame:
     """Every scored instrument, by points lost. A metric's rows add up to 100 - `unrounded`."""
     # A copy has its columns of text in one block, which pandas selects rows from much sooner.
-    rows, cells = [], cells[["refDes", "week", "metric", "value", "reason", *ROW_COLUMNS]].copy()
+    rows, cells = [], cells[[*SCORE_COLUMNS, *ROW_COLUMNS]].copy()
     cells["override_row"] = cells.override_row.where(cells.reason == "fixed", "")
     for metric in METRICS:
         losses = weigh_losses(cells, metric)

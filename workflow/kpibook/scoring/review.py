@@ -14,7 +14,7 @@ import pandas as pd
 
 from kpibook.model.annotations import QUALITY_FLAGS, is_about, touches
 from kpibook.model.metrics import C2, GROSS_RANGE
-from kpibook.model.tables import REVIEW, records
+from kpibook.model.tables import REVIEW, SCORE_COLUMNS, records
 from kpibook.scoring.means import headline, round_figure, weekly_means
 from kpibook.scoring.periods import PeriodSources
 from kpibook.scoring.science import count_present
@@ -51,7 +51,7 @@ def review_cells(
 
 def _list_scores(cells: pd.DataFrame) -> list[Any]:
     is_scored = (cells.metric == C2) & cells.value.notna()
-    return records(cells.loc[is_scored, ["refDes", "week", "metric", "value", "reason"]])
+    return records(cells.loc[is_scored, SCORE_COLUMNS])
 
 
 def _as_unknown(cell: Any) -> tuple[object, ...]:

@@ -11,10 +11,11 @@ from kpibook.config.values import is_glob
 from kpibook.errors import UserError
 from kpibook.model.instruments import class_of, short_code
 from kpibook.model.metrics import DELIVERY, KINDS, METRICS
+from kpibook.model.tables import SCORE_COLUMNS
 from kpibook.scoring.means import find_range, scored, summarise
 from kpibook.scoring.series import Lenses, make_lenses
 
-COLUMNS = ["refDes", "week", "metric", "value", "reason", "delivered_bytes"]
+COLUMNS = [*SCORE_COLUMNS, "delivered_bytes"]
 """The columns of `cells.csv` that a selection needs."""
 
 

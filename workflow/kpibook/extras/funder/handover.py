@@ -17,7 +17,8 @@ from kpibook.config.values import DateReader
 from kpibook.errors import UserError, count, name_some, raise_all
 from kpibook.extras.funder.book import Book, Place, Result, is_number
 from kpibook.model.metrics import FUNDER_METRICS, METRICS
-from kpibook.record.history import SCORE_COLUMNS, History
+from kpibook.model.tables import SCORE_COLUMNS
+from kpibook.record.history import History
 from kpibook.record.report import Report
 from kpibook.record.sent import Sent
 from kpibook.scoring.means import describe_ranges, mean_of, means_by_metric

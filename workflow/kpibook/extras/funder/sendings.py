@@ -7,7 +7,8 @@ from kpibook.config.curated import read_causes
 from kpibook.config.settings import Settings, read_period
 from kpibook.errors import UserError
 from kpibook.model.metrics import FUNDER_METRICS
-from kpibook.record.history import SCORE_COLUMNS, History, join_reports
+from kpibook.model.tables import SCORE_COLUMNS
+from kpibook.record.history import History, join_reports
 from kpibook.record.manifest_notes import edit_manifest
 from kpibook.record.report import Report
 from kpibook.record.sent import Sending, Sent

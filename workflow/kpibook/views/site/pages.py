@@ -10,8 +10,9 @@ from kpibook.errors import count
 from kpibook.incidents.finding import COLUMNS
 from kpibook.model import workspace
 from kpibook.model.metrics import CAVEATS, METRICS, format_caveats
+from kpibook.model.tables import SCORE_COLUMNS
 from kpibook.record.document import INCOMPLETE, SYNTHETIC, Mark
-from kpibook.record.history import SCORE_COLUMNS, History
+from kpibook.record.history import History
 from kpibook.record.report import Report
 from kpibook.scoring import means, series
 from kpibook.views.charts import Axis
