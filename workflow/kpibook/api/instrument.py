@@ -1,26 +1,24 @@
 """One instrument of a report, as users' Python sees it: its scores, and where its losses lie."""
 
-import re
 import sys
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
-from statistics import median
 from textwrap import TextWrapper
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from kpibook.api.arguments import Day, WeekLabel, checked, choose_week
 from kpibook.audit.explain import Explainer, state_value
+from kpibook.audit.missing_files import find_missing_files
 from kpibook.config.curated import Curated
 from kpibook.config.rows import CuratedRow
 from kpibook.config.settings import load_settings, name_week, read_day
-from kpibook.errors import UserError, name_some
+from kpibook.errors import UserError
 from kpibook.model.instruments import name_plainly, node_of, short_code
 from kpibook.model.layout import size_range
 from kpibook.model.metrics import C1, C2, C3, DELIVERY, GROSS_RANGE, KINDS, METRICS, find_metric
@@ -28,7 +26,6 @@ from kpibook.model.tables import FLAGS, records
 from kpibook.model.workspace import CONFIG
 from kpibook.record.report import Report
 from kpibook.scoring.cells import LOSS
-from kpibook.scoring.means import LOW
 from kpibook.scoring.pivots import grid
 from kpibook.scoring.science import count_present
 from kpibook.sources import ARCHIVE, ZARR
@@ -44,11 +41,8 @@ if TYPE_CHECKING:
     from kpibook.extras.diagnose.findings import Diagnosis
     from kpibook.extras.diagnose.limits import Span
 
-_FAULTS = ["day", "problem", "name", "files", "bytes", "usual_bytes"]
 _FAILURES = ["parameter", "first_day", "first_day_under_80", "last_day", "failed", "present"]
 _NO_DATA = ("failed", "no_data", "store_behind", "unobserved")
-_USUAL_DAYS = 7
-_TIME = re.compile(r"(?<=[\d-]T)(\d\d):?(\d\d)")
 
 
 @dataclass(repr=False)
@@ -217,30 +211,11 @@ class Instrument:
         the nearest that are not low. Files are of one kind if their names differ only in digits.
         """
         label = self._find_week(week, day)
-        daily, days = (
-            self.delivery().query("days == 1 & delivered_bytes >= 0"),
-            Window.of([label]).days,
-        )
-        if daily[str(days[0]) : str(days[-1])].empty:
+        daily = self.delivery().query("days == 1 & delivered_bytes >= 0")
+        if daily[str(monday := own_monday(label)) : str(monday + 6 * DAY)].empty:
             why = "as it has no receipts or could not be measured"
             raise UserError(f"The files of the week to {label} are not known, {why}.")
-        # A failed instrument is expected to give nothing, which would make each of its days full.
-        expected = daily.expected_bytes.where(daily.expected_bytes > 0).ffill().bfill()
-        shares = 100 * daily.delivered_bytes / expected.fillna(daily.delivered_bytes.median())
-        shares = shares.fillna(0).set_axis(pd.DatetimeIndex(daily.index).date)
-        low = [str(when) for when in shares.index[shares < LOSS] if when in days]
-        # In a slow decline, the nearest days that are not low are nearly as short.
-        full = shares[shares >= (LOW if (shares >= LOW).any() else LOSS)]
-        nearest = sorted(full.index, key=lambda when: (when > days[-1], abs(when - days[0])))
-        if not (usual := sorted(map(str, nearest := nearest[:_USUAL_DAYS]))) and low:
-            raise UserError("It has no full day to compare with, so its usual files are not known.")
-        floor = LOSS / min(full[nearest].median(), 100)
-        files = self._list_files([label, *map(week_of, usual)]).query("outcome == 'counted'")
-        kinds = files.groupby(files.name.replace(r"\d+", "0", regex=True))
-        faults = (
-            row for _, kind in kinds for row in _compare_kind(records(kind), low, usual, floor)
-        )
-        return pd.DataFrame(sorted(faults), columns=_FAULTS)
+        return find_missing_files(daily, label, self._list_files)
 
     @property
     def step(self) -> int:
@@ -383,28 +358,3 @@ def _join_days(daily: "pd.Series[float]", cells: pd.DataFrame) -> pd.DataFrame:
     table["expected_bytes"] /= np.where(is_daily, 7, 1)
     table["days"] = np.where(is_daily, 1, 7)
     return table.iloc[np.flatnonzero(is_daily | (table.index.day_of_week == 0))]
-
-
-def _compare_kind(
-    files: list[Any], low: list[str], usual: list[str], floor: float
-) -> Iterator[tuple[Any, ...]]:
-    """The files of one kind that the `low` days lack, or have under `floor` of the usual size."""
-    if not (models := [file for file in files if file.day in usual]):
-        return
-    by_day, size = Counter(file.day for file in models), round(median(f.bytes for f in models))
-    number = int(median(by_day[day] for day in usual))
-    seen = Counter(time for _, time in {(file.day, _read_time(file.name)) for file in models})
-    times = {time for time in seen if time and 2 * seen[time] > len(usual)}
-    for day in low:
-        present = [file for file in files if file.day == day]
-        if (lacking := number - len(present)) > 0:
-            absent = sorted(times - {_read_time(file.name) for file in present})
-            when = f", due at {name_some(absent, 4)}" if len(absent) == lacking else ""
-            yield day, "missing", f"like {models[-1].name}{when}", lacking, 0, lacking * size
-        for file in present:
-            if file.bytes < floor * size:
-                yield day, "short", file.name, 1, file.bytes, size
-
-
-def _read_time(name: str) -> str:
-    return f"{match[1]}:{match[2]}" if (match := _TIME.search(name)) else ""
