@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from kpibook.config.weekly import Key
@@ -40,7 +41,6 @@ from kpibook.weeks import Window, week_of
 
 _CONTENTS = "pages.json"
 """A folder's pages, and the versions whose sums they give. It is written after the pages."""
-_COUNTS = "<td>{:,}" * len(FLAG_COLUMNS)
 
 
 def name_receipts(report: Report) -> str | None:
@@ -157,32 +157,39 @@ def _list_flags(daily: pd.DataFrame, weekly: pd.DataFrame) -> dict[Key, str]:
 
     They are rows of HTML, since a template takes three times as long over so many.
     """
-    rows: dict[Key, str] = defaultdict(str)
+    daily, weekly = (flags[flags.test == GROSS_RANGE] for flags in (daily, weekly))
     flags = pd.concat([daily.assign(week=daily.day.map(week_of)), weekly.assign(day="Week")])
-    flags = flags[flags.test == GROSS_RANGE].sort_values(["parameter", "day"])
-    names = flags.parameter.map(cache(html.escape))
-    columns = [flags.refDes, flags.week, flags.day, names, count_present(flags), flags.flag_4]
-    counts = map(_COUNTS.format, *(flags[name].tolist() for name in FLAG_COLUMNS))
-    lists = (column.tolist() for column in columns)
-    for refdes, week, day, name, present, failed, cells in zip(*lists, counts, strict=True):
-        is_low = 100 * (present - failed) < LOSS * present
-        style = ' class="total"' if day == "Week" else ' class="low"' if is_low else ""
-        share = f"{100 * failed / present:.3g}%" if present else ""
-        rows[refdes, week] += f"<tr{style}><td>{name}<td>{day}{cells}<td>{share}\n"
-    return rows
+    flags = flags.sort_values(["parameter", "day"])
+    present, failed = count_present(flags).to_numpy(int), flags.flag_4.to_numpy(int)
+    tags = np.where(100 * (present - failed) < LOSS * present, '<tr class="low">', "<tr>")
+    columns = [
+        np.where(flags.day == "Week", '<tr class="total">', tags).tolist(),
+        map(cache(html.escape), flags.parameter.tolist()),
+        flags.day.tolist(),
+        *(map(cache("{:,}".format), flags[name].tolist()) for name in FLAG_COLUMNS),
+        map(cache(_format_share), failed.tolist(), present.tolist()),
+    ]
+    rows = np.array(list(map("<td>".join, zip(*columns, strict=True))), object)
+    weeks: dict[Any, Any] = flags.groupby(["refDes", "week"]).indices
+    return {key: "\n".join(rows[places]) for key, places in weeks.items()}
+
+
+def _format_share(failed: int, present: int) -> str:
+    return f"{100 * failed / present:.3g}%" if present else ""
 
 
 def _list_files(files: pd.DataFrame) -> dict[Key, str]:
     """By instrument and week, a listing of each folder and its files."""
-    lines: dict[Key, list[str]] = defaultdict(list)
+    sizes = files["size"].map(cache("{:>6}  ".format))
+    lines = sizes.to_numpy(object) + files["name"].to_numpy(object)
+    is_skipped = ~files.outcome.isin(["counted"])
+    lines[is_skipped] += "  (not counted: " + files.outcome[is_skipped].to_numpy(object) + ")"
+    listings: dict[Key, list[str]] = defaultdict(list)
     folders: dict[Key, str] = {}
-    dated, fields = files[files.day != ""], ("refDes", "day", "folder", "name", "size", "outcome")
-    columns = [dated[field].tolist() for field in fields]
-    # The receipts are all but in this order, of which Python's sort takes advantage.
-    for refdes, day, folder, name, size, outcome in sorted(zip(*columns, strict=True)):
+    groups: dict[Any, Any] = files.groupby(["refDes", "day", "folder"]).indices
+    for refdes, day, folder in sorted(group for group in groups if group[1]):
         if folders.get(key := (refdes, week_of(day))) != folder:
             folders[key] = folder
-            lines[key].append(folder)
-        remark = "" if outcome == "counted" else f"  (not counted: {outcome})"
-        lines[key].append(f"{size.rjust(6)}  {name}{remark}")
-    return {key: "\n".join(listing) for key, listing in lines.items()}
+            listings[key].append(folder)
+        listings[key] += lines[groups[refdes, day, folder]].tolist()
+    return {key: "\n".join(listing) for key, listing in listings.items()}
