@@ -75,7 +75,9 @@ def calls(monkeypatch):
             self.append(" ".join(arguments))
             self.effects.get(arguments[0], list)()
 
-    monkeypatch.setattr("kpibook.cli.update.build", SimpleNamespace(app=(made := Calls())))
+    build = SimpleNamespace(app=(made := Calls()), WITHOUT_SITE=None)
+    monkeypatch.setattr("kpibook.cli.update.build", build)
+    monkeypatch.setattr("kpibook.cli.update.launch", lambda *_: None)
     return made
 
 
@@ -113,7 +115,10 @@ def test_a_gap_is_tried_again_for_a_week(site, kpibook, no_periods):
     site.faults.clear()
     assert "No report or period was due." in kpibook("update", "--date", "2026-08-11")
     assert "It has gaps to try again." in kpibook("update", "--date", "2026-08-10")
-    assert Manifest.read(Path("results/published")).reports[DATE].complete
+    listed = Manifest.read(Path("results/published")).reports[DATE]
+    assert listed.complete
+    # No run of the periods drew the site here, as when one of them fails.
+    assert listed.revision in Path("results/index.html").read_text()
     assert "No report or period was due." in kpibook("update", "--date", "2026-08-10")
 
 

@@ -31,6 +31,8 @@ from kpibook.sources import ARCHIVE
 from kpibook.weeks import DAY, is_date, shift_month, today, week_of
 
 app = common.new_app()
+WITHOUT_SITE = "without the site"
+"""What `update` tells `run` as the context's object, since it draws the site once, at its end."""
 
 
 def _split_arguments(first: str | None, context: Context) -> tuple[str | None, list[str]]:
@@ -113,7 +115,8 @@ def run(
     if is_date(name) and not context.args:
         config["date"] = name  # So midnight cannot come between the build and its headline.
     with announce_moves(settings.workspace):
-        launch(config, (), context.args)
+        seal = settings.workspace.report(name) / SEALED
+        launch(config, [seal] if context.obj == WITHOUT_SITE else (), context.args)
         if not context.args:
             _show_report(settings.workspace, name)
     if is_date(name) and not context.args:

@@ -12,7 +12,7 @@ from typing import Annotated
 from typer import Option
 
 from kpibook.cli import build, common
-from kpibook.cli.launch import choose_settings
+from kpibook.cli.launch import choose_settings, launch
 from kpibook.config.curated import read_causes
 from kpibook.config.settings import FILE, Settings, load_settings, read_day
 from kpibook.errors import UserError, plain_errors
@@ -23,6 +23,7 @@ from kpibook.record.manifest import FILE as MANIFEST_FILE
 from kpibook.record.manifest import Manifest
 from kpibook.runner.catch_up import catch_up_with_site
 from kpibook.runner.inputs import Inputs
+from kpibook.runner.staleness import explain_due
 from kpibook.weeks import name_weeks, require_not_ahead
 
 app = common.new_app()
@@ -61,6 +62,7 @@ def update(
     steps.build_reports(settings, day)
     steps.build_periods(settings)
     if not steps.is_interrupted:
+        steps.draw_site(settings)
         steps.maintain(settings)
     signal.signal(signal.SIGINT, usual)
     if clone:
@@ -107,7 +109,7 @@ class _Update:
         common.say(f"kpibook {' '.join(arguments)}  # {why}")
         self.built.append(step)
         with self.attempt(step):
-            build.app(arguments, prog_name="kpibook")
+            build.app(arguments, prog_name="kpibook", obj=build.WITHOUT_SITE)
 
     def build_reports(self, settings: Settings, day: date) -> None:
         with self.attempt("finding what is due"):
@@ -141,6 +143,13 @@ class _Update:
                 self.run("the periods", "Some are behind.", "period")
             for name in behind if settings.period else ():  # With no name, it would build that one.
                 self.run(f"the period {name}", "It is behind.", "period", name)
+
+    def draw_site(self, settings: Settings) -> None:
+        """The periods' run ends with the site, unless one of them fails or none is behind."""
+        with self.attempt("the site"):
+            inputs = Inputs.of("", settings)
+            if self.built and inputs.manifest.reports and explain_due(inputs, "front_door"):
+                launch({}, [settings.workspace.front_door])
 
     def maintain(self, settings: Settings) -> None:
         from kpibook.extras.backup import webhook
