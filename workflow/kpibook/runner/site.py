@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain
 
 from kpibook.config.sheet import suggest
 from kpibook.errors import UserError
 from kpibook.files import write_atomic
-from kpibook.model.workspace import LENSES, RECEIPTS, locate_bundle
+from kpibook.model.workspace import LENSES, locate_bundle
 from kpibook.record.history import History
 from kpibook.runner.inputs import Inputs
 from kpibook.runner.packing import encode_bundle
@@ -36,15 +35,12 @@ def write_site(
         hint = suggest(only.lens, site.lenses) or f" {workspace.front_door} lists them."
         raise UserError(f"There is no lens '{only.lens}'.{hint}")
     results, is_every_series = workspace.results, only == SeriesFilter()
-    receipts = draw_receipts(site, is_redrawn := force and is_every_series)
-    if is_redrawn or not (results / RECEIPTS).exists():  # Each report then takes a second.
-        written = write_in_forks(results, receipts)
-    else:
-        written = write_pages(results, chain(*receipts), force)
-    # Drawing these is most of the time here, and a period or a sending changes none of them.
-    if force or JobRecord.read(results, "histories").basis != hash_histories(inputs):
-        pages = chain(encode_series(site, only, dates), draw_instruments(site), site.draw_lenses())
-        written += write_pages(results, pages, force)
+    # The histories take seconds to draw, and a period or a sending changes none of them.
+    are_due = force or JobRecord.read(results, "histories").basis != hash_histories(inputs)
+    histories = [draw_instruments(site), encode_series(site, only, dates), site.draw_lenses()]
+    receipts = draw_receipts(site, force and is_every_series)
+    written = write_in_forks(results, histories + receipts if are_due else receipts, force)
+    if are_due:
         for path in results.glob(f"{LENSES}/*.html"):
             if path.stem not in site.lenses:
                 path.unlink()

@@ -31,15 +31,15 @@ def write_pages(results: Path, pages: Pages, force: bool) -> int:
     return written
 
 
-def write_in_forks(results: Path, batches: list[Pages]) -> int:
+def write_in_forks(results: Path, batches: list[Pages], force: bool) -> int:
     """Draw and write batches of pages on several cores, wherever it is safe to fork."""
     if sys.platform != "linux" or threading.active_count() > 1:
-        return sum(write_pages(results, pages, force=True) for pages in batches)
+        return sum(write_pages(results, pages, force) for pages in batches)
     _inherited[:] = batches
     forks = min(len(os.sched_getaffinity(0)), _MOST_FORKS)
     with ProcessPoolExecutor(forks, get_context("fork")) as pool:
-        return sum(pool.map(partial(_write_inherited, results), range(len(batches))))
+        return sum(pool.map(partial(_write_inherited, results, force), range(len(batches))))
 
 
-def _write_inherited(results: Path, number: int) -> int:
-    return write_pages(results, _inherited[number], force=True)
+def _write_inherited(results: Path, force: bool, number: int) -> int:
+    return write_pages(results, _inherited[number], force)
