@@ -85,8 +85,8 @@ def find_steps(refdes: str, by_week: Mapping[str, float], runs: Sequence[Run]) -
         start, limit = place, median(scores[place - 4 : place]) - STEP
         place += 1
         last = start + _STEP_WEEKS - 1
-        is_broken = any(weeks[start] < run.first < weeks[last] for run in runs)
-        if is_broken or max(scores[start : last + 1]) >= limit:
+        has_fallen = max(scores[start : last + 1]) < limit
+        if not has_fallen or any(weeks[start] < run.first < weeks[last] for run in runs):
             continue
         while place < len(weeks) and (
             scores[place] < limit + STEP / 2
