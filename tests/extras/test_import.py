@@ -94,12 +94,13 @@ def test_own_monday_labels_are_corrected_in_a_further_revision(june, kpibook):
 
     history = History(Workspace(Path("results")))
     first, second = (
-        history.get("2026-06-29", it.revision)
-        for it in history.manifest.periods["2026-06-29"].revisions
+        history.get("2026-06-29", listed.revision)
+        for listed in history.manifest.periods["2026-06-29"].revisions
     )
     assert history.resolve("2026-06-29").revision == second.revision
     was, now = (
-        read(it.folder / "kpi_pivot_science.csv").set_index("refDes") for it in (first, second)
+        read(report.folder / "kpi_pivot_science.csv").set_index("refDes")
+        for report in (first, second)
     )
     assert (was.iloc[:, :-1].to_numpy() == now.iloc[:, 1:].to_numpy()).all()
     assert (Path("results/2026-06-29/kpi.csv")).read_bytes() == (
@@ -178,8 +179,8 @@ def test_the_real_science_table_is_found_to_be_early_from_its_overlap(imported):
     changes = read(imported / "results/2026-06-29/changes.csv").query("refDes != ''")
     assert set(zip(changes.metric, changes.cause, strict=True)) == {("science", "relabelled")}
     june, july = (
-        read(imported / f"results/{it}/kpi.csv").query("pct_science != ''")
-        for it in ("2026-06-29", "2026-07-20")
+        read(imported / f"results/{day}/kpi.csv").query("pct_science != ''")
+        for day in ("2026-06-29", "2026-07-20")
     )
     both = june.merge(july, on=["refDes", "week"])
     assert (both.pct_science_x == both.pct_science_y).mean() > 0.95
@@ -197,7 +198,7 @@ def test_a_whole_report_that_is_early_raises_no_late_data_and_the_note_is_kept(k
     for folder in (rerun / "data", Path("results/2026-07-06")):
         assert (folder / "as-published/kpi_notes.md").read_text() == "Ours."
     sealed = list(Path("results/published").glob("*/*/data"))
-    assert {it for data in sealed for it in read(data / "alerts.csv").rule}.isdisjoint(
+    assert {rule for data in sealed for rule in read(data / "alerts.csv").rule}.isdisjoint(
         {"late_data"}
     )
     changes = pd.concat(read(data / "changes.csv") for data in sealed)

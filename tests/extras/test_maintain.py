@@ -143,7 +143,7 @@ def test_an_archive_bucket_must_be_private_and_versioned(
     [["disk"], ["disk", "disk/second"], ["disk", "results/copy"], ["s3://one/a", "s3://one/b"]],
 )
 def test_the_copies_must_be_two_and_independent(sealed, site, kpibook, urls):
-    site.configure(archives=[{"url": it} for it in urls])
+    site.configure(archives=[{"url": url} for url in urls])
     kpibook("maintain", status=1)
     assert not Path("disk").exists()
 
@@ -294,7 +294,7 @@ def test_a_failed_drill_is_recorded_once_and_recovery_clears_it(maintained, kpib
     age_drills(only=7)
     kpibook("maintain", status=1)
     state = json.loads(kpibook("health", "--json", status=1))
-    assert [it["state"] for it in state["copies"]] == ["failing", "ok"]
+    assert [copy["state"] for copy in state["copies"]] == ["failing", "ok"]
     assert "is corrupt" in state["problems"][0]["message"]
     assert "archive 1: 1 packet uploaded" in kpibook("maintain")
     kpibook("health")
@@ -357,7 +357,7 @@ def test_prune_shows_first_and_deletes_only_what_has_passed_from_both_copies(
     Path(f"results/.{DATE}.pruned.tmp/left by a kill").mkdir(parents=True)
     kpibook("prune", "--keep", 0, "--yes")
     assert not list(Path("results").glob(".*.tmp"))
-    assert sorted(it.name[-2:] for it in Path("results").glob("2026-*")) == ["04", "05", "06"]
+    assert sorted(path.name[-2:] for path in Path("results").glob("2026-*")) == ["04", "05", "06"]
 
     site.requests.clear()
     run("compute_kpi")

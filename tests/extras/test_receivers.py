@@ -168,5 +168,5 @@ def test_it_must_be_seen_to_turn_strangers_away(
     other_s3.strangers |= strangers
     site.configure(archives=[{"url": "disk"}, other_s3.place])
     assert said in kpibook("maintain", status=1)
-    held = [it["Key"] for it in s3.list_objects_v2(Bucket=other_s3.name)["Contents"]]
+    held = [entry["Key"] for entry in s3.list_objects_v2(Bucket=other_s3.name)["Contents"]]
     assert held == ["private-check.txt"]

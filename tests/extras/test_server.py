@@ -95,9 +95,9 @@ def test_without_a_token_only_loopback_names_are_answered(site, serve):
 def test_in_shadow_the_api_answers_503(sealed, site, serve):
     site.configure(shadow=True)
     bag, client = sealed, serve()
-    assert {client.get(f"{API}/{it}").status_code for it in ("manifest", f"{DATE}/{bag.name}")} == {
-        503
-    }
+    assert {
+        client.get(f"{API}/{tail}").status_code for tail in ("manifest", f"{DATE}/{bag.name}")
+    } == {503}
 
 
 def test_with_a_token_every_route_of_the_command_needs_it(demo):

@@ -18,7 +18,8 @@ def history(share):
     """The small observatory with two reports, and a July that takes a week from each."""
     share(build_two_reports, build_july)
     return {
-        it.parent.parent.name: it.parent for it in Path().glob("results/published/*/*/bagit.txt")
+        marker.parent.parent.name: marker.parent
+        for marker in Path().glob("results/published/*/*/bagit.txt")
     }
 
 

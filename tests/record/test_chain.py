@@ -105,8 +105,8 @@ def test_a_bundle_may_be_unpacked_to_the_bottom_but_holds_nothing_else(history, 
     shutil.unpack_archive("july.zip", "inbox")
     [bundle] = Path("inbox").iterdir()
     zips = list(bundle.glob("*/*.zip"))
-    for it in zips:
-        shutil.unpack_archive(it, it.parent)
+    for path in zips:
+        shutil.unpack_archive(path, path.parent)
     kpibook("verify", bundle)
     page = bundle / JULY / history[JULY].name / "data/index.html"
     stray = shutil.copy(page, bundle)
@@ -117,13 +117,13 @@ def test_a_bundle_may_be_unpacked_to_the_bottom_but_holds_nothing_else(history, 
     assert "is not what the ZIP beside it holds" in kpibook("verify", bundle, status=1)
     edit(page, b"headline>99.5<", b"headline>97.5<")
     recompute_checksums(page.parents[1])
-    for it in zips:
-        it.unlink()
+    for path in zips:
+        path.unlink()
     assert kpibook("verify", bundle).startswith(f"Verified: {JULY}")
 
 
 def test_a_period_says_which_of_its_reports_have_no_receipts(scored, kpibook):
-    tables = {it: it.read_bytes() for it in Path("results", DATE).glob("weekly_[ds]*.csv")}
+    tables = {path: path.read_bytes() for path in Path("results", DATE).glob("weekly_[ds]*.csv")}
     shutil.rmtree("results")
     write_all(Path(), {str(name): data for name, data in tables.items()})
     build()
@@ -135,7 +135,7 @@ def test_a_period_says_which_of_its_reports_have_no_receipts(scored, kpibook):
 def test_a_readme_names_only_what_its_packet_holds(history):
     for bag in history.values():
         lines = (bag / "README.txt").read_text().splitlines()
-        assert all((bag / it.split()[0]).exists() for it in lines if it.startswith("  data/"))
+        assert all((bag / line.split()[0]).exists() for line in lines if line.startswith("  data/"))
     assert f"{FIRST}, revision {history[FIRST].name}" in (history[JULY] / "README.txt").read_text()
 
 
@@ -148,7 +148,7 @@ def test_explain_lists_the_files_behind_a_cell_of_a_report_or_a_period(site, kpi
         )[1]
         total, *lines = listed.splitlines()
         assert total == "6 counted, with 6 MiB (6,291,456 bytes)"
-        assert [it.split()[0][-2:] for it in lines] == ["20", "22", "22", "23", "24", "25", "26"]
+        assert " ".join(line.split()[0][-2:] for line in lines) == "20 22 22 23 24 25 26"
         assert "2026/07/next_20260722T0000.dat.part  (not counted: ignored)" in listed
     assert open_report(DATE).instrument(CAMERA).files(DATE)["bytes"].tolist() == [2 * MIB] * 14
 

@@ -101,7 +101,9 @@ def test_an_instrument_cannot_be_dropped_from_a_captures_record(loose, kpibook):
     record = loose / "data/capture/archive/capture.json"
     edit_json(
         record,
-        instruments=[it for it in json.loads(record.read_text())["instruments"] if it != CTD],
+        instruments=[
+            refdes for refdes in json.loads(record.read_text())["instruments"] if refdes != CTD
+        ],
     )
     recompute_checksums(loose)
     assert "does not describe its receipts" in refusal(kpibook, loose)
@@ -142,8 +144,8 @@ def test_a_packets_text_is_never_printed_raw(loose, kpibook, spoil, command):
     recompute_checksums(loose)
     first, *rest = kpibook(command, loose, status=1).split("\n")[:-1]
     assert first.startswith("NOT ")
-    assert all(it.isprintable() for it in (first, *rest))
-    assert all(it.startswith("  ") for it in rest)
+    assert all(line.isprintable() for line in (first, *rest))
+    assert all(line.startswith("  ") for line in rest)
 
 
 def test_what_was_checked_is_not_taken_from_the_packet(loose, kpibook):
@@ -280,8 +282,8 @@ def test_any_edit_that_moves_a_figure_is_refused(loose, kpibook):
     tables = json.loads(sealed[Path("data/report.json")])["tables"]
     bearing = {*tables, "report.json", "index.html", "kpi_notes.md", "kpi.xlsx"}
     receipts = {FILES.file, "flags.csv.gz", "records.csv.gz", "original_expected.csv"}
-    files = sorted(it for it in sealed if it.parts[0] == "data" and unpack(loose / it))
-    likely = [it for it in files if it.name in bearing | receipts]
+    files = sorted(path for path in sealed if path.parts[0] == "data" and unpack(loose / path))
+    likely = [path for path in files if path.name in bearing | receipts]
 
     @examples(20, 100)
     @given(
@@ -308,10 +310,10 @@ def test_any_edit_that_moves_a_figure_is_refused(loose, kpibook):
         # In the page, the note and the workbook, only an edit of the headline is refused.
         is_table = len(name.parts) == 2 and name.name in {*tables, "report.json"}
         status, printed = kpibook("verify", loose, status=None)
-        for it, data in sealed.items():
-            if (loose / it).read_bytes() != data:
-                (loose / it).unlink()
-                (loose / it).write_bytes(data)
+        for path, data in sealed.items():
+            if (loose / path).read_bytes() != data:
+                (loose / path).unlink()
+                (loose / path).write_bytes(data)
         if is_table or (numbers and name.name in receipts):
             assert status == 1, printed
         assert printed.startswith("NOT VERIFIED.") if status else HEADLINE in printed

@@ -99,7 +99,9 @@ def test_only_kpibooks_own_files_are_sealed(drawn, kpibook):
 
 @pytest.mark.parametrize("stage", ["crawl_baseline", "crawl_archive"])
 def test_a_stages_notebook_that_was_saved_and_exported_is_not_sealed(drawn, stage):
-    write_all(REPORT, {f"notebooks/{stage}.{it}": b"pw = hunter2" for it in ("ipynb", "html")})
+    write_all(
+        REPORT, {f"notebooks/{stage}.{suffix}": b"pw = hunter2" for suffix in ("ipynb", "html")}
+    )
     bag = build()
     assert not [name for name, data in snapshot(bag).items() if b"hunter2" in data]
     assert (bag / "data/notebooks/crawl_archive.html").exists()
@@ -129,7 +131,7 @@ def test_a_kill_just_after_a_capture_keeps_the_notebook_that_made_it(site):
         os.killpg(process.pid, signal.SIGKILL)
     kept = (capture / "attempt-1.ipynb").read_bytes()
     assert all(
-        it["execution_count"] for it in json.loads(kept)["cells"] if it["cell_type"] == "code"
+        cell["execution_count"] for cell in json.loads(kept)["cells"] if cell["cell_type"] == "code"
     )
     assert (build() / "data/capture/archive/attempt-1.ipynb").read_bytes() == kept
 
@@ -174,8 +176,8 @@ def test_a_notebook_that_jupyterlab_has_opened_and_saved_still_verifies(demo, co
         },
     )
     home = {
-        f"JUPYTER{it}_DIR": str(Path("lab/settings").resolve())
-        for it in ("LAB_SETTINGS", "LAB_WORKSPACES", "_DATA", "_CONFIG")
+        f"JUPYTER{variable}_DIR": str(Path("lab/settings").resolve())
+        for variable in ("LAB_SETTINGS", "LAB_WORKSPACES", "_DATA", "_CONFIG")
     }
     command = ["jupyter", "lab", "--no-browser", "--allow-root", f"--port={port}", "--ip=127.0.0.1"]
     command += ["--IdentityProvider.token=t", "--LabApp.expose_app_in_browser=True"]

@@ -35,8 +35,8 @@ def test_what_0_2_0_sealed_with_them_still_verifies_and_nothing_new_holds_them(k
     with tarfile.open(ROOT / "tests/data/folder-0.2.0.tar.xz") as archive:
         archive.extractall(filter="data")
     sealed = list_leaks(())
-    [july], [day] = (Path("results/published", it).glob("*.zip") for it in ("2026-07", DATE))
-    assert {str(it.relative_to("results")) for it in (july, day)} < sealed
+    [july], [day] = (Path("results/published", name).glob("*.zip") for name in ("2026-07", DATE))
+    assert {str(path.relative_to("results")) for path in (july, day)} < sealed
     kpibook("verify", july)
     printed = kpibook("verify", day, status=3)
     assert f"{CTD} {DATE} science: sealed as 100.0, and now unobserved" in printed

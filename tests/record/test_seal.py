@@ -62,8 +62,8 @@ def test_each_change_is_a_new_revision_and_the_old_ones_stay(revised, site, monk
     site.archive.add(f"{home(CTD)}/2026/07/late_20260721T0000.dat", MIB)
     late = build(refresh=True)
     monkeypatch.setattr(document, "CALCULATION_VERSION", 99)
-    names = [it.name for it in (first, edited, late, build(force=["compute_kpi"]))]
-    assert [it.revision for it in Manifest.read(PUBLISHED).periods[DATE].revisions] == names
+    names = [packet.name for packet in (first, edited, late, build(force=["compute_kpi"]))]
+    assert [listed.revision for listed in Manifest.read(PUBLISHED).periods[DATE].revisions] == names
     assert snapshot(first) == before
 
 
@@ -76,11 +76,11 @@ def test_tables_that_change_with_the_same_inputs_get_a_revision_of_their_own(sea
 
 def assert_all_that_is_listed_is_whole():
     listed = Manifest.read(PUBLISHED).every_revision()
-    for name, it in listed:
-        assert sha256_file(PUBLISHED / name / f"{it.revision}.zip") == it.sha256["zip"]
+    for name, revision in listed:
+        assert sha256_file(PUBLISHED / name / f"{revision.revision}.zip") == revision.sha256["zip"]
         assert (
-            sha256_file(PUBLISHED / name / it.revision / "data/report.json")
-            == it.sha256["data/report.json"]
+            sha256_file(PUBLISHED / name / revision.revision / "data/report.json")
+            == revision.sha256["data/report.json"]
         )
     return len(listed)
 
@@ -182,7 +182,11 @@ def test_a_manifest_that_is_rebuilt_keeps_a_recurring_revision_current(sealed, m
 
 def test_report_json_has_versions_and_half_open_bounds(sealed):
     report = json.loads((sealed / "data/report.json").read_text())
-    assert [report[f"{it}_version"] for it in ("schema", "calculation", "disclosure")] == [3, 4, 2]
+    assert [report[f"{part}_version"] for part in ("schema", "calculation", "disclosure")] == [
+        3,
+        4,
+        2,
+    ]
     assert report["bounds"] == {"start": "2026-07-13T00:00:00Z", "end": "2026-08-03T00:00:00Z"}
     assert report["coverage"]["zarr"]["reasons"] == {"excluded": 3, "measured": 3, "no_store": 3}
     assert len(report["tables"]["kpi.csv"]["rows"]) == 9

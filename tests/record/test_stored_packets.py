@@ -37,7 +37,7 @@ def stored(request, tmp_path, monkeypatch):
         archive.extractall(filter="data")
     periods = json.loads((PUBLISHED / "manifest.json").read_bytes())["periods"]
     return {
-        name: [f"{name}/{it['revision']}" for it in entry["revisions"]]
+        name: [f"{name}/{listed['revision']}" for listed in entry["revisions"]]
         for name, entry in periods.items()
     }
 
@@ -53,22 +53,22 @@ def read_rows(packet, name, root=PUBLISHED):
 
 def spell_headline(packet, root=PUBLISHED):
     rows = read_rows(packet, "summary.csv", root)
-    return ", ".join(f"{TITLES[it['metric']]} {float(it['reported']):.1f}%" for it in rows)
+    return ", ".join(f"{TITLES[row['metric']]} {float(row['reported']):.1f}%" for row in rows)
 
 
 def test_the_archive_has_every_origin_and_mark(stored):
-    documents = [json.loads(it.read_bytes()) for it in PUBLISHED.glob("*/*/data/report.json")]
+    documents = [json.loads(path.read_bytes()) for path in PUBLISHED.glob("*/*/data/report.json")]
     assert len(documents) == len(list_all(stored)) == 8
-    assert {it["origin"] for it in documents} == {
+    assert {document["origin"] for document in documents} == {
         "receipts",
         "weekly_tables",
         "imported",
         "reports",
     }
-    assert all(it["synthetic"] for it in documents)
-    assert not all(it["complete"] for it in documents)
+    assert all(document["synthetic"] for document in documents)
+    assert not all(document["complete"] for document in documents)
     for mark in ("partial", "restates", "causes", "witnesses"):
-        assert any(it.get(mark) for it in documents), mark
+        assert any(document.get(mark) for document in documents), mark
 
 
 @pytest.mark.parametrize("has_manifest", [True, False], ids=["manifest", "no manifest"])
@@ -102,21 +102,25 @@ def test_every_packet_opens_with_its_cells_and_incidents_and_explains_a_week(sto
     for packet in list_all(stored):
         report, rows = open_report(packet), read_rows(packet, "cells.csv")
         scored = report.cells.dropna(subset="value")
-        assert {(it.refDes, it.week, it.metric): it.value for it in scored.itertuples()} == {
-            (it["refDes"], it["week"], it["metric"]): float(it["value"])
-            for it in rows
-            if it["value"]
+        assert {
+            (cell.refDes, cell.week, cell.metric): cell.value for cell in scored.itertuples()
+        } == {
+            (row["refDes"], row["week"], row["metric"]): float(row["value"])
+            for row in rows
+            if row["value"]
         }, packet
-        assert list(report.incidents.id) == [it["id"] for it in read_rows(packet, "incidents.csv")]
-        own = [it for it in rows if it["refDes"] == PH and it["value"]]
-        lowest = min(own, key=lambda it: float(it["value"]))
+        assert list(report.incidents.id) == [
+            row["id"] for row in read_rows(packet, "incidents.csv")
+        ]
+        own = [row for row in rows if row["refDes"] == PH and row["value"]]
+        lowest = min(own, key=lambda row: float(row["value"]))
         told = report.instrument(PH).explain(lowest["week"])
         assert f"{TITLES[lowest['metric']]}: {float(lowest['value']):.1f}%" in told, packet
 
 
 def test_the_history_has_the_weeks_of_every_date(stored):
     [year] = stored["fy-2026"]
-    weeks = {it["week"] for it in read_rows(year, "cells.csv") if it["value"]}
+    weeks = {row["week"] for row in read_rows(year, "cells.csv") if row["value"]}
     assert set(open_history().cells.dropna(subset="value").week) == weeks
 
 
@@ -125,7 +129,7 @@ def test_alerts_lists_the_sealed_alerts_and_their_cause(kpibook, stored):
     printed = kpibook("alerts", "--date", packet, "--all")
     alerts = read_rows(packet, "alerts.csv")
     assert alerts
-    assert all(it["id"] in printed for it in alerts)
+    assert all(alert["id"] in printed for alert in alerts)
     assert "A port of the junction box tripped" in printed
     assert "Report of 2026-08-17" in kpibook("alerts")
 
@@ -135,7 +139,9 @@ def test_alerts_lists_the_sealed_alerts_and_their_cause(kpibook, stored):
 )
 def test_diff_gives_both_revisions_figures_and_the_cause(kpibook, stored, name, cause):
     printed = kpibook("diff", *stored[name])
-    for old, new in zip(*(read_rows(it, "summary.csv") for it in stored[name]), strict=True):
+    for old, new in zip(
+        *(read_rows(packet, "summary.csv") for packet in stored[name]), strict=True
+    ):
         figures = f"{float(old['reported']):.3f} to {float(new['reported']):.3f}"
         assert f"{TITLES[old['metric']]}: reported {figures}" in printed
     assert cause in printed
@@ -144,6 +150,6 @@ def test_diff_gives_both_revisions_figures_and_the_cause(kpibook, stored, name, 
 def test_summary_gives_every_packets_sealed_figures(kpibook, stored):
     for packet in list_all(stored):
         printed = csv.DictReader(io.StringIO(kpibook("summary", packet, "--csv")))
-        found = {it["metric"]: it for it in printed}
+        found = {row["metric"]: row for row in printed}
         for sealed in read_rows(packet, "summary.csv"):
             assert sealed.items() <= found[sealed["metric"]].items(), packet

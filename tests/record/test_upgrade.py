@@ -82,7 +82,7 @@ def test_a_date_reruns_offline_to_a_new_revision_beside_the_old_one(kpibook):
     kpibook("run", "--date", DATE)
     assert cells(CTD, "technical") == cells(CAMERA, "technical") == [100, 100, 100]
     entry = Manifest.read(PUBLISHED).periods[DATE]
-    assert [(it.revision == old, it.calculation_version) for it in entry.revisions] == [
+    assert [(listed.revision == old, listed.calculation_version) for listed in entry.revisions] == [
         (True, 1),
         (False, 4),
     ]

@@ -164,7 +164,7 @@ def test_the_current_calculation_has_a_released_packet_that_the_demo_reproduces(
     ) as released:
         then = json.loads(
             released.read(
-                next(it for it in released.namelist() if it.endswith("/data/report.json"))
+                next(name for name in released.namelist() if name.endswith("/data/report.json"))
             )
         )
     now = json.loads((packet / "data/report.json").read_bytes())

@@ -70,7 +70,9 @@ def headline(folder):
 def test_a_jobs_parameters_give_its_tables_from_anywhere_and_read_no_source(demo, stage, table):
     """The demo's archive has long been shut, so a read would fail."""
     executed, before = nbformat.read(demo / REPORT / f"notebooks/{stage}.ipynb", 4), snapshot(demo)
-    (cell,) = [it for it in executed.cells if any("parameters" in tag for tag in it.metadata.tags)]
+    (cell,) = [
+        cell for cell in executed.cells if any("parameters" in tag for tag in cell.metadata.tags)
+    ]
     given = executed.metadata.papermill.parameters
     assert f'report = "{DATE}"' in cell.source
     scratch, _ = run_cells(NOTEBOOKS / f"{stage}.ipynb", **given | {"workspace": str(demo)})
@@ -142,7 +144,7 @@ def test_the_worked_cells_go_from_their_receipts_to_their_percent(scored):
         for metric in ("technical", "retention")
     ]
     assert [*both[0], *both[1]] in tables
-    assert any("2026-07-27 3 285.7 95.233 95 " in " ".join(it) for it in tables)
+    assert any("2026-07-27 3 285.7 95.233 95 " in " ".join(words) for words in tables)
     assert ["temp", "63", "0", "0", "7", "0", "0", "70", "90.0"] in tables
     assert [CTD, DATE, "90.0", "90.0"] in tables
 

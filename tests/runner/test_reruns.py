@@ -127,7 +127,7 @@ def test_an_incomplete_run_seals_what_it_has_and_the_next_fetches_only_what_fail
     assert f"archive, HTTP 500: {CAMERA}" in printed
     assert "Error in rule" not in printed
     assert cells(CAMERA, "technical") == [100, "unobserved", 100]
-    for page in [REPORT / "index.html", *(REPORT / f"notebooks/{it}.html" for it in STAGES)]:
+    for page in [REPORT / "index.html", *(REPORT / f"notebooks/{stage}.html" for stage in STAGES)]:
         assert "Incomplete: 1 instrument could not be measured" in page.read_text()
     assert f"HTTP 500: {CAMERA}" in (REPORT / "notebooks/evidence.ipynb").read_text()
 

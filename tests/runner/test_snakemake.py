@@ -67,7 +67,7 @@ def test_dates_are_sealed_in_order_and_a_period_waits_for_them(site, kpibook):
 @pytest.mark.parametrize("flag", ["--dry-run", "--dag", "--summary", "--lint"])
 def test_looking_writes_nothing_and_waits_for_no_lock(sealed, folder, flag, snakemake, monkeypatch):
     add_row("instrument_status", f"{CAMERA},failed,2026-07-13,,,")
-    rows = [f"{it},{week},1" for it in (CAMERA, CTD, OBS) for week in WEEKS]
+    rows = [f"{refdes},{week},1" for refdes in (CAMERA, CTD, OBS) for week in WEEKS]
     Path("results", LATER).mkdir()
     Path("results", LATER, "weekly_delivery.csv").write_text(
         "\n".join(["refDes,week,delivered_bytes", *rows])
@@ -75,7 +75,9 @@ def test_looking_writes_nothing_and_waits_for_no_lock(sealed, folder, flag, snak
     folder.requests.clear()
     before = sorted(Path("results").rglob("*")), snapshot(Path("results"))
     monkeypatch.setattr("kpibook.files.take_lock", lambda *_: pytest.fail("It took a lock."))
-    printed = snakemake(*(f"results/{it}/sealed.json" for it in (DATE, LATER, "2026-08-05")), flag)
+    printed = snakemake(
+        *(f"results/{day}/sealed.json" for day in (DATE, LATER, "2026-08-05")), flag
+    )
     assert (sorted(Path("results").rglob("*")), snapshot(Path("results"))) == before
     assert folder.requests == []
     assert re.search(
@@ -168,7 +170,7 @@ def test_a_settings_file_that_snakemake_could_not_read_is_no_obstacle(drawn, tex
 
 def test_a_placed_table_is_no_output(site, kpibook):
     REPORT.mkdir(parents=True)
-    rows = [f"{it},{week},1" for it in (CAMERA, CTD, OBS) for week in WEEKS]
+    rows = [f"{refdes},{week},1" for refdes in (CAMERA, CTD, OBS) for week in WEEKS]
     (table := REPORT / "weekly_delivery.csv").write_text(
         text := "\n".join(["refDes,week,delivered_bytes", *rows])
     )
@@ -221,13 +223,15 @@ def test_a_notebook_that_was_saved_by_hand_is_not_sealed(site):
 def test_the_front_door_alone_builds_no_report(sealed, site, kpibook):
     site.configure(date=LATER)
     kpibook("run", "front_door")
-    assert [it.name for it in Path("results").glob("2*")] == [DATE]
+    assert [path.name for path in Path("results").glob("2*")] == [DATE]
 
 
 def test_a_job_that_is_killed_is_told_of(site):
     def kill_the_job(handler):
         job = next(
-            it for it in psutil.Process(run.pid).children(True) if "kpibook.runner" in it.cmdline()
+            child
+            for child in psutil.Process(run.pid).children(True)
+            if "kpibook.runner" in child.cmdline()
         )
         for process in [job, *job.children()]:
             process.kill()

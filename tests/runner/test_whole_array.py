@@ -86,7 +86,9 @@ def test_the_bytes_that_were_put_there_come_out(rca, s3):
             f"s3_endpoint={s3.meta.endpoint_url}",
         ]
         shell("kpibook", "init")
-        Path("config/config.yaml").write_text("\n".join(it.replace("=", ": ") for it in sources))
+        Path("config/config.yaml").write_text(
+            "\n".join(line.replace("=", ": ") for line in sources)
+        )
         found = shell("kpibook", "doctor", "--date", "2025-07-21", "--start", "2025-07-05")
         assert "112 instruments, 81 with a store" in found
         assert "the metadata of 81 of 81 could be read" in found
@@ -96,8 +98,8 @@ def test_the_bytes_that_were_put_there_come_out(rca, s3):
     delivery = read(packet / "weekly_delivery.csv")
     found = {(row.refDes, row.week): int(row.delivered_bytes) for row in delivery.itertuples()}
     assert found == {
-        (it["refDes"], week): put[it["refDes"], week]
-        for it in rows
+        (row["refDes"], week): put[row["refDes"], week]
+        for row in rows
         for week in ("2025-07-14", "2025-07-21")
     }
     assert len(found) == 2 * 112

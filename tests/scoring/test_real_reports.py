@@ -48,8 +48,8 @@ def test_june_differs_in_exactly_the_cells_that_the_own_monday_rule_moves(rca):
         for root in (Path("results"), rca / "reports")
     )
     moved = {
-        (refdes[-9:], week, column): it
-        for (refdes, week, column), it in ours[ours != theirs].items()
+        (refdes[-9:], week, column): value
+        for (refdes, week, column), value in ours[ours != theirs].items()
     }
     scores = {key: change for key, change in moved.items() if key[2].startswith("pct")}
     assert scores == {

@@ -75,9 +75,10 @@ def stores(draw):
         del dataset[RESULTS]
     choices = {"x": VALUES, RESULTS: FLAGS, "time": TIMES}
     encoding = {
-        name: draw(st.sampled_from(choices.get(name, [{}]))) | {"chunks": (rows, *it.shape[1:])}
-        for name, it in dataset.variables.items()
-        if "time" in it.dims
+        name: draw(st.sampled_from(choices.get(name, [{}])))
+        | {"chunks": (rows, *variable.shape[1:])}
+        for name, variable in dataset.variables.items()
+        if "time" in variable.dims
     }
     options = {"zarr_format": draw(st.sampled_from([2, 3])), "write_empty_chunks": True}
     return dataset, options | {"encoding": encoding, "consolidated": draw(st.booleans())}
@@ -94,7 +95,7 @@ def write(tmp_path_factory, store):
 def test_the_scan_counts_the_flags_that_xarray_reads(tmp_path_factory, store):
     folder, options = write(tmp_path_factory, store)
     theirs = xr.open_zarr(folder / "s", decode_times=False, **options)
-    arrays = {name: it.values for name, it in theirs.variables.items()}
+    arrays = {name: variable.values for name, variable in theirs.variables.items()}
     assert_matches_oracle(
         scan(url=folder), arrays | {EXECUTED: np.array(arrays[EXECUTED].tolist(), "U2")}
     )

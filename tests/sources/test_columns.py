@@ -130,14 +130,14 @@ def test_rows_of_a_padded_array_unpack_whichever_of_them_differ(row, exceptions)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(blosc, "_STRINGS_BYTES", 1500)
         found = unpack_short_strings(packed(texts), (400, len(row)))
-    assert [it.decode() for it in found.ravel()] == texts
+    assert [text.decode() for text in found.ravel()] == texts
 
 
 @given(st.lists(st.text(max_size=40), min_size=1))
 def test_other_strings_are_unpacked_rightly_or_left_to_zarr(texts):
     found = unpack_short_strings(packed(texts), (len(texts),))
-    assert found is None or [it.decode().rstrip("\0") for it in found] == [
-        it.rstrip("\0") for it in texts
+    assert found is None or [text.decode().rstrip("\0") for text in found] == [
+        text.rstrip("\0") for text in texts
     ]
 
 

@@ -31,15 +31,17 @@ def lost_weeks(found):
     [([EXECUTED, RESULTS], None), (["time"], None), ([EXECUTED], RESULTS), ([RESULTS], EXECUTED)],
 )
 def test_a_store_with_no_flags_that_line_up_is_unobserved(torn, without):
-    arrays = {name: tear(it) if name in torn else it for name, it in hourly().items()}
-    write_store(Path("s"), {name: it for name, it in arrays.items() if name != without}, 100)
+    arrays = {name: tear(values) if name in torn else values for name, values in hourly().items()}
+    write_store(
+        Path("s"), {name: values for name, values in arrays.items() if name != without}, 100
+    )
     (store,) = scan().stores.itertuples()
     assert (store.outcome, store.mend) == ("unobserved", "tell_keepers")
     assert store.cause.startswith("the store is torn: x_qartod_")
 
 
 @pytest.mark.parametrize("name", [EXECUTED, RESULTS])
-@pytest.mark.parametrize("spoil", [tear, lambda it: np.stack([it[::-1]] * 3, axis=1)])
+@pytest.mark.parametrize("spoil", [tear, lambda values: np.stack([values[::-1]] * 3, axis=1)])
 def test_the_sound_one_of_the_two_flag_arrays_gives_the_score(name, spoil):
     arrays = hourly() | {"x": np.zeros(672)}
     write_store(Path("s"), arrays | {name: spoil(arrays[name])}, 100)
@@ -88,11 +90,11 @@ def test_whatever_chunks_go_missing_a_week_is_right_or_known_to_be_lost(
     tmp_path_factory, time_rows, flag_rows, is_doubled, chance
 ):
     folder = tmp_path_factory.mktemp("stores")
-    arrays = {name: np.tile(it, 1 + is_doubled) for name, it in hourly().items()}
+    arrays = {name: np.tile(values, 1 + is_doubled) for name, values in hourly().items()}
     rows = {"time": time_rows, EXECUTED: flag_rows, RESULTS: flag_rows}
     write_store(folder / "s", arrays, rows)
     # Without its first chunk, a variable could pass for one that was added late.
-    chunks = sorted(it for it in folder.glob("s/*/[0-9]*") if it.name != "0")
+    chunks = sorted(path for path in folder.glob("s/*/[0-9]*") if path.name != "0")
     for path in chance.sample(chunks, chance.randint(1, 3)):
         path.unlink()
     found = scan(url=folder)

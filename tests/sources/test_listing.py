@@ -66,7 +66,8 @@ def test_nginx_pages_give_every_name_with_its_exact_size():
     with nginx() as (root, url):
         write_sparse(archive, root)
         index, empty = (
-            parse_index(httpx.get(url + it).content, url + it) for it in ("x/", "x/empty/")
+            parse_index(httpx.get(url + folder).content, url + folder)
+            for folder in ("x/", "x/empty/")
         )
     assert index.folders == ["empty/"]
     assert dict(index.files) == dict(zip(NAMES, ["5000000", "5000001", "5000002"], strict=True))
@@ -118,7 +119,7 @@ def test_a_notice_inside_the_real_header_and_footer_is_no_index(rca):
 
 
 def test_a_listed_size_is_truncated():
-    assert [size_range(it)[0] for it in ("4.4M", "972", "1.0K", "12G")] == [
+    assert [size_range(size)[0] for size in ("4.4M", "972", "1.0K", "12G")] == [
         4613734,
         972,
         1024,

@@ -96,7 +96,9 @@ def test_a_bucket_that_answers_403_for_absent_keys_is_read_and_its_losses_are_se
     write_store(Path("s"), hourly() | {"y_qartod_results": hourly()[EXECUTED].astype("U1")}, 168)
     for key in ("y_qartod_results/0", "y_qartod_results/1", f"{EXECUTED}/2"):
         Path("s", key).unlink()
-    with in_front_of(s3.meta.endpoint_url, lambda _, it: 403 if it == 404 else it) as endpoint:
+    with in_front_of(
+        s3.meta.endpoint_url, lambda _, status: 403 if status == 404 else status
+    ) as endpoint:
         found = scan("s", "t", url=bucket(), s3_endpoint=endpoint)
     assert scores(found)[0] == 75
     assert found.lost == {("s", f"{EXECUTED}/2"): [WINDOW.weeks[1]]}
@@ -144,9 +146,9 @@ def test_a_server_that_stays_busy_is_waited_for_once_and_not_for_each_store(s3, 
 @pytest.mark.parametrize("place", ["folder", "no ranges", "large"])
 def test_a_shard_is_not_fetched_again_for_each_inner_chunk(tmp_path, monkeypatch, place, shard):
     arrays = hourly()
-    dataset = xr.Dataset({name: ("time", it) for name, it in arrays.items()})
+    dataset = xr.Dataset({name: ("time", values) for name, values in arrays.items()})
     dataset.time.attrs["units"], dataset[EXECUTED].attrs["tests_executed"] = UNITS, TESTS
-    dataset.to_zarr("s", encoding={it: {"chunks": (12,), "shards": (shard,)} for it in arrays})
+    dataset.to_zarr("s", encoding={name: {"chunks": (12,), "shards": (shard,)} for name in arrays})
     if place == "large":
         monkeypatch.setattr(columns, "_SHARD_ITEMS", 400)
     with serving(partial(SimpleHTTPRequestHandler, directory=tmp_path)) as url:

@@ -55,7 +55,7 @@ def test_whatever_has_changed_since_the_outlines_change_no_result(
         group = zarr.open_group(store, use_consolidated=False)
 
         def harm(when):
-            for _, row, hours in (it for it in harms if it[0] == when):
+            for _, row, hours in (harm for harm in harms if harm[0] == when):
                 if hours is None:
                     (store / f"time/{row // rows}").unlink(missing_ok=True)
                 else:
@@ -68,7 +68,7 @@ def test_whatever_has_changed_since_the_outlines_change_no_result(
             group[name].append(values[900 : 900 + appended])
         zarr.consolidate_metadata(store)
         fresh, again = (
-            scan_stores({"s": "s"}, second, place, 2, None, it) for it in (None, outlines)
+            scan_stores({"s": "s"}, second, place, 2, None, memo) for memo in (None, outlines)
         )
     assert tell(again) == tell(fresh)
 
@@ -87,10 +87,10 @@ def test_a_time_chunk_whose_etag_is_the_same_is_not_fetched_again(s3, may_list):
         place = Settings(zarr_url=f"s3://outlines-{may_list}".lower(), s3_endpoint=endpoint)
         first = scan_stores({"s": "s"}, WINDOW, place, 2)
         again = scan_stores({"s": "s"}, WINDOW, place, 2, None, first.outlines)
-    flags = sum(Path(f"s/x_qartod_executed/{it}").stat().st_size for it in (1, 2))
+    flags = sum(Path(f"s/x_qartod_executed/{number}").stat().st_size for number in (1, 2))
     assert again.stores.bytes_fetched[0] == Path("s/.zmetadata").stat().st_size + flags
     assert tell(again) == tell(first)
-    assert any("list-type" in it for it in asked)
+    assert any("list-type" in request for request in asked)
 
 
 def test_an_outline_that_cannot_be_read_is_ignored():
@@ -111,9 +111,9 @@ def test_so_is_a_file_of_outlines(site):
 
 def test_the_next_report_takes_the_outlines_from_the_last_ones_packet(site):
     build()  # A shared folder would not do: a copy of a file has another ETag.
-    captures = [capture(it).captures[ZARR] for it in (DATE, "2026-08-10")]
-    first, second = (it.load(STORES).bytes_fetched.sum() for it in captures)
-    time = sum(it.stat().st_size for it in Path("zarr/ctd/time").glob("[0-9]*"))
+    captures = [capture(day).captures[ZARR] for day in (DATE, "2026-08-10")]
+    first, second = (kept.load(STORES).bytes_fetched.sum() for kept in captures)
+    time = sum(path.stat().st_size for path in Path("zarr/ctd/time").glob("[0-9]*"))
     assert first - second > time
     assert len(captures[1].load(OUTLINES)) == 4
 

@@ -36,7 +36,7 @@ def camera(name=LATER):
 
 
 def superseded(source="archive"):
-    return [snapshot(it) for it in REPORT.glob(f"capture/{source}.superseded-*")]
+    return [snapshot(folder) for folder in REPORT.glob(f"capture/{source}.superseded-*")]
 
 
 @pytest.mark.parametrize(("days", "expected"), [(3, 57.1), (4, "unobserved")])
@@ -200,7 +200,9 @@ def test_a_loss_under_a_fixed_score_stops_nothing_and_is_not_shown_as_bytes(seal
 def test_a_report_from_weekly_tables_is_held_against_the_first_crawl(site):
     REPORT.mkdir(parents=True)
     rows = [
-        f"{it},{week},{(it == CAMERA) * 60 * MIB}" for it in (CAMERA, CTD, OBS) for week in WEEKS
+        f"{refdes},{week},{(refdes == CAMERA) * 60 * MIB}"
+        for refdes in (CAMERA, CTD, OBS)
+        for week in WEEKS
     ]
     (REPORT / "weekly_delivery.csv").write_text("\n".join(["refDes,week,delivered_bytes", *rows]))
     build()
@@ -294,12 +296,16 @@ def lose_chunks(site):
 def rebuild_half(site):
     """The store is sound, but has got only as far as 28 July."""
     group = zarr.open_group("zarr/ctd")
-    write_store(Path("zarr/ctd"), {name: it[:230] for name, it in group.arrays()}, rows=100)
+    write_store(Path("zarr/ctd"), {name: array[:230] for name, array in group.arrays()}, rows=100)
 
 
 def tear_and_append(site):
-    arrays = {name: it[:] for name, it in zarr.open_group("zarr/ctd").arrays()}
-    torn = {name: np.delete(it, np.s_[50:120]) for name, it in arrays.items() if "qartod" in name}
+    arrays = {name: array[:] for name, array in zarr.open_group("zarr/ctd").arrays()}
+    torn = {
+        name: np.delete(values, np.s_[50:120])
+        for name, values in arrays.items()
+        if "qartod" in name
+    }
     write_store(Path("zarr/ctd"), arrays | torn, rows=100)
 
 

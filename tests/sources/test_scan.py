@@ -157,7 +157,7 @@ def torn(arrays):
 
 
 def doubled(arrays):
-    arrays.update({name: np.concatenate([it, it]) for name, it in arrays.items()})
+    arrays.update({name: np.concatenate([values, values]) for name, values in arrays.items()})
 
 
 def nan_ends(arrays):
@@ -271,8 +271,8 @@ def test_other_layouts_give_the_same_counts(version, layout, consolidated):
     group = zarr.open_group("s", mode="w", zarr_format=version)
     for name, values in arrays.items():
         options = {
-            key: it[: values.ndim] if isinstance(it, tuple) else it
-            for key, it in ({"chunks": (100, 4)} | layout).items()
+            key: value[: values.ndim] if isinstance(value, tuple) else value
+            for key, value in ({"chunks": (100, 4)} | layout).items()
         }
         attributes = {"units": "seconds since 1900-01-01", "tests_executed": TESTS}
         group.create_array(name, data=values, attributes=attributes, **options)

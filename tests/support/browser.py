@@ -31,7 +31,9 @@ def visit(path, tail="", width=1366):
         page.set_default_timeout(20_000)
         page.on("pageerror", faults.append)
         page.on("console", lambda message: faults.append(message.text))
-        page.on("request", lambda it: it.url.startswith("file:") or faults.append(it.url))
+        page.on(
+            "request", lambda request: request.url.startswith("file:") or faults.append(request.url)
+        )
         page.goto(uri(path) + tail)
         yield page
     assert faults == []
@@ -67,5 +69,5 @@ def crawl(start, fetch=read_file):
             if anchor and "/" not in anchor and not tree.css("noscript"):
                 assert tree.css(f'[id="{anchor}"]'), (page, url, anchor)
             links[page].add(url)
-        waiting += [it for it in links[page] if it.endswith(".html")]
+        waiting += [link for link in links[page] if link.endswith(".html")]
     return links

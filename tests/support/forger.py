@@ -52,10 +52,10 @@ def edit_json(path, **values):
 def recompute_checksums(bag):
     def listing(names):
         return "".join(
-            f"{hashlib.sha256((bag / it).read_bytes()).hexdigest()}  {it}\n" for it in names
+            f"{hashlib.sha256((bag / name).read_bytes()).hexdigest()}  {name}\n" for name in names
         )
 
-    payload = [it.relative_to(bag).as_posix() for it in bag.glob("data/**/*") if it.is_file()]
+    payload = [path.relative_to(bag).as_posix() for path in bag.glob("data/**/*") if path.is_file()]
     (bag / "manifest-sha256.txt").write_text(listing(sorted(payload)))
     tags = ["README.txt", "bag-info.txt", "bagit.txt", "manifest-sha256.txt"]
     (bag / "tagmanifest-sha256.txt").write_text(listing(tags))
@@ -70,7 +70,7 @@ def rewrite(bag, cells=None, period=None, keep_revision=False, version=None):
     files |= derive.tabulate_kpis(cells, old.metrics) | {CELLS.file: CELLS.encode(cells)}
     files = older_formats.write_as_older(files, 2 if version else 3)
     if period or report.origin == "reports":
-        files = {it: files[it] for it in (*derive.PUBLISHED_TABLES, CELLS.file)}
+        files = {name: files[name] for name in (*derive.PUBLISHED_TABLES, CELLS.file)}
         keys = cells[["week", "metric"]].drop_duplicates().sort_values(["week", "metric"])
         own = keys.assign(report=report.name, revision=report.revision, refDes="")
         files[PERIOD_SOURCES.file] = PERIOD_SOURCES.encode(own if period else old.sources)

@@ -34,7 +34,7 @@ def by_table(function):
 
 
 _TABULATING = {
-    it: by_table(getattr(derive, it)) for it in ("tabulate_kpis", "rank_drivers", "summarise")
+    name: by_table(getattr(derive, name)) for name in ("tabulate_kpis", "rank_drivers", "summarise")
 }
 
 

@@ -46,7 +46,7 @@ class Observatory:
             def do_GET(self):
                 site.requests.append(self.path)
                 fault = next(
-                    (it for end, it in site.faults.items() if self.path.endswith(end)), None
+                    (fault for end, fault in site.faults.items() if self.path.endswith(end)), None
                 )
                 if isinstance(fault, int):
                     self.reply(fault)

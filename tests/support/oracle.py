@@ -31,7 +31,7 @@ def count_gross_range(time, executed, results, place, first, stop):
     counts = Counter()
     for day, row in last_row.values():
         digits, aggregates = (
-            None if it is None else np.ravel(it[row]) for it in (executed, results)
+            None if flags is None else np.ravel(flags[row]) for flags in (executed, results)
         )
         for bin in range(len(aggregates if digits is None else digits)):
             flag = None if digits is None else _digit(digits[bin], place)

@@ -55,7 +55,7 @@ _create_loader = cache(botocore.session.create_loader)
 
 def _get_parser(profiles=None):
     """Snakemake builds its parser twice in each run, for a tenth of a second."""
-    return _build_parser(profiles and tuple(Path(it).resolve() for it in profiles))
+    return _build_parser(profiles and tuple(Path(profile).resolve() for profile in profiles))
 
 
 @cache
@@ -89,7 +89,7 @@ def run_cells(template, parameters, temporary):
     notebook, names = nbformat.from_dict(json.loads(template.read_bytes())), {}
     try:
         with patch("tempfile.tempdir", str(temporary)), redirect_stdout(io.StringIO()):
-            for cell in (it for it in notebook.cells if it.cell_type == "code"):
+            for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
                 exec("".join(cell.source), names)
                 if "parameters" in cell.metadata.get("tags", ()):
                     assert parameters.keys() <= names.keys()
@@ -109,7 +109,7 @@ def make(name, *files, force=(), **settings):
     except SystemExit:
         if crashes:
             raise crashes.pop() from None
-        lines = [it for it in printed.getvalue().splitlines() if not it.endswith(" s)")]
+        lines = [line for line in printed.getvalue().splitlines() if not line.endswith(" s)")]
         raise UserError("\n".join(lines)) from None
     return Report(folder)
 

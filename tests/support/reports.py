@@ -30,5 +30,7 @@ def vouch_for(receipts):
 
 def snapshot(folder, pattern="**/*"):
     return {
-        it.relative_to(folder): it.read_bytes() for it in Path(folder).glob(pattern) if it.is_file()
+        path.relative_to(folder): path.read_bytes()
+        for path in Path(folder).glob(pattern)
+        if path.is_file()
     }

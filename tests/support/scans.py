@@ -52,10 +52,12 @@ def write_real_record(rca, path):
     """PCO2WA101's values and flags from 2014 to 2025, with their attributes, as OOI stores them."""
     with xr.open_dataset(rca / "qartod/PCO2WA101_overlayData_flag.nc", decode_cf=False) as real:
         name, tests = "pco2_seawater_qartod_executed", ("gross_range", "climatology")
-        arrays = {key: it.values for key, it in real.variables.items() if name not in key}
-        arrays[name] = join_digits(*(real[f"{name}_{it}_test"].values for it in tests))
+        arrays = {
+            key: variable.values for key, variable in real.variables.items() if name not in key
+        }
+        arrays[name] = join_digits(*(real[f"{name}_{test}_test"].values for test in tests))
         attrs = {
-            key: {k: it for k, it in real[key].attrs.items() if isinstance(it, str)}
+            key: {k: value for k, value in real[key].attrs.items() if isinstance(value, str)}
             for key in arrays.keys() - {name}
         }
     write_store(path, arrays, attrs=attrs)
@@ -72,4 +74,4 @@ def assert_matches_oracle(found, arrays, place=0):
 def tell(found):
     """All that a scan found, without what it cost."""
     stores = found.stores.drop(columns=["bytes_fetched", "read_at"])
-    return [it.to_csv() for it in (stores, found.records, found.flags)], found.lost
+    return [frame.to_csv() for frame in (stores, found.records, found.flags)], found.lost

@@ -79,7 +79,10 @@ def apache(options="NameWidth=*", frame=(HEADER, FOOTER)):
     binary, port = program("apache2"), free_port()
     with web_root() as home:
         modules = ("mpm_event", "authz_core", "dir", "mime", "autoindex")
-        lines = [f"LoadModule {it}_module /usr/lib/apache2/modules/mod_{it}.so" for it in modules]
+        lines = [
+            f"LoadModule {module}_module /usr/lib/apache2/modules/mod_{module}.so"
+            for module in modules
+        ]
         lines += ["User nobody", "Group nogroup"] if os.geteuid() == 0 else []
         lines += [
             f"Listen 127.0.0.1:{port}",

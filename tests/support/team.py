@@ -41,7 +41,9 @@ def differ_from_september(rca):
             read(f"{folder}/kpi_pivot_{metric}.csv").set_index("refDes").stack()
             for folder in (f"results/{SEPTEMBER}", rca / "september/published")
         )
-        found |= {(metric, it[0].split("-")[-1], it[1]) for it in ours[ours != theirs].index}
+        found |= {
+            (metric, place[0].split("-")[-1], place[1]) for place in ours[ours != theirs].index
+        }
     return found
 
 

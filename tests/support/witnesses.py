@@ -37,7 +37,9 @@ def service():
             return None
 
         def reply(self, status, body=b"", **headers):
-            super().reply(status, body, **{k.replace("_", "-"): it for k, it in headers.items()})
+            super().reply(
+                status, body, **{k.replace("_", "-"): value for k, value in headers.items()}
+            )
 
     with serving(Service) as state.url:
         try:

@@ -83,7 +83,7 @@ def test_a_settled_date_asks_nobody_unless_told_to(heard, site, kpibook):
     kpibook("run", "--witnesses")
     assert verdicts() == ["diverted", "lost", "delivered"]
     assert "28 figures from an earlier answer" in (REPORT / "index.html").read_text()
-    assert [it.name for it in REPORT.glob("capture/mustang*")] == ["mustang"]
+    assert [path.name for path in REPORT.glob("capture/mustang*")] == ["mustang"]
 
     site.configure(may_read=["archive"])
     assert "allows no witness" in kpibook("run", "--witnesses", status=1)
@@ -91,7 +91,7 @@ def test_a_settled_date_asks_nobody_unless_told_to(heard, site, kpibook):
 
 def test_nereus_speaks_only_for_a_report_of_its_time(site, service, kpibook, monkeypatch):
     def list_alerts():
-        return {(it.rule, it.subject) for it in read(REPORT / "alerts.csv").itertuples()}
+        return {(alert.rule, alert.subject) for alert in read(REPORT / "alerts.csv").itertuples()}
 
     add_row("instrument_status", f"{CAMERA},failed,2026-08-03,,,")
     statuses = {CTD: "SOMETHING_NEW", CAMERA: "OPERATIONAL", OBS: "FAILED"}
@@ -139,7 +139,9 @@ def test_an_annotation_is_only_a_suggestion_until_the_team_accepts_it(site, kpib
     assert (incident.annotations, incident.cause) == ("8", "")
     assert "Lamp" not in (REPORT / "kpi_notes.md").read_text()
     assert "=Lamp &lt;b&gt;No. 2" in (REPORT / "index.html").read_text()
-    assert not any(b"@b.org" in it or b"@example" in it for it in snapshot("results").values())
+    assert not any(
+        b"@b.org" in data or b"@example" in data for data in snapshot("results").values()
+    )
     assert "--annotation 8" in kpibook("alerts")
     assert "Those that fit its dates: 8." in kpibook(
         "acknowledge", incident.id, "--annotation", 1, status=1

@@ -138,11 +138,13 @@ def test_tried_limits_score_as_ioos_qc_flags_whatever_the_stores_order(sensor, m
         values = random.integers(-20, 40, (len(time), bins)).astype(kind)
         if kind != "h":
             values[random.random(values.shape) < 0.1] = np.nan
-        spans = [[0, 20 + it] for it in range(bins)]
+        spans = [[0, 20 + number] for number in range(bins)]
         stored = np.array(
-            [gross_range_test(it, span) for it, span in zip(values.T, spans, strict=True)]
+            [gross_range_test(column, span) for column, span in zip(values.T, spans, strict=True)]
         ).T
-        write(time, *(it if bins > 1 else it[:, 0] for it in (values, stored.astype("u1"))))
+        write(
+            time, *(array if bins > 1 else array[:, 0] for array in (values, stored.astype("u1")))
+        )
         publish(spans)
         found = sensor.diagnose(limits=(-5, 30))
 

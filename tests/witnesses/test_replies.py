@@ -32,9 +32,9 @@ REPLY = b""""Percent Availability Metric"
     "respell",
     [
         bytes,
-        lambda it: it.replace(b"\n", b"\r\n\r\n").replace(b'"', b""),
-        lambda it: b"\xef\xbb\xbf" + it.partition(b"\n")[2].upper(),
-        lambda it: it.replace(b"/", b"-").replace(b" 0", b"T0"),
+        lambda data: data.replace(b"\n", b"\r\n\r\n").replace(b'"', b""),
+        lambda data: b"\xef\xbb\xbf" + data.partition(b"\n")[2].upper(),
+        lambda data: data.replace(b"/", b"-").replace(b" 0", b"T0"),
     ],
 )
 def test_mustangs_latest_figure_holds_and_a_day_without_one_is_unknown(service, respell):
@@ -109,7 +109,7 @@ def test_a_file_of_annotations_past_the_limit_is_refused_unread():
 
 def test_the_real_annotations_of_a_window_come_over_s3_with_no_address(rca, s3):
     notes = json.loads((rca / f"annotations/{PCO2}.json").read_text())
-    trip = next(it for it in notes if it["id"] == 6399)
+    trip = next(note for note in notes if note["id"] == 6399)
     trip["annotation"] += (
         " Ask first.o'last+rca@ocean.example.edu, or mailto:b@example.org, c [at] example.org."
     )

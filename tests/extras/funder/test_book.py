@@ -75,7 +75,7 @@ def test_formatted_empty_rows_are_copied_and_never_parsed(row, monkeypatch):
 @pytest.mark.parametrize("step", [1, -1])
 def test_a_long_chain_of_references_leads_to_its_average(step):
     first, *rest = range(10, 610)[::step]
-    cells = {f"B{first}": "=B2", **{f"B{it}": f"=B{it - step}" for it in rest}}
+    cells = {f"B{first}": "=B2", **{f"B{row}": f"=B{row - step}" for row in rest}}
     book, _ = fill(
         save(cells | {f"C{rest[-1]}": "=C2", "E2": f"=AVERAGE(B{rest[-1]}:C{rest[-1]})"})
     )

@@ -38,9 +38,11 @@ def assert_recalculates_as_printed(path, printed):
     computed, saved = recalculate(path), read_book(path)
     shown = re.findall(r"([\d.]+)% in (\w+),", printed)
     assert [place for _, place in shown] == ["DM32", "DM33", "DM34"]
-    assert [it for it, _ in shown] == [f"{100 * computed[SHEET, it]:.1f}" for _, it in shown]
+    assert [figure for figure, _ in shown] == [
+        f"{100 * computed[SHEET, cell]:.1f}" for _, cell in shown
+    ]
     assert saved.keys() == computed.keys()
-    numbers = {key: it for key, it in computed.items() if isinstance(it, int | float)}
+    numbers = {key: value for key, value in computed.items() if isinstance(value, int | float)}
     assert {key: saved[key] for key in numbers} == pytest.approx(numbers)
     assert saved["KPI Roll-Up", "N14"] > 0.7
 
@@ -48,8 +50,10 @@ def assert_recalculates_as_printed(path, printed):
 def assert_only_q4_was_typed_in(path, original, sheets):
     before, after = zipfile.ZipFile(original), zipfile.ZipFile(path)
     assert after.namelist() == before.namelist()
-    changed = {it for it in before.namelist() if before.read(it) != after.read(it)}
-    assert changed - {"xl/workbook.xml"} == {f"xl/worksheets/sheet{it}.xml" for it in sheets}
+    changed = {entry for entry in before.namelist() if before.read(entry) != after.read(entry)}
+    assert changed - {"xl/workbook.xml"} == {
+        f"xl/worksheets/sheet{number}.xml" for number in sheets
+    }
 
     def without_values(archive, name):
         text = canonicalize(archive.read(name).decode())
@@ -190,7 +194,7 @@ def test_rows_and_columns_are_found_wherever_they_are(september, kpibook, spell)
     sheet = openpyxl.load_workbook("q4.xlsx", data_only=True).active
     for metric, row in {"retention": 5, "technical": 6, "science": 7}.items():
         published = [average_week(SEPTEMBER, metric, str(week)) for week in Q4[::-1]]
-        assert [it.value for it in sheet[row][2:15]] == [it / 100 for it in published]
+        assert [cell.value for cell in sheet[row][2:15]] == [percent / 100 for percent in published]
     assert sheet["S5"].value is None  # Its saved 0 is stale, so it is left to be computed.
     assert "xl/charts/chart1.xml" in zipfile.ZipFile("q4.xlsx").namelist()
 
@@ -201,8 +205,8 @@ def test_rows_and_columns_are_found_wherever_they_are(september, kpibook, spell)
         (Q4, LABELS[:1], f"no row is labelled '{LABELS[1]}' or '{LABELS[2]}'"),
         ([], LABELS, "has no cells to type in under a row of dates"),
         (Q4[:5] + Q4[6:], LABELS, "(It's FY26!B5) has no column dated 2026-08-10."),
-        ([it - timedelta(1) for it in Q4], LABELS, "no column dated 2026-07-06 to 2026-09-28"),
-        ([it + timedelta(364) for it in Q4], LABELS, "run from 2027-07-05 to 2027-09-27"),
+        ([day - timedelta(1) for day in Q4], LABELS, "no column dated 2026-07-06 to 2026-09-28"),
+        ([day + timedelta(364) for day in Q4], LABELS, "run from 2027-07-05 to 2027-09-27"),
         ([*Q4, Q4[0]], LABELS, "C2 and It's FY26!P2 are both dated 2026-07-06"),
         (Q4, [*LABELS, LABELS[0]], "more than once, at It's FY26!B5, It's FY26!B8"),
     ],
@@ -224,5 +228,5 @@ def test_our_own_workbook_parts_the_averages_and_says_where_to_paste(september):
     assert sheet["N1"].value == datetime(2026, 9, 28)
     assert [sheet[f"O{row}"].value for row in range(1, len(ROWS) + 2)] == [None] * 4
     assert sheet["P2"].value == "=AVERAGE(B2:N2)"
-    advice = " ".join(str(it.value) for it in sheet["A"])
+    advice = " ".join(str(cell.value) for cell in sheet["A"])
     assert re.search(r"copy B2:N4 .* Data Delivery.* dated 2026-07-06.* dated 2026-09-30", advice)

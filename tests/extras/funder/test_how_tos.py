@@ -20,14 +20,16 @@ def follow(page, run):
         lines = block.splitlines()
         if kind == "sh":
             commands = map(shlex.split, lines)
-            printed = "".join(shell(*it) if it[0] == "cp" else run(*it) for it in commands)
+            printed = "".join(
+                shell(*words) if words[0] == "cp" else run(*words) for words in commands
+            )
         elif kind == "diff":
             rows = (path := Path(lines[0].removeprefix("--- "))).read_text().splitlines()
             for line in lines[1:]:
                 (rows.remove if line[0] == "-" else rows.append)(line[1:])
             path.write_text("\n".join(rows))
         else:
-            assert [it for it in lines if it not in printed] == [], printed
+            assert [line for line in lines if line not in printed] == [], printed
 
 
 @pytest.mark.long

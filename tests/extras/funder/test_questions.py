@@ -89,7 +89,7 @@ def test_a_what_if_on_a_period_groups_the_pods_and_names_their_weeks(real_septem
     assert "in the week labelled 2026-08-17: 9 instruments of CE04OSPS-SF01B" in printed
     assert "in the week labelled 2026-08-24: 9 instruments of RS01SBPS-SF01A" in printed
     assert {
-        k: it for k, it in snapshot(Path("results")).items() if "what-if" not in k.parts
+        k: data for k, data in snapshot(Path("results")).items() if "what-if" not in k.parts
     } == before
 
 

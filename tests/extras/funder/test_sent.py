@@ -71,7 +71,7 @@ def test_a_wrong_mark_is_withdrawn_and_each_state_is_sealed(june, workbook, kpib
     kpibook("sent", f"{Q3}/{first[:6]}", "--withdraw")
     listed = json.loads((PUBLISHED / "manifest.json").read_text())
     assert (listed["schema_version"], listed["periods"][Q3]["sent"]) == (2, [])
-    assert [bool(it["withdrawn_at"]) for it in listed["sendings"]] == [True, False]
+    assert [bool(sending["withdrawn_at"]) for sending in listed["sendings"]] == [True, False]
 
     second = build(Q3)
     assert second.name != first
