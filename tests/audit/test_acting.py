@@ -10,7 +10,7 @@ from kpibook.config.amend import amend
 from kpibook.errors import UserError
 from kpibook.record.manifest import Manifest
 from kpibook.record.report import Report
-from kpibook.views.notes import draft_notes
+from kpibook.views.notes import fit_note
 from support.observatory import CAMERA, CTD, DATE, MIB, add_row, home
 from support.quick import build
 from support.reports import cells, read, snapshot
@@ -119,7 +119,7 @@ def test_two_losses_from_one_day_each_keep_their_own_cause(site, kpibook, first)
     assert printed.startswith("The funder will read: Fouling\n")
     assert "This replaces the cause: Fouling\n" in kpibook("acknowledge", ids["science"], "Algae")
     causes = dict(read((folder := reconcile()) / "incidents.csv")[["kind", "cause"]].to_numpy())
-    assert "(C2 -66.7). Cause: Algae." in draft_notes(Report(folder))
+    assert "(C2 -66.7). Cause: Algae." in fit_note(Report(folder)).markdown
     assert causes == {"delivery": "Cable", "science": "Algae"}
     assert read(CAUSES).cause.tolist() == ["Cable -- bill them", "Algae -- ask the diver"]
 

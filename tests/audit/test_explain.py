@@ -6,7 +6,7 @@ import pytest
 from kpibook.api import open_report
 from kpibook.errors import UserError
 from kpibook.record.report import Report
-from kpibook.views.notes import draft_notes
+from kpibook.views.notes import fit_note
 from support.observatory import CAMERA, CTD, DATE, MIB, add_row
 from support.reports import read
 from support.rules import derive, reconcile
@@ -99,4 +99,4 @@ def test_what_rests_on_an_unknown_baseline_or_lacks_a_reason_says_so(site, kpibo
     assert "unknown: its full rate could not be measured" in kpibook("explain", CAMERA, DATE)
     [evidence] = set(read(folder / "witness.csv").query(f"refDes == '{CAMERA}'").evidence)
     assert evidence.startswith("It has no baseline, and no witness covers it")
-    assert "give each row in `config/` its reason" in draft_notes(Report(folder))
+    assert "give each row in `config/` its reason" in fit_note(Report(folder)).markdown

@@ -14,7 +14,7 @@ from kpibook.record import derive
 from kpibook.record.report import Report
 from kpibook.scoring.verdicts import tabulate_witnesses
 from kpibook.views import page
-from kpibook.views.notes import draft_notes
+from kpibook.views.notes import fit_note
 from kpibook.views.workbook import make_workbook
 
 SHEET = "xl/worksheets/sheet1.xml"
@@ -97,7 +97,7 @@ def rewrite(bag, cells=None, period=None, keep_revision=False, version=None):
     if version == 1:
         edit_json(data / "evidence.json", kpibook_version="0.1.0")
     (data / "index.html").write_bytes(page.join_sections(story, page.draw_sections(story, [])))
-    (data / "kpi_notes.md").write_text(draft_notes(story))
+    (data / "kpi_notes.md").write_text(fit_note(story).markdown)
     (data / "kpi.xlsx").write_bytes(make_workbook(story, 10))
     recompute_checksums(bag)
     return story.document.revision

@@ -15,7 +15,7 @@ from kpibook.record.history import History
 from kpibook.record.report import Report
 from kpibook.views import slide
 from kpibook.views.heatmap import draw_heatmap
-from kpibook.views.notes import draft_notes, fit_note
+from kpibook.views.notes import fit_note
 from kpibook.views.page import draw_sections, join_sections
 from kpibook.views.pictures import set_text
 from kpibook.views.plots import plot_instruments_by_day
@@ -84,7 +84,7 @@ def test_a_note_stays_text_in_the_workbook_and_the_draft(site):
     drivers = openpyxl.load_workbook(io.BytesIO(make_workbook(story, 10)))["Drivers"]
     assert drivers["I2"].data_type == "s"
     assert drivers["I2"].value.endswith("=1+1 <b>[a](http://x) *now*")
-    assert r"=1+1 &lt;b>\[a\](http://x) \*now\*" in draft_notes(story)
+    assert r"=1+1 &lt;b>\[a\](http://x) \*now\*" in fit_note(story).markdown
 
 
 def test_a_change_comes_with_what_was_sent_and_like_for_like_on_every_surface(
@@ -101,7 +101,7 @@ def test_a_change_comes_with_what_was_sent_and_like_for_like_on_every_surface(
     page = LexborHTMLParser(join_sections(report, draw_sections(report, [])))
     book = openpyxl.load_workbook(io.BytesIO(make_workbook(report, 10)))
     note, card, on_slide = (
-        draft_notes(report),
+        fit_note(report).markdown,
         page.css_first(".card.science").text(),
         " ".join(written),
     )
@@ -120,7 +120,7 @@ def test_a_change_comes_with_what_was_sent_and_like_for_like_on_every_surface(
 
 def test_a_note_tells_no_end_of_a_loss_that_lies_after_its_weeks(real_year):
     """Five instruments were replaced in August, after the third quarter."""
-    third, fourth = (draft_notes(Report(Path(f"results/fy-2026-q{n}"))) for n in (3, 4))
+    third, fourth = (fit_note(Report(Path(f"results/fy-2026-q{n}"))).markdown for n in (3, 4))
     assert "Five failed instruments delivered nothing throughout" in third
     assert "Five failed instruments delivered nothing until the week to 2026-08-17" in fourth
 

@@ -178,10 +178,6 @@ class Note:
         return render("kpi_notes.md", note=self, NO_REASON=disclosures.NO_REASON).text + "\n"
 
 
-def draft_notes(report: Report) -> str:
-    return fit_note(report).markdown
-
-
 def list_unexplained(report: Report) -> list[str]:
     """The ids of the incidents that the note tells with no cause."""
     return [incident for loss in fit_note(report).told for incident in loss.unexplained]
