@@ -105,7 +105,7 @@ def test_a_write_that_does_not_read_back_leaves_readers_on_the_previous_manifest
 
 def test_a_damaged_revision_is_not_published(sealed, kpibook):
     (sealed / "data/kpi.csv").write_text("edited")
-    assert "data/kpi.csv is missing or has changed" in kpibook("publish", "www", status=1)
+    assert "data/kpi.csv does not match its checksum" in kpibook("publish", "www", status=1)
     assert not list(Path("www").rglob("kpi.csv"))
     assert not Path("www/published/manifest.json").exists()
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from kpibook.api import open_report
+from kpibook.errors import UserError
 from kpibook.files import write_all
 from kpibook.record.report import Report
 from support.forger import edit, perfect, recompute_checksums, rewrite
@@ -130,6 +131,13 @@ def test_a_period_says_which_of_its_reports_have_no_receipts(scored, kpibook):
     printed = kpibook("verify", build("fy-2026-q4"))
     assert f"no receipts are taken on trust in {DATE}." in printed
     assert "a programme year that starts in October" in printed
+
+
+def test_no_period_is_built_on_a_packet_with_a_damaged_table(sealed):
+    """Where no archive copy is set up, this is how the monthly run comes to name the damage."""
+    (sealed / "data/weekly_delivery.csv").write_text("edited")
+    with pytest.raises(UserError, match=r"weekly_delivery\.csv does not match its checksum"):
+        build(JULY)
 
 
 def test_a_readme_names_only_what_its_packet_holds(history):

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NOT_REPLAYED = (*tables.FINDINGS, tables.RESTATEMENT)
+_PARSED = re.compile(r"^data/(capture/|config/|[^/]*\.(csv|json)$)")
 
 
 class Report:
@@ -54,12 +55,8 @@ class Report:
     @cached_property
     def folder(self) -> Path:
         """The report's folder. In a packet, each file that kpibook may parse is checked first."""
-        return self._check(rf"capture/|{CONFIG}/|[^/]*\.(csv|json)$")
-
-    def _check(self, pattern: str) -> Path:
-        """The folder, once a packet's files whose names start like this match their checksums."""
         if self.is_sealed:
-            self.packet.require_whole(re.compile(f"data/({pattern})").match)
+            self.packet.require_whole(_PARSED.search)
         return self._folder
 
     @property
@@ -116,12 +113,14 @@ class Report:
     @cached_property
     def curated(self) -> Curated:
         """The curated files as this report used them."""
-        return Curated.read(self._check(f"{CONFIG}/") / CONFIG, sealed=True)
+        if self.is_sealed:
+            self.packet.require_whole(lambda name: name.startswith(f"data/{CONFIG}/"))
+        return Curated.read(self._folder / CONFIG, sealed=True)
 
     @cached_property
     def captures(self) -> dict[Source, Capture]:
         """The captures of the sources that are scored. A period has none of its own."""
-        captures = find_captures(self._check("capture/"), SOURCES)
+        captures = find_captures(self.folder, SOURCES)
         if self.is_sealed and not self.is_period and ARCHIVE not in captures:
             raise UserError(f"The packet {self} has lost its capture. {MEND}")
         return captures
@@ -130,7 +129,7 @@ class Report:
     def witnesses(self) -> dict[Source, Capture]:
         """The captures of the witnesses. A packet is checked only if it has one."""
         has_any = any(path.stem in WITNESSES for path in self._folder.glob("capture/*"))
-        return find_captures(self._check("capture/"), WITNESSES) if has_any else {}
+        return find_captures(self.folder, WITNESSES) if has_any else {}
 
     @property
     def kept(self) -> dict[Source, Capture]:
