@@ -291,10 +291,12 @@ def test_a_run_rewrites_only_the_pages_that_change_and_brings_back_any_that_is_l
     assert {path: path.read_bytes() for path in lost} == lost
 
 
-def test_receipts_that_are_drawn_on_several_cores_are_those_that_one_draws(demo, copy_here):
+def test_receipts_that_are_drawn_on_several_cores_are_those_that_one_draws(
+    demo, copy_here, monkeypatch
+):
     copy_here(demo)
     shutil.rmtree(receipts := Path("results/receipts"))
-    receipts.mkdir()  # Only a site that has no such folder is drawn in forks.
+    monkeypatch.setattr("threading.active_count", lambda: 2)  # So this process does not fork.
     write_site(Inputs.of("", load_settings()))
     in_turn = snapshot(receipts)
     assert len({path.parts[0] for path in in_turn if path.name == "index.html"}) > 1

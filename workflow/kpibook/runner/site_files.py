@@ -3,10 +3,13 @@
 import os
 import sys
 import threading
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
-from multiprocessing import get_context
+from multiprocessing import get_context, parent_process
+from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import cast
 
 from kpibook.views.site.pages import Pages
 
@@ -32,13 +35,27 @@ def write_pages(results: Path, pages: Pages, force: bool) -> int:
 
 
 def write_in_forks(results: Path, batches: list[Pages], force: bool) -> int:
-    """Draw and write batches of pages on several cores, wherever it is safe to fork."""
-    if sys.platform != "linux" or threading.active_count() > 1:
-        return sum(write_pages(results, pages, force) for pages in batches)
-    _inherited[:] = batches
-    forks = min(len(os.sched_getaffinity(0)), _MOST_FORKS)
-    with ProcessPoolExecutor(forks, get_context("fork")) as pool:
-        return sum(pool.map(partial(_write_inherited, results, force), range(len(batches))))
+    """Draw and write batches of pages on several cores, wherever it is safe to fork.
+
+    If a fork is killed, as for want of memory, this process draws the batches one by one.
+    """
+    if sys.platform == "linux" and threading.active_count() == 1:
+        _inherited[:] = batches
+        forks = min(len(os.sched_getaffinity(0)), _MOST_FORKS)
+        pool = ProcessPoolExecutor(forks, get_context("fork"), _end_with_parent)
+        with suppress(BrokenExecutor), pool:
+            return sum(pool.map(partial(_write_inherited, results, force), range(len(batches))))
+    return sum(write_pages(results, pages, force) for pages in batches)
+
+
+def _end_with_parent() -> None:
+    """A pool's fork would otherwise wait for ever once the run has been killed."""
+
+    def wait() -> None:
+        cast(BaseProcess, parent_process()).join()
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def _write_inherited(results: Path, force: bool, number: int) -> int:

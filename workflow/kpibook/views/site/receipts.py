@@ -179,7 +179,7 @@ def _format_share(failed: int, present: int) -> str:
 
 
 def _list_files(files: pd.DataFrame) -> dict[Key, str]:
-    """By instrument and week, a listing of each folder and its files."""
+    """By instrument and week, a listing of each folder and its files, in the crawl's order."""
     sizes = files["size"].map(cache("{:>6}  ".format))
     lines = sizes.to_numpy(object) + files["name"].to_numpy(object)
     is_skipped = ~files.outcome.isin(["counted"])
