@@ -119,7 +119,9 @@ def test_a_gap_is_tried_again_for_a_week(site, kpibook, no_periods):
     assert listed.complete
     # No run of the periods drew the site here, as when one of them fails.
     assert listed.revision in Path("results/index.html").read_text()
+    Path("results/index.html").unlink()  # As a drawing leaves it that was killed.
     assert "No report or period was due." in kpibook("update", "--date", "2026-08-10")
+    assert listed.revision in Path("results/index.html").read_text()
 
 
 @pytest.mark.parametrize(

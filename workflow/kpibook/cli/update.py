@@ -53,7 +53,7 @@ def update(
             clone.pull()
     _, settings = choose_settings(date=given)
     # A fresh clone may last only for this task. Any step that falls due unpacks what it needs.
-    if (settings.workspace.published / MANIFEST_FILE).exists():
+    if _is_unpacked(settings):
         catch_up_with_site(settings)
     day = date.fromisoformat(settings.day)
     if settings.date and not given:
@@ -73,6 +73,11 @@ def update(
         raise UserError(f"The update of {day} failed at: {', '.join(steps.failed)}. See above.")
     built = f"Built {', '.join(steps.built)}." if steps.built else "No report or period was due."
     common.say(f"Up to date on {day}. {built}")
+
+
+def _is_unpacked(settings: Settings) -> bool:
+    """git ignores the manifest, so a fresh clone has none."""
+    return (settings.workspace.published / MANIFEST_FILE).exists()
 
 
 class _Update:
@@ -145,11 +150,12 @@ class _Update:
                 self.run(f"the period {name}", "It is behind.", "period", name)
 
     def draw_site(self, settings: Settings) -> None:
-        """The periods' run ends with the site, unless one of them fails or none is behind."""
+        """Draw the site if no run of the periods has, or if an earlier day's drawing broke off."""
         with self.attempt("the site"):
-            inputs = Inputs.of("", settings)
-            if self.built and inputs.manifest.reports and explain_due(inputs, "front_door"):
-                launch({}, [settings.workspace.front_door])
+            inputs, page = Inputs.of("", settings), settings.workspace.front_door
+            has_site = _is_unpacked(settings) and inputs.manifest.reports
+            if has_site and (not page.exists() or explain_due(inputs, "front_door")):
+                launch({}, [page])
 
     def maintain(self, settings: Settings) -> None:
         from kpibook.extras.backup import webhook
