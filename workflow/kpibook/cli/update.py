@@ -61,9 +61,9 @@ def update(
     usual = signal.signal(signal.SIGINT, steps.interrupt)
     steps.build_reports(settings, day)
     steps.build_periods(settings)
-    if not steps.is_interrupted:
-        steps.draw_site(settings)
-        steps.maintain(settings)
+    for step in (steps.draw_site, steps.maintain):
+        if not steps.is_interrupted:
+            step(settings)
     signal.signal(signal.SIGINT, usual)
     if clone:
         steps.push(clone, settings, day)
