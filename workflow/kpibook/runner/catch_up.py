@@ -45,7 +45,7 @@ def catch_up(settings: Settings) -> bool:
         manifest = Manifest.read(workspace.published)
         for name, entry in manifest.periods.items():
             if name not in seen or seen[name].now.sha256 != entry.now.sha256:
-                # Damage is for `health` to tell, and for whatever needs that packet.
+                # Whatever needs that packet tells of its damage.
                 with suppress(UserError):
                     follow_packet(Inputs.of(name, settings, manifest))
         with edit_manifest(workspace.published):

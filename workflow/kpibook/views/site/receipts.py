@@ -61,7 +61,7 @@ def draw_receipts(site: Website, force: bool) -> list[Pages]:
         sharing[name_receipts(report)].append(report)
     current = set(sharing)
     for report in site.superseded[::-1]:
-        with suppress(UserError):  # No figure rests on it, and `kpibook health` names its damage.
+        with suppress(UserError):  # No figure rests on a revision that was replaced.
             sharing[name_receipts(report)].append(report)
 
     def draw(folder: str | None) -> Pages:
