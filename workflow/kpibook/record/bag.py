@@ -68,10 +68,6 @@ class Bag:
         return list_files(self.folder)
 
     @cached_property
-    def _links(self) -> list[Path]:
-        return [path for path in self.folder.rglob("*") if path.is_symlink()]
-
-    @cached_property
     def checksums(self) -> dict[str, str]:
         """The checksum of each file that belongs to the bag, by its name."""
         tags = self._found.get(TAG_MANIFEST)
@@ -100,7 +96,7 @@ class Bag:
 
     def check(self, matters: Callable[[str], object] = bool) -> list[str]:
         """What is wrong with the bag's files that matter. The list is empty if they are whole."""
-        if links := self._links:
+        if links := [path for path in self.folder.rglob("*") if path.is_symlink()]:
             return [f"{link.relative_to(self.folder)} is a link, not a file" for link in links]
         try:
             names = {
